@@ -1,0 +1,27 @@
+exports_files([".clang-tidy"])
+
+# All that is installed under a prefix: bin/twinrun, and what it needs in lib/twinrun/.
+genrule(
+    name = "installation",
+    srcs = [
+        "//client:twinrun",
+        "//recorder:libtwinrun_recorder.so",
+        "//recorder:python",
+        "//recorder/preload:libtwinrun_preload.so",
+        "//worker:twinrun-supervisor",
+    ],
+    outs = ["installation.tar"],
+    cmd = """
+        prefix=$$(mktemp -d)
+        install -D -t $$prefix/bin $(location //client:twinrun)
+        install -D -t $$prefix/lib/twinrun \\
+            $(location //recorder:libtwinrun_recorder.so) \\
+            $(location //recorder/preload:libtwinrun_preload.so) \\
+            $(location //worker:twinrun-supervisor)
+        for file in $(locations //recorder:python); do
+            install -D -m 644 $$file $$prefix/lib/twinrun/$${file#recorder/}
+        done
+        tar -cf $@ -C $$prefix bin lib
+        rm -r $$prefix
+    """,
+)

@@ -1,0 +1,40 @@
+// An audit is a planner. From a job's spec and the progress of its runs, it says which runs to
+// start and stop, and what to report. It starts nothing and stores nothing itself.
+
+#ifndef AUDIT_AUDIT_H_
+#define AUDIT_AUDIT_H_
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "twinrun/v1/job.pb.h"
+
+namespace twinrun {
+
+// The paths of the trace files that have arrived so far for a run's present attempt, oldest first.
+using TraceLister = std::function<std::vector<std::string>(const v1::Run&)>;
+
+// Runs go by their names. Carrying out the same actions twice does no harm.
+struct Actions {
+  std::vector<v1::RunPlan> start;
+  std::map<std::string, int64_t> stop_after;
+  std::vector<std::string> cancel;
+  // If it is final, every run has ended and so has the job.
+  v1::Report report;
+};
+
+class Audit {
+ public:
+  virtual ~Audit() = default;
+
+  // An audit keeps state only to avoid reading traces again. A new one gives the same answer, so
+  // a restarted server carries on from the store.
+  virtual Actions Advance(const v1::Job& job, const TraceLister& traces) = 0;
+};
+
+}  // namespace twinrun
+
+#endif  // AUDIT_AUDIT_H_

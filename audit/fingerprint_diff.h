@@ -1,0 +1,22 @@
+// Lists the fields in which two fingerprints differ.
+
+#ifndef AUDIT_FINGERPRINT_DIFF_H_
+#define AUDIT_FINGERPRINT_DIFF_H_
+
+#include <vector>
+
+#include "twinrun/v1/fingerprint.pb.h"
+
+namespace twinrun {
+
+// Sorted by field.
+std::vector<v1::FingerprintDifference> DiffFingerprints(const v1::Fingerprint& first,
+                                                        const v1::Fingerprint& second);
+
+// Whether the runs are known to have used different hardware or numeric libraries: their stack ids
+// differ, or a library that both loaded does.
+bool StacksDiffer(const v1::Fingerprint& first, const v1::Fingerprint& second);
+
+}  // namespace twinrun
+
+#endif  // AUDIT_FINGERPRINT_DIFF_H_

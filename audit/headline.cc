@@ -1,0 +1,42 @@
+#include "audit/headline.h"
+
+#include "absl/strings/str_cat.h"
+#include "platform/text.h"
+
+namespace twinrun {
+namespace {
+
+using absl::StrCat;
+
+std::string Diverged(const v1::Divergence& divergence) {
+  const int64_t step = divergence.step();
+  if (divergence.after_last_step()) {
+    return StrCat("DIVERGED after the last step (identical through step ", step, ")");
+  }
+  if (step == 0) return "DIVERGED at step 0, before any update";
+  if (divergence.component() == v1::OUTPUT) {
+    return StrCat("DIVERGED in what was saved after step ", step, " (the training is identical)");
+  }
+  return StrCat("DIVERGED at step ", step,
+                step == 1 ? " (from an identical start)" : StrCat(" (identical through step ", step - 1, ")"));
+}
+
+}  // namespace
+
+std::string Headline(const v1::Report& report, std::string_view unseeded_draws) {
+  const std::string steps = Counted(report.steps_compared(), "step");
+  switch (report.verdict()) {
+    case v1::DIVERGED:
+      return Diverged(report.divergence());
+    case v1::INCONCLUSIVE:
+      return StrCat("INCONCLUSIVE: ", report.obstacle().summary());
+    case v1::IDENTICAL:
+      if (!unseeded_draws.empty()) return StrCat("IDENTICAL only with twinrun's seeds: ", unseeded_draws);
+      return StrCat("IDENTICAL: ", report.coverage().runs(), " runs match bit for bit for ",
+                    report.coverage().stopped_early() ? "the first " : "", steps);
+    default:
+      return report.steps_compared() == 0 ? "no steps compared yet" : StrCat("no difference in ", steps, " so far");
+  }
+}
+
+}  // namespace twinrun

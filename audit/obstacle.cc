@@ -1,0 +1,209 @@
+#include "audit/obstacle.h"
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "platform/proto_time.h"
+#include "platform/text.h"
+
+namespace twinrun {
+namespace {
+
+using absl::StrCat;
+using v1::Observation;
+using v1::Obstacle;
+using v1::RunOutcome;
+
+constexpr std::string_view kNoDeterministicForm = " does not have a deterministic implementation";
+
+const Observation* Find(const RunOutcome& outcome, Observation::Kind kind) {
+  const auto found = std::ranges::find(outcome.observations(), kind, &Observation::kind);
+  return found == outcome.observations().end() ? nullptr : &*found;
+}
+
+std::string Place(const Observation& seen) {
+  return seen.file().empty() ? "" : StrCat(" at ", seen.file(), ":", seen.line());
+}
+
+std::string Limit(const google::protobuf::Duration& limit) {
+  return absl::FormatDuration(FromProto(limit));
+}
+
+// The operator that torch's error names, or nothing.
+std::string NondeterministicOp(std::string_view error) {
+  const size_t end = error.find(kNoDeterministicForm);
+  if (end == std::string_view::npos) return "";
+  const size_t start = error.rfind("RuntimeError: ", end);
+  return std::string(error.substr(0, end).substr(
+      start == std::string_view::npos ? error.find_last_of(" \n", end - 1) + 1 : start + 14));
+}
+
+Trouble NondeterministicOpTrouble(const std::string& op, const Observation* exception) {
+  Trouble trouble = MakeTrouble(
+      Obstacle::KIND_NONDETERMINISTIC_OP,
+      StrCat(op, exception != nullptr ? Place(*exception) : "", " has no deterministic implementation"),
+      "Replace that operator, or pass --as-is to see whether it changes this job's bits.");
+  if (exception != nullptr && !exception->file().empty()) {
+    v1::Cause& cause = trouble.cause.emplace();
+    cause.set_summary(StrCat("torch refuses ", op, " when deterministic algorithms are required"));
+    cause.set_file(exception->file());
+    cause.set_line(exception->line());
+    cause.set_op(op);
+    cause.set_fix("replace it with an operator that has a deterministic implementation");
+  }
+  return trouble;
+}
+
+std::optional<Trouble> EndedFromOutside(const v1::Job& job, const v1::Run& run) {
+  const RunOutcome& outcome = run.outcome();
+  const std::string& name = run.plan().name();
+  switch (outcome.end()) {
+    case RunOutcome::END_EXITED:
+    case RunOutcome::END_STOPPED:
+      return std::nullopt;
+    case RunOutcome::END_CANCELLED:
+      return MakeTrouble(Obstacle::KIND_CANCELLED, "the job was cancelled",
+                         "Run it again. For a quicker answer, pass --steps N.");
+    case RunOutcome::END_TIMED_OUT:
+      return MakeTrouble(Obstacle::KIND_TIMED_OUT,
+                         StrCat(name, " was still running after ", Limit(job.spec().timeout()),
+                                ", at step ", run.steps()),
+                         "Raise --timeout, or pass --steps N to check only the first steps.");
+    case RunOutcome::END_STALLED:
+      return MakeTrouble(
+          Obstacle::KIND_TIMED_OUT,
+          StrCat(name, " hangs: it took no step and printed nothing for ",
+                 Limit(job.spec().stall_timeout()), ", after step ", run.steps()),
+          "Its stderr shows where it was. If it is only slow there, raise --stall-timeout.");
+    case RunOutcome::END_NOT_STARTED:
+      return MakeTrouble(Obstacle::KIND_NOT_STARTED, StrCat(name, " did not start: ", outcome.error()),
+                         "Check the command, and the paths given to --data.");
+    default:
+      return MakeTrouble(Obstacle::KIND_INTERRUPTED, StrCat(name, " was lost: ", outcome.error()),
+                         "Run the job again.");
+  }
+}
+
+std::optional<Trouble> Crash(const v1::Job& job, const v1::Run& run,
+                             const std::vector<TraceSummary>& traces) {
+  const RunOutcome& outcome = run.outcome();
+  const Observation* exception = Find(outcome, Observation::KIND_EXCEPTION);
+  const auto failed = std::ranges::find(traces, trace::EndReason::kFailed, &TraceSummary::end);
+  const bool exited = outcome.end() == RunOutcome::END_EXITED;
+  const bool bad_exit = exited && (outcome.exit_code() != 0 || outcome.signal() != 0);
+  if (!bad_exit && exception == nullptr && failed == traces.end()) return std::nullopt;
+
+  const std::string op =
+      NondeterministicOp(exception != nullptr ? exception->detail() : outcome.stderr_tail());
+  if (!op.empty()) return NondeterministicOpTrouble(op, exception);
+  if (const Observation* refused = Find(outcome, Observation::KIND_WRITE_REFUSED)) {
+    return MakeTrouble(
+        Obstacle::KIND_WRITE_REFUSED,
+        StrCat("the script tried to ", refused->detail(), " ", refused->subject(),
+               ", which is outside its private folder. The file is unchanged"),
+        StrCat("Save to a relative path, or let it: --allow-write ", ShellWords({refused->subject()})));
+  }
+  const std::string how =
+      exception != nullptr
+          ? StrCat("crashed", Place(*exception), " with ",
+                   exception->detail().substr(0, exception->detail().find('\n')))
+      : !bad_exit             ? StrCat("had a process fail (", failed->stream.key, ")")
+      : outcome.signal() != 0 ? StrCat("was killed by signal ", outcome.signal(), " (",
+                                       strsignal(outcome.signal()), ")")
+                              : StrCat("failed with exit code ", outcome.exit_code());
+  std::string next = StrCat("Fix the script and run it again. All its output: twinrun logs ", job.id());
+  if (const Observation* missing = Find(outcome, Observation::KIND_PATH_LEFT_OUT)) {
+    next = StrCat(missing->subject(), " is not in the run's private copy of the folder. Pass --data ",
+                  ShellWords({missing->subject()}), ", or --root for code in a parent folder.");
+  } else if (outcome.signal() == SIGKILL) {
+    next = "That is usually the system running out of memory. Free some, or use a smaller batch.";
+  }
+  return MakeTrouble(Obstacle::KIND_CRASHED, StrCat(run.plan().name(), " ", how), next);
+}
+
+std::optional<Trouble> NotRecorded(const v1::Run& run) {
+  const RunOutcome& outcome = run.outcome();
+  const std::string isolation =
+      "Python skips the probe under -I, -E and -S, so drop those flags. The probe needs Python "
+      "3.10 or later.";
+  if (const Observation* fault = Find(outcome, Observation::KIND_RECORDER_FAULT)) {
+    return MakeTrouble(Obstacle::KIND_RECORDER_FAULT,
+                       StrCat("the recorder failed in ", run.plan().name(), ": ", fault->detail()),
+                       "The training itself went on. Unless the disk is full, this is a bug in "
+                       "twinrun: please report it with this message.");
+  }
+  if (const Observation* process = Find(outcome, Observation::KIND_NOT_ATTACHED)) {
+    return MakeTrouble(Obstacle::KIND_NOT_ATTACHED,
+                       StrCat("the probe did not reach `", process->subject(), "`, which loads torch"),
+                       isolation);
+  }
+  if (Find(outcome, Observation::KIND_ATTACHED) == nullptr) {
+    return MakeTrouble(Obstacle::KIND_NOT_ATTACHED, "the probe never attached to a Python process",
+                       StrCat("The command must run a Python script. ", isolation));
+  }
+  if (const Observation* process = Find(outcome, Observation::KIND_LEFT_RUNNING)) {
+    return MakeTrouble(Obstacle::KIND_NOT_ATTACHED,
+                       StrCat("the command ended while `", process->subject(), "` was still running"),
+                       "Make the command wait for the processes that it starts.");
+  }
+  if (Find(outcome, Observation::KIND_TORCH_IMPORTED) == nullptr) {
+    return MakeTrouble(Obstacle::KIND_NO_TORCH, "the script never imported torch",
+                       "twinrun audits PyTorch training. Check that this is the training script.");
+  }
+  return std::nullopt;
+}
+
+std::optional<Trouble> BadTraces(const v1::Run& run, const std::vector<TraceSummary>& traces) {
+  const auto bad = [&](const std::string& what, const std::string& next) {
+    return MakeTrouble(Obstacle::KIND_BAD_TRACE, StrCat("a trace of ", run.plan().name(), " ", what), next);
+  };
+  const std::string check_disk = "Check the disk under TMPDIR and TWINRUN_HOME, and run it again.";
+  for (const std::string& name : run.outcome().traces()) {
+    const auto has_name = [&](const TraceSummary& t) { return absl::EndsWith(t.path, "/" + name); };
+    if (std::ranges::none_of(traces, has_name)) return bad("is missing", check_disk);
+  }
+  // When one stream reaches the step to stop at, the others are cut off where they are.
+  const bool stopped = run.outcome().end() == RunOutcome::END_STOPPED &&
+                       std::ranges::count(traces, trace::EndReason::kStopped, &TraceSummary::end) > 0;
+  for (const TraceSummary& trace : traces) {
+    if (!trace.damage.empty()) return bad(StrCat("is damaged: ", trace.damage), check_disk);
+    if (!trace.end && !stopped) {
+      return bad(StrCat("(", trace.stream.key, ") is cut short after step ", trace.steps),
+                 "Its process was killed before it could finish. Let each process that trains exit.");
+    }
+  }
+  if (std::ranges::none_of(traces, [](const TraceSummary& trace) { return trace.steps > 0; })) {
+    return MakeTrouble(Obstacle::KIND_NO_STEPS, "the script never took a training step",
+                       "A step is a call of optimizer.step(), or a change of the weights after a "
+                       "backward pass. Check that these arguments make the script train.");
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Trouble MakeTrouble(Obstacle::Kind kind, const std::string& summary, const std::string& next_step) {
+  Trouble trouble;
+  trouble.obstacle.set_kind(kind);
+  trouble.obstacle.set_summary(summary);
+  trouble.obstacle.set_next_step(next_step);
+  return trouble;
+}
+
+std::optional<Trouble> FindTrouble(const v1::Job& job, const v1::Run& run,
+                                   const std::vector<TraceSummary>& traces) {
+  std::optional<Trouble> trouble = EndedFromOutside(job, run);
+  if (!trouble) trouble = Crash(job, run, traces);
+  if (trouble && trouble->obstacle.kind() != Obstacle::KIND_CANCELLED) {
+    trouble->obstacle.set_stderr_tail(run.outcome().stderr_tail());
+  }
+  if (!trouble) trouble = NotRecorded(run);
+  if (!trouble) trouble = BadTraces(run, traces);
+  if (trouble) trouble->obstacle.set_run(run.plan().name());
+  return trouble;
+}
+
+}  // namespace twinrun

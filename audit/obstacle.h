@@ -1,0 +1,29 @@
+// Explains why a run cannot support a verdict.
+
+#ifndef AUDIT_OBSTACLE_H_
+#define AUDIT_OBSTACLE_H_
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "audit/trace_scan.h"
+#include "twinrun/v1/job.pb.h"
+
+namespace twinrun {
+
+struct Trouble {
+  v1::Obstacle obstacle;
+  // If a line of the script is known to be at fault.
+  std::optional<v1::Cause> cause;
+};
+
+Trouble MakeTrouble(v1::Obstacle::Kind kind, const std::string& summary, const std::string& next_step);
+
+// Empty only if the run, which has ended, trained and was recorded in full.
+std::optional<Trouble> FindTrouble(const v1::Job& job, const v1::Run& run,
+                                   const std::vector<TraceSummary>& traces);
+
+}  // namespace twinrun
+
+#endif  // AUDIT_OBSTACLE_H_

@@ -1,0 +1,31 @@
+// Compares the tensors that two runs saved.
+
+#ifndef AUDIT_OUTPUT_COMPARISON_H_
+#define AUDIT_OUTPUT_COMPARISON_H_
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "audit/trace_scan.h"
+#include "twinrun/v1/report.pb.h"
+
+namespace twinrun {
+
+struct OutputComparison {
+  std::optional<v1::Divergence> divergence;
+  // How many tensors were compared.
+  int tensors = 0;
+  std::vector<std::string> warnings;
+};
+
+// Saves to one file at one step must match. If both runs went to the script's end, so must what
+// each file holds last; files whose names differ, as with a date in them, are paired by contents.
+// Files that match an `ignored` pattern are left out.
+OutputComparison CompareOutputs(const std::vector<TraceSummary>& first,
+                                const std::vector<TraceSummary>& second, bool both_ran_to_end,
+                                const std::vector<std::string>& ignored);
+
+}  // namespace twinrun
+
+#endif  // AUDIT_OUTPUT_COMPARISON_H_

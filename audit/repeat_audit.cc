@@ -1,0 +1,231 @@
+#include "audit/repeat_audit.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "absl/strings/str_cat.h"
+#include "audit/fingerprint_diff.h"
+#include "audit/headline.h"
+#include "audit/observations.h"
+
+namespace twinrun {
+namespace {
+
+bool HasEnded(const v1::Run& run) { return run.state() == v1::Run::STATE_ENDED; }
+
+const v1::Fingerprint& FingerprintOf(const v1::Run& run) { return run.outcome().fingerprint(); }
+
+std::vector<v1::RunPlan> PlanTwins(const v1::JobSpec& spec) {
+  std::vector<v1::RunPlan> plans(spec.runs());
+  for (int i = 0; i < spec.runs(); ++i) {
+    plans[i].set_name(absl::StrCat("twin-", i + 1));
+    plans[i].set_seed(spec.seed());
+    plans[i].set_stop_after(spec.steps());
+    if (spec.as_is()) continue;
+    for (const v1::Setting setting : AllSettings()) plans[i].add_settings(setting);
+  }
+  return plans;
+}
+
+v1::RunSummary Summarise(const v1::Run& run, const std::vector<TraceSummary>& traces) {
+  v1::RunSummary summary;
+  summary.set_name(run.plan().name());
+  summary.set_seconds(run.outcome().seconds());
+  *summary.mutable_fingerprint() = FingerprintOf(run);
+  for (const TraceSummary& trace : traces) {
+    summary.set_steps(std::max(summary.steps(), trace.steps));
+    summary.set_recorder_seconds(summary.recorder_seconds() + trace.recorder_ns * 1e-9);
+  }
+  // Streams of a pool share a key, so their models are numbered in an order that twins agree on.
+  std::map<std::string, std::vector<std::string>> weights;
+  for (const v1::Observation& seen : run.outcome().observations()) {
+    if (seen.kind() == v1::Observation::KIND_FINAL_WEIGHTS) weights[seen.subject()].push_back(seen.detail());
+  }
+  for (auto& [model, digests] : weights) {
+    std::ranges::sort(digests);
+    for (size_t i = 0; i < digests.size(); ++i) {
+      (*summary.mutable_weights_sha256())[i == 0 ? model : absl::StrCat(model, " (", i + 1, ")")] = digests[i];
+    }
+  }
+  return summary;
+}
+
+}  // namespace
+
+Actions RepeatAudit::Advance(const v1::Job& job, const TraceLister& traces) {
+  Actions actions;
+  if (job.runs().empty()) actions.start = PlanTwins(job.spec());
+  for (const v1::Run& run : job.runs()) Examine(job, run, traces);
+  for (int twin = 1; twin < job.runs_size(); ++twin) Compare(job, twin, traces);
+  Steer(job, actions);
+  actions.report = Report(job);
+  return actions;
+}
+
+const RepeatAudit::Ended* RepeatAudit::Examine(const v1::Job& job, const v1::Run& run,
+                                               const TraceLister& traces) {
+  if (!HasEnded(run)) return nullptr;
+  const auto [place, is_new] = ended_.try_emplace(run.id());
+  Ended& ended = place->second;
+  if (is_new) {
+    for (const std::string& path : traces(run)) ended.run.traces.push_back(TraceScan(path).Finish());
+    ended.trouble = FindTrouble(job, run, ended.run.traces);
+    ended.run.sound = !ended.trouble;
+    ended.run.stopped =
+        run.outcome().end() == v1::RunOutcome::END_STOPPED ||
+        std::ranges::count(ended.run.traces, trace::EndReason::kStopped, &TraceSummary::end) > 0;
+  }
+  return &ended;
+}
+
+void RepeatAudit::Compare(const v1::Job& job, int twin, const TraceLister& traces) {
+  const v1::Run& first = job.runs(0);
+  const v1::Run& second = job.runs(twin);
+  const std::pair attempts(first.attempt(), second.attempt());
+  auto known = pairings_.find(twin);
+  const bool waiting = first.state() == v1::Run::STATE_QUEUED ||
+                       second.state() == v1::Run::STATE_QUEUED || second.attempt() == 0;
+  if (known != pairings_.end() && (waiting || known->second.attempts != attempts)) pairings_.erase(known);
+  if (waiting) return;
+  const int64_t gap_steps =
+      job.spec().to_end() ? std::numeric_limits<int64_t>::max() : kStepsAfterDivergence;
+  Pairing& pairing = pairings_.try_emplace(twin, attempts, RunComparison(gap_steps)).first->second;
+  if (pairing.finished) return;
+  const Ended* first_ended = Examine(job, first, traces);
+  const Ended* second_ended = Examine(job, second, traces);
+  pairing.finished = first_ended != nullptr && second_ended != nullptr;
+  if (pairing.finished) {
+    const auto& ignored = job.spec().ignore_output();
+    pairing.result = pairing.comparison.Finish(first_ended->run, second_ended->run,
+                                               {ignored.begin(), ignored.end()});
+  } else {
+    pairing.result = pairing.comparison.Advance({traces(first), traces(second)},
+                                                first_ended != nullptr || second_ended != nullptr);
+  }
+}
+
+std::optional<int> RepeatAudit::EarliestDiverged() const {
+  std::optional<int> earliest;
+  int64_t step = std::numeric_limits<int64_t>::max();
+  for (const auto& [twin, pairing] : pairings_) {
+    if (pairing.result.divergence && pairing.result.divergence->step() < step) {
+      earliest = twin;
+      step = pairing.result.divergence->step();
+    }
+  }
+  return earliest;
+}
+
+// Spares the runs, and the steps, that can no longer change the verdict.
+void RepeatAudit::Steer(const v1::Job& job, Actions& actions) const {
+  std::optional<int64_t> stop_after;
+  bool cancel_waiting = false;
+  if (const std::optional<int> twin = EarliestDiverged()) {
+    if (job.spec().to_end()) return;
+    stop_after = pairings_.at(*twin).result.divergence->step() + kStepsAfterDivergence;
+    cancel_waiting = true;
+  } else {
+    for (int i = 0; i < job.runs_size() && !stop_after; ++i) {
+      const auto ended = ended_.find(job.runs(i).id());
+      if (ended == ended_.end() || ended->second.run.sound) continue;
+      // IDENTICAL is out of reach, but the steps before the trouble can still show a difference.
+      stop_after = Summarise(job.runs(i), ended->second.run.traces).steps();
+      cancel_waiting = i > 0 || HasEnded(job.runs(1));
+    }
+  }
+  if (!stop_after) return;
+  for (const v1::Run& run : job.runs()) {
+    if (HasEnded(run)) continue;
+    const bool is_needed = &run == &job.runs(0) || (!cancel_waiting && &run == &job.runs(1));
+    if (*stop_after == 0 || (run.state() == v1::Run::STATE_QUEUED && !is_needed)) {
+      if (!run.cancelling()) actions.cancel.push_back(run.plan().name());
+    } else if (run.plan().stop_after() == 0 || *stop_after < run.plan().stop_after()) {
+      actions.stop_after[run.plan().name()] = *stop_after;
+    }
+  }
+}
+
+std::optional<Trouble> RepeatAudit::FirstTrouble(const v1::Job& job) const {
+  std::optional<Trouble> cancelled;
+  for (const v1::Run& run : job.runs()) {
+    const std::optional<Trouble>& trouble = ended_.at(run.id()).trouble;
+    // A run is often cancelled because of another's trouble, which is then the one to report.
+    if (trouble && trouble->obstacle.kind() != v1::Obstacle::KIND_CANCELLED) return trouble;
+    if (trouble && !cancelled) cancelled = trouble;
+  }
+  if (cancelled) return cancelled;
+  for (const auto& [twin, pairing] : pairings_) {
+    if (pairing.result.unpaired_stream.empty() && pairing.result.steps_compared > 0) continue;
+    return MakeTrouble(v1::Obstacle::KIND_BAD_TRACE,
+                       absl::StrCat("the runs were stopped with different streams begun: ",
+                                    pairing.result.unpaired_stream, " has no counterpart"),
+                       "Run it without --steps, so that every process and thread finishes.");
+  }
+  return std::nullopt;
+}
+
+v1::Report RepeatAudit::Report(const v1::Job& job) const {
+  v1::Report report;
+  report.set_job(job.id());
+  report.set_final(!job.runs().empty() && std::ranges::all_of(job.runs(), HasEnded));
+  const std::optional<int> diverged = EarliestDiverged();
+  int twin = diverged.value_or(1);
+
+  if (const auto shown = pairings_.find(twin); shown != pairings_.end()) {
+    const Comparison& result = shown->second.result;
+    report.set_steps_compared(result.steps_compared);
+    *report.mutable_coverage() = result.coverage;
+    if (result.loss_gap) *report.mutable_loss_gap() = *result.loss_gap;
+    report.mutable_coverage()->set_runs(1 + static_cast<int>(pairings_.size()));
+  }
+  for (const auto& [other, pairing] : pairings_) {
+    for (const std::string& warning : pairing.result.warnings) {
+      if (std::ranges::count(report.warnings(), warning) == 0) report.add_warnings(warning);
+    }
+  }
+  if (diverged) {
+    report.set_verdict(v1::DIVERGED);
+    *report.mutable_divergence() = *pairings_.at(twin).result.divergence;
+    for (const int i : {0, twin}) report.mutable_divergence()->add_runs(job.runs(i).plan().name());
+  }
+  if (report.final()) {
+    ReportObservations(job, report);
+    std::optional<Trouble> trouble = FirstTrouble(job);
+    if (trouble && diverged) {
+      // A difference already seen stands.
+      if (trouble->obstacle.kind() != v1::Obstacle::KIND_CANCELLED) {
+        report.add_warnings(absl::StrCat("Besides, ", trouble->obstacle.summary(), "."));
+      }
+      trouble.reset();
+    }
+    for (const auto& [other, pairing] : pairings_) {
+      if (trouble || (diverged && other != twin)) continue;
+      if (!StacksDiffer(FingerprintOf(job.runs(0)), FingerprintOf(job.runs(other)))) continue;
+      twin = other;
+      trouble = MakeTrouble(v1::Obstacle::KIND_STACKS_DIFFER,
+                            "the runs used different hardware or numeric libraries",
+                            "Give every worker the same environment, and run it again.");
+    }
+    if (trouble) {
+      report.set_verdict(v1::INCONCLUSIVE);
+      report.clear_divergence();
+      *report.mutable_obstacle() = trouble->obstacle;
+      if (trouble->cause) *report.mutable_cause() = *trouble->cause;
+    } else if (!diverged) {
+      report.set_verdict(v1::IDENTICAL);
+    }
+    const std::array prints = {&FingerprintOf(job.runs(0)), &FingerprintOf(job.runs(twin))};
+    if (!prints[0]->stack_id().empty() && !prints[1]->stack_id().empty()) {
+      for (auto& difference : DiffFingerprints(*prints[0], *prints[1])) {
+        *report.add_fingerprint_diff() = std::move(difference);
+      }
+    }
+    for (const v1::Run& run : job.runs()) {
+      if (run.attempt() > 0) *report.add_runs() = Summarise(run, ended_.at(run.id()).run.traces);
+    }
+  }
+  report.set_headline(Headline(report, UnseededDraws(job)));
+  return report;
+}
+
+}  // namespace twinrun

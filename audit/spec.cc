@@ -1,0 +1,65 @@
+#include "audit/spec.h"
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "platform/proto_time.h"
+
+namespace twinrun {
+namespace {
+
+constexpr size_t kMaxSpecSize = size_t{1} << 20;
+constexpr absl::Duration kDefaultStallTimeout = absl::Minutes(30);
+
+template <typename... Parts>
+absl::Status Invalid(const Parts&... parts) {
+  return absl::InvalidArgumentError(absl::StrCat(parts...));
+}
+
+bool HasNul(std::string_view text) { return absl::StrContains(text, '\0'); }
+
+}  // namespace
+
+absl::StatusOr<v1::JobSpec> CompleteSpec(v1::JobSpec spec) {
+  if (spec.version() == 0) spec.set_version(kSpecVersion);
+  if (spec.audit() == v1::AUDIT_KIND_UNSPECIFIED) spec.set_audit(v1::AUDIT_KIND_CHECK);
+  if (spec.runs() == 0) spec.set_runs(2);
+  if (!spec.has_stall_timeout()) *spec.mutable_stall_timeout() = ToProto(kDefaultStallTimeout);
+
+  if (spec.version() != kSpecVersion) {
+    return Invalid("the spec has version ", spec.version(), ", and this twinrun reads version ",
+                   kSpecVersion, ". Upgrade twinrun.");
+  }
+  if (!v1::AuditKind_IsValid(spec.audit())) {
+    return Invalid("the spec asks for a kind of audit that this twinrun lacks. Upgrade twinrun.");
+  }
+  if (spec.ByteSizeLong() > kMaxSpecSize) {
+    return Invalid("the spec is over the limit of 1 MiB. Move long arguments into a file.");
+  }
+  if (spec.command().empty() || spec.command(0).empty()) {
+    return Invalid("there is no command to audit. Give one, as in: twinrun check -- python train.py");
+  }
+  if (spec.runs() < 2 || spec.runs() > kMaxRuns) {
+    return Invalid("runs is ", spec.runs(), ". Give a number from 2 to ", kMaxRuns, ".");
+  }
+  if (spec.steps() < 0) return Invalid("steps is negative. Leave it out to run to the end.");
+  if ((spec.has_timeout() && FromProto(spec.timeout()) <= absl::ZeroDuration()) ||
+      FromProto(spec.stall_timeout()) <= absl::ZeroDuration()) {
+    return Invalid("a time-out must be longer than zero, such as 90s or 2h.");
+  }
+  for (const auto& [name, value] : spec.env()) {
+    if (name.empty() || absl::StrContains(name, '=') || HasNul(name) || HasNul(value)) {
+      return Invalid("'", name, "' cannot be an environment variable. Write NAME=VALUE.");
+    }
+  }
+  for (const std::string& word : spec.command()) {
+    if (HasNul(word)) return Invalid("the command holds a NUL, which no program can be given.");
+  }
+  for (const auto* paths : {&spec.data(), &spec.allow_write()}) {
+    for (const std::string& path : *paths) {
+      if (path.empty() || HasNul(path)) return Invalid("a path in data or allow_write is empty.");
+    }
+  }
+  return spec;
+}
+
+}  // namespace twinrun

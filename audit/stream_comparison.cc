@@ -1,0 +1,231 @@
+#include "audit/stream_comparison.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "platform/text.h"
+
+namespace twinrun {
+namespace {
+
+using trace::Component;
+using trace::RecordKind;
+
+constexpr int kLastOrder = 100;
+
+// Lower for what comes earlier in a step. After the update, the optimizer's state comes before
+// the parameters, since it moves them.
+int CausalOrder(const trace::Slot& slot) {
+  static constexpr Component kCarried[] = {Component::kParameter,    Component::kBuffer,
+                                           Component::kOptimizer,    Component::kScaler,
+                                           Component::kLearningRate, Component::kScheduler};
+  static constexpr Component kInStep[] = {Component::kInput,     Component::kLoss,
+                                          Component::kGradient,  Component::kOptimizer,
+                                          Component::kParameter, Component::kBuffer};
+  if ((slot.flags & trace::kSlotCarried) != 0) {
+    return std::ranges::find(kCarried, slot.component) - std::begin(kCarried);
+  }
+  const int bystander = (slot.flags & trace::kSlotOptional) != 0 ? 10 : 0;
+  return 10 + bystander + (std::ranges::find(kInStep, slot.component) - std::begin(kInStep));
+}
+
+std::string Detail(const EntryPair& pair) {
+  if (!pair.in_both()) {
+    return absl::StrCat("only the ", pair.slots[0] != nullptr ? "first" : "second", " run has it");
+  }
+  if (*pair.slots[0] != *pair.slots[1]) {
+    return absl::StrCat(DescribeType(*pair.slots[0]), " against ", DescribeType(*pair.slots[1]));
+  }
+  const auto first = trace::ScalarValue(*pair.slots[0], *pair.entries[0]);
+  const auto second = trace::ScalarValue(*pair.slots[1], *pair.entries[1]);
+  if (!first || !second) return "";
+  // As few digits as tell the two apart.
+  for (int digits = 6; digits <= 17; ++digits) {
+    const std::string a = absl::StrFormat("%.*g", digits, *first);
+    const std::string b = absl::StrFormat("%.*g", digits, *second);
+    if (a != b) return absl::StrCat(a, " against ", b);
+  }
+  return "two different NaNs";
+}
+
+v1::Divergence Describe(const EntryPair& pair, int64_t step) {
+  v1::Divergence divergence;
+  divergence.set_step(step);
+  divergence.set_component(static_cast<v1::Component>(pair.slot().component));
+  divergence.set_name(ValidUtf8(pair.slot().name));
+  divergence.set_detail(Detail(pair));
+  divergence.set_differing(1);
+  return divergence;
+}
+
+// The sum over the step's backward passes.
+std::optional<double> LossOf(const trace::Reader& reader, const trace::Record& record) {
+  std::optional<double> total;
+  for (const trace::Entry& entry : record.entries) {
+    const trace::Slot& slot = reader.slot(entry);
+    if (slot.component != Component::kLoss || (slot.flags & trace::kSlotAuxiliary) != 0) continue;
+    if (const auto value = trace::ScalarValue(slot, entry)) total = total.value_or(0) + *value;
+  }
+  return total;
+}
+
+}  // namespace
+
+StreamComparison::StreamComparison(const std::string& first, const std::string& second,
+                                   int64_t gap_steps)
+    : scans_{TraceScan(first), TraceScan(second)}, gap_steps_(gap_steps) {}
+
+void StreamComparison::Advance() {
+  while (!divergence_ || steps_ - divergence_->step() < gap_steps_) {
+    const std::array records = {scans_[0].Peek(), scans_[1].Peek()};
+    for (const trace::Record* record : records) {
+      if (record == nullptr || record->kind != RecordKind::kStep) return;
+    }
+    steps_ = records[0]->step;
+    if (!divergence_) CompareRecords(records);
+    FollowLoss(records);
+    for (TraceScan& scan : scans_) scan.Pop();
+  }
+}
+
+void StreamComparison::Finish(bool both_runs_sound) {
+  Advance();
+  const std::array records = {scans_[0].Peek(), scans_[1].Peek()};
+  if (divergence_ || !both_runs_sound || records[0] == nullptr || records[1] == nullptr) return;
+  if (records[0]->kind == records[1]->kind) {
+    CompareRecords(records);
+    if (divergence_ && divergence_->step() == steps_) {
+      divergence_->set_after_last_step(true);
+      divergence_order_ = kLastOrder;
+    }
+    return;
+  }
+  const std::array ends = {&scans_[0].Finish(), &scans_[1].Finish()};
+  // A run that was told to stop there has not chosen to.
+  if (ends[ends[1]->steps < ends[0]->steps]->end != trace::EndReason::kFinished) return;
+  divergence_.emplace().set_step(steps_ + 1);
+  divergence_->set_component(v1::STEP_COUNT);
+  const auto count = [](const TraceSummary* end) {
+    return absl::StrCat(end->end == trace::EndReason::kFinished ? "" : "at least ",
+                        Counted(end->steps, "step"));
+  };
+  divergence_->set_detail(absl::StrCat(count(ends[0]), " against ", count(ends[1])));
+}
+
+void StreamComparison::CompareRecords(const std::array<const trace::Record*, 2>& records) {
+  diff_.Compare({&scans_[0].reader(), &scans_[1].reader()}, records);
+  const bool is_step = records[0]->kind == RecordKind::kStep;
+  FollowGenerators(steps_);
+
+  const EntryPair* first = nullptr;
+  int differing = 0;
+  for (const EntryPair& pair : diff_.different()) {
+    if (IsIdleBystander(pair, is_step ? steps_ : -1)) continue;
+    const int order = CausalOrder(pair.slot());
+    if (first != nullptr && order > divergence_order_) continue;
+    if (first == nullptr || order < divergence_order_) differing = 0;
+    // Gradients are computed last layer first, so the last that differs is nearest the cause.
+    if (++differing == 1 || pair.slot().component == Component::kGradient) first = &pair;
+    divergence_order_ = order;
+  }
+  if (first == nullptr) return;
+
+  if (const auto known = bystanders_.find(first->key); known != bystanders_.end()) {
+    divergence_ = known->second.divergence;
+  } else {
+    divergence_ = Describe(*first, steps_);
+  }
+  divergence_->set_differing(differing);
+  if (divergence_->component() != v1::INPUT && divergence_->component() != v1::LOSS) return;
+  for (const auto& [key, generator] : generators_) {
+    if (!generator.suspect) continue;
+    divergence_->set_detail(absl::StrCat("it was drawn from, and ", divergence_->name(), " then differs"));
+    divergence_->set_component(v1::RNG);
+    divergence_->set_name(generator.name);
+    divergence_->set_differing(1);
+    return;
+  }
+}
+
+void StreamComparison::FollowGenerators(int64_t step) {
+  for (auto& [key, generator] : generators_) generator.suspect = false;
+  for (const EntryPair& pair : diff_.generators()) {
+    const std::array state = {pair.entries[0]->value, pair.entries[1]->value};
+    const auto known = generators_.find(pair.key);
+    if (known == generators_.end()) {
+      generators_.emplace(pair.key, Generator{ValidUtf8(pair.slot().name), state});
+      continue;
+    }
+    Generator& generator = known->second;
+    const bool drawn = generator.state != state;
+    generator.suspect = drawn && generator.state[0] != generator.state[1];
+    if (drawn && state[0] != state[1] && !generator.warn_step) generator.warn_step = step;
+    generator.state = state;
+  }
+}
+
+bool StreamComparison::IsIdleBystander(const EntryPair& pair, int64_t step) {
+  if (pair.slot().flags != trace::kSlotOptional) return false;
+  const std::array values = {pair.entries[0]->value, pair.entries[1]->value};
+  if (step == 1) bystanders_.emplace(pair.key, Bystander{values, Describe(pair, step)});
+  const auto known = bystanders_.find(pair.key);
+  return known != bystanders_.end() && known->second.values == values;
+}
+
+void StreamComparison::FollowLoss(const std::array<const trace::Record*, 2>& records) {
+  const std::optional<double> first = LossOf(scans_[0].reader(), *records[0]);
+  if (!first) return;
+  if (!divergence_) {
+    if (std::isnan(*first) && !first_nan_step_) first_nan_step_ = steps_;
+    return;
+  }
+  const std::optional<double> second = LossOf(scans_[1].reader(), *records[1]);
+  if (!second) return;
+  const bool equal = std::bit_cast<uint64_t>(*first) == std::bit_cast<uint64_t>(*second);
+  if (equal && !loss_gap_) return;
+  const double gap = equal ? 0 : std::abs(*first - *second);
+  if (!loss_gap_) {
+    loss_gap_.emplace().set_first_step(steps_);
+    loss_gap_->set_first(gap);
+  }
+  loss_gap_->set_last_step(steps_);
+  loss_gap_->set_last(gap);
+  loss_gap_->set_largest(std::fmax(loss_gap_->largest(), gap));
+}
+
+std::pair<int64_t, int> StreamComparison::position() const {
+  if (!divergence_) return {std::numeric_limits<int64_t>::max(), 0};
+  return {divergence_->step(), divergence_order_};
+}
+
+int64_t StreamComparison::steps_compared() const {
+  return divergence_ ? std::min(divergence_->step(), steps_) : steps_;
+}
+
+std::vector<std::string> StreamComparison::Warnings() const {
+  std::vector<std::string> warnings;
+  if (first_nan_step_) {
+    warnings.push_back(absl::StrCat("The loss is NaN at step ", *first_nan_step_,
+                                    " in both runs. NaNs match each other, so from there on a "
+                                    "match says little."));
+  }
+  if (divergence_) return warnings;
+  for (const auto& [key, generator] : generators_) {
+    if (!generator.warn_step) continue;
+    warnings.push_back(absl::StrCat("The global generator of ", generator.name,
+                                    " differs between the runs and is in use at step ",
+                                    *generator.warn_step, ". Nothing recorded depends on it so far."));
+  }
+  if (!bystanders_.empty()) {
+    warnings.push_back(absl::StrCat(bystanders_.begin()->second.divergence.name(),
+                                    " differs between the runs. It is not counted, since its "
+                                    "module never changes and no gradient passes through it."));
+  }
+  return warnings;
+}
+
+}  // namespace twinrun

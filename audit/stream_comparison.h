@@ -1,0 +1,76 @@
+// Compares two traces of one stream, step by step, while they grow.
+
+#ifndef AUDIT_STREAM_COMPARISON_H_
+#define AUDIT_STREAM_COMPARISON_H_
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "audit/record_diff.h"
+#include "audit/trace_scan.h"
+#include "twinrun/v1/report.pb.h"
+
+namespace twinrun {
+
+// Memory does not grow with the number of steps.
+class StreamComparison {
+ public:
+  // The loss gap is followed for `gap_steps` steps past a divergence.
+  StreamComparison(const std::string& first, const std::string& second, int64_t gap_steps);
+
+  // Compares the steps that both traces hold so far.
+  void Advance();
+
+  // Once, for traces that have stopped growing. If both runs ended as they
+  // should, this also compares how many steps they took and their closing records.
+  void Finish(bool both_runs_sound);
+
+  // Without the stream and the runs.
+  const std::optional<v1::Divergence>& divergence() const { return divergence_; }
+  // Orders divergences in time, within a step too. Greatest if there is none.
+  std::pair<int64_t, int> position() const;
+  int64_t steps_compared() const;
+  const std::optional<v1::LossGap>& loss_gap() const { return loss_gap_; }
+  const RecordDiff& diff() const { return diff_; }
+  std::vector<std::string> Warnings() const;
+
+ private:
+  struct Generator {
+    std::string name;
+    std::array<Digest, 2> state;
+    // Whether it was drawn from in this step, having differed going into it.
+    bool suspect = false;
+    // The first step in which it parted, or was drawn from while it differed.
+    std::optional<int64_t> warn_step = std::nullopt;
+  };
+  // A tensor of a module outside training that has differed from the start. It counts once it
+  // changes, since a module that is made, never used and never changed is no part of training.
+  struct Bystander {
+    std::array<Digest, 2> values;
+    v1::Divergence divergence;
+  };
+
+  void CompareRecords(const std::array<const trace::Record*, 2>& records);
+  void FollowGenerators(int64_t step);
+  void FollowLoss(const std::array<const trace::Record*, 2>& records);
+  bool IsIdleBystander(const EntryPair& pair, int64_t step);
+
+  std::array<TraceScan, 2> scans_;
+  int64_t gap_steps_;
+  RecordDiff diff_;
+  int64_t steps_ = 0;
+  std::optional<v1::Divergence> divergence_;
+  int divergence_order_ = 0;
+  std::optional<v1::LossGap> loss_gap_;
+  std::optional<int64_t> first_nan_step_;
+  std::map<uint32_t, Generator> generators_;
+  std::map<uint32_t, Bystander> bystanders_;
+};
+
+}  // namespace twinrun
+
+#endif  // AUDIT_STREAM_COMPARISON_H_

@@ -1,0 +1,185 @@
+#include "audit/text_report.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "audit/observations.h"
+#include "platform/text.h"
+
+namespace twinrun {
+namespace {
+
+using absl::StrAppend;
+using absl::StrCat;
+
+constexpr size_t kIndent = 17;
+constexpr int kDifferencesShown = 8;
+
+class Page {
+ public:
+  explicit Page(const TextStyle& style) : style_(style) {}
+
+  void Title(const v1::Report& report) {
+    const char* colour = report.verdict() == v1::IDENTICAL  ? "1;32"
+                         : report.verdict() == v1::DIVERGED ? "1;31"
+                                                            : "1;33";
+    const std::string line = Printable(report.headline());
+    const size_t word = report.verdict() == v1::VERDICT_UNSPECIFIED ? 0 : line.find_first_of(" :");
+    StrAppend(&text_, Paint(colour, line.substr(0, word)), line.substr(std::min(word, line.size())), "\n");
+  }
+
+  // A labelled line, wrapped between words. Nothing if the value is empty.
+  void Row(std::string_view label, std::string_view value) {
+    if (value.empty()) return;
+    Label(label);
+    size_t column = kIndent;
+    for (const std::string_view word : absl::StrSplit(Printable(value), ' ')) {
+      if (column > kIndent) {
+        const bool fits = style_.width == 0 || column + 1 + word.size() <= style_.width;
+        text_ += fits ? " " : "\n" + std::string(kIndent, ' ');
+        column = fits ? column + 1 : kIndent;
+      }
+      text_ += word;
+      column += word.size();
+    }
+    text_ += '\n';
+  }
+
+  // Labelled lines, left as they are.
+  void Block(std::string_view label, std::string_view lines) {
+    for (const std::string_view line : absl::StrSplit(lines, '\n', absl::SkipWhitespace())) {
+      Label(std::exchange(label, ""));
+      StrAppend(&text_, Printable(line), "\n");
+    }
+  }
+
+  std::string Text() && { return std::move(text_); }
+
+ private:
+  void Label(std::string_view label) { text_ += Paint("2", absl::StrFormat("  %-*s", kIndent - 2, label)); }
+
+  std::string Paint(std::string_view code, const std::string& text) const {
+    return style_.colour ? StrCat("\x1b[", code, "m", text, "\x1b[0m") : text;
+  }
+
+  TextStyle style_;
+  std::string text_;
+};
+
+std::string_view ComponentNoun(v1::Component component) {
+  static constexpr std::string_view kNouns[] = {
+      "value",         "input",     "the state of the global generator of",
+      "the",           "gradient of", "parameter",
+      "buffer",        "optimizer state", "learning rate",
+      "scheduler",     "scaler",    "saved tensor",
+      "the number of steps"};
+  return kNouns[v1::Component_IsValid(component) ? component : 0];
+}
+
+std::string WhatDiffers(const v1::Report& report) {
+  const v1::Divergence& divergence = report.divergence();
+  std::string text(ComponentNoun(divergence.component()));
+  if (!divergence.name().empty()) StrAppend(&text, " ", divergence.name());
+  if (divergence.differing() > 1) StrAppend(&text, " and ", divergence.differing() - 1, " more");
+  if (!divergence.detail().empty()) StrAppend(&text, " (", divergence.detail(), ")");
+  return text;
+}
+
+std::string LossLine(const v1::Report& report) {
+  if (!report.has_loss_gap()) return "";
+  const v1::LossGap& gap = report.loss_gap();
+  std::string text = absl::StrFormat("differs from step %d, by %.1e", gap.first_step(), gap.first());
+  if (gap.last_step() > gap.first_step()) {
+    absl::StrAppendFormat(&text, "; by %.1e at step %d, and at most %.1e", gap.last(),
+                          gap.last_step(), gap.largest());
+  }
+  return text;
+}
+
+std::string Checked(const v1::Report& report) {
+  const v1::Coverage& coverage = report.coverage();
+  if (coverage.streams() == 0) return "";
+  std::vector<std::string> parts = {Counted(coverage.runs(), "run"),
+                                    Counted(report.steps_compared(), "step"),
+                                    Counted(coverage.parameters(), "parameter")};
+  if (coverage.outputs() > 0) parts.push_back(Counted(coverage.outputs(), "saved tensor"));
+  parts.push_back(Counted(coverage.ranks(), "rank"));
+  if (coverage.streams() > coverage.ranks()) parts.push_back(Counted(coverage.streams(), "stream"));
+  const bool partial = coverage.stopped_early() && report.verdict() == v1::IDENTICAL;
+  return absl::StrJoin(parts, ", ") + (partial ? "; not the rest of the script" : "");
+}
+
+std::string Profile(const v1::Report& report) {
+  if (!report.has_profile() || report.coverage().streams() == 0) return "";
+  if (report.profile().enforced().empty()) return "none: the script ran as it is";
+  std::vector<std::string> supplied;
+  for (const int setting : report.profile().supplied()) {
+    supplied.push_back(SettingName(static_cast<v1::Setting>(setting)));
+  }
+  if (supplied.empty()) return "enforced; the script needed none of it";
+  return StrCat("enforced; it supplied ", absl::StrJoin(supplied, ", "));
+}
+
+std::string Stack(const v1::Report& report) {
+  if (report.runs().empty() || report.runs(0).fingerprint().stack_id().empty()) return "";
+  const v1::Fingerprint& print = report.runs(0).fingerprint();
+  std::string text = StrCat("torch ", print.software().torch(), ", ");
+  if (!print.software().gpus().empty()) StrAppend(&text, print.software().gpus(0).name(), ", ");
+  StrAppend(&text, "CPU ", print.machine().instruction_set());
+  if (const auto threads = print.settings().find("threads"); threads != print.settings().end()) {
+    StrAppend(&text, ", ", threads->second, threads->second == "1" ? " thread" : " threads");
+  }
+  return StrCat(text, " (stack ", print.stack_id().substr(0, 6), ")");
+}
+
+std::string Differences(const v1::Report& report) {
+  std::string lines;
+  const auto shown = [](const std::string& value) { return value.empty() ? "nothing" : Printable(value); };
+  for (int i = 0; i < std::min(report.fingerprint_diff_size(), kDifferencesShown); ++i) {
+    const v1::FingerprintDifference& difference = report.fingerprint_diff(i);
+    StrAppend(&lines, Printable(difference.field()), ": ", shown(difference.first()), " against ",
+              shown(difference.second()), "\n");
+  }
+  if (report.fingerprint_diff_size() > kDifferencesShown) {
+    StrAppend(&lines, "and ", report.fingerprint_diff_size() - kDifferencesShown, " more");
+  }
+  return lines;
+}
+
+}  // namespace
+
+std::string TextReport(const v1::Report& report, const TextStyle& style) {
+  Page page(style);
+  page.Title(report);
+  if (report.has_divergence()) {
+    const v1::Divergence& divergence = report.divergence();
+    page.Row("what differs", WhatDiffers(report));
+    if (report.coverage().streams() > 1 || divergence.component() == v1::STEP_COUNT) {
+      page.Row("where", divergence.stream());
+    }
+    if (report.coverage().runs() > 2) page.Row("between", absl::StrJoin(divergence.runs(), " and "));
+    page.Row("loss", LossLine(report));
+    if (divergence.component() == v1::OUTPUT) {
+      page.Row("next", "If that file is meant to differ, leave it out with --ignore-output.");
+    }
+  }
+  if (report.has_cause()) {
+    const v1::Cause& cause = report.cause();
+    page.Row("cause", StrCat(cause.file(), ":", cause.line(), "  ", cause.summary()));
+  }
+  page.Block("stderr", report.obstacle().stderr_tail());
+  page.Row("next", report.obstacle().next_step());
+  page.Row("checked", Checked(report));
+  page.Row("profile", Profile(report));
+  page.Row("stack", Stack(report));
+  page.Block("runs differ in", Differences(report));
+  for (const std::string& warning : report.warnings()) page.Row("warning", warning);
+  page.Row("report", StrCat("twinrun show ", report.job()));
+  return std::move(page).Text();
+}
+
+}  // namespace twinrun

@@ -1,0 +1,91 @@
+#include "audit/trace_scan.h"
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "platform/text.h"
+#include "recorder/instruction_set.h"
+
+namespace twinrun {
+namespace {
+
+using trace::RecordKind;
+
+std::multimap<std::string, std::string> TensorsOf(const trace::Reader& reader,
+                                                  const trace::Record& record) {
+  std::multimap<std::string, std::string> tensors;
+  for (const trace::Entry& entry : record.entries) {
+    const trace::Slot& slot = reader.slot(entry);
+    tensors.emplace(slot.name, DescribeType(slot).append(entry.value.begin(), entry.value.end()));
+  }
+  return tensors;
+}
+
+}  // namespace
+
+TraceScan::TraceScan(const std::string& path) : reader_(path) { summary_.path = path; }
+
+const trace::Record* TraceScan::Peek() {
+  while (front_ == nullptr && summary_.damage.empty()) {
+    const trace::Record* record = reader_.Next();
+    if (record == nullptr) break;
+    if (!Accept(*record)) {
+      summary_.damage = absl::StrCat("a record for step ", record->step, " is out of order");
+    } else if (record->kind != RecordKind::kSave) {
+      front_ = record;
+    }
+  }
+  return front_;
+}
+
+bool TraceScan::Accept(const trace::Record& record) {
+  if (closed_ || record.step != (record.kind == RecordKind::kStep ? next_step_++ : summary_.steps)) {
+    return false;
+  }
+  summary_.steps = record.step;
+  summary_.recorder_ns += record.recorder_ns;
+  closed_ = record.kind == RecordKind::kClosing;
+  if (record.kind == RecordKind::kSave) {
+    Save save = {.file = ValidUtf8(record.label),
+                 .step = record.step,
+                 .number = summary_.saves.size(),
+                 .tensors = static_cast<int>(record.entries.size())};
+    std::string all;
+    for (const auto& [name, value] : TensorsOf(reader_, record)) {
+      absl::StrAppend(&all, name.size(), ":", name, value);
+    }
+    BestInstructionSet().hash(all.data(), all.size(), &save.contents);
+    summary_.saves.push_back(std::move(save));
+  }
+  return true;
+}
+
+const TraceSummary& TraceScan::Finish() {
+  while (Peek() != nullptr) Pop();
+  if (const trace::StreamInfo* stream = reader_.Stream()) {
+    summary_.stream = *stream;
+    summary_.stream.key = ValidUtf8(stream->key);
+  }
+  if (reader_.state() == trace::Reader::State::kDamaged) summary_.damage = reader_.damage();
+  if (reader_.state() == trace::Reader::State::kComplete && summary_.damage.empty()) {
+    if (summary_.steps > 0 && !closed_ && reader_.end_reason() != trace::EndReason::kFailed) {
+      summary_.damage = "it has no closing record";
+    } else {
+      summary_.end = reader_.end_reason();
+    }
+  }
+  return summary_;
+}
+
+std::string DescribeType(const trace::Slot& slot) {
+  return absl::StrCat(ValidUtf8(slot.dtype), "[", absl::StrJoin(slot.shape, ", "), "]");
+}
+
+std::multimap<std::string, std::string> ReadSave(const std::string& path, size_t number) {
+  trace::Reader reader(path);
+  while (const trace::Record* record = reader.Next()) {
+    if (record->kind == RecordKind::kSave && number-- == 0) return TensorsOf(reader, *record);
+  }
+  return {};
+}
+
+}  // namespace twinrun

@@ -1,0 +1,71 @@
+// Walks through the steps of one trace, and gathers what else it holds on the way.
+
+#ifndef AUDIT_TRACE_SCAN_H_
+#define AUDIT_TRACE_SCAN_H_
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "recorder/trace_reader.h"
+
+namespace twinrun {
+
+// One call of a saving function, such as torch.save.
+struct Save {
+  std::string file;
+  int64_t step = 0;
+  // Its place among the saves of its trace.
+  size_t number = 0;
+  int tensors = 0;
+  // Equal only for saves of equal tensors under equal names.
+  Digest contents = {};
+};
+
+// What is known of a trace once it has been read as far as it goes.
+struct TraceSummary {
+  std::string path;
+  trace::StreamInfo stream;
+  int64_t steps = 0;
+  int64_t recorder_ns = 0;
+  std::vector<Save> saves;
+  // Empty unless the trace is complete.
+  std::optional<trace::EndReason> end;
+  // Empty unless it is damaged.
+  std::string damage;
+};
+
+class TraceScan {
+ public:
+  explicit TraceScan(const std::string& path);
+
+  // The step or closing record at the front, reading it if need be. Null if none has arrived.
+  const trace::Record* Peek();
+  void Pop() { front_ = nullptr; }
+
+  // Reads all the rest, and so must come last.
+  const TraceSummary& Finish();
+
+  const trace::Reader& reader() const { return reader_; }
+
+ private:
+  bool Accept(const trace::Record& record);
+
+  trace::Reader reader_;
+  const trace::Record* front_ = nullptr;
+  int64_t next_step_ = 0;
+  bool closed_ = false;
+  TraceSummary summary_;
+};
+
+// "float32[32, 64]".
+std::string DescribeType(const trace::Slot& slot);
+
+// The dtype, shape and digest of each tensor of a save, by name.
+std::multimap<std::string, std::string> ReadSave(const std::string& path, size_t number);
+
+}  // namespace twinrun
+
+#endif  // AUDIT_TRACE_SCAN_H_

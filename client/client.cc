@@ -1,0 +1,143 @@
+#include "client/client.h"
+
+#include <grpcpp/channel.h>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "platform/rpc.h"
+#include "platform/sha256.h"
+#include "platform/text.h"
+#include "twinrun/v1/job_service.grpc.pb.h"
+
+namespace twinrun {
+namespace {
+
+using Stub = v1::JobService::Stub;
+
+constexpr absl::Duration kTimeout = absl::Minutes(2);
+// How long a watch waits for a server that has gone.
+constexpr absl::Duration kRestartTime = absl::Minutes(2);
+
+absl::Status NoServer(const fs::path& socket) {
+  return absl::UnavailableError(absl::StrCat(
+      "no server answers at ", socket.string(),
+      ". Start one with `twinrun serve`, or drop --server and TWINRUN_SERVER to run here."));
+}
+
+template <typename Request>
+Request About(const std::string& job) {
+  Request request;
+  request.set_job(ValidUtf8(job));
+  return request;
+}
+
+class GrpcClient final : public Client {
+ public:
+  GrpcClient(fs::path socket, SocketAddress address)
+      : socket_(std::move(socket)), address_(std::move(address)), stub_(OpenChannel(address_)) {}
+
+  absl::StatusOr<v1::FindMissingChunksResponse> FindMissingChunks(const v1::FindMissingChunksRequest& request) override {
+    return Call(&Stub::FindMissingChunks, request);
+  }
+
+  absl::Status PutChunks(const v1::PutChunksRequest& request) override {
+    return Call(&Stub::PutChunks, request).status();
+  }
+
+  absl::StatusOr<std::string> PutSnapshot(const v1::Snapshot& snapshot) override {
+    v1::PutSnapshotRequest request;
+    *request.mutable_snapshot() = snapshot;
+    ABSL_ASSIGN_OR_RETURN(const auto response, Call(&Stub::PutSnapshot, request));
+    return response.id();
+  }
+
+  absl::StatusOr<v1::Job> Submit(const v1::JobSpec& spec, const v1::Source& source) override {
+    v1::SubmitJobRequest request;
+    *request.mutable_spec() = spec;
+    *request.mutable_source() = source;
+    request.set_request_id(RandomId());
+    auto response = Call(&Stub::SubmitJob, request);
+    // A call that timed out may have taken effect, and the request id makes it safe to ask again.
+    if (absl::IsDeadlineExceeded(response.status())) response = Call(&Stub::SubmitJob, request);
+    ABSL_RETURN_IF_ERROR(response.status());
+    return response->job();
+  }
+
+  absl::StatusOr<v1::Job> Job(const std::string& job) override {
+    ABSL_ASSIGN_OR_RETURN(const auto response, Call(&Stub::GetJob, About<v1::GetJobRequest>(job)));
+    return response.job();
+  }
+
+  absl::StatusOr<std::vector<v1::Job>> Jobs(int limit) override {
+    std::vector<v1::Job> jobs;
+    v1::ListJobsRequest request;
+    do {
+      request.set_page_size(limit - static_cast<int>(jobs.size()));
+      ABSL_ASSIGN_OR_RETURN(const auto page, Call(&Stub::ListJobs, request));
+      jobs.insert(jobs.end(), page.jobs().begin(), page.jobs().end());
+      request.set_page_token(page.next_page_token());
+    } while (!request.page_token().empty() && std::ssize(jobs) < limit);
+    return jobs;
+  }
+
+  absl::StatusOr<v1::Job> Watch(const std::string& job, absl::FunctionRef<void(const v1::Job&)> changed) override {
+    v1::WatchJobResponse response;
+    for (absl::Time give_up = absl::InfinitePast();; absl::SleepFor(absl::Milliseconds(200))) {
+      grpc::ClientContext context;
+      const auto stream = stub_.WatchJob(&context, About<v1::WatchJobRequest>(job));
+      bool heard = false;
+      for (; stream->Read(&response); heard = true) changed(response.job());
+      const absl::Status status = FromGrpc(stream->Finish());
+      if (HasEnded(response.job())) return response.job();
+      if (!status.ok() && !absl::IsUnavailable(status)) return status;
+      if (heard) give_up = absl::Now() + kRestartTime;
+      if (absl::Now() > give_up) return NoServer(socket_);
+    }
+  }
+
+  absl::StatusOr<v1::Job> Cancel(const std::string& job) override {
+    ABSL_ASSIGN_OR_RETURN(const auto response, Call(&Stub::CancelJob, About<v1::CancelJobRequest>(job)));
+    return response.job();
+  }
+
+  absl::StatusOr<std::string> ReadLog(const v1::ReadLogRequest& request) override {
+    ABSL_ASSIGN_OR_RETURN(const auto response, Call(&Stub::ReadLog, request));
+    return response.data();
+  }
+
+  absl::StatusOr<v1::Report> Report(const std::string& job) override {
+    ABSL_ASSIGN_OR_RETURN(const auto response, Call(&Stub::GetReport, About<v1::GetReportRequest>(job)));
+    return response.report();
+  }
+
+  absl::StatusOr<v1::ListWorkersResponse> Workers() override {
+    return Call(&Stub::ListWorkers, v1::ListWorkersRequest());
+  }
+
+ private:
+  template <typename Request, typename Response>
+  absl::StatusOr<Response> Call(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Response*),
+                                const Request& request) {
+    grpc::ClientContext context;
+    SetDeadline(context, kTimeout);
+    Response response;
+    const absl::Status status = FromGrpc((stub_.*method)(&context, request, &response));
+    if (status.ok()) return response;
+    return absl::IsUnavailable(status) ? NoServer(socket_) : status;
+  }
+
+  fs::path socket_;
+  SocketAddress address_;
+  Stub stub_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Client>> Client::Connect(const fs::path& socket) {
+  absl::StatusOr<SocketAddress> address = SocketAddress::Of(socket);
+  if (!address.ok()) return NoServer(socket);
+  return std::make_unique<GrpcClient>(socket, *std::move(address));
+}
+
+}  // namespace twinrun

@@ -1,0 +1,45 @@
+// The C++ client of a twinrun server.
+
+#ifndef CLIENT_CLIENT_H_
+#define CLIENT_CLIENT_H_
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "platform/files.h"
+#include "twinrun/v1/job_service.pb.h"
+
+namespace twinrun {
+
+// The methods mirror twinrun.v1.JobService. Thread-safe.
+class Client {
+ public:
+  static absl::StatusOr<std::unique_ptr<Client>> Connect(const fs::path& socket);
+  virtual ~Client() = default;
+
+  virtual absl::StatusOr<v1::FindMissingChunksResponse> FindMissingChunks(const v1::FindMissingChunksRequest& request) = 0;
+  virtual absl::Status PutChunks(const v1::PutChunksRequest& request) = 0;
+  // Returns its id.
+  virtual absl::StatusOr<std::string> PutSnapshot(const v1::Snapshot& snapshot) = 0;
+
+  virtual absl::StatusOr<v1::Job> Submit(const v1::JobSpec& spec, const v1::Source& source) = 0;
+  virtual absl::StatusOr<v1::Job> Job(const std::string& job) = 0;
+  // Newest first.
+  virtual absl::StatusOr<std::vector<v1::Job>> Jobs(int limit) = 0;
+  // Calls back with each state of the job, and returns its last. It waits out a server's restart.
+  virtual absl::StatusOr<v1::Job> Watch(const std::string& job, absl::FunctionRef<void(const v1::Job&)> changed) = 0;
+  virtual absl::StatusOr<v1::Job> Cancel(const std::string& job) = 0;
+  virtual absl::StatusOr<std::string> ReadLog(const v1::ReadLogRequest& request) = 0;
+  virtual absl::StatusOr<v1::Report> Report(const std::string& job) = 0;
+  virtual absl::StatusOr<v1::ListWorkersResponse> Workers() = 0;
+};
+
+inline bool HasEnded(const v1::Job& job) { return job.has_end_time(); }
+
+}  // namespace twinrun
+
+#endif  // CLIENT_CLIENT_H_

@@ -1,0 +1,47 @@
+// The commands and flags of `twinrun`, with their help.
+
+#ifndef CLIENT_COMMAND_LINE_H_
+#define CLIENT_COMMAND_LINE_H_
+
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+namespace twinrun {
+
+inline constexpr char kVersion[] = "0.1.0";
+
+// As those of cmp.
+enum ExitCode : int { kExitSuccess = 0, kExitDiverged = 1, kExitTrouble = 2 };
+
+struct CommandLine {
+  enum class Command { kCheck, kSubmit, kList, kShow, kWatch, kLogs, kCancel, kWorkers, kServe, kWorker };
+  Command command = Command::kCheck;
+  // The socket of a shared server. Empty for an embedded one.
+  std::string server;
+  bool json = false;
+
+  // check: the name of a field of the spec, and what was typed for it.
+  std::vector<std::pair<std::string, std::string>> spec_fields;
+  // submit.
+  std::string spec_file;
+  bool detach = false;
+  // show, watch, logs and cancel. Empty for the newest.
+  std::string job;
+  // list.
+  int limit = 20;
+  // logs.
+  std::string run;
+  bool follow = false;
+  // serve and worker.
+  double lease_seconds = 30;
+  int slots = 1;
+};
+
+// For --help, --version or a mistake, it prints what is due and gives the code to exit with.
+std::variant<CommandLine, ExitCode> ParseCommandLine(const std::vector<std::string>& arguments);
+
+}  // namespace twinrun
+
+#endif  // CLIENT_COMMAND_LINE_H_

@@ -1,0 +1,201 @@
+#include "client/commands.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "absl/time/clock.h"
+#include "audit/spec.h"
+#include "audit/text_report.h"
+#include "client/interrupts.h"
+#include "client/progress.h"
+#include "client/snapshot.h"
+#include "client/spec_file.h"
+#include "client/spec_values.h"
+#include "client/terminal.h"
+#include "platform/proto_time.h"
+#include "platform/text.h"
+
+namespace twinrun {
+namespace {
+
+using Command = CommandLine::Command;
+
+absl::StatusOr<v1::Report> PrintReport(Client& client, const CommandLine& line, const std::string& job) {
+  ABSL_ASSIGN_OR_RETURN(v1::Report report, client.Report(job));
+  if (line.json) {
+    PrintJson(report);
+  } else {
+    const Terminal terminal = Terminal::Of(STDOUT_FILENO);
+    PrintOut(TextReport(report, {.colour = terminal.colour, .width = terminal.width}));
+  }
+  return report;
+}
+
+absl::StatusOr<ExitCode> Follow(Client& client, const CommandLine& line, const std::string& job) {
+  {
+    Progress progress;
+    ABSL_RETURN_IF_ERROR(client.Watch(job, [&](const v1::Job& now) { progress.Show(now); }).status());
+  }
+  ABSL_ASSIGN_OR_RETURN(const v1::Report report, PrintReport(client, line, job));
+  if (report.verdict() == v1::IDENTICAL) return kExitSuccess;
+  return report.verdict() == v1::DIVERGED ? kExitDiverged : kExitTrouble;
+}
+
+std::string StateName(const v1::Job& job) {
+  return absl::AsciiStrToLower(absl::StripPrefix(v1::Job::State_Name(job.state()), "STATE_"));
+}
+
+absl::Status List(Client& client, const CommandLine& line) {
+  ABSL_ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs, client.Jobs(line.limit));
+  v1::ListJobsResponse all;
+  std::vector<std::vector<std::string>> rows = {{"JOB", "SUBMITTED", "STATE", "VERDICT", "COMMAND"}};
+  for (const v1::Job& job : jobs) {
+    *all.add_jobs() = job;
+    const v1::JobSpec& spec = job.spec();
+    rows.push_back({job.id(), absl::FormatTime("%Y-%m-%d %H:%M", FromProto(job.create_time()), absl::LocalTimeZone()),
+                    StateName(job), job.verdict() == v1::VERDICT_UNSPECIFIED ? "-" : v1::Verdict_Name(job.verdict()),
+                    absl::StrCat(spec.name(), spec.name().empty() ? "" : ": ",
+                                 ShellWords({spec.command().begin(), spec.command().end()}))});
+  }
+  if (line.json) {
+    PrintJson(all);
+  } else if (jobs.empty()) {
+    PrintNote("there are no jobs yet. Start one: twinrun check -- python train.py");
+  } else {
+    PrintTable(rows);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ListWorkers(Client& client, const CommandLine& line) {
+  ABSL_ASSIGN_OR_RETURN(const v1::ListWorkersResponse all, client.Workers());
+  std::vector<std::vector<std::string>> rows = {{"WORKER", "BUSY", "MACHINE", "CPU"}};
+  for (const v1::WorkerStatus& worker : all.workers()) {
+    const v1::Machine& machine = worker.machine();
+    rows.push_back({worker.id(), absl::StrCat(worker.busy(), "/", worker.slots()), machine.id().substr(0, 6),
+                    absl::StrCat(machine.cpu_model(), ", ", machine.instruction_set(), ", ", Counted(machine.cores(), "core"))});
+  }
+  if (line.json) {
+    PrintJson(all);
+  } else if (!all.workers().empty()) {
+    PrintTable(rows);
+  } else {
+    PrintNote(line.server.empty() ? "with no --server, each command runs its own worker"
+                                  : "no worker is connected. Start one: twinrun worker --server SOCKET");
+  }
+  return absl::OkStatus();
+}
+
+// Copies what is new in one log to the same stream of this process.
+absl::Status CopyLog(Client& client, v1::ReadLogRequest& request, FILE* to) {
+  while (true) {
+    ABSL_ASSIGN_OR_RETURN(const std::string data, client.ReadLog(request));
+    if (data.empty()) return absl::OkStatus();
+    request.set_offset(request.offset() + std::ssize(data));
+    // A terminal is shown the script's escape codes instead of obeying them.
+    const std::string shown = isatty(fileno(to)) == 0 ? data : PrintableLines(data);
+    std::fwrite(shown.data(), 1, shown.size(), to);
+    std::fflush(to);
+  }
+}
+
+absl::Status PrintLogs(Client& client, const CommandLine& line, const std::string& id) {
+  ABSL_ASSIGN_OR_RETURN(const v1::Report report, client.Report(id));
+  v1::ReadLogRequest out;
+  out.set_job(id);
+  out.set_run(line.run.empty() ? report.obstacle().run() : ValidUtf8(line.run));
+  out.set_log("stdout");
+  v1::ReadLogRequest err = out;
+  err.set_log("stderr");
+  for (int attempt = 0;; absl::SleepFor(absl::Milliseconds(250))) {
+    ABSL_ASSIGN_OR_RETURN(const v1::Job job, client.Job(id));
+    bool ended = HasEnded(job);
+    for (const v1::Run& run : job.runs()) {
+      if (out.run().empty()) out.set_run(run.plan().name());
+      if (run.plan().name() != out.run()) continue;
+      ended = run.state() == v1::Run::STATE_ENDED;
+      if (std::exchange(attempt, run.attempt()) == run.attempt()) continue;
+      out.set_offset(0);
+      err.set_offset(0);
+    }
+    err.set_run(out.run());
+    if (!job.runs().empty()) {
+      ABSL_RETURN_IF_ERROR(CopyLog(client, out, stdout));
+      ABSL_RETURN_IF_ERROR(CopyLog(client, err, stderr));
+    }
+    if (ended || !line.follow) return absl::OkStatus();
+  }
+}
+
+absl::Status Cancel(Client& client, const std::string& id) {
+  ABSL_ASSIGN_OR_RETURN(const v1::Job job, client.Cancel(id));
+  PrintNote(HasEnded(job) ? absl::StrCat("job ", job.id(), " has ended already")
+                          : absl::StrCat("cancelling job ", job.id()));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::string> JobOrNewest(Client& client, const CommandLine& line) {
+  if (!line.job.empty()) return line.job;
+  ABSL_ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs, client.Jobs(1));
+  if (jobs.empty()) return absl::NotFoundError("there are no jobs yet. Start one: twinrun check -- python train.py");
+  return jobs[0].id();
+}
+
+}  // namespace
+
+absl::StatusOr<JobToSubmit> ReadJob(const CommandLine& line) {
+  JobToSubmit job = {.spec = {}, .folder = "."};
+  if (line.command == Command::kSubmit) {
+    ABSL_ASSIGN_OR_RETURN(job.spec, ReadSpecFile(line.spec_file));
+    job.folder = (job.folder / line.spec_file).parent_path();
+  }
+  for (const auto& [name, text] : line.spec_fields) {
+    const absl::Status status = SetSpecField(job.spec, *v1::JobSpec::descriptor()->FindFieldByName(name), text);
+    if (status.ok()) continue;
+    const std::string flag = name == "command" ? "the command" : "--" + absl::StrReplaceAll(name, {{"_", "-"}});
+    return absl::InvalidArgumentError(absl::StrCat(flag, ": ", status.message()));
+  }
+  if (line.detach && line.server.empty()) {
+    return absl::InvalidArgumentError("--detach needs a server to leave the job with. Pass --server, or drop --detach.");
+  }
+  ABSL_ASSIGN_OR_RETURN(job.spec, CompleteSpec(job.spec));
+  return job;
+}
+
+absl::StatusOr<ExitCode> RunJob(Client& client, const CommandLine& line, JobToSubmit job, const fs::path& home) {
+  ABSL_ASSIGN_OR_RETURN(const v1::Source source, SendSnapshot(client, job.folder, home, job.spec));
+  ABSL_ASSIGN_OR_RETURN(const v1::Job submitted, client.Submit(job.spec, source));
+  if (line.detach) {
+    line.json ? PrintJson(submitted) : PrintOut(submitted.id() + "\n");
+    return kExitSuccess;
+  }
+  const InterruptHandler on_interrupt([&] {
+    if (const absl::Status status = client.Cancel(submitted.id()).status(); !status.ok()) PrintNote(status.message());
+  });
+  return Follow(client, line, submitted.id());
+}
+
+absl::StatusOr<ExitCode> RunQuery(Client& client, const CommandLine& line) {
+  absl::Status status;
+  if (line.command == Command::kList) {
+    status = List(client, line);
+  } else if (line.command == Command::kWorkers) {
+    status = ListWorkers(client, line);
+  } else {
+    ABSL_ASSIGN_OR_RETURN(const std::string job, JobOrNewest(client, line));
+    if (line.command == Command::kWatch) return Follow(client, line, job);
+    status = line.command == Command::kShow   ? PrintReport(client, line, job).status()
+             : line.command == Command::kLogs ? PrintLogs(client, line, job)
+                                              : Cancel(client, job);
+  }
+  if (!status.ok()) return status;
+  return kExitSuccess;
+}
+
+}  // namespace twinrun

@@ -1,0 +1,24 @@
+// Takes a snapshot of a job's folder, and sends the server the parts that it lacks.
+
+#ifndef CLIENT_SNAPSHOT_H_
+#define CLIENT_SNAPSHOT_H_
+
+#include <cstdint>
+
+#include "absl/status/statusor.h"
+#include "client/client.h"
+#include "platform/files.h"
+
+namespace twinrun {
+
+inline constexpr int64_t kMaxSnapshotBytes = int64_t{1} << 30;
+inline constexpr int kMaxSnapshotEntries = 100'000;
+
+// `folder` is where the command is to run, and `home` is twinrun's own folder, which is left out.
+// The spec's data paths are rewritten so that those inside the snapshot's root are relative.
+absl::StatusOr<v1::Source> SendSnapshot(Client& client, const fs::path& folder, const fs::path& home,
+                                        v1::JobSpec& spec);
+
+}  // namespace twinrun
+
+#endif  // CLIENT_SNAPSHOT_H_

@@ -1,0 +1,105 @@
+#include "client/spec_file.h"
+
+#include <yaml-cpp/yaml.h>
+
+#include <set>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "client/spec_values.h"
+
+namespace twinrun {
+namespace {
+
+using google::protobuf::FieldDescriptor;
+
+constexpr size_t kMaxFileSize = size_t{1} << 20;
+
+// Letter case, '-' and '_' make no difference: as_is, as-is and asIs are one key.
+std::string Folded(std::string_view key) {
+  return absl::StrReplaceAll(absl::AsciiStrToLower(key), {{"-", ""}, {"_", ""}});
+}
+
+absl::StatusOr<const FieldDescriptor*> FindField(const std::string& key) {
+  const google::protobuf::Descriptor& type = *v1::JobSpec::descriptor();
+  std::vector<std::string> names;
+  for (int i = 0; i < type.field_count(); ++i) {
+    names.emplace_back(type.field(i)->name());
+    if (Folded(names.back()) == Folded(key)) return type.field(i);
+  }
+  return absl::InvalidArgumentError(absl::StrCat("no such key. ", Suggestion(key, names)));
+}
+
+absl::Status SetVariables(v1::JobSpec& spec, const FieldDescriptor& field, const YAML::Node& map) {
+  for (const auto& variable : map) {
+    const std::string& name = variable.first.Scalar();
+    if (spec.env().contains(name)) return absl::InvalidArgumentError(name + " is given twice");
+    if (!variable.second.IsScalar() && !variable.second.IsNull()) {
+      return absl::InvalidArgumentError(name + " must have a single value");
+    }
+    ABSL_RETURN_IF_ERROR(SetSpecField(spec, field, absl::StrCat(name, "=", variable.second.Scalar())));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status SetField(v1::JobSpec& spec, const FieldDescriptor& field, const YAML::Node& value) {
+  if (value.IsNull()) return absl::OkStatus();
+  if (value.IsMap() && field.is_map()) return SetVariables(spec, field, value);
+  if (value.IsSequence() && field.is_repeated()) {
+    for (const YAML::Node& item : value) {
+      if (!item.IsScalar()) return absl::InvalidArgumentError("each item must be plain text. Put it in quotes.");
+      ABSL_RETURN_IF_ERROR(SetSpecField(spec, field, item.Scalar()));
+    }
+    return absl::OkStatus();
+  }
+  if (!value.IsScalar()) {
+    return absl::InvalidArgumentError(field.is_repeated() ? "must be a list" : "must be a single value");
+  }
+  if (field.number() != v1::JobSpec::kCommandFieldNumber) return SetSpecField(spec, field, value.Scalar());
+  ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> words, SplitCommand(value.Scalar()));
+  for (const std::string& word : words) ABSL_RETURN_IF_ERROR(SetSpecField(spec, field, word));
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<v1::JobSpec> ParseSpec(const std::string& text, const std::string& name) {
+  const auto error = [&](const YAML::Mark& mark, std::string_view what) {
+    return absl::InvalidArgumentError(absl::StrCat(name, ":", std::max(mark.line, 0) + 1, ": ", what));
+  };
+  std::vector<YAML::Node> documents;
+  try {
+    documents = YAML::LoadAll(text);
+  } catch (const YAML::Exception& failure) {
+    return error(failure.mark, absl::StrCat("this is not valid YAML: ", failure.msg));
+  }
+  std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
+  if (documents.size() > 1) return error(documents[1].Mark(), "a spec file holds one job, and this starts another");
+  if (documents.empty() || !documents[0].IsMap()) {
+    return error({}, "a spec is a list of keys and values, such as `command: python train.py`");
+  }
+  v1::JobSpec spec;
+  std::set<const FieldDescriptor*> given;
+  for (const auto& entry : documents[0]) {
+    const std::string& key = entry.first.Scalar();
+    const absl::StatusOr<const FieldDescriptor*> field = FindField(key);
+    const absl::Status status = !field.ok()                   ? field.status()
+                                : !given.insert(*field).second ? absl::InvalidArgumentError("given twice")
+                                                               : SetField(spec, **field, entry.second);
+    if (!status.ok()) return error(entry.first.Mark(), absl::StrCat(key, ": ", status.message()));
+  }
+  if (spec.command().empty()) return error({}, "the spec has no command. Add one: `command: python train.py`");
+  return spec;
+}
+
+absl::StatusOr<v1::JobSpec> ReadSpecFile(const fs::path& path) {
+  ABSL_ASSIGN_OR_RETURN(const std::string text, ReadFile(path, 0, kMaxFileSize + 1));
+  if (text.size() > kMaxFileSize) {
+    return absl::InvalidArgumentError(path.string() + " is over the limit of 1 MiB for a spec");
+  }
+  return ParseSpec(text, path.string());
+}
+
+}  // namespace twinrun

@@ -1,0 +1,55 @@
+package(default_visibility = [
+    "//audit:__subpackages__",
+    "//client:__subpackages__",
+    "//server:__subpackages__",
+    "//tests:__subpackages__",
+    "//worker:__subpackages__",
+])
+
+cc_library(
+    name = "files",
+    srcs = ["files.cc"],
+    hdrs = ["files.h"],
+    deps = ["@conda//:abseil"],
+)
+
+cc_library(
+    name = "sha256",
+    srcs = ["sha256.cc"],
+    hdrs = ["sha256.h"],
+    deps = [
+        "@conda//:abseil",
+        "@conda//:openssl",
+    ],
+)
+
+cc_library(
+    name = "text",
+    srcs = ["text.cc"],
+    hdrs = ["text.h"],
+    deps = ["@conda//:abseil"],
+)
+
+cc_library(
+    name = "proto_time",
+    hdrs = ["proto_time.h"],
+    deps = ["@conda//:abseil"],
+)
+
+cc_library(
+    name = "rpc",
+    srcs = ["rpc.cc"],
+    hdrs = ["rpc.h"],
+    visibility = [
+        "//client:__subpackages__",
+        "//server:__subpackages__",
+        "//tests:__subpackages__",
+        "//worker:__subpackages__",
+    ],
+    deps = [
+        ":files",
+        ":text",
+        "@conda//:abseil",
+        "@conda//:grpc",
+    ],
+)

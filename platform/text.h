@@ -1,0 +1,33 @@
+// Makes users' text safe to store and to show, and words numbers for people.
+
+#ifndef PLATFORM_TEXT_H_
+#define PLATFORM_TEXT_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace twinrun {
+
+// With each byte that is not part of valid UTF-8 replaced by '?', as a protobuf string needs.
+std::string ValidUtf8(std::string_view bytes);
+
+// For one line of a terminal: control characters, line breaks included, become escapes like \x1b.
+std::string Printable(std::string_view text);
+
+// The same, but line breaks and tabs stay.
+std::string PrintableLines(std::string_view text);
+
+// The words as they would be typed into a POSIX shell.
+std::string ShellWords(const std::vector<std::string>& words);
+
+// "1 step", "2 steps".
+std::string Counted(int64_t count, std::string_view noun);
+
+// "45s", "3m 20s", "2h 05m".
+std::string ShortDuration(double seconds);
+
+}  // namespace twinrun
+
+#endif  // PLATFORM_TEXT_H_

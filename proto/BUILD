@@ -1,0 +1,54 @@
+load("//tools/bazel:proto.bzl", "proto_cc_library")
+
+package(default_visibility = [
+    "//audit:__subpackages__",
+    "//client:__subpackages__",
+    "//server:__subpackages__",
+    "//tests:__subpackages__",
+    "//worker:__subpackages__",
+])
+
+# Each file, and the files that it imports, directly or not.
+IMPORTS = {
+    "fingerprint": [],
+    "job": [
+        "fingerprint",
+        "report",
+        "run",
+        "spec",
+    ],
+    "job_service": [
+        "fingerprint",
+        "job",
+        "report",
+        "run",
+        "snapshot",
+        "spec",
+    ],
+    "report": ["fingerprint"],
+    "run": [
+        "fingerprint",
+        "report",
+    ],
+    "snapshot": [],
+    "spec": [],
+    "worker_service": [
+        "fingerprint",
+        "job",
+        "report",
+        "run",
+        "snapshot",
+        "spec",
+    ],
+}
+
+[
+    proto_cc_library(
+        name = name,
+        src = "twinrun/v1/{}.proto".format(name),
+        imports = ["twinrun/v1/{}.proto".format(file) for file in [name] + imports],
+        service = name.endswith("_service"),
+        deps = [":" + file for file in imports],
+    )
+    for name, imports in IMPORTS.items()
+]

@@ -1,0 +1,4 @@
+{
+  global: twinrun_*;
+  local: *;
+};

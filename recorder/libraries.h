@@ -1,0 +1,21 @@
+// Lists the shared libraries of this process.
+
+#ifndef RECORDER_LIBRARIES_H_
+#define RECORDER_LIBRARIES_H_
+
+#include <string>
+#include <vector>
+
+namespace twinrun {
+
+struct Library {
+  std::string path;
+  // In hex. Empty if the library was linked without one.
+  std::string build_id;
+};
+
+std::vector<Library> LoadedLibraries();
+
+}  // namespace twinrun
+
+#endif  // RECORDER_LIBRARIES_H_

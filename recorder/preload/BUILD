@@ -1,0 +1,36 @@
+cc_library(
+    name = "settings",
+    hdrs = ["settings.h"],
+    visibility = ["//worker:__pkg__"],
+)
+
+# Loaded into every process of a run, shells included, so it uses libc alone.
+cc_binary(
+    name = "libtwinrun_preload.so",
+    srcs = [
+        "exec_hooks.cc",
+        "file_hooks.cc",
+        "guard.cc",
+        "guard.h",
+        "hook.h",
+        "notes.cc",
+        "notes.h",
+        "settings.cc",
+    ],
+    copts = [
+        "-O2",
+        "-U_FORTIFY_SOURCE",
+        "-fno-exceptions",
+        "-fno-threadsafe-statics",
+        "-fvisibility=hidden",
+    ],
+    linkopts = [
+        "-ldl",
+        "-static-libstdc++",
+        "-static-libgcc",
+        "-Wl,--exclude-libs,ALL,--no-undefined",
+    ],
+    linkshared = True,
+    visibility = ["//:__pkg__"],
+    deps = [":settings"],
+)

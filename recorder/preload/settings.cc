@@ -1,0 +1,48 @@
+#include "recorder/preload/settings.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <climits>
+#include <cstdio>
+#include <cstdlib>
+
+namespace twinrun::preload {
+namespace {
+
+std::string_view settings;
+char probe_folder[PATH_MAX];
+
+// At load time, before the program can change its environment or start threads.
+[[gnu::constructor]] void LoadSettings() {
+  const char* folder = std::getenv(kFolderVariable);
+  if (folder == nullptr) return;
+  char path[PATH_MAX];
+  std::snprintf(probe_folder, sizeof probe_folder, "%s", folder);
+  std::snprintf(path, sizeof path, "%s/%s", folder, kSettingsFile);
+  const int fd = static_cast<int>(syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC));
+  if (fd < 0) return;
+  const off_t size = lseek(fd, 0, SEEK_END);
+  const void* bytes = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fd, 0);
+  if (bytes != MAP_FAILED) settings = {static_cast<const char*>(bytes), static_cast<size_t>(size)};
+  close(fd);
+}
+
+}  // namespace
+
+std::string_view Settings() { return settings; }
+
+const char* ProbeFolder() { return probe_folder; }
+
+int64_t SettingNumber(Tag tag) {
+  int64_t number = 0;
+  AnySetting(tag, [&](std::string_view value) {
+    for (const char digit : value) number = number * 10 + (digit - '0');
+    return true;
+  });
+  return number;
+}
+
+}  // namespace twinrun::preload

@@ -1,0 +1,23 @@
+"""Starts the probe in a new interpreter."""
+
+import sys
+from types import ModuleType
+
+from . import faults, lifetime, patches, profile, run
+
+
+def _record(_torch: ModuleType) -> None:
+    from . import hooks
+
+    hooks.install()
+    # Last, since the worker takes this as word that the process is being recorded.
+    lifetime.announce_torch()
+
+
+@faults.contained
+def attach() -> None:
+    run.observe("ATTACHED")
+    sys.meta_path.insert(0, patches.Finder())
+    lifetime.install()
+    profile.enforce()
+    patches.when_imported("torch", _record)

@@ -1,0 +1,104 @@
+"""Finds the tensors and numbers inside a script's own objects: batches, outputs, checkpoints."""
+
+import sys
+from collections import UserDict, deque
+from types import FunctionType, MethodType, ModuleType
+from typing import Any
+
+from torch import Tensor, nn
+
+from . import torch_private, values
+from .values import Entry, Group
+
+_MAX_DEPTH = 32
+# Objects of unknown classes are entered this many levels deep. Beyond that lie trainers and
+# datasets, not batches.
+_MAX_OBJECT_DEPTH = 3
+_NUMBERS = (int, float, complex, bool)
+_OPAQUE = (str, bytes, type, ModuleType, FunctionType, MethodType, type(None))
+
+
+class Contents:
+    """The tensors, arrays and numbers of some objects, each with its path, such as `["x"][0]`.
+
+    Text is left out: in a batch or a checkpoint it is a file name or a date far more often than
+    something that training consumes. None of the objects' own code runs.
+    """
+
+    def __init__(self, *, enter_modules: bool = False) -> None:
+        self.tensors: list[tuple[str, Tensor]] = []
+        self.arrays: list[tuple[str, Any]] = []
+        self.numbers: list[tuple[str, object]] = []
+        self._enter_modules = enter_modules
+        self._seen: set[int] = set()
+
+    def add(self, path: str, value: object, depth: int = 0, objects: int = 0) -> None:
+        kind = type(value)
+        if kind in _NUMBERS:
+            self.numbers.append((path, value))
+        elif issubclass(kind, Tensor):
+            self.tensors.append((path, value))  # type: ignore[arg-type]
+        elif issubclass(kind, _OPAQUE) or depth > _MAX_DEPTH or id(value) in self._seen:
+            pass
+        elif (numpy := sys.modules.get("numpy")) and issubclass(kind, (numpy.ndarray, numpy.generic)):
+            self.arrays.append((path, numpy.asarray(value)))
+        else:
+            self._seen.add(id(value))
+            self._add_container(path, value, depth + 1, objects)
+            self._seen.remove(id(value))
+
+    def _add_container(self, path: str, value: Any, depth: int, objects: int) -> None:
+        kind = type(value)
+        if issubclass(kind, (list, tuple, deque)):
+            items = list(value)
+            if items and all(type(item) in _NUMBERS for item in items):
+                self.numbers.append((path, items))
+            else:
+                for i, item in enumerate(items):
+                    self.add(f"{path}[{i}]", item, depth, objects)
+        elif issubclass(kind, (dict, UserDict)):
+            pairs = list(dict.items(value if issubclass(kind, dict) else value.data))
+            for i, (key, item) in enumerate(pairs):
+                label = f'"{key}"' if type(key) is str else key if type(key) in _NUMBERS else f"#{i}"
+                self.add(f"{path}[{label}]", item, depth, objects)
+        elif issubclass(kind, nn.Module):
+            for holder in torch_private.holders(value, path + ".") if self._enter_modules else ():
+                for name, tensor in (*holder.parameters.items(), *holder.buffers.items()):
+                    self.add(holder.prefix + name, tensor)
+        elif objects < _MAX_OBJECT_DEPTH:
+            for name, item in _attributes(value):
+                known = len(self.numbers)
+                self.add(f"{path}.{name}", item, depth, objects + 1)
+                # An unknown object's numbers are as likely to be timers as data.
+                del self.numbers[known:]
+
+    def take(self, component: int, *, with_numbers: bool) -> list[Entry]:
+        """Digests what was found."""
+        names, tensors = [name for name, _ in self.tensors], [t for _, t in self.tensors]
+        entries = values.take(Group(component, 0, names, tensors))
+        for name, array in self.arrays:
+            entries += values.numeric_array(component, name, array)
+        if with_numbers:
+            entries += [values.blob(component, 0, name, exact(n)) for name, n in self.numbers]
+        return entries
+
+
+def _attributes(value: object) -> list[tuple[str, object]]:
+    found: list[tuple[str, object]] = []
+    slots = getattr(type(value), "__slots__", ())
+    for name in ("__dict__", *([slots] if isinstance(slots, str) else slots)):
+        try:
+            item = object.__getattribute__(value, name)
+        except AttributeError:
+            continue
+        found += list(item.items()) if name == "__dict__" else [(name, item)]
+    return found
+
+
+def exact(numbers: object) -> bytes:
+    """Bytes that differ whenever the numbers do: `repr` keeps all of a float's bits."""
+    try:
+        return repr(numbers).encode()
+    except ValueError:  # An integer with more digits than Python will print.
+        many = numbers if isinstance(numbers, list) else [numbers]
+        return repr([hex(n) if isinstance(n, int) else n for n in many]).encode()

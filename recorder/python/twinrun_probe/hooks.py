@@ -1,0 +1,211 @@
+"""Wraps the parts of torch through which training passes.
+
+Each wrapper calls the original exactly once and with the same arguments, and does all else in a
+guarded function, so that neither the run's bits nor its fate depend on the probe.
+"""
+
+import sys
+import threading
+from collections.abc import Sequence
+from types import FrameType, ModuleType
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.compiler import is_dynamo_compiling
+from torch.optim import Optimizer
+from torch.optim.optimizer import (
+    register_optimizer_step_post_hook,
+    register_optimizer_step_pre_hook,
+)
+
+from . import census, lifetime, native, patches, saves, threads, torch_private
+from .guard import guarded
+from .loop import Loop
+from .patches import Function
+from .recording import recording
+from .threads import thread
+from .window import Call
+
+
+def _is_recorded() -> bool:
+    return not torch_private.in_transform() and not lifetime.in_loader_worker()
+
+
+@guarded
+def _before_call(module: nn.Module, args: object, kwargs: object) -> Call | None:
+    birth = census.modules.get(id(module))
+    if birth is not None and not birth.shared and birth.thread is not census.this_thread():
+        # With the lock, so that its maker is not recording it as this thread starts to change it.
+        with recording().lock:
+            for key in census.parts_of(census.root_of(module)):
+                if (part := census.modules.get(key)) is not None:
+                    part.shared = True
+            birth.shared = True
+    # A call inside a backward pass recomputes a checkpointed one.
+    if not torch.is_grad_enabled() or torch_private.in_backward() or not _is_recorded():
+        return None
+    return threads.current_loop().before_call(module, args, kwargs)
+
+
+@guarded
+def _after_call(call: Call, output: object) -> None:
+    threads.current_loop().after_call(call, output)
+
+
+def _watching_calls(original: Function) -> Function:
+    def call_module(self: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+        if is_dynamo_compiling() or thread.in_call:
+            return original(self, *args, **kwargs)
+        thread.in_call = True
+        try:
+            call = _before_call(self, args, kwargs)
+            output = original(self, *args, **kwargs)
+            if call is not None:
+                _after_call(call, output)
+            return output
+        finally:
+            thread.in_call = False
+
+    return call_module
+
+
+def _tensors(given: object) -> list[Tensor]:
+    items = given if isinstance(given, (list, tuple)) else [given]
+    return [item for item in items if isinstance(item, Tensor)]
+
+
+@guarded
+def _before_backward(roots: object, inputs: object) -> tuple[Loop, list[Tensor]] | None:
+    if torch_private.in_backward() or not _is_recorded():
+        return None
+    loop = threads.loop_for_backward()
+    leaves = loop.before_backward(_tensors(roots), None if inputs is None else _tensors(inputs))
+    loop.in_backward = True
+    return loop, leaves
+
+
+@guarded
+def _after_backward(loop: Loop, leaves: list[Tensor], inputs: object, result: object) -> None:
+    gradients: Sequence[Tensor | None] = [leaf.grad for leaf in leaves]
+    if leaves and isinstance(result, tuple):
+        by_input = dict(zip(map(id, _tensors(inputs)), result, strict=False))
+        gradients = [by_input.get(id(leaf)) for leaf in leaves]
+    loop.after_backward(leaves, gradients)
+
+
+def _watching_backward(original: Function) -> Function:
+    returns_gradients = original.__name__ == "grad"
+
+    def backward(*args: Any, **kwargs: Any) -> Any:
+        # Compiled code calls this again for real, and so does a tensor subclass's override.
+        if is_dynamo_compiling() or (thread.loop is not None and thread.loop.in_backward):
+            return original(*args, **kwargs)
+        roots = args[0] if args else kwargs.get("tensors", kwargs.get("outputs"))
+        inputs = (args[1] if args[1:] else kwargs.get("inputs")) if returns_gradients else None
+        begun = _before_backward(roots, inputs)
+        if begun is None:
+            return original(*args, **kwargs)
+        try:
+            result = original(*args, **kwargs)
+        finally:
+            begun[0].in_backward = False
+        _after_backward(*begun, inputs, result)
+        return result
+
+    return backward
+
+
+def _stepping_loop() -> Loop:
+    return threads.loop_in_backward() if torch_private.in_backward() else threads.current_loop()
+
+
+@guarded
+def _before_step(optimizer: Optimizer, _args: object, _kwargs: object) -> None:
+    if _is_recorded():
+        step_frame: FrameType = sys._getframe(2)
+        _stepping_loop().before_step(optimizer, step_frame)
+
+
+@guarded
+def _after_step(optimizer: Optimizer, _args: object, _kwargs: object) -> None:
+    if _is_recorded():
+        _stepping_loop().after_step(optimizer)
+
+
+@guarded
+def _after_scaling(scaler: object, loss: object, scaled: object) -> None:
+    threads.current_loop().after_scaling(scaler, loss, scaled)
+
+
+def _watching_scaling(original: Function) -> Function:
+    def scale(self: object, outputs: Any) -> Any:
+        scaled = original(self, outputs)
+        if not is_dynamo_compiling():
+            _after_scaling(self, outputs, scaled)
+        return scaled
+
+    return scale
+
+
+@guarded
+def _register(thing: object) -> None:
+    if isinstance(thing, nn.Module):
+        census.register_module(thing)
+    else:
+        census.register(thing, census.optimizers if isinstance(thing, Optimizer) else census.schedulers)
+
+
+def _registering(original: Function) -> Function:
+    def initialise(self: object, /, *args: Any, **kwargs: Any) -> Any:
+        result = original(self, *args, **kwargs)
+        if not is_dynamo_compiling():
+            _register(self)
+        return result
+
+    return initialise
+
+
+def _new_scheduler(cls: type, /, *_args: Any, **_kwargs: Any) -> object:
+    scheduler: object = object.__new__(cls)
+    _register(scheduler)
+    return scheduler
+
+
+def _noting_thread_exceptions(original: Function) -> Function:
+    def excepthook(details: Any) -> Any:
+        if threads.is_training() and details.exc_value is not None:
+            lifetime.note_exception(details.exc_value)
+        return original(details)
+
+    return excepthook
+
+
+@guarded
+def _end(failed: bool) -> None:
+    if not lifetime.in_loader_worker():
+        threads.end(failed)
+
+
+def _wrap(owner: type | ModuleType, name: str, make: Any) -> None:
+    torch_private.hide_from_compiler(patches.wrap(owner, name, make), with_callees=False)
+
+
+def install() -> None:
+
+    native.share_threads("libtorch_cpu.so")
+    _wrap(nn.Module, "__call__", _watching_calls)
+    # Copies and unpickled objects get __setstate__ in place of __init__.
+    for owner in (nn.Module, Optimizer):
+        _wrap(owner, "__init__", _registering)
+        _wrap(owner, "__setstate__", _registering)
+    # Several schedulers never call their parent's __init__.
+    torch.optim.lr_scheduler.LRScheduler.__new__ = staticmethod(_new_scheduler)  # type: ignore[method-assign,assignment]
+    _wrap(torch.autograd, "backward", _watching_backward)
+    _wrap(torch.autograd, "grad", _watching_backward)
+    _wrap(torch.amp.GradScaler, "scale", _watching_scaling)
+    register_optimizer_step_pre_hook(_before_step)
+    register_optimizer_step_post_hook(_after_step)
+    patches.wrap(threading, "excepthook", _noting_thread_exceptions)
+    saves.install()
+    lifetime.end_listeners.append(_end)

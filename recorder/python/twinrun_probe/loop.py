@@ -1,0 +1,281 @@
+"""Follows one thread's training loop, and turns what it does into steps."""
+
+import sys
+import time
+import weakref
+from collections.abc import Sequence
+from types import FrameType
+from typing import Any
+
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from . import census, generators, native, optimizers, torch_private, values
+from .contents import Contents
+from .hand_written import Leaves, leaves_of, read_each
+from .models import Survey
+from .recording import recording
+from .stream import Step, Stream, Update, in_side_thread
+from .values import Entry
+from .window import Call, Window
+
+# Weights also change between the backward passes of one optimizer step, as with SAM and
+# adversarial training. While an optimizer exists, such changes count as steps only once this many
+# have passed without it stepping.
+_CHANGES_BEFORE_TRUSTING = 64
+# A backward pass is taken to reach a call if it reaches one of the call's first outputs.
+_WATCHED_OUTPUTS = 64
+
+
+class _OptimizerStep:
+    """A call of `step` that has not returned yet."""
+
+    def __init__(self, optimizer: Optimizer, frame: FrameType) -> None:
+        self.optimizers = [optimizer]
+        self.settings = [optimizers.Settings(optimizer)]
+        self.frame = frame
+        self.depth = 1
+        self.backwards = 0
+
+
+class Loop:
+    def __init__(self) -> None:
+        self.stream: Stream | None = None
+        self.in_backward = False
+        self._window = Window()
+        self._in_thread = in_side_thread()
+        self._step: _OptimizerStep | None = None
+        self._stepped: weakref.WeakSet[Optimizer] = weakref.WeakSet()
+        # The most backward passes that an optimizer step has had, or None before the first.
+        self._longest: int | None = None
+        # The loss that a GradScaler last scaled, and the result.
+        self._scaled: tuple[Tensor, weakref.ref[Tensor]] | None = None
+        # Optimizers that stepped inside the backward pass under way.
+        self._inside: list[tuple[_OptimizerStep, dict[int, list[Entry]]]] = []
+        self._leaves: Leaves | None = None
+        self._looked_since_backward = True
+        self._replaces_tensors = False
+        self._doubtful: list[tuple[Window, Stream, Step]] = []
+
+    def _generators(self) -> list[Entry]:
+        """Threads share the global generators, so a side thread's view of them is a race."""
+        return [] if self._in_thread else generators.take()
+
+    # Module calls.
+
+    def before_call(self, module: nn.Module, args: object, kwargs: object) -> Call | None:
+        started = time.perf_counter_ns()
+        if not self._looked_since_backward:
+            self.look_for_update()
+        contents = Contents()
+        contents.add("args", args)
+        if kwargs:
+            contents.add("kwargs", kwargs)
+        everything = len(contents.tensors)
+        # What the model computed, or holds, is not an input.
+        contents.tensors = [
+            (name, tensor)
+            for name, tensor in contents.tensors
+            if tensor.grad_fn is None and not isinstance(tensor, nn.Parameter)
+        ]
+        birth = census.modules.get(id(module))
+        root = birth.root if birth is not None and birth.root and birth.root() is not None else None
+        parameters = [] if root else Survey().add(torch_private.holders(module, "")).parameters.tensors
+        learns = any(tensor.requires_grad for tensor in parameters)
+        if root is None and not learns:
+            passes_gradients = everything > len(contents.tensors) or any(
+                tensor.requires_grad for _, tensor in contents.tensors
+            )
+            if not passes_gradients:
+                return None
+        call = Call(module, contents.take(native.INPUT, with_numbers=True))
+        call.root = root
+        if learns:
+            model = torch_private.unwrap(module) if self._in_thread else census.root_of(module)
+            call.root = weakref.ref(model)
+            call.start_state = Survey().add(torch_private.holders(model, "")).take()
+            call.generators = self._generators()
+        self._window.spent_ns += time.perf_counter_ns() - started
+        return call
+
+    def after_call(self, call: Call, output: object) -> None:
+        if isinstance(output, Tensor):
+            outputs = [output]
+        else:
+            contents = Contents()
+            contents.add("", output)
+            outputs = [tensor for _, tensor in contents.tensors]
+
+        def reached(_gradients: object) -> None:
+            if not call.counted:
+                call.counted = True
+                self._window.add_call(call)
+
+        nodes = [node for tensor in outputs if (node := tensor.grad_fn) is not None]
+        for node in nodes[:_WATCHED_OUTPUTS]:
+            node.register_prehook(reached)
+
+    # Backward passes.
+
+    def after_scaling(self, scaler: Any, loss: object, scaled: object) -> None:
+        if isinstance(loss, Tensor) and isinstance(scaled, Tensor) and loss is not scaled:
+            self._scaled = (loss.detach(), weakref.ref(scaled))
+        if not self._window.scaler:
+            for name, tensor in torch_private.scaler_state(scaler).items():
+                label = f"{type(scaler).__name__}.{name}"
+                self._window.scaler += values.take_scalar(native.SCALER, native.CARRIED, label, tensor)
+
+    def before_backward(self, roots: list[Tensor], inputs: list[Tensor] | None) -> list[Tensor]:
+        """`inputs` are those of `autograd.grad`. Returns the leaves to read gradients of."""
+        started = time.perf_counter_ns()
+        leaves: list[Tensor] = []
+        usual = self._longest is not None and self._window.backwards <= 2 * self._longest + 8
+        if self._running_step() is None and not (usual and self._leaves is None):
+            leaves = leaves_of(roots) if inputs is None else [t for t in inputs if t.is_leaf]
+            self.look_for_update(leaves)
+        window = self._window
+        if leaves:
+            self._leaves = self._leaves or Leaves()
+            self._leaves.keep_only(leaves)
+            self._leaves.add(leaves)
+            if self.stream is None or self.stream.steps == 0:
+                for leaf in leaves:
+                    window.remember(leaf, self._leaves.before[id(leaf)])
+        if window.backwards == 0 and (self.stream is None or self.stream.steps == 0):
+            window.generators = self._generators()
+        window.backwards += 1
+
+        # A line search evaluates the loss again, and a gradient penalty is part of another loss.
+        auxiliary = inputs is not None and bool(census.optimizers)
+        if self._step is not None:
+            self._step.backwards += 1
+            auxiliary = auxiliary or self._step.backwards > 1
+        for root in roots:
+            was_scaled = self._scaled is not None and self._scaled[1]() is root
+            window.add_loss(self._scaled[0] if self._scaled and was_scaled else root, auxiliary=auxiliary)
+        self._scaled = None
+        window.spent_ns += time.perf_counter_ns() - started
+        return leaves
+
+    def after_backward(self, leaves: list[Tensor], gradients: Sequence[Tensor | None]) -> None:
+        if self._inside:
+            inside, self._inside = self._inside, []
+            stepped = [optimizer for step, _ in inside for optimizer in step.optimizers]
+            self._commit(
+                stepped[0],
+                Update(
+                    trained=[t for optimizer in stepped for t in optimizers.parameters(optimizer)],
+                    optimizers=stepped,
+                    settings=inside[0][0].settings,
+                    gradients={key: read for _, some in inside for key, read in some.items()},
+                    generators=self._generators(),
+                ),
+            )
+        elif leaves and self._leaves is not None:
+            self._leaves.read_gradients(leaves, gradients)
+            self._leaves.generators = self._generators()
+            self._looked_since_backward = False
+
+    # Steps of an optimizer.
+
+    def _running_step(self) -> _OptimizerStep | None:
+        """The step under way. One that an exception ended is no longer on the stack."""
+        if self._step is not None:
+            frame: FrameType | None = sys._getframe()
+            while frame is not None and frame is not self._step.frame:
+                frame = frame.f_back
+            if frame is None:
+                self._step = None
+        return self._step
+
+    def before_step(self, optimizer: Optimizer, frame: FrameType) -> None:
+        started = time.perf_counter_ns()
+        step = self._running_step()
+        if step is None:
+            self._step = _OptimizerStep(optimizer, frame)
+        else:
+            # A subclass that calls its parent's step, or a wrapper that steps an inner optimizer.
+            step.depth += 1
+            if optimizer not in step.optimizers:
+                step.optimizers.append(optimizer)
+                step.settings.append(optimizers.Settings(optimizer))
+        if step is None and optimizer not in self._stepped:
+            self._stepped.add(optimizer)
+            for tensor in optimizers.parameters(optimizer):
+                kept, read = optimizers.state([optimizer], [tensor], [""], 0)
+                (own,) = read_each(native.PARAMETER, [tensor])
+                self._window.remember(tensor, own + values.take(kept) + read)
+            if not self._window.generators:
+                self._window.generators = self._generators()
+        self._window.spent_ns += time.perf_counter_ns() - started
+
+    def after_step(self, optimizer: Optimizer) -> None:
+        step = self._step
+        if step is None:
+            return
+        step.depth -= 1
+        if step.depth > 0:
+            return
+        self._step = None
+        trained = optimizers.parameters(optimizer)
+        if self.in_backward:
+            # One optimizer for each parameter: together they make one step.
+            gradients = read_each(native.GRADIENT, [tensor.grad for tensor in trained])
+            self._inside.append((step, dict(zip(map(id, trained), gradients, strict=True))))
+        else:
+            update = Update(trained, step.optimizers, step.settings, None, self._generators())
+            self._commit(optimizer, update)
+
+    def _commit(self, optimizer: Optimizer, update: Update) -> None:
+        window, self._window = self._window, Window()
+        while self._doubtful:
+            earlier = self._doubtful.pop()[0]
+            earlier.absorb(window)
+            window = earlier
+        self._leaves, self._looked_since_backward = None, True
+        self._longest = max(self._longest or 0, window.backwards)
+        process = recording()
+        with process.lock:
+            stream = self.stream = process.stream_of(optimizer, self.stream)
+            process.write(stream, stream.describe(window, update))
+        process.wait_if_stopped(stream)
+
+    # Steps with no optimizer.
+
+    def look_for_update(self, next_leaves: Sequence[Tensor] = (), *, last: bool = False) -> None:
+        """Ends the step if the script has updated the weights by hand since the last backward."""
+        self._looked_since_backward = True
+        leaves = self._leaves
+        if leaves is not None and not self.in_backward:
+            if leaves.have_changed():
+                self._end_hand_written_step(leaves, replaced=False)
+            elif leaves.are_replaced_by(list(next_leaves)) or (last and self._replaces_tensors):
+                self._end_hand_written_step(leaves, replaced=True)
+        trusted = self._longest is None and self.stream is not None and self.stream.steps > 0
+        trusted = trusted or last or len(self._doubtful) > _CHANGES_BEFORE_TRUSTING
+        if self._doubtful and (trusted or not census.optimizers):
+            doubtful, self._doubtful, self._longest = self._doubtful, [], None
+            for _, stream, step in doubtful:
+                with recording().lock:
+                    recording().write(stream, step)
+                if not last:
+                    recording().wait_if_stopped(stream)
+
+    def _end_hand_written_step(self, leaves: Leaves, *, replaced: bool) -> None:
+        window, self._window, self._leaves = self._window, Window(), None
+        update = Update(
+            list(leaves.tensors.values()), gradients=leaves.gradients, generators=leaves.generators
+        )
+        with recording().lock:
+            stream = self.stream
+            same_task = stream is not None and (replaced or stream.has_trained(update.trained))
+            if stream is None or (stream.pooled and not same_task):
+                stream = self.stream = recording().new_stream()
+            if replaced:
+                stream.models.forget_bare()
+            self._doubtful.append((window, stream, stream.describe(window, update).taken()))
+        self._replaces_tensors = replaced
+
+    def leftover(self) -> list[Entry]:
+        """The inputs and losses since the last step."""
+        return self._window.entries()

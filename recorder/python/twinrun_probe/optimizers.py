@@ -1,0 +1,110 @@
+"""Reads an optimizer: its parameters, state, learning rates and schedulers."""
+
+import numbers
+from collections.abc import Iterable
+from typing import Any
+
+from torch import Tensor
+from torch.optim import Optimizer
+
+from . import census, native, values
+from .contents import Contents, exact
+from .values import Entry, Group
+
+_SIMPLE = (int, float, bool, type(None))
+
+
+def parameters(optimizer: Optimizer) -> list[Tensor]:
+    return [tensor for group in optimizer.param_groups for tensor in group["params"]]
+
+
+def _simplify(value: Any) -> object:
+    """A setting as plain numbers, or None if it is something else, such as a name or a function."""
+    if type(value) in _SIMPLE:
+        return value
+    if isinstance(value, (list, tuple)):
+        return [item if type(item) in _SIMPLE else _simplify(item) for item in value]
+    if isinstance(value, Tensor):
+        return [entry.data for entry in values.take(Group(native.OPTIMIZER, 0, [""], [value]))]
+    return float(value) if isinstance(value, numbers.Real) else None
+
+
+def state(
+    optimizers: Iterable[Optimizer], tensors: list[Tensor], names: list[str], flags: int
+) -> tuple[Group, list[Entry]]:
+    """What the optimizers keep for the named tensors: live tensors, and all the rest as read now."""
+    group = Group(native.OPTIMIZER, flags, [], [])
+    rest = Contents()
+    for depth, optimizer in enumerate(optimizers):
+        # By id, since hashing a tensor runs Python code.
+        kept = {id(tensor): items for tensor, items in optimizer.state.items()}
+        infix = f".inner{depth}." if depth else "."
+        for name, tensor in zip(names, tensors, strict=True):
+            items = kept.pop(id(tensor), None)
+            if not isinstance(items, dict):
+                rest.add(name + infix + "state", items)
+                continue
+            for key, value in items.items():
+                if isinstance(value, Tensor):
+                    group.names.append(f"{name}{infix}{key}")
+                    group.tensors.append(value)
+                else:
+                    rest.add(f"{name}{infix}{key}", value)
+    if not (rest.tensors or rest.numbers or rest.arrays):
+        return group, []
+    return group, [e.renamed(e.name, flags) for e in rest.take(native.OPTIMIZER, with_numbers=True)]
+
+
+class Settings:
+    """An optimizer's learning rates, other settings and schedulers, as they go into a step."""
+
+    def __init__(self, optimizer: Optimizer) -> None:
+        self._label = type(optimizer).__name__
+        self._groups = [(group["params"], _read_group(group)) for group in optimizer.param_groups]
+        self._schedulers = _read_schedulers(optimizer) if census.schedulers else []
+
+    def entries(self, names: dict[int, str]) -> list[Entry]:
+        """Groups are named for their tensors, since their order can follow memory addresses."""
+        entries = list(self._schedulers)
+        for tensors, read in self._groups:
+            suffix = ""
+            if len(self._groups) > 1:
+                if not tensors:
+                    continue
+                suffix = f"[{min(names.get(id(tensor), '') for tensor in tensors)}]"
+            entries += [entry.renamed(f"{self._label}.{entry.name}{suffix}") for entry in read]
+        return entries
+
+
+def _read_group(group: dict[str, Any]) -> list[Entry]:
+    others = {
+        key: value if type(value) in _SIMPLE else _simplify(value)
+        for key, value in group.items()
+        if key not in ("params", "lr", "param_names")
+    }
+    entries = [values.blob(native.OPTIMIZER, native.CARRIED, "settings", exact(others))]
+    rate = group.get("lr")
+    if isinstance(rate, Tensor):
+        entries += values.take_scalar(native.LEARNING_RATE, native.CARRIED, "lr", rate)
+    elif isinstance(rate, (float, numbers.Real)):
+        entries.append(values.number(native.LEARNING_RATE, native.CARRIED, "lr", float(rate)))
+    return entries
+
+
+def _read_schedulers(optimizer: Optimizer) -> list[Entry]:
+    """One entry for each class of scheduler, since a chain may hold several of one class."""
+    states: dict[str, list[object]] = {}
+    for scheduler in census.alive(census.schedulers):
+        target = getattr(scheduler, "optimizer", None)
+        # Accelerate and Lightning hand the scheduler a wrapper, which shares the groups.
+        if getattr(target, "param_groups", None) is not optimizer.param_groups:
+            continue
+        kept = {key: _simplify(value) for key, value in sorted(vars(scheduler).items())}
+        for key, value in kept.items():
+            if isinstance(value, list) and len(value) == len(optimizer.param_groups):
+                kept[key] = sorted(map(repr, value))
+        states.setdefault(type(scheduler).__name__, []).append(kept)
+    return [
+        values.blob(native.SCHEDULER, native.CARRIED, name, exact(kept))
+        for name, kept in states.items()
+    ]

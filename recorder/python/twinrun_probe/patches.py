@@ -1,0 +1,98 @@
+"""Changes other modules: when they are imported, and by wrapping their functions."""
+
+import contextlib
+import functools
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from types import ModuleType
+from typing import Any
+
+from . import faults, places
+
+Function = Callable[..., Any]
+
+_callbacks: dict[str, list[Callable[[ModuleType], object]]] = {}
+
+# Called with True before a library is imported, and with False after. Imports that the library
+# itself makes are inside that pair.
+library_import_listeners: list[Callable[[bool], object]] = []
+
+
+def wrap(owner: Any, name: str, make: Callable[[Function], Function]) -> Function:
+    """Replaces a function of a module or class with `make(function)`, and returns that."""
+    original = getattr(owner, name)
+    wrapper = functools.update_wrapper(make(original), original)
+    if isinstance(owner, ModuleType):
+        # Pickle finds a function by these, and must find the wrapper.
+        wrapper.__module__, wrapper.__qualname__ = owner.__name__, name
+    setattr(owner, name, wrapper)
+    return wrapper
+
+
+def when_imported(name: str, callback: Callable[[ModuleType], object]) -> None:
+    """Calls back once the module has run, before whoever imports it sees it."""
+    callback = faults.contained(callback)
+    if name in sys.modules:
+        callback(sys.modules[name])
+    else:
+        _callbacks.setdefault(name, []).append(callback)
+
+
+class _Thread(threading.local):
+    in_library_import = False
+    finding = False
+
+
+_thread = _Thread()
+
+
+@contextlib.contextmanager
+def _library_import() -> Iterator[None]:
+    _thread.in_library_import = True
+    for listener in library_import_listeners:
+        listener(True)
+    try:
+        yield
+    finally:
+        _thread.in_library_import = False
+        for listener in library_import_listeners:
+            listener(False)
+
+
+def _watch(spec: ModuleSpec) -> None:
+    loader: Any = spec.loader
+    original = loader.exec_module
+    is_library = places.user_file(spec.origin or "<none>") is None
+
+    def exec_module(module: ModuleType) -> None:
+        vars(loader).pop("exec_module", None)
+        outermost = is_library and not _thread.in_library_import
+        with _library_import() if outermost else contextlib.nullcontext():
+            original(module)
+            for callback in _callbacks.pop(spec.name, ()):
+                callback(module)
+
+    loader.exec_module = exec_module
+
+
+class Finder:
+    """Finds nothing itself. It asks the other finders, and watches the module that they load."""
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        listened_for = library_import_listeners and not _thread.in_library_import
+        if _thread.finding or not (name in _callbacks or listened_for):
+            return None
+        _thread.finding = True
+        try:
+            finders = (finder for finder in sys.meta_path if hasattr(finder, "find_spec"))
+            spec = next(filter(None, (f.find_spec(name, path, target) for f in finders)), None)
+        finally:
+            _thread.finding = False
+        # Other kinds of loader may be shared between modules.
+        if spec is not None and isinstance(spec.loader, SourceFileLoader):
+            _watch(spec)
+        return spec

@@ -1,0 +1,43 @@
+"""Tells the user's code from that of libraries."""
+
+import functools
+import os
+import sys
+import traceback
+from collections.abc import Iterable
+from types import FrameType
+
+from . import run
+
+_LIBRARY_FOLDERS = tuple(
+    os.path.realpath(os.path.dirname(file)) + os.sep for file in (os.__file__, __file__)
+)
+
+
+@functools.lru_cache(maxsize=4096)
+def user_file(path: str) -> str | None:
+    """The path as the user knows it, relative to the job's folder, or None for a library's."""
+    if path.startswith("<"):
+        return None
+    real = os.path.realpath(os.path.join(run.CONFIG["folder"], path))
+    if real.startswith(_LIBRARY_FOLDERS) or "/site-packages/" in real or "/dist-packages/" in real:
+        return None
+    inside = real.startswith(run.CONFIG["root"] + os.sep)
+    return os.path.relpath(real, run.CONFIG["folder"]) if inside else real
+
+
+def _first_user_line(frames: Iterable[tuple[FrameType, int]]) -> dict[str, str | int]:
+    for frame, line in frames:
+        if file := user_file(frame.f_code.co_filename):
+            return {"file": file, "line": line or 0}
+    return {}
+
+
+def current_line() -> dict[str, str | int]:
+    """The innermost line of the user's on this thread's stack, as an observation's fields."""
+    return _first_user_line(traceback.walk_stack(sys._getframe()))
+
+
+def raising_line(error: BaseException) -> dict[str, str | int]:
+    """The innermost line of the user's that the exception passed through."""
+    return _first_user_line(reversed(list(traceback.walk_tb(error.__traceback__))))

@@ -1,0 +1,48 @@
+"""The probe's line to the worker: the run's configuration, notes, and the step to stop at."""
+
+import json
+import mmap
+import os
+import sys
+from typing import Any
+
+FOLDER = os.environ["TWINRUN_PROBE_FOLDER"]
+
+with open(os.path.join(FOLDER, "config.json"), encoding="utf-8") as _file:
+    # A twinrun.v1.ProbeConfig.
+    CONFIG: dict[str, Any] = json.load(_file)
+
+with open(os.path.join(FOLDER, "stop"), "rb") as _stop_file:
+    _stop = memoryview(mmap.mmap(_stop_file.fileno(), 8, access=mmap.ACCESS_READ)).cast("q")
+
+_MAX_TEXT = 2000
+_sent: set[str] = set()
+
+
+def stop_after() -> int:
+    """The step to stop at, or 0. The worker may set it at any time."""
+    return _stop[0]
+
+
+def send(**note: object) -> None:
+    """Appends a twinrun.v1.ProbeNote to the notes, unless this process already has."""
+    line = json.dumps({"pid": os.getpid(), **note}, ensure_ascii=False) + "\n"
+    if line in _sent:
+        return
+    _sent.add(line)
+    fd = os.open(os.path.join(FOLDER, "notes"), os.O_WRONLY | os.O_APPEND)
+    try:
+        os.write(fd, line.encode(errors="replace"))
+    finally:
+        os.close(fd)
+
+
+def observe(kind: str, **fields: str | int) -> None:
+    """Sends a twinrun.v1.Observation. `kind` lacks the prefix KIND_."""
+    cut = {k: v[:_MAX_TEXT] if isinstance(v, str) else v for k, v in fields.items()}
+    send(observation={"kind": f"KIND_{kind}", **cut})
+
+
+def script_name() -> str:
+    """The file that this process runs, for messages and stream keys."""
+    return os.path.basename(sys.argv[0]) if sys.argv and sys.argv[0] != "-c" else "python"

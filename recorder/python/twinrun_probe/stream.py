@@ -1,0 +1,221 @@
+"""A stream: the steps of one process, or of one model in a thread or a pool's worker."""
+
+import os
+import threading
+import time
+import weakref
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.optim import Optimizer
+
+from . import census, lifetime, native, optimizers, run, values
+from .models import Model, Models, Survey
+from .trace import Trace
+from .values import Entry, Group
+from .window import Window
+
+# State from before a model's first update. A pool's worker that trains one model twice has it
+# only the first time, so it is optional.
+_START = native.CARRIED | native.OPTIONAL
+_KEPT_SETS_OF_OWNERS = 32
+
+
+def rank() -> int | None:
+    """This process's rank in a distributed run."""
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        return torch.distributed.get_rank()
+    given = os.environ.get("RANK", "")
+    return int(given) if given.isdecimal() and int(given) < 2**31 else None
+
+
+def in_side_thread() -> bool:
+    return threading.current_thread() is not threading.main_thread()
+
+
+def is_pooled() -> bool:
+    """Whether timing may decide what this thread is given to train."""
+    return in_side_thread() or (lifetime.is_child() and rank() is None)
+
+
+class Update(NamedTuple):
+    """What changed the weights in a step."""
+
+    trained: list[Tensor]
+    # The one that was stepped, then any that it stepped in turn. None in a hand-written loop.
+    optimizers: Sequence[Optimizer] = ()
+    settings: Sequence[optimizers.Settings] = ()
+    # By the tensor's id, where `.grad` does not last until the step. Names are suffixes.
+    gradients: dict[int, list[Entry]] | None = None
+    generators: Sequence[Entry] = ()
+
+
+class Step(NamedTuple):
+    start_generators: list[Entry]
+    start_state: list[Entry]
+    entries: list[Entry]
+    groups: list[Group]
+    since_ns: int
+
+    def taken(self) -> "Step":
+        """The same step, no longer depending on live tensors."""
+        read = [entry for group in self.groups for entry in values.take(group)]
+        return self._replace(entries=self.entries + read, groups=[])
+
+
+class Stream:
+    """The caller holds the process's recording lock."""
+
+    def __init__(self) -> None:
+        self.steps = 0
+        self.closed = False
+        self.last_tick = -1
+        self.pooled = is_pooled()
+        self._in_thread = in_side_thread()
+        self.models = Models(pooled=self.pooled, in_thread=self._in_thread)
+        self._trace: Trace | None = None
+        self._key = ""
+        self._owners: dict[tuple[int, ...], list[Model]] = {}
+        self._last_optimizers: list[weakref.ref[Optimizer]] = []
+        self._last_names: dict[int, str] = {}
+        self._last_trained: dict[int, weakref.ref[Tensor]] = {}
+
+    def _open(self) -> Trace:
+        if self._trace is None:
+            number = rank()
+            self._key = run.script_name() + ("" if number is None else f", rank {number}")
+            if self.pooled:
+                place = "thread" if self._in_thread else "child process"
+                self._key += f", {self.models.first_label} in a {place}"
+            self._trace = Trace(self._key, number or 0, native.POOLED if self.pooled else 0)
+            if lifetime.is_child():
+                lifetime.close_on_sigterm()
+        return self._trace
+
+    def has_trained(self, tensors: list[Tensor]) -> bool:
+        """Whether the last hand-written step of a pooled stream trained any of the tensors."""
+        return any((ref := self._last_trained.get(id(t))) and ref() is t for t in tensors)
+
+    def _survey(self, window: Window, update: Update) -> tuple[list[Model], Survey]:
+        """The models that took part in the step, and their tensors."""
+        called = (call.root() for call in window.calls if call.root is not None)
+        active = {self.models.enrol(root) for root in called if root is not None}
+        # Searching for owners is slow, so it is done once for each set of trained tensors.
+        key = tuple(map(id, update.trained))
+        owners = self._owners.get(key)
+        searched = owners is None or any(model.module() is None for model in owners)
+        if owners is None or searched:
+            if len(self._owners) >= _KEPT_SETS_OF_OWNERS:
+                self._owners.clear()
+            owners = self._owners[key] = self.models.owners(update.trained)
+        ordered = sorted(active.union(owners), key=lambda model: model.tick)
+        survey = Survey()
+        for model in ordered:
+            survey.add(model.look())
+        bare = [tensor for tensor in update.trained if id(tensor) not in survey.names]
+        if not searched and not all(map(self.models.is_bare, bare)):
+            # An id has come round again, on a tensor that another model may hold.
+            del self._owners[key]
+            return self._survey(window, update)
+        if bare:
+            if update.optimizers and not all(map(self.models.is_bare, bare)):
+                bare.sort(key=lambda tensor: _content_order(tensor, window))
+            self.models.add_bare(survey, bare)
+        return ordered, survey
+
+    def _start_state(self, window: Window, names: dict[int, str]) -> list[Entry]:
+        found: dict[tuple[int, str], Entry] = {}
+
+        def add(prefix: str, entries: list[Entry]) -> None:
+            for entry in entries:
+                name = prefix + entry.name
+                found.setdefault((entry.component, name), entry.renamed(name, _START))
+
+        for call in window.calls:
+            if call.start_state is not None and call.root and (root := call.root()) is not None:
+                model = self.models.enrol(root)
+                add(model.label + ".", call.start_state)
+                self.models.claim_parts(model)
+        for key, name in names.items() if window.start_state else ():
+            if key in window.start_state:
+                add(name, window.start_state[key][1])
+        return list(found.values())
+
+    def describe(self, window: Window, update: Update) -> Step:
+        """Gathers all that the step's record holds."""
+        since_ns = time.perf_counter_ns() - window.spent_ns
+        entries = window.entries()
+        active, survey = self._survey(window, update)
+        names, parameters = survey.names, survey.parameters
+        trained = self._last_names = {id(tensor): names[id(tensor)] for tensor in update.trained}
+        self._last_optimizers = [weakref.ref(optimizer) for optimizer in update.optimizers]
+        if self.pooled and not update.optimizers:
+            self._last_trained = {id(tensor): weakref.ref(tensor) for tensor in update.trained}
+
+        own = Group(native.PARAMETER, 0, [], [])
+        gradients = Group(native.GRADIENT, 0, [], [])
+        for name, tensor in zip(parameters.names, parameters.tensors, strict=True):
+            if id(tensor) not in trained:
+                continue
+            own.names.append(name)
+            own.tensors.append(tensor)
+            if update.gradients is not None:
+                entries += [e.renamed(name + e.name) for e in update.gradients.get(id(tensor), ())]
+            elif (gradient := tensor.grad) is not None:
+                gradients.names.append(name)
+                gradients.tensors.append(gradient)
+        kept, read = optimizers.state(update.optimizers, own.tensors, own.names, 0)
+        entries += read
+        for settings in update.settings:
+            entries += settings.entries(names)
+        entries += update.generators
+
+        others = self.models.bystanders(active, names, self.steps + 1)
+        first_call = next((call.generators for call in window.calls if call.generators), None)
+        groups = [gradients, kept, *survey.groups(), *others.groups()]
+        start_state = self._start_state(window, names)
+        return Step(first_call or window.generators, start_state, entries, groups, since_ns)
+
+    def write(self, step: Step) -> None:
+        trace = self._open()
+        entries = step.entries
+        if self.steps == 0:
+            trace.write(native.STEP, 0, step.start_generators + step.start_state)
+        elif step.start_state:
+            entries = step.start_state + entries
+        self.steps += 1
+        self.last_tick = census.tick()
+        trace.write(native.STEP, self.steps, entries, step.groups, since_ns=step.since_ns)
+
+    def write_save(self, file: str, entries: list[Entry]) -> None:
+        self._open().write(native.SAVE, self.steps, entries, label=file)
+
+    def close(self, reason: int, leftover: list[Entry]) -> None:
+        """Ends the trace. `leftover` is the inputs and losses that came after the last step."""
+        self.closed = True
+        if self._trace is None:
+            return
+        if self.steps and reason != native.FAILED:
+            entries, weights = self.models.closing()
+            self._trace.write(native.CLOSING, self.steps, leftover + entries + self._optimizer_state())
+            for label, sha256 in weights.items():
+                run.observe("FINAL_WEIGHTS", subject=f"{self._key}: {label}", detail=sha256)
+        self._trace.close(reason)
+
+    def _optimizer_state(self) -> list[Entry]:
+        alive = [found for ref in self._last_optimizers if (found := ref()) is not None]
+        if not alive or len(alive) != len(self._last_optimizers):
+            return []
+        tensors = [t for t in optimizers.parameters(alive[0]) if id(t) in self._last_names]
+        names = [self._last_names[id(tensor)] for tensor in tensors]
+        kept, read = optimizers.state(alive, tensors, names, native.OPTIONAL)
+        return values.take(kept) + read
+
+
+def _content_order(tensor: Tensor, window: Window) -> tuple[object, ...]:
+    """Orders bare tensors by what they hold, since an optimizer's order can follow addresses."""
+    before = window.start_state.get(id(tensor), (tensor, []))[1]
+    after = values.take(Group(native.PARAMETER, 0, [""], [tensor]))
+    return tuple(tensor.shape), [entry.data for entry in before], [entry.data for entry in after]

@@ -1,0 +1,155 @@
+"""Every use of a torch API that is not public, so that a new torch breaks one file at most."""
+
+import ctypes
+from collections.abc import Callable, Iterator, Mapping
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from . import patches
+
+without_torch_function = torch._C.DisableTorchFunction
+
+
+def in_backward() -> bool:
+    return bool(torch._C._current_graph_task_id() != -1)
+
+
+def in_transform() -> bool:
+    """Whether tensors stand for something else now: under torch.jit.trace, vmap or export."""
+    return (
+        torch._C._get_tracing_state() is not None
+        or torch._C._functorch.peek_interpreter_stack() is not None
+        or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None
+    )
+
+
+def generator_state() -> bytes:
+    """The state of torch's global CPU generator."""
+    return host_bytes(torch.default_generator.get_state())
+
+
+def host_bytes(tensor: Tensor) -> bytes:
+    """The bytes of a contiguous CPU tensor. `.numpy()` would leave its storage unresizable."""
+    return ctypes.string_at(tensor.data_ptr(), tensor.nbytes)
+
+
+def use_deterministic_algorithms() -> None:
+    """As the public function, but without the second that it takes to import the compiler."""
+
+    def tell_compiler(config: ModuleType) -> None:
+        if hasattr(config, "deterministic"):
+            config.deterministic = torch.are_deterministic_algorithms_enabled()  # type: ignore[attr-defined]
+
+    torch._C._set_deterministic_algorithms(True)
+    patches.when_imported("torch._inductor.config", tell_compiler)
+
+
+def hide_from_compiler(function: Callable[..., Any], *, with_callees: bool) -> None:
+    """Keeps torch.compile from compiling the function's own frame, and maybe those it calls."""
+    frames: Any = torch._C._dynamo.eval_frame
+    if hasattr(frames, "set_code_exec_strategy"):
+        action = frames._FrameAction
+        callees = action.SKIP if with_callees else action.DEFAULT
+        frames.set_code_exec_strategy(
+            function.__code__, frames._FrameExecStrategy(action.SKIP, callees)
+        )
+    else:
+        frames.skip_code(function.__code__)
+    if with_callees:
+        # Compiled code that calls it breaks its graph there instead of tracing into it.
+        function._torchdynamo_disable = True  # type: ignore[attr-defined]
+
+
+class Holder(NamedTuple):
+    """The tensors that one module holds itself. It does not keep the module alive."""
+
+    prefix: str
+    parameters: Mapping[str, Tensor | None]
+    buffers: Mapping[str, Tensor | None]
+    unsaved_buffers: set[str]
+
+
+# The attribute under which each kind of wrapper holds the model.
+_WRAPPERS = {
+    "DataParallel": "module",
+    "DistributedDataParallel": "module",
+    "OptimizedModule": "_orig_mod",
+}
+
+
+def unwrap(module: nn.Module) -> nn.Module:
+    while (attribute := _WRAPPERS.get(type(module).__name__)) is not None:
+        inner = module._modules.get(attribute)
+        if inner is None:
+            break
+        module = inner
+    return module
+
+
+def children(module: nn.Module) -> list[nn.Module]:
+    return [child for child in list(module._modules.values()) if child is not None]
+
+
+def holders(root: nn.Module, prefix: str) -> list[Holder]:
+    """The modules of a tree that hold tensors, in the order of `state_dict`, less wrappers."""
+    found = []
+    seen = set()
+    stack = [(prefix, root)]
+    while stack:
+        prefix, module = stack.pop()
+        if id(module) in seen:
+            continue
+        seen.add(id(module))
+        if module._parameters or module._buffers:
+            unsaved = module._non_persistent_buffers_set
+            found.append(Holder(prefix, module._parameters, module._buffers, unsaved))
+        if module._modules:
+            inner = _WRAPPERS.get(type(module).__name__)
+            stack += [
+                (prefix if name == inner else f"{prefix}{name}.", child)
+                for name, child in reversed(list(module._modules.items()))
+                if child is not None
+            ]
+    return found
+
+
+def inner_tensors(tensor: Tensor) -> Iterator[tuple[str, Tensor]] | None:
+    """The tensors that hold the data of a sparse, quantised or wrapping one, with suffixes."""
+    wrapper: Any = tensor
+    if hasattr(wrapper, "_local_tensor"):  # This rank's shard of a DTensor.
+        return iter([("", wrapper._local_tensor)])
+    if hasattr(wrapper, "__tensor_flatten__"):
+        return ((f".{name}", getattr(tensor, name)) for name in wrapper.__tensor_flatten__()[0])
+    if tensor.is_nested:
+        return ((f"[{i}]", part) for i, part in enumerate(tensor.unbind()))
+    if tensor.is_mkldnn:
+        return iter([("", tensor.detach().to_dense())])
+    if tensor.is_quantized:
+        return iter([(".int_repr", tensor.int_repr()), (".dequantized", tensor.dequantize())])
+    if tensor.layout == torch.strided:
+        return None
+    tensor = tensor.detach()
+    # Left uncoalesced: coalescing would add values up, and could hide a difference.
+    if tensor.layout == torch.sparse_coo:
+        parts = {"indices": tensor._indices(), "values": tensor._values()}
+    elif tensor.layout in (torch.sparse_csr, torch.sparse_bsr):
+        parts = {"rows": tensor.crow_indices(), "columns": tensor.col_indices()}
+        parts["values"] = tensor.values()
+    else:
+        parts = {"columns": tensor.ccol_indices(), "rows": tensor.row_indices()}
+        parts["values"] = tensor.values()
+    parts["size"] = torch.tensor(tensor.shape, device="cpu")
+    return ((f".{name}", part) for name, part in parts.items())
+
+
+def is_all_zeros_without_storage(tensor: Tensor) -> bool:
+    return tensor._is_zerotensor()
+
+
+def scaler_state(scaler: Any) -> dict[str, Tensor]:
+    """A GradScaler's state, without the wait for the device that `state_dict` has."""
+    state = {"scale": scaler._scale, "growth_tracker": scaler._growth_tracker}
+    return {name: tensor for name, tensor in state.items() if tensor is not None}

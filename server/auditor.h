@@ -1,0 +1,48 @@
+// Joins audits to the scheduler: shows each job's planner what has changed, and does as it says.
+
+#ifndef SERVER_AUDITOR_H_
+#define SERVER_AUDITOR_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+
+#include "absl/status/status.h"
+#include "audit/audit.h"
+#include "server/run_files.h"
+#include "server/scheduler.h"
+#include "server/store.h"
+
+namespace twinrun {
+
+// Not thread-safe.
+class Auditor {
+ public:
+  Auditor(Store& store, Scheduler& scheduler, const RunFiles& files, const fs::path& home)
+      : store_(store), scheduler_(scheduler), files_(files), home_(home) {}
+
+  // Advances each of the scheduler's own jobs that has changed.
+  absl::Status AdvanceJobs();
+
+  // Ends the jobs of embedded servers that have died, each with a report of what it had compared.
+  absl::Status InterruptOrphans();
+
+ private:
+  struct Known {
+    std::unique_ptr<Audit> audit;
+    int64_t revision = -1;
+  };
+
+  // Returns whether the job has ended.
+  absl::StatusOr<bool> Advance(Audit& audit, const v1::Job& job, bool interrupted);
+
+  Store& store_;
+  Scheduler& scheduler_;
+  const RunFiles& files_;
+  fs::path home_;
+  std::map<int64_t, Known> jobs_;
+};
+
+}  // namespace twinrun
+
+#endif  // SERVER_AUDITOR_H_

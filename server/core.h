@@ -1,0 +1,23 @@
+// The parts of the server that the gRPC services call.
+
+#ifndef SERVER_CORE_H_
+#define SERVER_CORE_H_
+
+#include "server/run_files.h"
+#include "server/scheduler.h"
+#include "server/store.h"
+#include "server/waiters.h"
+
+namespace twinrun {
+
+// These outlive the services.
+struct Core {
+  Store& store;
+  Scheduler& scheduler;
+  const RunFiles& files;
+  Waiters& waiters;
+};
+
+}  // namespace twinrun
+
+#endif  // SERVER_CORE_H_

@@ -1,0 +1,74 @@
+#include "server/run_files.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "recorder/trace_format.h"
+
+namespace twinrun {
+namespace {
+
+absl::Status CheckPlace(std::string_view name, int64_t offset) {
+  const bool plain = std::ranges::all_of(name, [](char c) {
+    return absl::ascii_isalnum(c) || c == '-' || c == '_' || c == '.';
+  });
+  if (name.empty() || name[0] == '.' || !plain) {
+    return absl::InvalidArgumentError(absl::StrCat("'", name, "' cannot be the name of a run's file"));
+  }
+  return offset < 0 ? absl::InvalidArgumentError("an offset is negative") : absl::OkStatus();
+}
+
+absl::Status SyncFolder(const fs::path& path) {
+  ABSL_ASSIGN_OR_RETURN(const Fd folder, OpenFile(path, O_RDONLY | O_DIRECTORY));
+  return fsync(folder.get()) == 0 ? absl::OkStatus() : FileError("sync", path);
+}
+
+}  // namespace
+
+fs::path RunFiles::Folder(const v1::Run& run) const {
+  return home_ / "jobs" / run.job() / absl::StrCat(run.plan().name(), ".", run.attempt());
+}
+
+absl::Status RunFiles::Append(const v1::Run& run, std::string_view name, int64_t offset,
+                              std::string_view bytes) const {
+  ABSL_RETURN_IF_ERROR(CheckPlace(name, offset));
+  const fs::path path = Folder(run) / name;
+  ABSL_RETURN_IF_ERROR(MakeFolders(path.parent_path()));
+  ABSL_ASSIGN_OR_RETURN(const Fd file, OpenFile(path, O_WRONLY | O_CREAT));
+  const int64_t size = lseek(file.get(), 0, SEEK_END);
+  if (offset > size) {
+    return absl::OutOfRangeError(absl::StrCat(name, " has ", size, " bytes, so it cannot go on at ", offset));
+  }
+  bytes.remove_prefix(std::min<size_t>(bytes.size(), size - offset));
+  ABSL_RETURN_IF_ERROR(WriteAt(file, path, size, bytes));
+  if (fdatasync(file.get()) != 0) return FileError("sync", path);
+  // A new file survives a power cut only once the folders above it are synced too.
+  for (fs::path above = path; offset == 0 && above != home_ && above.has_relative_path();) {
+    above = above.parent_path();
+    ABSL_RETURN_IF_ERROR(SyncFolder(above));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::string> RunFiles::Read(const v1::Run& run, std::string_view name, int64_t offset,
+                                           size_t limit) const {
+  ABSL_RETURN_IF_ERROR(CheckPlace(name, offset));
+  absl::StatusOr<std::string> bytes = ReadFile(Folder(run) / name, offset, limit);
+  return absl::IsNotFound(bytes.status()) ? std::string() : bytes;
+}
+
+std::vector<std::string> RunFiles::Traces(const v1::Run& run) const {
+  std::vector<std::string> paths;
+  const fs::path folder = Folder(run);
+  for (const std::string& name : ListFolder(folder).value_or(std::vector<std::string>())) {
+    if (name.ends_with(trace::kFileSuffix)) paths.push_back(folder / name);
+  }
+  return paths;
+}
+
+}  // namespace twinrun

@@ -1,0 +1,307 @@
+#include "server/scheduler.h"
+
+#include <algorithm>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "google/protobuf/util/message_differencer.h"
+#include "platform/proto_time.h"
+
+namespace twinrun {
+namespace {
+
+using google::protobuf::util::MessageDifferencer;
+using v1::Run;
+using v1::RunOutcome;
+
+// A worker looks at this many of the oldest waiting jobs, most of which may be waiting on a twin.
+constexpr int kJobsConsidered = 1000;
+
+RunOutcome Outcome(RunOutcome::End end, const std::string& error = "") {
+  RunOutcome outcome;
+  outcome.set_end(end);
+  outcome.set_error(error);
+  return outcome;
+}
+
+void End(Run& run, const RunOutcome& outcome, absl::Time now) {
+  run.set_state(Run::STATE_ENDED);
+  *run.mutable_outcome() = outcome;
+  *run.mutable_end_time() = ToProto(now);
+}
+
+void CancelRun(Run& run, absl::Time now) {
+  if (run.state() == Run::STATE_QUEUED) End(run, Outcome(RunOutcome::END_CANCELLED), now);
+  if (run.state() == Run::STATE_RUNNING) run.set_cancelling(true);
+}
+
+// Queues the run again, unless it is not wanted or has been tried too often.
+void Lose(Run& run, const std::string& how, absl::Time now) {
+  if (run.cancelling()) {
+    End(run, Outcome(RunOutcome::END_CANCELLED), now);
+  } else if (run.attempt() >= kMaxAttempts) {
+    End(run, Outcome(RunOutcome::END_LOST, absl::StrCat(how, ", on the last of ", kMaxAttempts, " attempts")), now);
+  } else {
+    run.set_state(Run::STATE_QUEUED);
+    run.clear_worker();
+    run.clear_steps();
+  }
+}
+
+bool Holds(const v1::Lease& lease, const Run& run) {
+  return run.id() == lease.run() && run.attempt() == lease.attempt() &&
+         run.state() == Run::STATE_RUNNING;
+}
+
+absl::Status LeaseLost(const v1::Lease& lease) {
+  return absl::AbortedError(absl::StrCat("attempt ", lease.attempt(), " of run ", lease.run(), " is over"));
+}
+
+// The place among the job's runs of the one that the machine should start now, or -1.
+int NextRun(const v1::Job& job, const v1::Machine& machine, absl::Time now) {
+  if (!job.machine_id().empty() && job.machine_id() != machine.id()) return -1;
+  for (const Run& run : job.runs()) {
+    // Twins on one host would share its ports and its GPUs' memory.
+    const bool alongside = run.state() == Run::STATE_RUNNING && run.host() == machine.host();
+    if (alongside && !job.spec().parallel()) return -1;
+    if (run.has_start_time() && absl::AbsDuration(now - FromProto(run.start_time())) < kStartGap) return -1;
+  }
+  const auto next = std::ranges::find(job.runs(), Run::STATE_QUEUED, &Run::state);
+  return next == job.runs().end() ? -1 : static_cast<int>(next - job.runs().begin());
+}
+
+void AddAssignment(const v1::Job& job, const Run& run, v1::PollResponse& response) {
+  v1::Assignment& assignment = *response.add_assignments();
+  assignment.mutable_lease()->set_run(run.id());
+  assignment.mutable_lease()->set_attempt(run.attempt());
+  *assignment.mutable_plan() = run.plan();
+  *assignment.mutable_job() = job;
+  assignment.mutable_job()->clear_runs();
+}
+
+}  // namespace
+
+Scheduler::Scheduler(Store& store, Options options)
+    : store_(store), options_(std::move(options)), started_(options_.now()) {}
+
+absl::StatusOr<v1::Job> Scheduler::ChangeJob(std::string_view id, Change change) {
+  v1::Job job;
+  bool changed = false;
+  ABSL_RETURN_IF_ERROR(store_.Write([&](Tables& tables) -> absl::Status {
+    ABSL_ASSIGN_OR_RETURN(const v1::Job before, tables.Job(id));
+    job = before;
+    if (!IsOpen(job)) return absl::OkStatus();
+    ABSL_RETURN_IF_ERROR(change(tables, job));
+    changed = !MessageDifferencer::Equals(before, job);
+    return changed ? tables.UpdateJob(before, job) : absl::OkStatus();
+  }));
+  if (changed) options_.changed();
+  return job;
+}
+
+absl::StatusOr<v1::Job> Scheduler::Submit(const v1::JobSpec& spec, const v1::Source& source,
+                                          std::string_view request_id) {
+  v1::Job job;
+  ABSL_RETURN_IF_ERROR(store_.Write([&](Tables& tables) -> absl::Status {
+    ABSL_ASSIGN_OR_RETURN(const std::optional<std::string> known, tables.JobOfRequest(request_id));
+    if (known) {
+      ABSL_ASSIGN_OR_RETURN(job, tables.Job(*known));
+      return absl::OkStatus();
+    }
+    if (!source.snapshot().empty()) ABSL_RETURN_IF_ERROR(tables.Snapshot(source.snapshot()).status());
+    *job.mutable_spec() = spec;
+    *job.mutable_source() = source;
+    *job.mutable_create_time() = ToProto(options_.now());
+    job.set_state(v1::Job::STATE_QUEUED);
+    ABSL_RETURN_IF_ERROR(tables.AddJob(job, options_.owner, request_id));
+    v1::Report report;
+    report.set_job(job.id());
+    return tables.PutReport(report);
+  }));
+  options_.changed();
+  return job;
+}
+
+absl::StatusOr<v1::Job> Scheduler::Cancel(std::string_view id) {
+  return ChangeJob(id, [&](Tables&, v1::Job& job) {
+    job.set_cancelling(true);
+    for (Run& run : *job.mutable_runs()) CancelRun(run, options_.now());
+    return absl::OkStatus();
+  });
+}
+
+absl::StatusOr<v1::Job> Scheduler::Abandon(std::string_view id) {
+  return ChangeJob(id, [&](Tables&, v1::Job& job) {
+    for (Run& run : *job.mutable_runs()) {
+      if (run.state() == Run::STATE_ENDED) continue;
+      End(run, Outcome(RunOutcome::END_LOST, "the twinrun command that ran it was killed"), options_.now());
+    }
+    return absl::OkStatus();
+  });
+}
+
+absl::Status Scheduler::Update(std::string_view id, const JobUpdate& update) {
+  const auto change = [&](Tables& tables, v1::Job& job) {
+    for (const v1::RunPlan& plan : update.start) {
+      const auto has_name = [&](const Run& run) { return run.plan().name() == plan.name(); };
+      if (std::ranges::any_of(job.runs(), has_name)) continue;
+      Run& run = *job.add_runs();
+      run.set_job(job.id());
+      run.set_state(Run::STATE_QUEUED);
+      *run.mutable_plan() = plan;
+    }
+    for (Run& run : *job.mutable_runs()) {
+      if (run.state() == Run::STATE_ENDED) continue;
+      const std::string& name = run.plan().name();
+      if (const auto stop = update.stop_after.find(name); stop != update.stop_after.end()) {
+        run.mutable_plan()->set_stop_after(stop->second);
+      }
+      if (job.cancelling() || std::ranges::count(update.cancel, name) > 0) CancelRun(run, options_.now());
+    }
+    job.set_verdict(update.report.verdict());
+    job.set_headline(update.report.headline());
+    if (update.report.final()) {
+      job.set_state(update.interrupted  ? v1::Job::STATE_INTERRUPTED
+                    : job.cancelling() ? v1::Job::STATE_CANCELLED
+                                       : v1::Job::STATE_DONE);
+      *job.mutable_end_time() = ToProto(options_.now());
+    }
+    return tables.PutReport(update.report);
+  };
+  return ChangeJob(id, change).status();
+}
+
+absl::Status Scheduler::Hear(const v1::PollRequest& request) {
+  if (request.worker().empty() || request.machine().id().empty()) {
+    return absl::InvalidArgumentError("a worker must give its own id and its machine's");
+  }
+  const absl::MutexLock lock(mutex_);
+  workers_[request.worker()] = {.id = request.worker(),
+                                .machine = request.machine(),
+                                .slots = request.slots(),
+                                .heard = options_.now()};
+  return absl::OkStatus();
+}
+
+absl::StatusOr<v1::PollResponse> Scheduler::Instruct(const v1::PollRequest& request) {
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Run> running,
+                        store_.Get(&Tables::RunningRuns, options_.owner, request.worker()));
+  v1::PollResponse response;
+  for (const v1::Orders& known : request.held()) {
+    const auto run = std::ranges::find_if(running, [&](const Run& r) { return Holds(known.lease(), r); });
+    v1::Orders orders = known;
+    if (run == running.end()) {
+      orders.set_abandon(true);
+    } else {
+      orders.set_stop_after(run->plan().stop_after());
+      orders.set_cancel(run->cancelling());
+    }
+    if (!MessageDifferencer::Equals(known, orders)) *response.add_orders() = std::move(orders);
+  }
+  for (const Run& run : running) {
+    const auto is_held = [&](const v1::Orders& known) { return Holds(known.lease(), run); };
+    if (std::ranges::any_of(request.held(), is_held)) continue;
+    // The reply that carried it was lost.
+    ABSL_ASSIGN_OR_RETURN(const v1::Job job, store_.Get(&Tables::Job, run.job()));
+    AddAssignment(job, run, response);
+  }
+  ABSL_RETURN_IF_ERROR(Assign(request, request.slots() - static_cast<int>(running.size()), response));
+  return response;
+}
+
+absl::Status Scheduler::Assign(const v1::PollRequest& request, int free_slots, v1::PollResponse& response) {
+  if (free_slots <= 0) return absl::OkStatus();
+  const v1::Machine& machine = request.machine();
+  ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> waiting,
+                        store_.Get(&Tables::JobsWaitingFor, options_.owner, machine.id(), kJobsConsidered));
+  for (const std::string& id : waiting) {
+    int place = -1;
+    ABSL_ASSIGN_OR_RETURN(const v1::Job job, ChangeJob(id, [&](Tables&, v1::Job& changing) {
+                            place = NextRun(changing, machine, options_.now());
+                            if (place < 0) return absl::OkStatus();
+                            changing.set_state(v1::Job::STATE_RUNNING);
+                            changing.set_machine_id(machine.id());
+                            Run& run = *changing.mutable_runs(place);
+                            run.set_state(Run::STATE_RUNNING);
+                            run.set_attempt(run.attempt() + 1);
+                            run.set_worker(request.worker());
+                            run.set_host(machine.host());
+                            *run.mutable_start_time() = ToProto(options_.now());
+                            return absl::OkStatus();
+                          }));
+    if (place < 0) continue;
+    AddAssignment(job, job.runs(place), response);
+    if (--free_slots == 0) break;
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Run> Scheduler::HeldRun(const v1::Lease& lease) {
+  absl::StatusOr<Run> run = store_.Get(&Tables::Run, lease.run());
+  if (absl::IsNotFound(run.status()) || (run.ok() && !Holds(lease, *run))) return LeaseLost(lease);
+  return run;
+}
+
+absl::Status Scheduler::ChangeHeldRun(const v1::Lease& lease, absl::FunctionRef<void(Run&)> change) {
+  ABSL_ASSIGN_OR_RETURN(const Run held, HeldRun(lease));
+  bool found = false;
+  ABSL_RETURN_IF_ERROR(ChangeJob(held.job(), [&](Tables&, v1::Job& job) {
+                         for (Run& run : *job.mutable_runs()) {
+                           if (!Holds(lease, run)) continue;
+                           found = true;
+                           change(run);
+                         }
+                         return absl::OkStatus();
+                       }).status());
+  return found ? absl::OkStatus() : LeaseLost(lease);
+}
+
+absl::Status Scheduler::Progress(const v1::Lease& lease, int64_t steps) {
+  return ChangeHeldRun(lease, [&](Run& run) { run.set_steps(std::max(run.steps(), steps)); });
+}
+
+absl::Status Scheduler::Finish(const v1::Lease& lease, const RunOutcome& outcome) {
+  return ChangeHeldRun(lease, [&](Run& run) {
+    if (outcome.end() == RunOutcome::END_LOST) {
+      Lose(run, outcome.error(), options_.now());
+    } else {
+      End(run, outcome, options_.now());
+    }
+  });
+}
+
+absl::Status Scheduler::ExpireLeases() {
+  const absl::Time too_old = options_.now() - options_.lease;
+  if (started_ >= too_old) return absl::OkStatus();
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Run> running,
+                        store_.Get(&Tables::RunningRuns, options_.owner, ""));
+  std::vector<v1::Lease> lost;
+  {
+    const absl::MutexLock lock(mutex_);
+    std::erase_if(workers_, [&](const auto& worker) { return worker.second.heard < too_old; });
+    for (const Run& run : running) {
+      if (workers_.contains(run.worker())) continue;
+      lost.emplace_back().set_run(run.id());
+      lost.back().set_attempt(run.attempt());
+    }
+  }
+  for (const v1::Lease& lease : lost) {
+    const absl::Status status = Finish(lease, Outcome(RunOutcome::END_LOST, "its worker went quiet"));
+    if (!absl::IsAborted(status)) ABSL_RETURN_IF_ERROR(status);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<Scheduler::Worker>> Scheduler::Workers() {
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Run> running,
+                        store_.Get(&Tables::RunningRuns, options_.owner, ""));
+  std::vector<Worker> workers;
+  const absl::MutexLock lock(mutex_);
+  for (const auto& [id, worker] : workers_) {
+    workers.push_back(worker);
+    workers.back().busy = static_cast<int>(std::ranges::count(running, id, &Run::worker));
+  }
+  return workers;
+}
+
+}  // namespace twinrun

@@ -1,0 +1,211 @@
+#include "server/store.h"
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "google/protobuf/util/message_differencer.h"
+#include "platform/sha256.h"
+
+namespace twinrun {
+namespace {
+
+using Blob = Database::Blob;
+using Row = Database::Row;
+using Values = std::initializer_list<Database::Value>;
+
+// A released migration is never edited: a change of schema is a new file at the end.
+constexpr const char* kMigrations[] = {
+#include "server/migrations/1_first.sql.inc"
+};
+
+// No row has the id -1.
+int64_t RowId(std::string_view id) {
+  int64_t number = 0;
+  return absl::SimpleAtoi(id, &number) ? number : -1;
+}
+
+// The first column of each row, as text or as a message.
+template <typename T>
+absl::StatusOr<std::vector<T>> All(Database& database, std::string_view sql, Values values) {
+  std::vector<T> all;
+  ABSL_RETURN_IF_ERROR(database.Query(sql, values, [&](const Row& row) {
+    if constexpr (std::is_same_v<T, std::string>) {
+      all.emplace_back(row.Bytes(0));
+    } else if (!all.emplace_back().ParseFromString(row.Bytes(0))) {
+      return absl::DataLossError(absl::StrCat("a stored ", T::descriptor()->name(), " is damaged"));
+    }
+    return absl::OkStatus();
+  }));
+  return all;
+}
+
+template <typename T>
+absl::StatusOr<T> One(Database& database, std::string_view sql, const Database::Value& key,
+                      const std::string& missing) {
+  ABSL_ASSIGN_OR_RETURN(std::vector<T> all, All<T>(database, sql, {key}));
+  if (all.empty()) return absl::NotFoundError(missing);
+  return std::move(all.front());
+}
+
+std::string NoSuchJob(std::string_view id) {
+  return absl::StrCat("there is no job ", id, ". `twinrun list` shows those that there are.");
+}
+
+}  // namespace
+
+absl::Status Tables::AddJob(v1::Job& job, std::string_view owner, std::string_view request_id) {
+  ABSL_ASSIGN_OR_RETURN(
+      const int64_t id,
+      database_.Number("INSERT INTO jobs VALUES (NULL, nullif(?, ''), ?, 1, 0, '', '', x'') RETURNING id",
+                       {request_id, owner}));
+  job.set_id(absl::StrCat(id));
+  return UpdateJob({}, job);
+}
+
+absl::StatusOr<v1::Job> Tables::Job(std::string_view id) {
+  ABSL_ASSIGN_OR_RETURN(
+      v1::Job job, One<v1::Job>(database_, "SELECT job FROM jobs WHERE id = ?", RowId(id), NoSuchJob(id)));
+  ABSL_ASSIGN_OR_RETURN(
+      std::vector<v1::Run> runs,
+      All<v1::Run>(database_, "SELECT run FROM runs WHERE job = ? ORDER BY id", {RowId(id)}));
+  for (v1::Run& run : runs) *job.add_runs() = std::move(run);
+  return job;
+}
+
+absl::Status Tables::UpdateJob(const v1::Job& before, v1::Job& job) {
+  for (int i = 0; i < job.runs_size(); ++i) {
+    if (i >= before.runs_size() ||
+        !google::protobuf::util::MessageDifferencer::Equals(before.runs(i), job.runs(i))) {
+      ABSL_RETURN_IF_ERROR(PutRun(*job.mutable_runs(i)));
+    }
+  }
+  job.set_revision(job.revision() + 1);
+  v1::Job alone = job;
+  alone.clear_runs();
+  return database_.Execute(
+      "UPDATE jobs SET open = ?, revision = ?, machine_id = ?, verdict = ?, job = ? WHERE id = ?",
+      {int64_t{IsOpen(job)}, job.revision(), job.machine_id(), v1::Verdict_Name(job.verdict()),
+       Blob{alone.SerializeAsString()}, RowId(job.id())});
+}
+
+absl::Status Tables::PutRun(v1::Run& run) {
+  if (run.id().empty()) {
+    ABSL_ASSIGN_OR_RETURN(
+        const int64_t id,
+        database_.Number("INSERT INTO runs VALUES (NULL, ?, ?, 0, '', '', '', '', '', '', '', x'') RETURNING id",
+                         {RowId(run.job()), run.plan().name()}));
+    run.set_id(absl::StrCat(id));
+  }
+  const v1::Fingerprint& print = run.outcome().fingerprint();
+  const auto& gpus = print.software().gpus();
+  return database_.Execute(
+      "UPDATE runs SET state = ?, worker = ?, stack_id = ?, cpu = ?, gpu = ?, gpu_driver = ?, "
+      "cudnn = ?, torch = ?, run = ? WHERE id = ?",
+      {int64_t{run.state()}, run.worker(), print.stack_id(), print.machine().cpu_model(),
+       gpus.empty() ? std::string() : gpus[0].name(), print.machine().gpu_driver(),
+       print.software().cudnn(), print.software().torch(), Blob{run.SerializeAsString()}, RowId(run.id())});
+}
+
+absl::StatusOr<std::optional<std::string>> Tables::JobOfRequest(std::string_view request_id) {
+  ABSL_ASSIGN_OR_RETURN(const int64_t id,
+                        database_.Number("SELECT id FROM jobs WHERE request_id = ?", {request_id}));
+  return id == 0 ? std::nullopt : std::optional(absl::StrCat(id));
+}
+
+absl::StatusOr<std::vector<v1::Job>> Tables::JobsBefore(int64_t id, int limit) {
+  return All<v1::Job>(database_, "SELECT job FROM jobs WHERE id < ? ORDER BY id DESC LIMIT ?",
+                      {id, int64_t{limit}});
+}
+
+absl::StatusOr<std::map<int64_t, int64_t>> Tables::OpenJobs(std::string_view owner) {
+  std::map<int64_t, int64_t> revisions;
+  ABSL_RETURN_IF_ERROR(database_.Query("SELECT id, revision FROM jobs WHERE open AND owner = ?", {owner},
+                                       [&](const Row& row) {
+                                         revisions[row.Number(0)] = row.Number(1);
+                                         return absl::OkStatus();
+                                       }));
+  return revisions;
+}
+
+absl::StatusOr<std::vector<std::string>> Tables::OwnersOfOpenJobs() {
+  return All<std::string>(database_, "SELECT DISTINCT owner FROM jobs WHERE open", {});
+}
+
+absl::StatusOr<std::vector<std::string>> Tables::JobsWaitingFor(std::string_view owner,
+                                                                std::string_view machine_id, int limit) {
+  return All<std::string>(
+      database_,
+      "SELECT id FROM jobs WHERE open AND owner = ? AND machine_id IN ('', ?) AND EXISTS "
+      "(SELECT 1 FROM runs WHERE runs.job = jobs.id AND +state = ?) ORDER BY id LIMIT ?",
+      {owner, machine_id, int64_t{v1::Run::STATE_QUEUED}, int64_t{limit}});
+}
+
+absl::StatusOr<v1::Run> Tables::Run(std::string_view id) {
+  return One<v1::Run>(database_, "SELECT run FROM runs WHERE id = ?", RowId(id),
+                      absl::StrCat("there is no run ", id));
+}
+
+absl::StatusOr<std::vector<v1::Run>> Tables::RunningRuns(std::string_view owner, std::string_view worker) {
+  return All<v1::Run>(database_,
+                      "SELECT run FROM runs CROSS JOIN jobs ON runs.job = jobs.id "
+                      "WHERE state = ?1 AND owner = ?2 AND (?3 = '' OR worker = ?3)",
+                      {int64_t{v1::Run::STATE_RUNNING}, owner, worker});
+}
+
+absl::StatusOr<v1::Report> Tables::Report(std::string_view job) {
+  return One<v1::Report>(database_, "SELECT report FROM reports WHERE job = ?", RowId(job), NoSuchJob(job));
+}
+
+absl::Status Tables::PutReport(const v1::Report& report) {
+  return database_.Execute("INSERT OR REPLACE INTO reports VALUES (?, ?)",
+                           {RowId(report.job()), Blob{report.SerializeAsString()}});
+}
+
+absl::StatusOr<bool> Tables::HasChunk(std::string_view sha256) {
+  ABSL_ASSIGN_OR_RETURN(const int64_t found, database_.Number("SELECT 1 FROM chunks WHERE sha256 = ?", {sha256}));
+  return found != 0;
+}
+
+absl::StatusOr<v1::Chunk> Tables::Chunk(std::string_view sha256) {
+  v1::Chunk chunk;
+  chunk.set_sha256(sha256);
+  ABSL_ASSIGN_OR_RETURN(*chunk.mutable_data(),
+                        One<std::string>(database_, "SELECT data FROM chunks WHERE sha256 = ?", sha256,
+                                         absl::StrCat("there is no chunk ", sha256)));
+  return chunk;
+}
+
+absl::Status Tables::PutChunk(const v1::Chunk& chunk) {
+  return database_.Execute("INSERT OR IGNORE INTO chunks VALUES (?, ?)", {chunk.sha256(), Blob{chunk.data()}});
+}
+
+absl::StatusOr<v1::Snapshot> Tables::Snapshot(std::string_view id) {
+  return One<v1::Snapshot>(database_, "SELECT snapshot FROM snapshots WHERE id = ?", id,
+                           absl::StrCat("there is no snapshot ", id, ". Send it with PutSnapshot."));
+}
+
+absl::StatusOr<std::string> Tables::PutSnapshot(const v1::Snapshot& snapshot) {
+  const std::string bytes = snapshot.SerializeAsString();
+  std::string id = Sha256Hex(bytes);
+  ABSL_RETURN_IF_ERROR(database_.Execute("INSERT OR IGNORE INTO snapshots VALUES (?, ?)", {id, Blob{bytes}}));
+  return id;
+}
+
+absl::StatusOr<std::unique_ptr<Store>> Store::Open(const fs::path& path) {
+  ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Database> database, Database::Open(path, kMigrations));
+  return std::unique_ptr<Store>(new Store(std::move(database)));
+}
+
+absl::Status Store::Write(absl::FunctionRef<absl::Status(Tables&)> work) {
+  const absl::MutexLock lock(mutex_);
+  Tables tables(*database_);
+  return database_->Write([&] { return work(tables); });
+}
+
+absl::Status Store::Read(absl::FunctionRef<absl::Status(Tables&)> work) {
+  const absl::MutexLock lock(mutex_);
+  Tables tables(*database_);
+  return database_->Read([&] { return work(tables); });
+}
+
+}  // namespace twinrun

@@ -1,0 +1,140 @@
+# The BUILD file of @conda. Headers are system headers here: the prefix's path holds the hash of
+# its lock file, so a changed lock rebuilds everything.
+
+load("@bazel_tools//tools/cpp:unix_cc_toolchain_config.bzl", "cc_toolchain_config")
+load(":prefix.bzl", "PREFIX")
+
+package(default_visibility = ["//visibility:public"])
+
+TOOL = PREFIX + "/bin/x86_64-conda-linux-gnu-"
+
+cc_toolchain_config(
+    name = "config",
+    abi_libc_version = "2.28",
+    abi_version = "local",
+    compile_flags = [
+        "-isystem",
+        PREFIX + "/include",
+        "-Wall",
+        "-Wextra",
+        "-Werror",
+        # Abseil's status macros set this off under an `if` without braces.
+        "-Wno-dangling-else",
+        "-fstack-protector-strong",
+        # Abseil's layout depends on NDEBUG, and conda builds it with NDEBUG set.
+        "-DNDEBUG",
+    ],
+    compiler = "gcc",
+    cpu = "k8",
+    cxx_builtin_include_directories = [PREFIX],
+    cxx_flags = ["-std=c++20"],
+    host_system_name = "local",
+    link_flags = [
+        "-L" + PREFIX + "/lib",
+        "-Wl,--as-needed,--gc-sections,--build-id,-z,relro,-z,now",
+        "-pthread",
+    ],
+    # -O1 builds a third faster than -O2. The hot paths ask for more in their own targets.
+    opt_compile_flags = [
+        "-O1",
+        "-ffunction-sections",
+        "-fdata-sections",
+    ],
+    target_libc = "glibc",
+    target_system_name = "x86_64-conda-linux-gnu",
+    tool_paths = {
+        "ar": TOOL + "ar",
+        "cpp": TOOL + "cpp",
+        "dwp": "/bin/false",
+        "gcc": TOOL + "g++",
+        "gcov": TOOL + "gcov",
+        "ld": TOOL + "ld",
+        "llvm-cov": "/bin/false",
+        "nm": TOOL + "nm",
+        "objcopy": TOOL + "objcopy",
+        "objdump": TOOL + "objdump",
+        "strip": TOOL + "strip",
+    },
+    toolchain_identifier = "conda-gcc",
+)
+
+filegroup(name = "empty")
+
+cc_toolchain(
+    name = "cc",
+    all_files = ":empty",
+    compiler_files = ":empty",
+    dwp_files = ":empty",
+    linker_files = ":empty",
+    objcopy_files = ":empty",
+    strip_files = ":empty",
+    toolchain_config = ":config",
+)
+
+toolchain(
+    name = "toolchain",
+    toolchain = ":cc",
+    toolchain_type = "@bazel_tools//tools/cpp:toolchain_type",
+)
+
+# Protobuf's link line holds every Abseil library that the project uses but one.
+cc_library(
+    name = "protobuf",
+    linkopts = ["%{protobuf}"],
+)
+
+cc_library(
+    name = "abseil",
+    linkopts = ["-labsl_status_builder"],
+    deps = [":protobuf"],
+)
+
+cc_library(
+    name = "grpc",
+    linkopts = ["%{grpc}"],
+    deps = [":protobuf"],
+)
+
+cc_library(
+    name = "grpc_reflection",
+    linkopts = ["-lgrpc++_reflection"],
+    deps = [":grpc"],
+)
+
+cc_library(
+    name = "sqlite",
+    linkopts = ["-lsqlite3"],
+)
+
+cc_library(
+    name = "openssl",
+    linkopts = ["-lcrypto"],
+)
+
+cc_library(
+    name = "yaml_cpp",
+    linkopts = ["-lyaml-cpp"],
+)
+
+cc_library(
+    name = "cli11",
+)
+
+# The header, for code that compiles XXH3 into itself.
+cc_library(name = "xxhash_header")
+
+# The stock library, the oracle of the digest's tests.
+cc_library(
+    name = "xxhash",
+    linkopts = ["-lxxhash"],
+)
+
+cc_library(
+    name = "gtest",
+    testonly = True,
+    linkopts = [
+        "-lgmock_main",
+        "-lgmock",
+        "-lgtest",
+    ],
+)

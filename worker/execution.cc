@@ -1,0 +1,180 @@
+#include "worker/execution.h"
+
+#include <cstring>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "absl/time/clock.h"
+#include "platform/text.h"
+#include "worker/data_digest.h"
+#include "worker/installation.h"
+#include "worker/machine.h"
+#include "worker/probe_notes.h"
+#include "worker/run_output.h"
+#include "worker/run_watch.h"
+
+namespace twinrun {
+namespace {
+
+using v1::Observation;
+using v1::RunOutcome;
+
+// Each sending is synced to the server's disk.
+constexpr absl::Duration kSendInterval = absl::Milliseconds(250);
+constexpr absl::Duration kRetryInterval = absl::Milliseconds(200);
+
+void NoteLaunch(const Launch& launch, ProbeNotes& notes, v1::Fingerprint& fingerprint) {
+  for (const v1::Setting setting : launch.own_settings) {
+    Observation own;
+    own.set_kind(Observation::KIND_SETTING_OWN);
+    own.set_setting(setting);
+    notes.Observe(own);
+  }
+  for (const auto& [name, value] : launch.environment) {
+    if (CanChangeBits(name)) (*fingerprint.mutable_environment())[name] = ValidUtf8(value);
+  }
+}
+
+void NoteEnd(const v1::Job& job, const RunFolder& run, const RunOutput& output, ProbeNotes& notes,
+             RunOutcome& outcome) {
+  const std::string tail = output.StderrTail();
+  outcome.set_stderr_tail(ValidUtf8(absl::StrReplaceAll(tail, {{(run.folder / "").string(), ""}})));
+  if (outcome.exit_code() != 0) {
+    // The last line is the error. Earlier ones quote source, whose words may happen to be paths.
+    const std::string left_out = FindPathLeftOut(tail.substr(tail.rfind('\n') + 1), job, run);
+    if (!left_out.empty()) notes.Observe(Observation::KIND_PATH_LEFT_OUT, left_out);
+  }
+  for (const std::string& log : output.LogsOverLimit()) notes.Observe(Observation::KIND_LOG_CUT, log);
+  for (const std::string& name : output.TraceNames()) outcome.add_traces(name);
+  outcome.mutable_fingerprint()->set_stack_id(StackId(outcome.fingerprint()));
+}
+
+}  // namespace
+
+Execution::Execution(const Workplace& workplace, v1::Assignment assignment)
+    : workplace_(workplace), assignment_(std::move(assignment)) {
+  *orders_.mutable_lease() = assignment_.lease();
+  orders_.set_stop_after(assignment_.plan().stop_after());
+  thread_ = std::thread([this] { Run(); });
+}
+
+Execution::~Execution() {
+  closing_ = true;
+  thread_.join();
+}
+
+v1::Orders Execution::orders() const {
+  const absl::MutexLock lock(mutex_);
+  return orders_;
+}
+
+void Execution::Obey(const v1::Orders& orders) {
+  const absl::MutexLock lock(mutex_);
+  orders_ = orders;
+}
+
+bool Execution::Wanted() const {
+  const absl::MutexLock lock(mutex_);
+  return !closing_ && !orders_.cancel() && !orders_.abandon();
+}
+
+absl::Status Execution::Persist(absl::FunctionRef<absl::Status()> call) {
+  absl::Status status;
+  while (IsPassing(status = call()) && !closing_ && !orders().abandon()) absl::SleepFor(kRetryInterval);
+  return status;
+}
+
+void Execution::Run() {
+  v1::FinishRequest finish;
+  *finish.mutable_lease() = assignment_.lease();
+  RunOutcome& outcome = *finish.mutable_outcome();
+  *outcome.mutable_fingerprint()->mutable_machine() = workplace_.machine;
+  outcome.mutable_fingerprint()->set_git_commit(assignment_.job().source().git_commit());
+  if (const absl::Status status = Execute(outcome); !status.ok()) {
+    // Once the command has run, what fails is the sending, and another attempt may fare better.
+    const bool ran = outcome.end() != RunOutcome::END_UNSPECIFIED;
+    outcome.set_end(ran || !Wanted() ? RunOutcome::END_LOST : RunOutcome::END_NOT_STARTED);
+    outcome.set_error(ValidUtf8(status.message()));
+  } else if (outcome.end() == RunOutcome::END_LOST) {
+    outcome.set_error("its worker was stopped");
+  }
+  // If this never gets through, the lease runs out and the run is tried again.
+  Persist([&] { return workplace_.server.Finish(finish); }).IgnoreError();
+  done_ = true;
+}
+
+absl::Status Execution::Execute(RunOutcome& outcome) {
+  const v1::Job& job = assignment_.job();
+  ABSL_ASSIGN_OR_RETURN(const TemporaryFolder top, TemporaryFolder::In(workplace_.home / "work", "run-"));
+  ABSL_ASSIGN_OR_RETURN(const TemporaryFolder scratch, TemporaryFolder::Short());
+  const fs::path probe = ProbeFolder(scratch.path());
+  ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Process> process,
+                        Process::Prepare(workplace_.installation / kSupervisorFile, probe, {top.path(), scratch.path()}));
+  ABSL_ASSIGN_OR_RETURN(const RunFolder run, FetchFolder(top.path(), *outcome.mutable_fingerprint()));
+  ABSL_RETURN_IF_ERROR(DigestData(*outcome.mutable_fingerprint()));
+  ABSL_ASSIGN_OR_RETURN(const Launch launch, PrepareLaunch(assignment_, run, scratch.path(),
+                                                           workplace_.installation, workplace_.environment));
+  ProbeNotes notes(probe, run.folder, outcome);
+  NoteLaunch(launch, notes, *outcome.mutable_fingerprint());
+  RunOutput output(probe, assignment_.lease());
+  ABSL_RETURN_IF_ERROR(process->Launch(run.folder, launch.command, launch.environment));
+
+  RunWatch watch(job.spec(), *process, output, notes);
+  int64_t stop_after = assignment_.plan().stop_after();
+  absl::Time sent = absl::InfinitePast();
+  while (watch.Step()) {
+    const v1::Orders now = orders();
+    if (!Wanted()) watch.End(now.cancel() ? RunOutcome::END_CANCELLED : RunOutcome::END_LOST);
+    if (now.stop_after() != stop_after && SetStopStep(scratch.path(), now.stop_after()).ok()) {
+      stop_after = now.stop_after();
+    }
+    if (absl::AbsDuration(absl::Now() - sent) < kSendInterval) continue;
+    // Whatever fails to go now goes with the last sending, which is checked.
+    output.Send(workplace_.server).IgnoreError();
+    sent = absl::Now();
+  }
+  if (process->start_error() != 0) {
+    return absl::NotFoundError(absl::StrCat("cannot run ", launch.command[0], ": ", std::strerror(process->start_error())));
+  }
+  watch.Conclude(outcome);
+  NoteEnd(job, run, output, notes, outcome);
+  return Persist([&] { return output.Send(workplace_.server); });
+}
+
+absl::StatusOr<RunFolder> Execution::FetchFolder(const fs::path& top, v1::Fingerprint& fingerprint) {
+  v1::GetSnapshotRequest request;
+  request.set_id(assignment_.job().source().snapshot());
+  absl::StatusOr<v1::GetSnapshotResponse> found = v1::GetSnapshotResponse();
+  if (!request.id().empty()) {
+    ABSL_RETURN_IF_ERROR(Persist([&] { return (found = workplace_.server.GetSnapshot(request)).status(); }));
+  }
+  fingerprint.set_code_sha256(CodeSha256(found->snapshot()));
+  const auto fetch = [&](const std::vector<std::string>& wanted) -> absl::StatusOr<std::vector<std::string>> {
+    if (!Wanted()) return absl::CancelledError("the run is no longer wanted");
+    v1::GetChunksRequest asked;
+    asked.mutable_sha256()->Add(wanted.begin(), wanted.end());
+    absl::StatusOr<v1::GetChunksResponse> given;
+    ABSL_RETURN_IF_ERROR(Persist([&] { return (given = workplace_.server.GetChunks(asked)).status(); }));
+    std::vector<std::string> chunks;
+    for (v1::Chunk& chunk : *given->mutable_chunks()) chunks.push_back(std::move(*chunk.mutable_data()));
+    return chunks;
+  };
+  return MakeRunFolder(top, assignment_.job(), found->snapshot(), fetch);
+}
+
+absl::Status Execution::DigestData(v1::Fingerprint& fingerprint) {
+  for (const std::string& data : assignment_.job().spec().data()) {
+    const absl::StatusOr<std::string> sha256 = DataSha256(
+        OriginalPath(assignment_.job(), data), workplace_.home / "cache/data", [&] { return Wanted(); });
+    if (absl::IsCancelled(sha256.status())) return sha256.status();
+    if (sha256.ok()) {
+      (*fingerprint.mutable_data())[data] = *sha256;
+    } else {
+      (*fingerprint.mutable_unreadable())["data." + data] = ValidUtf8(sha256.status().message());
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace twinrun

@@ -1,0 +1,61 @@
+// One attempt at one run, from fetching its snapshot to reporting how it ended.
+
+#ifndef WORKER_EXECUTION_H_
+#define WORKER_EXECUTION_H_
+
+#include <atomic>
+#include <thread>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
+#include "platform/files.h"
+#include "twinrun/v1/worker_service.pb.h"
+#include "worker/launch.h"
+#include "worker/server_link.h"
+
+namespace twinrun {
+
+// What all runs of a worker share.
+struct Workplace {
+  ServerLink& server;
+  v1::Machine machine;
+  fs::path installation;
+  // Holds work/, for the runs' folders, and cache/.
+  fs::path home;
+  Environment environment;
+};
+
+// It runs on a thread of its own. The methods are thread-safe.
+class Execution {
+ public:
+  Execution(const Workplace& workplace, v1::Assignment assignment);
+  // Ends the run if it is still going, and hands it back to the server.
+  ~Execution();
+
+  v1::Orders orders() const;
+  void Obey(const v1::Orders& orders);
+  // Its processes and folders are gone, and the server has been told or no longer cares.
+  bool done() const { return done_; }
+
+ private:
+  void Run();
+  absl::Status Execute(v1::RunOutcome& outcome);
+  absl::StatusOr<RunFolder> FetchFolder(const fs::path& top, v1::Fingerprint& fingerprint);
+  absl::Status DigestData(v1::Fingerprint& fingerprint);
+  // Repeats the call for as long as its failure may pass and the server still wants the run.
+  absl::Status Persist(absl::FunctionRef<absl::Status()> call);
+  bool Wanted() const;
+
+  const Workplace& workplace_;
+  const v1::Assignment assignment_;
+  mutable absl::Mutex mutex_;
+  v1::Orders orders_;
+  std::atomic<bool> closing_ = false;
+  std::atomic<bool> done_ = false;
+  std::thread thread_;
+};
+
+}  // namespace twinrun
+
+#endif  // WORKER_EXECUTION_H_

@@ -1,0 +1,81 @@
+#include "worker/machine.h"
+
+#include <sched.h>
+#include <sys/utsname.h>
+
+#include <algorithm>
+#include <map>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "platform/files.h"
+#include "platform/sha256.h"
+#include "platform/text.h"
+#include "recorder/instruction_set.h"
+
+namespace twinrun {
+namespace {
+
+constexpr size_t kIdLength = 16;
+
+// Hypervisors hide the model behind a name such as "AMD EPYC", so its numbers are added.
+std::string CpuModel() {
+  std::map<std::string, std::string> fields;
+  const std::string text = ReadFile("/proc/cpuinfo", 0, 4096).value_or("");
+  for (const std::string_view line : absl::StrSplit(text, '\n')) {
+    const std::pair<std::string_view, std::string_view> field = absl::StrSplit(line, absl::MaxSplits(':', 1));
+    fields.emplace(absl::StripAsciiWhitespace(field.first), absl::StripAsciiWhitespace(field.second));
+  }
+  return ValidUtf8(absl::StrCat(fields["model name"], " (family ", fields["cpu family"], ", model ", fields["model"], ")"));
+}
+
+bool IsNumericPackage(std::string_view name) {
+  static constexpr std::string_view kNames[] = {"mkl", "numpy", "scipy", "torchvision", "triton"};
+  return name.starts_with("nvidia-") || std::ranges::count(kNames, name) > 0;
+}
+
+}  // namespace
+
+v1::Machine DescribeMachine() {
+  v1::Machine machine;
+  machine.set_cpu_model(CpuModel());
+  machine.set_instruction_set(BestInstructionSet().name);
+  cpu_set_t cores;
+  if (sched_getaffinity(0, sizeof cores, &cores) == 0) machine.set_cores(CPU_COUNT(&cores));
+  machine.set_gpu_driver(ValidUtf8(absl::StripAsciiWhitespace(ReadFile("/sys/module/nvidia/version").value_or(""))));
+  utsname system = {};
+  uname(&system);
+  machine.set_host(ValidUtf8(system.nodename));
+  machine.set_kernel(ValidUtf8(system.release));
+
+  Sha256 id;
+  id.AddField(machine.cpu_model()).AddField(machine.instruction_set());
+  id.AddField(absl::StrCat(machine.cores())).AddField(machine.gpu_driver());
+  machine.set_id(id.Hex().substr(0, kIdLength));
+  return machine;
+}
+
+std::string StackId(const v1::Fingerprint& fingerprint) {
+  const v1::Software& software = fingerprint.software();
+  if (software.torch().empty()) return "";
+  Sha256 id;
+  for (const std::string* field : {&fingerprint.machine().id(), &software.python(), &software.torch(),
+                                   &software.torch_commit(), &software.cuda(), &software.cudnn(),
+                                   &software.cublas(), &software.nccl()}) {
+    id.AddField(*field);
+  }
+  for (const v1::Gpu& gpu : software.gpus()) id.AddField(gpu.name());
+  std::map<std::string, std::string> versions;
+  for (const auto& [name, version] : software.packages()) {
+    if (IsNumericPackage(name)) versions[name] = version;
+  }
+  // Only what importing torch always loads. The rest depends on how far the run got.
+  for (const auto& [name, build] : software.libraries()) {
+    if (name.starts_with("libtorch_cpu") || name.starts_with("libtorch_cuda.")) versions[name] = build;
+  }
+  for (const auto& [name, version] : versions) id.AddField(name).AddField(version);
+  return id.Hex().substr(0, kIdLength);
+}
+
+}  // namespace twinrun

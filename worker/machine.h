@@ -1,0 +1,19 @@
+// Describes the machine that a worker runs on, and the stack that a run used.
+
+#ifndef WORKER_MACHINE_H_
+#define WORKER_MACHINE_H_
+
+#include <string>
+
+#include "twinrun/v1/fingerprint.pb.h"
+
+namespace twinrun {
+
+v1::Machine DescribeMachine();
+
+// Empty if the run never got as far as reporting its software.
+std::string StackId(const v1::Fingerprint& fingerprint);
+
+}  // namespace twinrun
+
+#endif  // WORKER_MACHINE_H_

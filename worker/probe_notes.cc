@@ -1,0 +1,91 @@
+#include "worker/probe_notes.h"
+
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "google/protobuf/json/json.h"
+#include "platform/text.h"
+#include "recorder/preload/settings.h"
+
+namespace twinrun {
+namespace {
+
+using v1::Observation;
+
+constexpr int kMaxObservationsOfAKind = 1000;
+constexpr size_t kLongestSubject = 500;
+
+}  // namespace
+
+ProbeNotes::ProbeNotes(const fs::path& probe_folder, const fs::path& run_folder, v1::RunOutcome& outcome)
+    : path_(probe_folder / preload::kNotesFile), folder_prefix_(run_folder / ""), outcome_(outcome) {}
+
+void ProbeNotes::Read() {
+  const absl::StatusOr<std::string> text = ReadFile(path_, offset_);
+  if (!text.ok()) {
+    Observation fault;
+    fault.set_kind(Observation::KIND_RECORDER_FAULT);
+    fault.set_detail(ValidUtf8(text.status().message()));
+    return Observe(fault);
+  }
+  const std::string_view lines = std::string_view(*text).substr(0, text->rfind('\n') + 1);
+  offset_ += std::ssize(lines);
+  for (const std::string_view line : absl::StrSplit(lines, '\n', absl::SkipEmpty())) Parse(line);
+}
+
+void ProbeNotes::Parse(std::string_view line) {
+  v1::ProbeNote note;
+  if (!google::protobuf::json::JsonStringToMessage(ValidUtf8(line), &note).ok()) {
+    // It could have been word of a fault, so it counts as one.
+    note.mutable_observation()->set_kind(Observation::KIND_RECORDER_FAULT);
+    note.mutable_observation()->set_detail("a note from the probe cannot be read");
+  }
+  if (note.observation().kind() == Observation::KIND_ATTACHED) attached_.insert(note.pid());
+  if (note.detached()) attached_.erase(note.pid());
+  if (note.has_observation()) Observe(note.observation());
+  if (!note.has_fingerprint()) return;
+  // What was read first stands, so that settings are those of the first step. Later notes add what
+  // has been loaded since.
+  v1::Fingerprint& known = *outcome_.mutable_fingerprint();
+  if (!known.software().gpus().empty()) note.mutable_fingerprint()->mutable_software()->clear_gpus();
+  note.mutable_fingerprint()->MergeFrom(known);
+  known = note.fingerprint();
+}
+
+void ProbeNotes::Inspect(const std::vector<Descendant>& processes) {
+  std::map<pid_t, std::vector<std::string>> unknown;
+  for (const Descendant& process : processes) {
+    if (attached_.contains(process.pid) || !HasTorchLoaded(process.pid)) continue;
+    // Between fork and exec, a child looks like its parent.
+    std::vector<std::string> words = CommandLine(process.pid);
+    if (!words.empty() && words != CommandLine(process.parent)) unknown[process.pid] = std::move(words);
+  }
+  // After the look at the processes, since a probe writes its note before torch can be loaded.
+  Read();
+  std::set<pid_t> suspects;
+  for (const auto& [pid, words] : unknown) {
+    if (attached_.contains(pid)) continue;
+    // Seen twice: importing torch takes far longer than that, and tools such as ldd far less.
+    if (suspects_.contains(pid)) Observe(Observation::KIND_NOT_ATTACHED, ShellWords(words));
+    suspects.insert(pid);
+  }
+  suspects_ = std::move(suspects);
+}
+
+void ProbeNotes::Observe(Observation::Kind kind, std::string_view subject) {
+  Observation observation;
+  observation.set_kind(kind);
+  observation.set_subject(ValidUtf8(subject.substr(0, kLongestSubject)));
+  Observe(std::move(observation));
+}
+
+void ProbeNotes::Observe(Observation observation) {
+  for (std::string* text : {observation.mutable_subject(), observation.mutable_detail()}) {
+    absl::StrReplaceAll({{folder_prefix_, ""}}, text);
+  }
+  int& count = counts_[observation.kind()];
+  if (count >= kMaxObservationsOfAKind || !seen_.insert(observation.SerializeAsString()).second) return;
+  ++count;
+  *outcome_.add_observations() = std::move(observation);
+}
+
+}  // namespace twinrun

@@ -1,0 +1,55 @@
+// Gathers what a run's processes report through its notes file, and what the worker sees of them.
+
+#ifndef WORKER_PROBE_NOTES_H_
+#define WORKER_PROBE_NOTES_H_
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <map>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "platform/files.h"
+#include "twinrun/v1/run.pb.h"
+#include "worker/process_tree.h"
+
+namespace twinrun {
+
+// Not thread-safe.
+class ProbeNotes {
+ public:
+  // Observations and parts of the fingerprint are added to `outcome`. Paths below `run_folder`
+  // are made relative to it.
+  ProbeNotes(const fs::path& probe_folder, const fs::path& run_folder, v1::RunOutcome& outcome);
+
+  // Reads what has been written since the last call.
+  void Read();
+
+  // As Read, and notes each of the run's processes that has torch loaded but no probe.
+  void Inspect(const std::vector<Descendant>& processes);
+
+  void Observe(v1::Observation::Kind kind, std::string_view subject);
+  void Observe(v1::Observation observation);
+
+  // Whether the probe is in that process.
+  bool IsAttached(pid_t pid) const { return attached_.contains(pid); }
+
+ private:
+  void Parse(std::string_view line);
+
+  fs::path path_;
+  std::string folder_prefix_;
+  v1::RunOutcome& outcome_;
+  int64_t offset_ = 0;
+  std::set<pid_t> attached_;
+  std::set<pid_t> suspects_;
+  std::set<std::string> seen_;
+  std::map<int, int> counts_;
+};
+
+}  // namespace twinrun
+
+#endif  // WORKER_PROBE_NOTES_H_

@@ -1,0 +1,108 @@
+#include "worker/run_output.h"
+
+#include <algorithm>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "platform/rpc.h"
+#include "platform/text.h"
+
+namespace twinrun {
+namespace {
+
+constexpr int64_t kTailBytes = 8 << 10;
+constexpr size_t kTailLines = 20;
+
+bool HasEnded(const trace::Reader& reader) { return reader.state() != trace::Reader::State::kCutShort; }
+
+}  // namespace
+
+RunOutput::Growth RunOutput::Follow() {
+  Growth growth;
+  for (const std::string& name : ListFolder(folder_).value_or(std::vector<std::string>())) {
+    const bool is_trace = name.ends_with(trace::kFileSuffix);
+    if (!is_trace && name != "stdout" && name != "stderr") continue;
+    File& file = files_[name];
+    if (is_trace && !file.reader) file.reader.emplace(folder_ / name);
+    while (const trace::Record* record = is_trace ? file.reader->Next() : nullptr) {
+      steps_ = std::max(steps_, record->step);
+      file.only_saves = record->kind == trace::RecordKind::kSave && record->step == 0;
+    }
+    // After reading, so that the steps reported are never ahead of the bytes sent.
+    std::error_code error;
+    const auto size = static_cast<int64_t>(fs::file_size(folder_ / name, error));
+    if (error || size <= file.size) continue;
+    file.size = size;
+    (is_trace ? growth.traces : growth.logs) = true;
+  }
+  return growth;
+}
+
+absl::Status RunOutput::Send(ServerLink& server) {
+  while (true) {
+    v1::AppendRequest request;
+    auto room = static_cast<int64_t>(kBatchSize);
+    for (const auto& [name, file] : files_) {
+      const int64_t size = std::min(room, file.sendable() - file.sent);
+      if (size == 0) continue;
+      v1::FilePiece& piece = *request.add_pieces();
+      piece.set_name(name);
+      piece.set_offset(file.sent);
+      ABSL_ASSIGN_OR_RETURN(*piece.mutable_data(), ReadFile(folder_ / name, file.sent, size));
+      if (piece.data().empty()) return absl::DataLossError(name + " has shrunk");
+      room -= size;
+    }
+    if (request.pieces().empty()) return absl::OkStatus();
+    *request.mutable_lease() = lease_;
+    request.set_steps(steps_);
+    ABSL_RETURN_IF_ERROR(server.Append(request));
+    for (const v1::FilePiece& piece : request.pieces()) files_[piece.name()].sent += std::ssize(piece.data());
+  }
+}
+
+bool RunOutput::any_stopped() const {
+  return std::ranges::any_of(files_, [](const auto& file) {
+    const std::optional<trace::Reader>& reader = file.second.reader;
+    return reader && HasEnded(*reader) && reader->end_reason() == trace::EndReason::kStopped;
+  });
+}
+
+bool RunOutput::all_ended() const {
+  return std::ranges::all_of(files_, [](const auto& file) {
+    // A stream that holds only saves has no step to stop at.
+    return !file.second.reader || HasEnded(*file.second.reader) || file.second.only_saves;
+  });
+}
+
+std::vector<std::string> RunOutput::TraceNames() const {
+  std::vector<std::string> names;
+  for (const auto& [name, file] : files_) {
+    if (file.reader) names.push_back(name);
+  }
+  return names;
+}
+
+std::vector<std::string> RunOutput::LogsOverLimit() const {
+  std::vector<std::string> names;
+  for (const auto& [name, file] : files_) {
+    if (file.sendable() < file.size) names.push_back(name);
+  }
+  return names;
+}
+
+std::string RunOutput::StderrTail() const {
+  const auto file = files_.find("stderr");
+  if (file == files_.end()) return "";
+  const std::string text =
+      ReadFile(folder_ / "stderr", std::max<int64_t>(0, file->second.size - kTailBytes)).value_or("");
+  std::vector<std::string_view> lines;
+  for (std::string_view line : absl::StrSplit(text, '\n', absl::SkipWhitespace())) {
+    // A progress bar draws over its own line, and only its last state was to be seen.
+    while (line.ends_with('\r')) line.remove_suffix(1);
+    lines.push_back(line.substr(line.rfind('\r') + 1));
+  }
+  return ValidUtf8(absl::StrJoin(lines.end() - std::min(lines.size(), kTailLines), lines.end(), "\n"));
+}
+
+}  // namespace twinrun

@@ -1,0 +1,67 @@
+// Follows the traces and logs that a run writes, and sends them on in pieces.
+
+#ifndef WORKER_RUN_OUTPUT_H_
+#define WORKER_RUN_OUTPUT_H_
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "platform/files.h"
+#include "recorder/trace_reader.h"
+#include "twinrun/v1/worker_service.pb.h"
+#include "worker/server_link.h"
+
+namespace twinrun {
+
+// Of each of stdout and stderr, only this much is stored.
+inline constexpr int64_t kMaxLogSize = int64_t{256} << 20;
+
+// The files stay on the worker's disk until the run is over, so nothing is lost while the server
+// is away. Not thread-safe.
+class RunOutput {
+ public:
+  RunOutput(fs::path folder, const v1::Lease& lease) : folder_(std::move(folder)), lease_(lease) {}
+
+  struct Growth {
+    bool traces = false;
+    bool logs = false;
+  };
+  // Looks at what has been written since the last call.
+  Growth Follow();
+
+  // Sends all that Follow has seen and the server has not acknowledged.
+  absl::Status Send(ServerLink& server);
+
+  // Whether a stream has reached the step to stop at, and whether every stream has ended.
+  bool any_stopped() const;
+  bool all_ended() const;
+
+  std::vector<std::string> TraceNames() const;
+  std::vector<std::string> LogsOverLimit() const;
+  // The last lines.
+  std::string StderrTail() const;
+
+ private:
+  struct File {
+    int64_t size = 0;
+    int64_t sent = 0;
+    // Only for a trace.
+    std::optional<trace::Reader> reader;
+    bool only_saves = false;
+
+    int64_t sendable() const { return reader ? size : std::min(size, kMaxLogSize); }
+  };
+
+  fs::path folder_;
+  v1::Lease lease_;
+  std::map<std::string, File> files_;
+  int64_t steps_ = 0;
+};
+
+}  // namespace twinrun
+
+#endif  // WORKER_RUN_OUTPUT_H_

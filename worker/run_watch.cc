@@ -1,0 +1,100 @@
+#include "worker/run_watch.h"
+
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "absl/time/clock.h"
+#include "platform/proto_time.h"
+#include "platform/text.h"
+
+namespace twinrun {
+namespace {
+
+using v1::RunOutcome;
+
+constexpr absl::Duration kPause = absl::Milliseconds(100);
+// Once a stream has stopped at its step, others that take no step for this long are taken to be
+// waiting for it.
+constexpr absl::Duration kWaitForOtherStreams = absl::Seconds(5);
+// After the command ends, its Python processes get this long to follow, and others the shorter.
+constexpr absl::Duration kWaitForPython = absl::Seconds(10);
+constexpr absl::Duration kWaitForOthers = absl::Milliseconds(500);
+
+}  // namespace
+
+RunWatch::RunWatch(const v1::JobSpec& spec, Process& process, RunOutput& output, ProbeNotes& notes)
+    : spec_(spec), process_(process), output_(output), notes_(notes) {}
+
+absl::Duration RunWatch::Elapsed() const { return absl::FromChrono(std::chrono::steady_clock::now() - start_); }
+
+bool RunWatch::Step() {
+  process_.Wait(kPause);
+  const absl::Duration now = Elapsed();
+  if (!exit_ && (process_.status() || process_.all_gone())) exit_ = now;
+  const RunOutput::Growth growth = output_.Follow();
+  if (growth.traces) last_step_ = now;
+  if (growth.traces || growth.logs) last_activity_ = now;
+  const std::vector<Descendant> members = process_.Members();
+  if (now - last_inspection_ >= kPause / 2) {
+    last_inspection_ = now;
+    notes_.Inspect(members);
+  }
+  if (process_.all_gone()) {
+    notes_.Read();
+    return false;
+  }
+
+  if (end_) return true;
+  if (output_.any_stopped() && (output_.all_ended() || now - last_step_ > kWaitForOtherStreams)) {
+    End(RunOutcome::END_STOPPED);
+  } else if (exit_) {
+    EndStragglers(members, now - *exit_);
+  } else if (spec_.has_timeout() && now > FromProto(spec_.timeout())) {
+    DumpStacks();
+    End(RunOutcome::END_TIMED_OUT);
+  } else if (!output_.any_stopped() && now - last_activity_ > FromProto(spec_.stall_timeout())) {
+    DumpStacks();
+    End(RunOutcome::END_STALLED);
+  }
+  return true;
+}
+
+void RunWatch::End(RunOutcome::End end) {
+  end_ = end_.value_or(end);
+  process_.KillAll();
+}
+
+void RunWatch::EndStragglers(const std::vector<Descendant>& members, absl::Duration since_exit) {
+  const auto may_train = [&](const Descendant& p) { return notes_.IsAttached(p.pid) || HasTorchLoaded(p.pid); };
+  if (since_exit < (std::ranges::any_of(members, may_train) ? kWaitForPython : kWaitForOthers)) return;
+  for (const Descendant& member : members) {
+    if (!HasTorchLoaded(member.pid)) continue;
+    notes_.Observe(v1::Observation::KIND_LEFT_RUNNING, ShellWords(CommandLine(member.pid)));
+  }
+  End(RunOutcome::END_EXITED);
+}
+
+// The probe answers this signal by writing each thread's stack to stderr. Parents come last, so
+// that the script's own stack is what the end of stderr shows.
+void RunWatch::DumpStacks() {
+  constexpr size_t kMostProcesses = 8;
+  std::vector<Descendant> members = process_.Members();
+  std::erase_if(members, [&](const Descendant& member) { return !notes_.IsAttached(member.pid); });
+  for (size_t i = std::min(members.size(), kMostProcesses); i-- > 0;) {
+    kill(members[i].pid, SIGRTMAX - 1);
+    absl::SleepFor(kPause);
+  }
+}
+
+void RunWatch::Conclude(RunOutcome& outcome) const {
+  outcome.set_end(end_.value_or(RunOutcome::END_EXITED));
+  outcome.set_seconds(absl::ToDoubleSeconds(exit_.value_or(Elapsed())));
+  const int status = process_.status().value_or(0);
+  if (outcome.end() != RunOutcome::END_EXITED) return;
+  if (WIFSIGNALED(status)) outcome.set_signal(WTERMSIG(status));
+  if (WIFEXITED(status)) outcome.set_exit_code(WEXITSTATUS(status));
+}
+
+}  // namespace twinrun

@@ -1,0 +1,53 @@
+// Watches a command that has been started, and decides when its processes must end.
+
+#ifndef WORKER_RUN_WATCH_H_
+#define WORKER_RUN_WATCH_H_
+
+#include <chrono>
+#include <optional>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "twinrun/v1/run.pb.h"
+#include "twinrun/v1/spec.pb.h"
+#include "worker/probe_notes.h"
+#include "worker/process.h"
+#include "worker/run_output.h"
+
+namespace twinrun {
+
+// Not thread-safe.
+class RunWatch {
+ public:
+  RunWatch(const v1::JobSpec& spec, Process& process, RunOutput& output, ProbeNotes& notes);
+
+  // Waits a moment, looks at the run, and ends it if it is time. False once it is all gone.
+  bool Step();
+
+  // Ends the run, unless it is ending already.
+  void End(v1::RunOutcome::End end);
+
+  // Once it is all gone: sets how it ended, and how long it took.
+  void Conclude(v1::RunOutcome& outcome) const;
+
+ private:
+  // Time since the start, on a clock that no one can set.
+  absl::Duration Elapsed() const;
+  void DumpStacks();
+  void EndStragglers(const std::vector<Descendant>& members, absl::Duration since_exit);
+
+  const v1::JobSpec& spec_;
+  Process& process_;
+  RunOutput& output_;
+  ProbeNotes& notes_;
+  const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  absl::Duration last_step_;
+  absl::Duration last_activity_;
+  absl::Duration last_inspection_;
+  std::optional<absl::Duration> exit_;
+  std::optional<v1::RunOutcome::End> end_;
+};
+
+}  // namespace twinrun
+
+#endif  // WORKER_RUN_WATCH_H_

@@ -1,0 +1,81 @@
+#include "worker/server_link.h"
+
+#include <grpcpp/channel.h>
+
+#include "absl/status/status_macros.h"
+#include "absl/synchronization/mutex.h"
+#include "platform/rpc.h"
+#include "twinrun/v1/worker_service.grpc.pb.h"
+
+namespace twinrun {
+namespace {
+
+using Stub = v1::WorkerService::Stub;
+
+constexpr absl::Duration kTimeout = absl::Minutes(2);
+
+class GrpcLink final : public ServerLink {
+ public:
+  explicit GrpcLink(SocketAddress address) : address_(std::move(address)), stub_(OpenChannel(address_)) {}
+
+  absl::StatusOr<v1::PollResponse> Poll(const v1::PollRequest& request) override {
+    grpc::ClientContext context;
+    {
+      const absl::MutexLock lock(mutex_);
+      if (stopped_) return absl::CancelledError("the worker is stopping");
+      polling_ = &context;
+    }
+    absl::StatusOr<v1::PollResponse> response = Call(&Stub::Poll, request, context);
+    const absl::MutexLock lock(mutex_);
+    polling_ = nullptr;
+    return response;
+  }
+
+  void StopPolling() override {
+    const absl::MutexLock lock(mutex_);
+    stopped_ = true;
+    if (polling_ != nullptr) polling_->TryCancel();
+  }
+
+  absl::StatusOr<v1::GetSnapshotResponse> GetSnapshot(const v1::GetSnapshotRequest& request) override {
+    return Call(&Stub::GetSnapshot, request, grpc::ClientContext());
+  }
+  absl::StatusOr<v1::GetChunksResponse> GetChunks(const v1::GetChunksRequest& request) override {
+    return Call(&Stub::GetChunks, request, grpc::ClientContext());
+  }
+  absl::Status Append(const v1::AppendRequest& request) override {
+    return Call(&Stub::Append, request, grpc::ClientContext()).status();
+  }
+  absl::Status Finish(const v1::FinishRequest& request) override {
+    return Call(&Stub::Finish, request, grpc::ClientContext()).status();
+  }
+
+ private:
+  template <typename Request, typename Response, typename Context>
+  absl::StatusOr<Response> Call(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Response*),
+                                const Request& request, Context&& context) {
+    SetDeadline(context, kTimeout);
+    Response response;
+    ABSL_RETURN_IF_ERROR(FromGrpc((stub_.*method)(&context, request, &response)));
+    return response;
+  }
+
+  SocketAddress address_;
+  Stub stub_;
+  absl::Mutex mutex_;
+  grpc::ClientContext* polling_ = nullptr;
+  bool stopped_ = false;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<ServerLink>> ServerLink::To(const fs::path& socket) {
+  ABSL_ASSIGN_OR_RETURN(SocketAddress address, SocketAddress::Of(socket));
+  return std::make_unique<GrpcLink>(std::move(address));
+}
+
+bool IsPassing(const absl::Status& status) {
+  return absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status) || absl::IsCancelled(status);
+}
+
+}  // namespace twinrun

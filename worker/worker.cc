@@ -1,0 +1,94 @@
+#include "worker/worker.h"
+
+#include <list>
+#include <thread>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "absl/synchronization/notification.h"
+#include "platform/sha256.h"
+#include "worker/execution.h"
+#include "worker/installation.h"
+#include "worker/machine.h"
+
+namespace twinrun {
+namespace {
+
+constexpr absl::Duration kReconnectInterval = absl::Milliseconds(200);
+
+class PollingWorker final : public Worker {
+ public:
+  PollingWorker(Options options, std::unique_ptr<ServerLink> server, const fs::path& installation)
+      : options_(std::move(options)),
+        server_(std::move(server)),
+        workplace_{.server = *server_,
+                   .machine = DescribeMachine(),
+                   .installation = installation,
+                   .home = options_.home,
+                   .environment = options_.inherit_environment ? OwnEnvironment() : MinimalEnvironment()},
+        thread_([this] { Work(); }) {}
+
+  ~PollingWorker() override {
+    stopping_.Notify();
+    server_->StopPolling();
+    thread_.join();
+  }
+
+ private:
+  void Work() {
+    v1::PollRequest request;
+    request.set_worker(absl::StrCat(workplace_.machine.host(), "-", RandomId().substr(0, 8)));
+    *request.mutable_machine() = workplace_.machine;
+    request.set_slots(options_.slots);
+    options_.log(absl::StrCat("worker ", request.worker(), " is ready for runs"));
+    std::list<Execution> executions;
+    bool connected = true;
+    while (!stopping_.HasBeenNotified()) {
+      executions.remove_if([](const Execution& execution) { return execution.done(); });
+      request.clear_held();
+      for (const Execution& execution : executions) *request.add_held() = execution.orders();
+      const absl::StatusOr<v1::PollResponse> response = server_->Poll(request);
+      if (stopping_.HasBeenNotified()) return;
+      if (std::exchange(connected, response.ok()) != response.ok()) {
+        options_.log(connected ? "the server is back" : "the server cannot be reached; trying again");
+      }
+      if (response.ok()) {
+        Obey(*response, executions);
+      } else {
+        stopping_.WaitForNotificationWithTimeout(kReconnectInterval);
+      }
+    }
+  }
+
+  void Obey(const v1::PollResponse& response, std::list<Execution>& executions) {
+    for (const v1::Orders& orders : response.orders()) {
+      for (Execution& execution : executions) {
+        const v1::Lease lease = execution.orders().lease();
+        if (lease.run() == orders.lease().run() && lease.attempt() == orders.lease().attempt()) {
+          execution.Obey(orders);
+        }
+      }
+    }
+    for (const v1::Assignment& assignment : response.assignments()) {
+      options_.log(absl::StrCat("running ", assignment.plan().name(), " of job ", assignment.job().id(),
+                                ", attempt ", assignment.lease().attempt()));
+      executions.emplace_back(workplace_, assignment);
+    }
+  }
+
+  Options options_;
+  std::unique_ptr<ServerLink> server_;
+  Workplace workplace_;
+  absl::Notification stopping_;
+  std::thread thread_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Worker>> Worker::Start(Options options) {
+  ABSL_ASSIGN_OR_RETURN(const fs::path installation, FindInstallation());
+  ABSL_ASSIGN_OR_RETURN(std::unique_ptr<ServerLink> server, ServerLink::To(options.server_socket));
+  return std::make_unique<PollingWorker>(std::move(options), std::move(server), installation);
+}
+
+}  // namespace twinrun

@@ -1,0 +1,36 @@
+// The worker: asks a server for runs, and carries them out.
+
+#ifndef WORKER_WORKER_H_
+#define WORKER_WORKER_H_
+
+#include <functional>
+#include <memory>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "platform/files.h"
+
+namespace twinrun {
+
+// Works until it is destroyed, which ends its runs and hands them back to the server.
+class Worker {
+ public:
+  struct Options {
+    fs::path server_socket;
+    // Runs get their folders under it.
+    fs::path home;
+    // How many runs it takes at once.
+    int slots = 1;
+    // Gives runs all of this process's environment, as is right only for the user's own jobs.
+    bool inherit_environment = false;
+    // Told of runs taken and of a server lost or found. Called on the worker's thread.
+    std::function<void(std::string_view)> log = [](std::string_view) {};
+  };
+
+  static absl::StatusOr<std::unique_ptr<Worker>> Start(Options options);
+  virtual ~Worker() = default;
+};
+
+}  // namespace twinrun
+
+#endif  // WORKER_WORKER_H_
