@@ -39,7 +39,8 @@ void Flatten(const Message& message, const std::string& prefix, int side, Fields
     } else if (field->cpp_type() == FieldDescriptor::CPPTYPE_STRING) {
       fields[name][side] = reflection.GetString(message, field);
     } else {
-      google::protobuf::TextFormat::PrintFieldValueToString(message, field, -1, &fields[name][side]);
+      google::protobuf::TextFormat::PrintFieldValueToString(message, field, -1,
+                                                            &fields[name][side]);
     }
   }
 }

@@ -18,7 +18,8 @@ std::string Diverged(const v1::Divergence& divergence) {
     return StrCat("DIVERGED in what was saved after step ", step, " (the training is identical)");
   }
   return StrCat("DIVERGED at step ", step,
-                step == 1 ? " (from an identical start)" : StrCat(" (identical through step ", step - 1, ")"));
+                step == 1 ? " (from an identical start)"
+                          : StrCat(" (identical through step ", step - 1, ")"));
 }
 
 }  // namespace
@@ -31,11 +32,13 @@ std::string Headline(const v1::Report& report, std::string_view unseeded_draws) 
     case v1::INCONCLUSIVE:
       return StrCat("INCONCLUSIVE: ", report.obstacle().summary());
     case v1::IDENTICAL:
-      if (!unseeded_draws.empty()) return StrCat("IDENTICAL only with twinrun's seeds: ", unseeded_draws);
+      if (!unseeded_draws.empty())
+        return StrCat("IDENTICAL only with twinrun's seeds: ", unseeded_draws);
       return StrCat("IDENTICAL: ", report.coverage().runs(), " runs match bit for bit for ",
                     report.coverage().stopped_early() ? "the first " : "", steps);
     default:
-      return report.steps_compared() == 0 ? "no steps compared yet" : StrCat("no difference in ", steps, " so far");
+      return report.steps_compared() == 0 ? "no steps compared yet"
+                                          : StrCat("no difference in ", steps, " so far");
   }
 }
 

@@ -57,8 +57,9 @@ std::string Subjects(const v1::Job& job, Observation::Kind kind) {
 
 std::string DescribeDraw(const Observation& draw) {
   return StrCat("draws from ", Generators().at(draw.setting()).owner, " global generator ",
-                draw.file().empty() ? "and never seeds it"
-                                    : StrCat("before it seeds it at ", draw.file(), ":", draw.line()));
+                draw.file().empty()
+                    ? "and never seeds it"
+                    : StrCat("before it seeds it at ", draw.file(), ":", draw.line()));
 }
 
 std::vector<const Observation*> Draws(const v1::Job& job) {
@@ -146,7 +147,8 @@ void ReportObservations(const v1::Job& job, v1::Report& report) {
       {Observation::KIND_WRITE_REFUSED, "twinrun kept the script from changing ",
        ". Pass --allow-write PATH to let it."},
       {Observation::KIND_OUTSIDE_WRITE, "The script wrote outside its private folder: ", "."},
-      {Observation::KIND_SHARED_READ, "A run read what another had written, so they did not start alike: ", "."},
+      {Observation::KIND_SHARED_READ,
+       "A run read what another had written, so they did not start alike: ", "."},
       {Observation::KIND_CHECKPOINT_READ, "The script loaded ",
        " from the job's folder. If that resumes an old run, leave it out with --exclude."},
       {Observation::KIND_CONNECTION, "The script connected to ", ". What it got there may change."},
@@ -162,7 +164,8 @@ void ReportObservations(const v1::Job& job, v1::Report& report) {
 std::string UnseededDraws(const v1::Job& job) {
   const std::vector<const Observation*> draws = Draws(job);
   if (draws.empty()) return "";
-  return StrCat("the script ", absl::StrJoin(draws, "; it ", [](std::string* out, const auto* draw) {
+  return StrCat("the script ",
+                absl::StrJoin(draws, "; it ", [](std::string* out, const auto* draw) {
                   *out += DescribeDraw(*draw);
                 }));
 }

@@ -44,7 +44,8 @@ std::string NondeterministicOp(std::string_view error) {
 Trouble NondeterministicOpTrouble(const std::string& op, const Observation* exception) {
   Trouble trouble = MakeTrouble(
       Obstacle::KIND_NONDETERMINISTIC_OP,
-      StrCat(op, exception != nullptr ? Place(*exception) : "", " has no deterministic implementation"),
+      StrCat(op, exception != nullptr ? Place(*exception) : "",
+             " has no deterministic implementation"),
       "Replace that operator, or pass --as-is to see whether it changes this job's bits.");
   if (exception != nullptr && !exception->file().empty()) {
     v1::Cause& cause = trouble.cause.emplace();
@@ -79,7 +80,8 @@ std::optional<Trouble> EndedFromOutside(const v1::Job& job, const v1::Run& run) 
                  Limit(job.spec().stall_timeout()), ", after step ", run.steps()),
           "Its stderr shows where it was. If it is only slow there, raise --stall-timeout.");
     case RunOutcome::END_NOT_STARTED:
-      return MakeTrouble(Obstacle::KIND_NOT_STARTED, StrCat(name, " did not start: ", outcome.error()),
+      return MakeTrouble(Obstacle::KIND_NOT_STARTED,
+                         StrCat(name, " did not start: ", outcome.error()),
                          "Check the command, and the paths given to --data.");
     default:
       return MakeTrouble(Obstacle::KIND_INTERRUPTED, StrCat(name, " was lost: ", outcome.error()),
@@ -100,24 +102,25 @@ std::optional<Trouble> Crash(const v1::Job& job, const v1::Run& run,
       NondeterministicOp(exception != nullptr ? exception->detail() : outcome.stderr_tail());
   if (!op.empty()) return NondeterministicOpTrouble(op, exception);
   if (const Observation* refused = Find(outcome, Observation::KIND_WRITE_REFUSED)) {
-    return MakeTrouble(
-        Obstacle::KIND_WRITE_REFUSED,
-        StrCat("the script tried to ", refused->detail(), " ", refused->subject(),
-               ", which is outside its private folder. The file is unchanged"),
-        StrCat("Save to a relative path, or let it: --allow-write ", ShellWords({refused->subject()})));
+    return MakeTrouble(Obstacle::KIND_WRITE_REFUSED,
+                       StrCat("the script tried to ", refused->detail(), " ", refused->subject(),
+                              ", which is outside its private folder. The file is unchanged"),
+                       StrCat("Save to a relative path, or let it: --allow-write ",
+                              ShellWords({refused->subject()})));
   }
   const std::string how =
-      exception != nullptr
-          ? StrCat("crashed", Place(*exception), " with ",
-                   exception->detail().substr(0, exception->detail().find('\n')))
-      : !bad_exit             ? StrCat("had a process fail (", failed->stream.key, ")")
+      exception != nullptr ? StrCat("crashed", Place(*exception), " with ",
+                                    exception->detail().substr(0, exception->detail().find('\n')))
+      : !bad_exit          ? StrCat("had a process fail (", failed->stream.key, ")")
       : outcome.signal() != 0 ? StrCat("was killed by signal ", outcome.signal(), " (",
                                        strsignal(outcome.signal()), ")")
                               : StrCat("failed with exit code ", outcome.exit_code());
-  std::string next = StrCat("Fix the script and run it again. All its output: twinrun logs ", job.id());
+  std::string next =
+      StrCat("Fix the script and run it again. All its output: twinrun logs ", job.id());
   if (const Observation* missing = Find(outcome, Observation::KIND_PATH_LEFT_OUT)) {
-    next = StrCat(missing->subject(), " is not in the run's private copy of the folder. Pass --data ",
-                  ShellWords({missing->subject()}), ", or --root for code in a parent folder.");
+    next =
+        StrCat(missing->subject(), " is not in the run's private copy of the folder. Pass --data ",
+               ShellWords({missing->subject()}), ", or --root for code in a parent folder.");
   } else if (outcome.signal() == SIGKILL) {
     next = "That is usually the system running out of memory. Free some, or use a smaller batch.";
   }
@@ -136,18 +139,19 @@ std::optional<Trouble> NotRecorded(const v1::Run& run) {
                        "twinrun: please report it with this message.");
   }
   if (const Observation* process = Find(outcome, Observation::KIND_NOT_ATTACHED)) {
-    return MakeTrouble(Obstacle::KIND_NOT_ATTACHED,
-                       StrCat("the probe did not reach `", process->subject(), "`, which loads torch"),
-                       isolation);
+    return MakeTrouble(
+        Obstacle::KIND_NOT_ATTACHED,
+        StrCat("the probe did not reach `", process->subject(), "`, which loads torch"), isolation);
   }
   if (Find(outcome, Observation::KIND_ATTACHED) == nullptr) {
     return MakeTrouble(Obstacle::KIND_NOT_ATTACHED, "the probe never attached to a Python process",
                        StrCat("The command must run a Python script. ", isolation));
   }
   if (const Observation* process = Find(outcome, Observation::KIND_LEFT_RUNNING)) {
-    return MakeTrouble(Obstacle::KIND_NOT_ATTACHED,
-                       StrCat("the command ended while `", process->subject(), "` was still running"),
-                       "Make the command wait for the processes that it starts.");
+    return MakeTrouble(
+        Obstacle::KIND_NOT_ATTACHED,
+        StrCat("the command ended while `", process->subject(), "` was still running"),
+        "Make the command wait for the processes that it starts.");
   }
   if (Find(outcome, Observation::KIND_TORCH_IMPORTED) == nullptr) {
     return MakeTrouble(Obstacle::KIND_NO_TORCH, "the script never imported torch",
@@ -158,7 +162,8 @@ std::optional<Trouble> NotRecorded(const v1::Run& run) {
 
 std::optional<Trouble> BadTraces(const v1::Run& run, const std::vector<TraceSummary>& traces) {
   const auto bad = [&](const std::string& what, const std::string& next) {
-    return MakeTrouble(Obstacle::KIND_BAD_TRACE, StrCat("a trace of ", run.plan().name(), " ", what), next);
+    return MakeTrouble(Obstacle::KIND_BAD_TRACE,
+                       StrCat("a trace of ", run.plan().name(), " ", what), next);
   };
   const std::string check_disk = "Check the disk under TMPDIR and TWINRUN_HOME, and run it again.";
   for (const std::string& name : run.outcome().traces()) {
@@ -166,13 +171,15 @@ std::optional<Trouble> BadTraces(const v1::Run& run, const std::vector<TraceSumm
     if (std::ranges::none_of(traces, has_name)) return bad("is missing", check_disk);
   }
   // When one stream reaches the step to stop at, the others are cut off where they are.
-  const bool stopped = run.outcome().end() == RunOutcome::END_STOPPED &&
-                       std::ranges::count(traces, trace::EndReason::kStopped, &TraceSummary::end) > 0;
+  const bool stopped =
+      run.outcome().end() == RunOutcome::END_STOPPED &&
+      std::ranges::count(traces, trace::EndReason::kStopped, &TraceSummary::end) > 0;
   for (const TraceSummary& trace : traces) {
     if (!trace.damage.empty()) return bad(StrCat("is damaged: ", trace.damage), check_disk);
     if (!trace.end && !stopped) {
-      return bad(StrCat("(", trace.stream.key, ") is cut short after step ", trace.steps),
-                 "Its process was killed before it could finish. Let each process that trains exit.");
+      return bad(
+          StrCat("(", trace.stream.key, ") is cut short after step ", trace.steps),
+          "Its process was killed before it could finish. Let each process that trains exit.");
     }
   }
   if (std::ranges::none_of(traces, [](const TraceSummary& trace) { return trace.steps > 0; })) {

@@ -18,7 +18,8 @@ struct Trouble {
   std::optional<v1::Cause> cause;
 };
 
-Trouble MakeTrouble(v1::Obstacle::Kind kind, const std::string& summary, const std::string& next_step);
+Trouble MakeTrouble(v1::Obstacle::Kind kind, const std::string& summary,
+                    const std::string& next_step);
 
 // Empty only if the run, which has ended, trained and was recorded in full.
 std::optional<Trouble> FindTrouble(const v1::Job& job, const v1::Run& run,

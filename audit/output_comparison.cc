@@ -52,7 +52,8 @@ Outputs Gather(const std::vector<TraceSummary>& traces, const std::vector<std::s
         last.insert_or_assign(save.file, saved);
       }
     }
-    for (const auto& [file, saved] : last) outputs.by_file[file].emplace(saved.save->contents, saved);
+    for (const auto& [file, saved] : last)
+      outputs.by_file[file].emplace(saved.save->contents, saved);
   }
   return outputs;
 }
@@ -75,14 +76,15 @@ v1::Divergence Between(const Saved& first, const Saved& second) {
     const auto tensors = ReadSave(saved.trace->path, saved.save->number);
     return std::multiset<std::pair<std::string, std::string>>(tensors.begin(), tensors.end());
   };
-  std::ranges::set_symmetric_difference(ordered(first), ordered(second), std::back_inserter(unequal));
+  std::ranges::set_symmetric_difference(ordered(first), ordered(second),
+                                        std::back_inserter(unequal));
   std::set<std::string> names;
   for (const auto& [name, value] : unequal) names.insert(name);
   if (!names.empty()) divergence.mutable_name()->append(ValidUtf8(*names.begin()));
   divergence.set_differing(static_cast<int>(names.size()));
   if (first.save->step != second.save->step) {
-    divergence.set_detail(absl::StrCat("last saved after step ", first.save->step,
-                                       " against step ", second.save->step));
+    divergence.set_detail(absl::StrCat("last saved after step ", first.save->step, " against step ",
+                                       second.save->step));
   }
   return divergence;
 }
@@ -120,7 +122,8 @@ class Comparer {
     }
     for (const auto& [contents, i] : unpaired) rest[1].push_back(saves[1][i]);
     for (std::vector<Saved>& side : rest) {
-      std::ranges::sort(side, {}, [](const Saved& s) { return std::pair(s.trace, s.save->number); });
+      std::ranges::sort(side, {},
+                        [](const Saved& s) { return std::pair(s.trace, s.save->number); });
     }
     const size_t pairs = std::min(rest[0].size(), rest[1].size());
     for (size_t i = 0; i < pairs; ++i) Compare(rest[0][i], rest[1][i]);
@@ -137,7 +140,8 @@ class Comparer {
         if (other == outputs[1 - side].by_file.end()) {
           for (const auto& [contents, saved] : saves) in_one_run[side].push_back(saved);
         } else if (side == 0) {
-          std::ranges::copy(Pair({Values(saves), Values(other->second)}), std::back_inserter(left_over));
+          std::ranges::copy(Pair({Values(saves), Values(other->second)}),
+                            std::back_inserter(left_over));
         }
       }
     }
@@ -153,8 +157,9 @@ class Comparer {
       Found(std::move(divergence));
     }
     if (!outside_file_.empty()) {
-      result.warnings.push_back(absl::StrCat("Only one run saved ", outside_file_,
-                                             ", which is outside its folder. It was not compared."));
+      result.warnings.push_back(
+          absl::StrCat("Only one run saved ", outside_file_,
+                       ", which is outside its folder. It was not compared."));
     } else if (!result.divergence && outputs[0].count != outputs[1].count) {
       result.warnings.push_back(absl::StrCat("One run saved ", Counted(outputs[0].count, "time"),
                                              " and the other ", outputs[1].count,

@@ -39,12 +39,14 @@ v1::RunSummary Summarise(const v1::Run& run, const std::vector<TraceSummary>& tr
   // Streams of a pool share a key, so their models are numbered in an order that twins agree on.
   std::map<std::string, std::vector<std::string>> weights;
   for (const v1::Observation& seen : run.outcome().observations()) {
-    if (seen.kind() == v1::Observation::KIND_FINAL_WEIGHTS) weights[seen.subject()].push_back(seen.detail());
+    if (seen.kind() == v1::Observation::KIND_FINAL_WEIGHTS)
+      weights[seen.subject()].push_back(seen.detail());
   }
   for (auto& [model, digests] : weights) {
     std::ranges::sort(digests);
     for (size_t i = 0; i < digests.size(); ++i) {
-      (*summary.mutable_weights_sha256())[i == 0 ? model : absl::StrCat(model, " (", i + 1, ")")] = digests[i];
+      (*summary.mutable_weights_sha256())[i == 0 ? model : absl::StrCat(model, " (", i + 1, ")")] =
+          digests[i];
     }
   }
   return summary;
@@ -68,7 +70,8 @@ const RepeatAudit::Ended* RepeatAudit::Examine(const v1::Job& job, const v1::Run
   const auto [place, is_new] = ended_.try_emplace(run.id());
   Ended& ended = place->second;
   if (is_new) {
-    for (const std::string& path : traces(run)) ended.run.traces.push_back(TraceScan(path).Finish());
+    for (const std::string& path : traces(run))
+      ended.run.traces.push_back(TraceScan(path).Finish());
     ended.trouble = FindTrouble(job, run, ended.run.traces);
     ended.run.sound = !ended.trouble;
     ended.run.stopped =
@@ -85,7 +88,8 @@ void RepeatAudit::Compare(const v1::Job& job, int twin, const TraceLister& trace
   auto known = pairings_.find(twin);
   const bool waiting = first.state() == v1::Run::STATE_QUEUED ||
                        second.state() == v1::Run::STATE_QUEUED || second.attempt() == 0;
-  if (known != pairings_.end() && (waiting || known->second.attempts != attempts)) pairings_.erase(known);
+  if (known != pairings_.end() && (waiting || known->second.attempts != attempts))
+    pairings_.erase(known);
   if (waiting) return;
   const int64_t gap_steps =
       job.spec().to_end() ? std::numeric_limits<int64_t>::max() : kStepsAfterDivergence;

@@ -66,7 +66,7 @@ std::shared_ptr<StreamComparison> RunComparison::Finished(const TraceSummary& fi
 // Unless the lists are `complete`, streams that differ from their very start are taken for
 // strangers. What has no partner stays in `streams`.
 void RunComparison::PairByContents(Streams& streams, bool sound, bool complete,
- std::vector<Pair>& pairs) {
+                                   std::vector<Pair>& pairs) {
   auto& [firsts, seconds] = streams;
   if (firsts.empty() || seconds.empty()) return;
   const bool lone = firsts.size() == 1 && seconds.size() == 1;
@@ -83,8 +83,8 @@ void RunComparison::PairByContents(Streams& streams, bool sound, bool complete,
         }
         if (!best->divergence()) break;
       }
-      if (best && (!best->divergence() ||
-                   (!only_equal && (complete || best->divergence()->step() > 1)))) {
+      if (best &&
+          (!best->divergence() || (!only_equal && (complete || best->divergence()->step() > 1)))) {
         pairs.push_back({first->stream, std::move(best)});
         seconds.erase(partner);
       } else {

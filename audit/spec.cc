@@ -36,7 +36,8 @@ absl::StatusOr<v1::JobSpec> CompleteSpec(v1::JobSpec spec) {
     return Invalid("the spec is over the limit of 1 MiB. Move long arguments into a file.");
   }
   if (spec.command().empty() || spec.command(0).empty()) {
-    return Invalid("there is no command to audit. Give one, as in: twinrun check -- python train.py");
+    return Invalid(
+        "there is no command to audit. Give one, as in: twinrun check -- python train.py");
   }
   if (spec.runs() < 2 || spec.runs() > kMaxRuns) {
     return Invalid("runs is ", spec.runs(), ". Give a number from 2 to ", kMaxRuns, ".");

@@ -143,7 +143,8 @@ void StreamComparison::CompareRecords(const std::array<const trace::Record*, 2>&
   if (divergence_->component() != v1::INPUT && divergence_->component() != v1::LOSS) return;
   for (const auto& [key, generator] : generators_) {
     if (!generator.suspect) continue;
-    divergence_->set_detail(absl::StrCat("it was drawn from, and ", divergence_->name(), " then differs"));
+    divergence_->set_detail(
+        absl::StrCat("it was drawn from, and ", divergence_->name(), " then differs"));
     divergence_->set_component(v1::RNG);
     divergence_->set_name(generator.name);
     divergence_->set_differing(1);
@@ -218,7 +219,8 @@ std::vector<std::string> StreamComparison::Warnings() const {
     if (!generator.warn_step) continue;
     warnings.push_back(absl::StrCat("The global generator of ", generator.name,
                                     " differs between the runs and is in use at step ",
-                                    *generator.warn_step, ". Nothing recorded depends on it so far."));
+                                    *generator.warn_step,
+                                    ". Nothing recorded depends on it so far."));
   }
   if (!bystanders_.empty()) {
     warnings.push_back(absl::StrCat(bystanders_.begin()->second.divergence.name(),

@@ -29,7 +29,8 @@ class Page {
                                                             : "1;33";
     const std::string line = Printable(report.headline());
     const size_t word = report.verdict() == v1::VERDICT_UNSPECIFIED ? 0 : line.find_first_of(" :");
-    StrAppend(&text_, Paint(colour, line.substr(0, word)), line.substr(std::min(word, line.size())), "\n");
+    StrAppend(&text_, Paint(colour, line.substr(0, word)), line.substr(std::min(word, line.size())),
+              "\n");
   }
 
   // A labelled line, wrapped between words. Nothing if the value is empty.
@@ -60,7 +61,9 @@ class Page {
   std::string Text() && { return std::move(text_); }
 
  private:
-  void Label(std::string_view label) { text_ += Paint("2", absl::StrFormat("  %-*s", kIndent - 2, label)); }
+  void Label(std::string_view label) {
+    text_ += Paint("2", absl::StrFormat("  %-*s", kIndent - 2, label));
+  }
 
   std::string Paint(std::string_view code, const std::string& text) const {
     return style_.colour ? StrCat("\x1b[", code, "m", text, "\x1b[0m") : text;
@@ -71,12 +74,19 @@ class Page {
 };
 
 std::string_view ComponentNoun(v1::Component component) {
-  static constexpr std::string_view kNouns[] = {
-      "value",         "input",     "the state of the global generator of",
-      "the",           "gradient of", "parameter",
-      "buffer",        "optimizer state", "learning rate",
-      "scheduler",     "scaler",    "saved tensor",
-      "the number of steps"};
+  static constexpr std::string_view kNouns[] = {"value",
+                                                "input",
+                                                "the state of the global generator of",
+                                                "the",
+                                                "gradient of",
+                                                "parameter",
+                                                "buffer",
+                                                "optimizer state",
+                                                "learning rate",
+                                                "scheduler",
+                                                "scaler",
+                                                "saved tensor",
+                                                "the number of steps"};
   return kNouns[v1::Component_IsValid(component) ? component : 0];
 }
 
@@ -92,7 +102,8 @@ std::string WhatDiffers(const v1::Report& report) {
 std::string LossLine(const v1::Report& report) {
   if (!report.has_loss_gap()) return "";
   const v1::LossGap& gap = report.loss_gap();
-  std::string text = absl::StrFormat("differs from step %d, by %.1e", gap.first_step(), gap.first());
+  std::string text =
+      absl::StrFormat("differs from step %d, by %.1e", gap.first_step(), gap.first());
   if (gap.last_step() > gap.first_step()) {
     absl::StrAppendFormat(&text, "; by %.1e at step %d, and at most %.1e", gap.last(),
                           gap.last_step(), gap.largest());
@@ -138,7 +149,9 @@ std::string Stack(const v1::Report& report) {
 
 std::string Differences(const v1::Report& report) {
   std::string lines;
-  const auto shown = [](const std::string& value) { return value.empty() ? "nothing" : Printable(value); };
+  const auto shown = [](const std::string& value) {
+    return value.empty() ? "nothing" : Printable(value);
+  };
   for (int i = 0; i < std::min(report.fingerprint_diff_size(), kDifferencesShown); ++i) {
     const v1::FingerprintDifference& difference = report.fingerprint_diff(i);
     StrAppend(&lines, Printable(difference.field()), ": ", shown(difference.first()), " against ",
@@ -161,7 +174,8 @@ std::string TextReport(const v1::Report& report, const TextStyle& style) {
     if (report.coverage().streams() > 1 || divergence.component() == v1::STEP_COUNT) {
       page.Row("where", divergence.stream());
     }
-    if (report.coverage().runs() > 2) page.Row("between", absl::StrJoin(divergence.runs(), " and "));
+    if (report.coverage().runs() > 2)
+      page.Row("between", absl::StrJoin(divergence.runs(), " and "));
     page.Row("loss", LossLine(report));
     if (divergence.component() == v1::OUTPUT) {
       page.Row("next", "If that file is meant to differ, leave it out with --ignore-output.");

@@ -38,7 +38,8 @@ const trace::Record* TraceScan::Peek() {
 }
 
 bool TraceScan::Accept(const trace::Record& record) {
-  if (closed_ || record.step != (record.kind == RecordKind::kStep ? next_step_++ : summary_.steps)) {
+  if (closed_ ||
+      record.step != (record.kind == RecordKind::kStep ? next_step_++ : summary_.steps)) {
     return false;
   }
   summary_.steps = record.step;

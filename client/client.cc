@@ -37,7 +37,8 @@ class GrpcClient final : public Client {
   GrpcClient(fs::path socket, SocketAddress address)
       : socket_(std::move(socket)), address_(std::move(address)), stub_(OpenChannel(address_)) {}
 
-  absl::StatusOr<v1::FindMissingChunksResponse> FindMissingChunks(const v1::FindMissingChunksRequest& request) override {
+  absl::StatusOr<v1::FindMissingChunksResponse> FindMissingChunks(
+      const v1::FindMissingChunksRequest& request) override {
     return Call(&Stub::FindMissingChunks, request);
   }
 
@@ -81,7 +82,8 @@ class GrpcClient final : public Client {
     return jobs;
   }
 
-  absl::StatusOr<v1::Job> Watch(const std::string& job, absl::FunctionRef<void(const v1::Job&)> changed) override {
+  absl::StatusOr<v1::Job> Watch(const std::string& job,
+                                absl::FunctionRef<void(const v1::Job&)> changed) override {
     v1::WatchJobResponse response;
     for (absl::Time give_up = absl::InfinitePast();; absl::SleepFor(absl::Milliseconds(200))) {
       grpc::ClientContext context;
@@ -97,7 +99,8 @@ class GrpcClient final : public Client {
   }
 
   absl::StatusOr<v1::Job> Cancel(const std::string& job) override {
-    ABSL_ASSIGN_OR_RETURN(const auto response, Call(&Stub::CancelJob, About<v1::CancelJobRequest>(job)));
+    ABSL_ASSIGN_OR_RETURN(const auto response,
+                          Call(&Stub::CancelJob, About<v1::CancelJobRequest>(job)));
     return response.job();
   }
 
@@ -107,7 +110,8 @@ class GrpcClient final : public Client {
   }
 
   absl::StatusOr<v1::Report> Report(const std::string& job) override {
-    ABSL_ASSIGN_OR_RETURN(const auto response, Call(&Stub::GetReport, About<v1::GetReportRequest>(job)));
+    ABSL_ASSIGN_OR_RETURN(const auto response,
+                          Call(&Stub::GetReport, About<v1::GetReportRequest>(job)));
     return response.report();
   }
 
@@ -117,7 +121,8 @@ class GrpcClient final : public Client {
 
  private:
   template <typename Request, typename Response>
-  absl::StatusOr<Response> Call(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Response*),
+  absl::StatusOr<Response> Call(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
+                                                             Response*),
                                 const Request& request) {
     grpc::ClientContext context;
     SetDeadline(context, kTimeout);

@@ -21,7 +21,8 @@ class Client {
   static absl::StatusOr<std::unique_ptr<Client>> Connect(const fs::path& socket);
   virtual ~Client() = default;
 
-  virtual absl::StatusOr<v1::FindMissingChunksResponse> FindMissingChunks(const v1::FindMissingChunksRequest& request) = 0;
+  virtual absl::StatusOr<v1::FindMissingChunksResponse> FindMissingChunks(
+      const v1::FindMissingChunksRequest& request) = 0;
   virtual absl::Status PutChunks(const v1::PutChunksRequest& request) = 0;
   // Returns its id.
   virtual absl::StatusOr<std::string> PutSnapshot(const v1::Snapshot& snapshot) = 0;
@@ -31,7 +32,8 @@ class Client {
   // Newest first.
   virtual absl::StatusOr<std::vector<v1::Job>> Jobs(int limit) = 0;
   // Calls back with each state of the job, and returns its last. It waits out a server's restart.
-  virtual absl::StatusOr<v1::Job> Watch(const std::string& job, absl::FunctionRef<void(const v1::Job&)> changed) = 0;
+  virtual absl::StatusOr<v1::Job> Watch(const std::string& job,
+                                        absl::FunctionRef<void(const v1::Job&)> changed) = 0;
   virtual absl::StatusOr<v1::Job> Cancel(const std::string& job) = 0;
   virtual absl::StatusOr<std::string> ReadLog(const v1::ReadLogRequest& request) = 0;
   virtual absl::StatusOr<v1::Report> Report(const std::string& job) = 0;

@@ -25,7 +25,8 @@ constexpr SpecFlag kSpecFlags[] = {
     {"as-is", nullptr, "Enforce no seeds or settings: run the script as it is"},
     {"runs", "N", "How many runs to compare (2). A rare race needs more"},
     {"steps", "N", "Stop each run after N steps"},
-    {"to-end", nullptr, "Let runs that have diverged finish, instead of stopping them 100 steps later"},
+    {"to-end", nullptr,
+     "Let runs that have diverged finish, instead of stopping them 100 steps later"},
     {"parallel", nullptr, "Run twins at the same time on one machine"},
     {"seed", "N", "The seed that the deterministic profile supplies (0)"},
     {"data", "PATH", "A large input, to link into each run's folder instead of copying it"},
@@ -35,7 +36,8 @@ constexpr SpecFlag kSpecFlags[] = {
     {"ignore-output", "PATTERN", "Do not compare the tensors saved to matching files"},
     {"env", "NAME=VALUE", "Set a variable in each run. It is stored with the job"},
     {"timeout", "TIME", "End a run that takes longer, such as 90s or 2h"},
-    {"stall-timeout", "TIME", "End a run that takes no step and prints nothing for this long (30m)"},
+    {"stall-timeout", "TIME",
+     "End a run that takes no step and prints nothing for this long (30m)"},
     {"name", "TEXT", "A label for the job"},
 };
 
@@ -44,45 +46,60 @@ class Parser {
   Parser() : app_("twinrun finds where two runs of a PyTorch training script part.", "twinrun") {
     app_.set_version_flag("--version", absl::StrCat("twinrun ", kVersion));
     app_.require_subcommand(1);
-    app_.get_formatter()->column_width(28);
+    app_.get_formatter()->column_width(34);
     app_.get_formatter()->enable_footer_formatting(false);
     app_.footer(
         "Start with:  twinrun check -- python train.py\n\n"
         "Exit codes:  0 identical, or plain success; 1 diverged; 2 anything else.\n"
-        "Jobs are kept in TWINRUN_HOME, by default ~/.local/share/twinrun.");
+        "Jobs are kept in TWINRUN_HOME, by default ~/.local/share/twinrun.\n");
     AddCheck();
 
-    CLI::App& submit = Add(Command::kSubmit, "submit", "Run the audit that a spec file describes",
-                           "twinrun submit audit.yaml\ntwinrun submit --server SOCKET --detach audit.yaml");
+    CLI::App& submit =
+        Add(Command::kSubmit, "submit", "Run the audit that a spec file describes",
+            "twinrun submit audit.yaml\ntwinrun submit --server SOCKET --detach audit.yaml");
     submit.add_option("SPEC", line_.spec_file, "A YAML or JSON file")->required()->type_name("");
     submit.add_flag("--detach", line_.detach, "Print the job's id and leave it to the server");
     AddJson(submit, "Print the report as JSON, or with --detach the job");
 
-    CLI::App& list = Add(Command::kList, "list", "List jobs, newest first", "twinrun list --limit 100");
-    list.add_option("--limit", line_.limit, "How many (20)")->type_name("N")->check(CLI::Range(1, 1'000'000).description(""));
+    CLI::App& list =
+        Add(Command::kList, "list", "List jobs, newest first", "twinrun list --limit 100");
+    list.add_option("--limit", line_.limit, "How many (20)")
+        ->type_name("N")
+        ->check(CLI::Range(1, 1'000'000).description(""));
     AddJson(list, "Print them as JSON");
 
-    AddJson(AddJob(Add(Command::kShow, "show", "Print a job's report", "twinrun show\ntwinrun show 7 --json")),
+    AddJson(AddJob(Add(Command::kShow, "show", "Print a job's report",
+                       "twinrun show\ntwinrun show 7 --json")),
             "Print it as JSON");
     AddJson(AddJob(Add(Command::kWatch, "watch", "Follow a job to its verdict", "twinrun watch 7")),
             "Print the report as JSON");
 
-    CLI::App& logs = AddJob(Add(Command::kLogs, "logs", "Print what a run wrote to stdout and stderr",
-                                "twinrun logs 7\ntwinrun logs 7 --run twin-2 --follow"));
-    logs.add_option("--run", line_.run, "Which run (the one that failed, or the first)")->type_name("NAME");
+    CLI::App& logs =
+        AddJob(Add(Command::kLogs, "logs", "Print what a run wrote to stdout and stderr",
+                   "twinrun logs 7\ntwinrun logs 7 --run twin-2 --follow"));
+    logs.add_option("--run", line_.run, "Which run (the one that failed, or the first)")
+        ->type_name("NAME");
     logs.add_flag("-f,--follow", line_.follow, "Go on printing until the run ends");
 
     Add(Command::kCancel, "cancel", "End a job, keeping what it has compared", "twinrun cancel 7")
-        .add_option("JOB", line_.job, "The job's id")->required()->type_name("");
-    AddJson(Add(Command::kWorkers, "workers", "List a server's workers", "twinrun workers --server SOCKET"),
+        .add_option("JOB", line_.job, "The job's id")
+        ->required()
+        ->type_name("");
+    AddJson(Add(Command::kWorkers, "workers", "List a server's workers",
+                "twinrun workers --server SOCKET"),
             "Print them as JSON");
 
-    Add(Command::kServe, "serve", "Run a shared server, on a private Unix socket in TWINRUN_HOME", "twinrun serve")
-        .add_option("--lease", line_.lease_seconds, "Take back a worker's runs after this long without word (30)")
-        ->type_name("SECONDS")->check(CLI::Range(1.0, 86400.0).description(""));
-    Add(Command::kWorker, "worker", "Carry out a shared server's runs", "twinrun worker --server SOCKET --slots 2")
+    Add(Command::kServe, "serve", "Run a shared server, on a private Unix socket in TWINRUN_HOME",
+        "twinrun serve")
+        .add_option("--lease", line_.lease_seconds,
+                    "Take back a worker's runs after this long without word (30)")
+        ->type_name("SECONDS")
+        ->check(CLI::Range(1.0, 86400.0).description(""));
+    Add(Command::kWorker, "worker", "Carry out a shared server's runs",
+        "twinrun worker --server SOCKET --slots 2")
         .add_option("--slots", line_.slots, "How many runs to take at once (1)")
-        ->type_name("N")->check(CLI::Range(1, 1024).description(""));
+        ->type_name("N")
+        ->check(CLI::Range(1, 1024).description(""));
   }
 
   std::variant<CommandLine, ExitCode> Parse(std::vector<std::string> arguments) {
@@ -102,20 +119,25 @@ class Parser {
     } catch (const CLI::Success& help) {
       return static_cast<ExitCode>(app_.exit(help));
     } catch (const CLI::ParseError& error) {
-      PrintNote(absl::StrCat(error.what(), ". See: twinrun ", command.starts_with('-') ? "" : command + " ", "--help"));
+      PrintNote(absl::StrCat(error.what(), ". See: twinrun ",
+                             command.starts_with('-') ? "" : command + " ", "--help"));
       return kExitTrouble;
     }
     return line_;
   }
 
  private:
-  CLI::App& Add(Command command, const std::string& name, const std::string& purpose, std::string_view examples) {
+  CLI::App& Add(Command command, const std::string& name, const std::string& purpose,
+                std::string_view examples) {
     names_.push_back(name);
     CLI::App& app = *app_.add_subcommand(name, purpose);
-    app.footer(absl::StrCat("Examples:\n  ", absl::StrReplaceAll(examples, {{"\n", "\n  "}})));
+    app.footer(
+        absl::StrCat("Examples:\n  ", absl::StrReplaceAll(examples, {{"\n", "\n  "}}), "\n"));
     app.callback([this, command] { line_.command = command; });
     if (command != Command::kServe) {
-      app.add_option("--server", line_.server, "The socket of a shared server")->type_name("SOCKET")->envname("TWINRUN_SERVER");
+      app.add_option("--server", line_.server, "The socket of a shared server")
+          ->type_name("SOCKET")
+          ->envname("TWINRUN_SERVER");
     }
     return app;
   }
@@ -128,20 +150,24 @@ class Parser {
   void AddJson(CLI::App& app, const std::string& help) { app.add_flag("--json", line_.json, help); }
 
   void AddCheck() {
-    CLI::App& check = Add(Command::kCheck, "check", "Run a command twice, and compare its training bit for bit",
-                          "twinrun check -- python train.py\n"
-                          "twinrun check --as-is --runs 5 -- python train.py --lr 0.1\n"
-                          "twinrun check --steps 200 --data ../imagenet -- bash run.sh");
+    CLI::App& check =
+        Add(Command::kCheck, "check", "Run a command twice, and compare its training bit for bit",
+            "twinrun check -- python train.py\n"
+            "twinrun check --as-is --runs 5 -- python train.py --lr 0.1\n"
+            "twinrun check --steps 200 --data ../imagenet -- bash run.sh");
     check.usage("Usage: twinrun check [OPTIONS] -- COMMAND...");
     for (const SpecFlag& flag : kSpecFlags) {
       const std::string name = absl::StrCat("--", flag.name);
-      const auto set = [this, field = absl::StrReplaceAll(flag.name, {{"-", "_"}})](const std::string& text) {
-        line_.spec_fields.emplace_back(field, text);
-      };
+      const auto set =
+          [this, field = absl::StrReplaceAll(flag.name, {{"-", "_"}})](const std::string& text) {
+            line_.spec_fields.emplace_back(field, text);
+          };
       if (flag.value == nullptr) {
         check.add_flag_callback(name, [set] { set("true"); }, flag.help);
       } else {
-        check.add_option_function<std::string>(name, set, flag.help)->type_name(flag.value)->trigger_on_parse();
+        check.add_option_function<std::string>(name, set, flag.help)
+            ->type_name(flag.value)
+            ->trigger_on_parse();
       }
     }
     AddJson(check, "Print the report as JSON");

@@ -16,7 +16,18 @@ inline constexpr char kVersion[] = "0.1.0";
 enum ExitCode : int { kExitSuccess = 0, kExitDiverged = 1, kExitTrouble = 2 };
 
 struct CommandLine {
-  enum class Command { kCheck, kSubmit, kList, kShow, kWatch, kLogs, kCancel, kWorkers, kServe, kWorker };
+  enum class Command {
+    kCheck,
+    kSubmit,
+    kList,
+    kShow,
+    kWatch,
+    kLogs,
+    kCancel,
+    kWorkers,
+    kServe,
+    kWorker
+  };
   Command command = Command::kCheck;
   // The socket of a shared server. Empty for an embedded one.
   std::string server;

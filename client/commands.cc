@@ -26,7 +26,8 @@ namespace {
 
 using Command = CommandLine::Command;
 
-absl::StatusOr<v1::Report> PrintReport(Client& client, const CommandLine& line, const std::string& job) {
+absl::StatusOr<v1::Report> PrintReport(Client& client, const CommandLine& line,
+                                       const std::string& job) {
   ABSL_ASSIGN_OR_RETURN(v1::Report report, client.Report(job));
   if (line.json) {
     PrintJson(report);
@@ -40,7 +41,8 @@ absl::StatusOr<v1::Report> PrintReport(Client& client, const CommandLine& line, 
 absl::StatusOr<ExitCode> Follow(Client& client, const CommandLine& line, const std::string& job) {
   {
     Progress progress;
-    ABSL_RETURN_IF_ERROR(client.Watch(job, [&](const v1::Job& now) { progress.Show(now); }).status());
+    ABSL_RETURN_IF_ERROR(
+        client.Watch(job, [&](const v1::Job& now) { progress.Show(now); }).status());
   }
   ABSL_ASSIGN_OR_RETURN(const v1::Report report, PrintReport(client, line, job));
   if (report.verdict() == v1::IDENTICAL) return kExitSuccess;
@@ -54,14 +56,18 @@ std::string StateName(const v1::Job& job) {
 absl::Status List(Client& client, const CommandLine& line) {
   ABSL_ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs, client.Jobs(line.limit));
   v1::ListJobsResponse all;
-  std::vector<std::vector<std::string>> rows = {{"JOB", "SUBMITTED", "STATE", "VERDICT", "COMMAND"}};
+  std::vector<std::vector<std::string>> rows = {
+      {"JOB", "SUBMITTED", "STATE", "VERDICT", "COMMAND"}};
   for (const v1::Job& job : jobs) {
     *all.add_jobs() = job;
     const v1::JobSpec& spec = job.spec();
-    rows.push_back({job.id(), absl::FormatTime("%Y-%m-%d %H:%M", FromProto(job.create_time()), absl::LocalTimeZone()),
-                    StateName(job), job.verdict() == v1::VERDICT_UNSPECIFIED ? "-" : v1::Verdict_Name(job.verdict()),
-                    absl::StrCat(spec.name(), spec.name().empty() ? "" : ": ",
-                                 ShellWords({spec.command().begin(), spec.command().end()}))});
+    rows.push_back(
+        {job.id(),
+         absl::FormatTime("%Y-%m-%d %H:%M", FromProto(job.create_time()), absl::LocalTimeZone()),
+         StateName(job),
+         job.verdict() == v1::VERDICT_UNSPECIFIED ? "-" : v1::Verdict_Name(job.verdict()),
+         absl::StrCat(spec.name(), spec.name().empty() ? "" : ": ",
+                      ShellWords({spec.command().begin(), spec.command().end()}))});
   }
   if (line.json) {
     PrintJson(all);
@@ -78,16 +84,19 @@ absl::Status ListWorkers(Client& client, const CommandLine& line) {
   std::vector<std::vector<std::string>> rows = {{"WORKER", "BUSY", "MACHINE", "CPU"}};
   for (const v1::WorkerStatus& worker : all.workers()) {
     const v1::Machine& machine = worker.machine();
-    rows.push_back({worker.id(), absl::StrCat(worker.busy(), "/", worker.slots()), machine.id().substr(0, 6),
-                    absl::StrCat(machine.cpu_model(), ", ", machine.instruction_set(), ", ", Counted(machine.cores(), "core"))});
+    rows.push_back({worker.id(), absl::StrCat(worker.busy(), "/", worker.slots()),
+                    machine.id().substr(0, 6),
+                    absl::StrCat(machine.cpu_model(), ", ", machine.instruction_set(), ", ",
+                                 Counted(machine.cores(), "core"))});
   }
   if (line.json) {
     PrintJson(all);
   } else if (!all.workers().empty()) {
     PrintTable(rows);
   } else {
-    PrintNote(line.server.empty() ? "with no --server, each command runs its own worker"
-                                  : "no worker is connected. Start one: twinrun worker --server SOCKET");
+    PrintNote(line.server.empty()
+                  ? "with no --server, each command runs its own worker"
+                  : "no worker is connected. Start one: twinrun worker --server SOCKET");
   }
   return absl::OkStatus();
 }
@@ -143,7 +152,9 @@ absl::Status Cancel(Client& client, const std::string& id) {
 absl::StatusOr<std::string> JobOrNewest(Client& client, const CommandLine& line) {
   if (!line.job.empty()) return line.job;
   ABSL_ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs, client.Jobs(1));
-  if (jobs.empty()) return absl::NotFoundError("there are no jobs yet. Start one: twinrun check -- python train.py");
+  if (jobs.empty())
+    return absl::NotFoundError(
+        "there are no jobs yet. Start one: twinrun check -- python train.py");
   return jobs[0].id();
 }
 
@@ -156,19 +167,23 @@ absl::StatusOr<JobToSubmit> ReadJob(const CommandLine& line) {
     job.folder = (job.folder / line.spec_file).parent_path();
   }
   for (const auto& [name, text] : line.spec_fields) {
-    const absl::Status status = SetSpecField(job.spec, *v1::JobSpec::descriptor()->FindFieldByName(name), text);
+    const absl::Status status =
+        SetSpecField(job.spec, *v1::JobSpec::descriptor()->FindFieldByName(name), text);
     if (status.ok()) continue;
-    const std::string flag = name == "command" ? "the command" : "--" + absl::StrReplaceAll(name, {{"_", "-"}});
+    const std::string flag =
+        name == "command" ? "the command" : "--" + absl::StrReplaceAll(name, {{"_", "-"}});
     return absl::InvalidArgumentError(absl::StrCat(flag, ": ", status.message()));
   }
   if (line.detach && line.server.empty()) {
-    return absl::InvalidArgumentError("--detach needs a server to leave the job with. Pass --server, or drop --detach.");
+    return absl::InvalidArgumentError(
+        "--detach needs a server to leave the job with. Pass --server, or drop --detach.");
   }
   ABSL_ASSIGN_OR_RETURN(job.spec, CompleteSpec(job.spec));
   return job;
 }
 
-absl::StatusOr<ExitCode> RunJob(Client& client, const CommandLine& line, JobToSubmit job, const fs::path& home) {
+absl::StatusOr<ExitCode> RunJob(Client& client, const CommandLine& line, JobToSubmit job,
+                                const fs::path& home) {
   ABSL_ASSIGN_OR_RETURN(const v1::Source source, SendSnapshot(client, job.folder, home, job.spec));
   ABSL_ASSIGN_OR_RETURN(const v1::Job submitted, client.Submit(job.spec, source));
   if (line.detach) {
@@ -176,7 +191,8 @@ absl::StatusOr<ExitCode> RunJob(Client& client, const CommandLine& line, JobToSu
     return kExitSuccess;
   }
   const InterruptHandler on_interrupt([&] {
-    if (const absl::Status status = client.Cancel(submitted.id()).status(); !status.ok()) PrintNote(status.message());
+    if (const absl::Status status = client.Cancel(submitted.id()).status(); !status.ok())
+      PrintNote(status.message());
   });
   return Follow(client, line, submitted.id());
 }

@@ -20,7 +20,8 @@ struct JobToSubmit {
 absl::StatusOr<JobToSubmit> ReadJob(const CommandLine& line);
 
 // Submits the job and, unless it is to be detached, follows it to its verdict. Ctrl-C cancels it.
-absl::StatusOr<ExitCode> RunJob(Client& client, const CommandLine& line, JobToSubmit job, const fs::path& home);
+absl::StatusOr<ExitCode> RunJob(Client& client, const CommandLine& line, JobToSubmit job,
+                                const fs::path& home);
 
 // list, show, watch, logs, cancel and workers.
 absl::StatusOr<ExitCode> RunQuery(Client& client, const CommandLine& line);

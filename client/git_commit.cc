@@ -11,7 +11,8 @@ namespace twinrun {
 
 std::string GitCommit(const fs::path& folder) {
   const std::string command =
-      absl::StrCat(ShellWords({"git", "-C", folder, "rev-parse", "--verify", "HEAD"}), " 2>/dev/null </dev/null");
+      absl::StrCat(ShellWords({"git", "-C", folder, "rev-parse", "--verify", "HEAD"}),
+                   " 2>/dev/null </dev/null");
   // NOLINTNEXTLINE(bugprone-command-processor): the folder's name is quoted.
   FILE* git = popen(command.c_str(), "re");
   if (git == nullptr) return "";

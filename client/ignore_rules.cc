@@ -15,9 +15,11 @@ namespace {
 bool Matches(std::span<const std::string> parts, std::span<const std::string> names) {
   if (parts.empty() || names.empty()) return parts.empty() && names.empty();
   if (parts[0] == "**") {
-    return parts.size() == 1 || Matches(parts.subspan(1), names) || Matches(parts, names.subspan(1));
+    return parts.size() == 1 || Matches(parts.subspan(1), names) ||
+           Matches(parts, names.subspan(1));
   }
-  return fnmatch(parts[0].c_str(), names[0].c_str(), 0) == 0 && Matches(parts.subspan(1), names.subspan(1));
+  return fnmatch(parts[0].c_str(), names[0].c_str(), 0) == 0 &&
+         Matches(parts.subspan(1), names.subspan(1));
 }
 
 }  // namespace

@@ -19,7 +19,9 @@ void SetHandlers(void (*handler)(int)) {
   for (const int number : kSignals) {
     struct sigaction action = {};
     // Under nohup, SIGHUP stays ignored.
-    if (number == SIGHUP && sigaction(number, nullptr, &action) == 0 && action.sa_handler == SIG_IGN) continue;
+    if (number == SIGHUP && sigaction(number, nullptr, &action) == 0 &&
+        action.sa_handler == SIG_IGN)
+      continue;
     action = {};
     action.sa_handler = handler;
     action.sa_flags = SA_RESTART;

@@ -23,14 +23,16 @@ namespace {
 using Command = CommandLine::Command;
 
 absl::StatusOr<fs::path> Home() {
-  for (const auto& [variable, below] : {std::pair("TWINRUN_HOME", "."), std::pair("XDG_DATA_HOME", "twinrun"),
-                                        std::pair("HOME", ".local/share/twinrun")}) {
+  for (const auto& [variable, below] :
+       {std::pair("TWINRUN_HOME", "."), std::pair("XDG_DATA_HOME", "twinrun"),
+        std::pair("HOME", ".local/share/twinrun")}) {
     const char* value = std::getenv(variable);
     if (value == nullptr || *value == '\0') continue;
     std::error_code ignored;
     return (fs::absolute(value, ignored) / below / "").lexically_normal().parent_path();
   }
-  return absl::FailedPreconditionError("there is nowhere to keep jobs. Set TWINRUN_HOME to a folder.");
+  return absl::FailedPreconditionError(
+      "there is nowhere to keep jobs. Set TWINRUN_HOME to a folder.");
 }
 
 fs::path Socket(const CommandLine& line) { return absl::StripPrefix(line.server, "unix:"); }
@@ -58,10 +60,12 @@ absl::StatusOr<ExitCode> Serve(const CommandLine& line, const fs::path& home) {
 
 absl::StatusOr<ExitCode> Work(const CommandLine& line, const fs::path& home) {
   if (line.server.empty()) {
-    return absl::InvalidArgumentError("a worker needs a server. Pass --server with the socket that `twinrun serve` prints.");
+    return absl::InvalidArgumentError(
+        "a worker needs a server. Pass --server with the socket that `twinrun serve` prints.");
   }
   return UntilInterrupted([&] {
-    return Worker::Start({.server_socket = Socket(line), .home = home, .slots = line.slots, .log = PrintNote});
+    return Worker::Start(
+        {.server_socket = Socket(line), .home = home, .slots = line.slots, .log = PrintNote});
   });
 }
 
@@ -85,7 +89,8 @@ absl::StatusOr<ExitCode> Run(const CommandLine& line) {
                                                  .slots = job->spec.runs(),
                                                  .inherit_environment = true}));
   }
-  ABSL_ASSIGN_OR_RETURN(const auto client, Client::Connect(server ? server->socket() : Socket(line)));
+  ABSL_ASSIGN_OR_RETURN(const auto client,
+                        Client::Connect(server ? server->socket() : Socket(line)));
   return job ? RunJob(*client, line, *std::move(job), home) : RunQuery(*client, line);
 }
 
@@ -96,7 +101,8 @@ int main(int argc, char** argv) {
   absl::InitializeLog();
   const auto parsed = twinrun::ParseCommandLine({argv + 1, argv + argc});
   if (const auto* code = std::get_if<twinrun::ExitCode>(&parsed)) return *code;
-  const absl::StatusOr<twinrun::ExitCode> code = twinrun::Run(std::get<twinrun::CommandLine>(parsed));
+  const absl::StatusOr<twinrun::ExitCode> code =
+      twinrun::Run(std::get<twinrun::CommandLine>(parsed));
   if (code.ok()) return *code;
   twinrun::PrintNote(code.status().message());
   return twinrun::kExitTrouble;

@@ -69,13 +69,14 @@ std::string DescribeProgress(const v1::Job& job) {
     const Run& run = job.runs(i);
     if (run.state() != Run::STATE_RUNNING) continue;
     const int64_t expected = ExpectedSteps(job, run);
-    parts.push_back(absl::StrCat(
-        run.plan().name(), " of ", job.runs_size(),
-        run.attempt() > 1 ? absl::StrCat(" (attempt ", run.attempt(), ")") : "", ": ",
-        run.steps() == 0 ? "starting" : absl::StrCat("step ", run.steps()),
-        run.steps() == 0 || expected == 0 ? "" : absl::StrCat(" of ", expected)));
+    parts.push_back(
+        absl::StrCat(run.plan().name(), " of ", job.runs_size(),
+                     run.attempt() > 1 ? absl::StrCat(" (attempt ", run.attempt(), ")") : "", ": ",
+                     run.steps() == 0 ? "starting" : absl::StrCat("step ", run.steps()),
+                     run.steps() == 0 || expected == 0 ? "" : absl::StrCat(" of ", expected)));
   }
-  if (parts.empty()) parts.emplace_back(FirstIn(job, Run::STATE_QUEUED) ? "waiting for a worker" : "comparing");
+  if (parts.empty())
+    parts.emplace_back(FirstIn(job, Run::STATE_QUEUED) ? "waiting for a worker" : "comparing");
   if (job.verdict() != v1::VERDICT_UNSPECIFIED) parts.push_back(job.headline());
   return absl::StrJoin(parts, ", ");
 }
@@ -114,7 +115,8 @@ void Progress::Draw() {
   if (terminal_.live) {
     line = absl::StrCat("[", ShortDuration(absl::ToDoubleSeconds(age)), "] ", Printable(line));
     std::fprintf(stderr, "\r%s\x1b[K", Clipped(line, terminal_.width - 1).c_str());
-  } else if (std::exchange(stage_, Stage(job_)) != Stage(job_) || now - printed_ >= kPlainInterval) {
+  } else if (std::exchange(stage_, Stage(job_)) != Stage(job_) ||
+             now - printed_ >= kPlainInterval) {
     printed_ = now;
     PrintNote(line);
   }

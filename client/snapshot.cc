@@ -22,7 +22,8 @@ namespace {
 using Entry = v1::SnapshotEntry;
 
 constexpr size_t kChunkBytes = size_t{1} << 20;
-constexpr char kWayOut[] = "Name large inputs with --data, and leave the rest out with --exclude or in .twinrunignore.";
+constexpr char kWayOut[] =
+    "Name large inputs with --data, and leave the rest out with --exclude or in .twinrunignore.";
 
 bool IsEnvironment(const fs::path& folder) {
   std::error_code ignored;
@@ -32,12 +33,15 @@ bool IsEnvironment(const fs::path& folder) {
 // Lists the files, and checks the limits before any is read.
 class Lister {
  public:
-  Lister(const fs::path& root, const fs::path& folder, IgnoreRules rules, std::set<fs::path> left_out)
+  Lister(const fs::path& root, const fs::path& folder, IgnoreRules rules,
+         std::set<fs::path> left_out)
       : root_(root), folder_(folder), rules_(std::move(rules)), left_out_(std::move(left_out)) {}
 
   absl::Status AddFolder(const std::string& prefix) {
     const absl::StatusOr<std::vector<std::string>> names = ListFolder(root_ / prefix);
-    if (!names.ok()) return absl::Status(names.status().code(), absl::StrCat(names.status().message(), ". Leave it out with --exclude."));
+    if (!names.ok())
+      return absl::Status(names.status().code(),
+                          absl::StrCat(names.status().message(), ". Leave it out with --exclude."));
     for (const std::string& name : *names) ABSL_RETURN_IF_ERROR(Add(prefix + name));
     return absl::OkStatus();
   }
@@ -52,7 +56,8 @@ class Lister {
     const bool is_folder = S_ISDIR(file.st_mode);
     const bool leads_to_job = is_folder && IsWithin(folder_, path);
     const bool is_environment = is_folder && !leads_to_job && IsEnvironment(path);
-    if (!leads_to_job && !is_environment && rules_.Ignores(relative, is_folder)) return absl::OkStatus();
+    if (!leads_to_job && !is_environment && rules_.Ignores(relative, is_folder))
+      return absl::OkStatus();
     // Sockets, pipes and devices cannot be copied.
     if (!is_folder && !S_ISREG(file.st_mode) && !S_ISLNK(file.st_mode)) return absl::OkStatus();
 
@@ -79,7 +84,8 @@ class Lister {
   // A link to something in the snapshot leads to the run's own copy, and any other to the original.
   std::string LinkTarget(const fs::path& link) const {
     std::error_code ignored;
-    const fs::path target = (link.parent_path() / fs::read_symlink(link, ignored)).lexically_normal();
+    const fs::path target =
+        (link.parent_path() / fs::read_symlink(link, ignored)).lexically_normal();
     return IsWithin(target, root_) ? target.lexically_relative(link.parent_path()) : target;
   }
 
@@ -129,7 +135,9 @@ absl::Status SendContents(Client& client, const fs::path& root, v1::Snapshot& sn
     if (entry.kind() != Entry::KIND_FILE) continue;
     const fs::path path = root / entry.path();
     const absl::StatusOr<Fd> file = OpenFile(path, O_RDONLY);
-    if (!file.ok()) return absl::Status(file.status().code(), absl::StrCat(file.status().message(), ". Leave it out with --exclude."));
+    if (!file.ok())
+      return absl::Status(file.status().code(),
+                          absl::StrCat(file.status().message(), ". Leave it out with --exclude."));
     for (int64_t offset = 0;; offset += kChunkBytes) {
       ABSL_ASSIGN_OR_RETURN(std::string data, ReadAt(*file, path, offset, kChunkBytes));
       const size_t size = data.size();
@@ -148,15 +156,18 @@ absl::Status SendContents(Client& client, const fs::path& root, v1::Snapshot& sn
 }
 
 // Returns the absolute paths.
-absl::StatusOr<std::set<fs::path>> CheckData(const fs::path& root, const fs::path& folder, v1::JobSpec& spec) {
+absl::StatusOr<std::set<fs::path>> CheckData(const fs::path& root, const fs::path& folder,
+                                             v1::JobSpec& spec) {
   std::set<fs::path> paths;
   for (std::string& data : *spec.mutable_data()) {
     const fs::path path = (folder / data / "").lexically_normal().parent_path();
     std::error_code ignored;
-    if (!fs::exists(path, ignored)) return absl::NotFoundError(absl::StrCat("the data path ", data, " does not exist"));
+    if (!fs::exists(path, ignored))
+      return absl::NotFoundError(absl::StrCat("the data path ", data, " does not exist"));
     if (IsWithin(folder, path)) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          "the data path ", data, " holds the job's own folder. Name the data inside it, or use --root."));
+      return absl::InvalidArgumentError(
+          absl::StrCat("the data path ", data,
+                       " holds the job's own folder. Name the data inside it, or use --root."));
     }
     const bool relative = fs::path(data).is_relative() || IsWithin(path, root);
     data = relative ? path.lexically_relative(folder) : path;
@@ -167,17 +178,18 @@ absl::StatusOr<std::set<fs::path>> CheckData(const fs::path& root, const fs::pat
 
 }  // namespace
 
-absl::StatusOr<v1::Source> SendSnapshot(Client& client, const fs::path& given_folder, const fs::path& home,
-                                        v1::JobSpec& spec) {
+absl::StatusOr<v1::Source> SendSnapshot(Client& client, const fs::path& given_folder,
+                                        const fs::path& home, v1::JobSpec& spec) {
   std::error_code error;
   const fs::path folder = fs::canonical(given_folder, error);
   const fs::path root = fs::canonical(folder / spec.root(), error);
   if (error || !IsWithin(folder, root)) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("the root ", spec.root(), " is not a folder above ", folder.string(), ". Try --root .."));
+    return absl::InvalidArgumentError(absl::StrCat(
+        "the root ", spec.root(), " is not a folder above ", folder.string(), ". Try --root .."));
   }
   if (ValidUtf8(folder.string()) != folder.string()) {
-    return absl::InvalidArgumentError(absl::StrCat("the path ", folder.string(), " is not UTF-8. Rename the folder."));
+    return absl::InvalidArgumentError(
+        absl::StrCat("the path ", folder.string(), " is not UTF-8. Rename the folder."));
   }
   ABSL_ASSIGN_OR_RETURN(std::set<fs::path> left_out, CheckData(root, folder, spec));
   left_out.insert(fs::weakly_canonical(home, error));

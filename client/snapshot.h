@@ -16,8 +16,8 @@ inline constexpr int kMaxSnapshotEntries = 100'000;
 
 // `folder` is where the command is to run, and `home` is twinrun's own folder, which is left out.
 // The spec's data paths are rewritten so that those inside the snapshot's root are relative.
-absl::StatusOr<v1::Source> SendSnapshot(Client& client, const fs::path& folder, const fs::path& home,
-                                        v1::JobSpec& spec);
+absl::StatusOr<v1::Source> SendSnapshot(Client& client, const fs::path& folder,
+                                        const fs::path& home, v1::JobSpec& spec);
 
 }  // namespace twinrun
 

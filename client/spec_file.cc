@@ -39,7 +39,8 @@ absl::Status SetVariables(v1::JobSpec& spec, const FieldDescriptor& field, const
     if (!variable.second.IsScalar() && !variable.second.IsNull()) {
       return absl::InvalidArgumentError(name + " must have a single value");
     }
-    ABSL_RETURN_IF_ERROR(SetSpecField(spec, field, absl::StrCat(name, "=", variable.second.Scalar())));
+    ABSL_RETURN_IF_ERROR(
+        SetSpecField(spec, field, absl::StrCat(name, "=", variable.second.Scalar())));
   }
   return absl::OkStatus();
 }
@@ -49,15 +50,18 @@ absl::Status SetField(v1::JobSpec& spec, const FieldDescriptor& field, const YAM
   if (value.IsMap() && field.is_map()) return SetVariables(spec, field, value);
   if (value.IsSequence() && field.is_repeated()) {
     for (const YAML::Node& item : value) {
-      if (!item.IsScalar()) return absl::InvalidArgumentError("each item must be plain text. Put it in quotes.");
+      if (!item.IsScalar())
+        return absl::InvalidArgumentError("each item must be plain text. Put it in quotes.");
       ABSL_RETURN_IF_ERROR(SetSpecField(spec, field, item.Scalar()));
     }
     return absl::OkStatus();
   }
   if (!value.IsScalar()) {
-    return absl::InvalidArgumentError(field.is_repeated() ? "must be a list" : "must be a single value");
+    return absl::InvalidArgumentError(field.is_repeated() ? "must be a list"
+                                                          : "must be a single value");
   }
-  if (field.number() != v1::JobSpec::kCommandFieldNumber) return SetSpecField(spec, field, value.Scalar());
+  if (field.number() != v1::JobSpec::kCommandFieldNumber)
+    return SetSpecField(spec, field, value.Scalar());
   ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> words, SplitCommand(value.Scalar()));
   for (const std::string& word : words) ABSL_RETURN_IF_ERROR(SetSpecField(spec, field, word));
   return absl::OkStatus();
@@ -67,7 +71,8 @@ absl::Status SetField(v1::JobSpec& spec, const FieldDescriptor& field, const YAM
 
 absl::StatusOr<v1::JobSpec> ParseSpec(const std::string& text, const std::string& name) {
   const auto error = [&](const YAML::Mark& mark, std::string_view what) {
-    return absl::InvalidArgumentError(absl::StrCat(name, ":", std::max(mark.line, 0) + 1, ": ", what));
+    return absl::InvalidArgumentError(
+        absl::StrCat(name, ":", std::max(mark.line, 0) + 1, ": ", what));
   };
   std::vector<YAML::Node> documents;
   try {
@@ -76,7 +81,8 @@ absl::StatusOr<v1::JobSpec> ParseSpec(const std::string& text, const std::string
     return error(failure.mark, absl::StrCat("this is not valid YAML: ", failure.msg));
   }
   std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
-  if (documents.size() > 1) return error(documents[1].Mark(), "a spec file holds one job, and this starts another");
+  if (documents.size() > 1)
+    return error(documents[1].Mark(), "a spec file holds one job, and this starts another");
   if (documents.empty() || !documents[0].IsMap()) {
     return error({}, "a spec is a list of keys and values, such as `command: python train.py`");
   }
@@ -85,12 +91,14 @@ absl::StatusOr<v1::JobSpec> ParseSpec(const std::string& text, const std::string
   for (const auto& entry : documents[0]) {
     const std::string& key = entry.first.Scalar();
     const absl::StatusOr<const FieldDescriptor*> field = FindField(key);
-    const absl::Status status = !field.ok()                   ? field.status()
-                                : !given.insert(*field).second ? absl::InvalidArgumentError("given twice")
-                                                               : SetField(spec, **field, entry.second);
+    const absl::Status status = !field.ok() ? field.status()
+                                : !given.insert(*field).second
+                                    ? absl::InvalidArgumentError("given twice")
+                                    : SetField(spec, **field, entry.second);
     if (!status.ok()) return error(entry.first.Mark(), absl::StrCat(key, ": ", status.message()));
   }
-  if (spec.command().empty()) return error({}, "the spec has no command. Add one: `command: python train.py`");
+  if (spec.command().empty())
+    return error({}, "the spec has no command. Add one: `command: python train.py`");
   return spec;
 }
 

@@ -28,8 +28,9 @@ absl::Status NotA(std::string_view text, std::string_view what) {
 // 1000, 1_000 and 1e3.
 absl::StatusOr<int64_t> Count(std::string_view text, int64_t least, int64_t most) {
   double number = 0;
-  if (!absl::SimpleAtod(absl::StrReplaceAll(text, {{"_", ""}}), &number) || number != std::floor(number) ||
-      number < static_cast<double>(least) || number > static_cast<double>(most)) {
+  if (!absl::SimpleAtod(absl::StrReplaceAll(text, {{"_", ""}}), &number) ||
+      number != std::floor(number) || number < static_cast<double>(least) ||
+      number > static_cast<double>(most)) {
     return NotA(text, absl::StrCat("a whole number from ", least, " to ", most));
   }
   return static_cast<int64_t>(number);
@@ -48,7 +49,9 @@ absl::StatusOr<absl::Duration> Span(std::string_view text) {
   absl::Duration span;
   if (absl::SimpleAtod(text, &seconds) && std::isfinite(seconds)) {
     span = absl::Seconds(seconds);
-  } else if (!absl::ParseDuration(absl::StrReplaceAll(absl::AsciiStrToLower(text), {{" ", ""}, {"min", "m"}}), &span)) {
+  } else if (!absl::ParseDuration(
+                 absl::StrReplaceAll(absl::AsciiStrToLower(text), {{" ", ""}, {"min", "m"}}),
+                 &span)) {
     span = absl::ZeroDuration();
   }
   if (span > absl::ZeroDuration() && span <= kLongest) return span;
@@ -62,7 +65,8 @@ absl::StatusOr<int> Choice(const google::protobuf::EnumDescriptor& type, std::st
   for (int i = 1; i < type.value_count(); ++i) {
     const std::string_view full = type.value(i)->name();
     names.push_back(absl::AsciiStrToLower(full.substr(prefix)));
-    if (absl::EqualsIgnoreCase(text, names.back()) || absl::EqualsIgnoreCase(text, full)) return type.value(i)->number();
+    if (absl::EqualsIgnoreCase(text, names.back()) || absl::EqualsIgnoreCase(text, full))
+      return type.value(i)->number();
   }
   return NotA(text, absl::StrCat("known. ", Suggestion(text, names)));
 }
@@ -103,11 +107,13 @@ absl::Status SetSpecField(v1::JobSpec& spec, const FieldDescriptor& field, std::
     ABSL_ASSIGN_OR_RETURN(const absl::Duration span, Span(text));
     reflection.MutableMessage(&spec, &field)->CopyFrom(ToProto(span));
   } else if (field.type() == FieldDescriptor::TYPE_UINT32) {
-    ABSL_ASSIGN_OR_RETURN(const int64_t number, Count(text, 0, std::numeric_limits<uint32_t>::max()));
+    ABSL_ASSIGN_OR_RETURN(const int64_t number,
+                          Count(text, 0, std::numeric_limits<uint32_t>::max()));
     reflection.SetUInt32(&spec, &field, static_cast<uint32_t>(number));
   } else {
     // Not 0, which the server would take for "unset".
-    ABSL_ASSIGN_OR_RETURN(const int64_t number, Count(text, 1, std::numeric_limits<int32_t>::max()));
+    ABSL_ASSIGN_OR_RETURN(const int64_t number,
+                          Count(text, 1, std::numeric_limits<int32_t>::max()));
     if (field.type() == FieldDescriptor::TYPE_INT64) {
       reflection.SetInt64(&spec, &field, number);
     } else {
@@ -128,17 +134,19 @@ absl::StatusOr<std::vector<std::string>> SplitCommand(std::string_view line) {
   };
   for (size_t i = 0; i < line.size(); ++i) {
     const char c = line[i];
-    const bool escapes = c == '\\' && i + 1 < line.size() &&
-                         (quote == 0 || (quote == '"' && absl::StrContains("\"\\$`\n", line[i + 1])));
+    const bool escapes =
+        c == '\\' && i + 1 < line.size() &&
+        (quote == 0 || (quote == '"' && absl::StrContains("\"\\$`\n", line[i + 1])));
     if (escapes) {
       if (line[++i] != '\n') add(line.substr(i, 1));
     } else if (quote == 0 ? c == '\'' || c == '"' : c == quote) {
       quote = quote == 0 ? c : 0;
       add("");
     } else if (absl::StrContains(quote == 0 ? "|&;<>$`\n" : quote == '"' ? "$`" : "", c)) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          "the command has ", c == '\n' ? "several lines" : absl::StrCat("a '", line.substr(i, 1), "'"),
-          ", which needs a shell. Write it as a list: [bash, -c, '...']"));
+      return absl::InvalidArgumentError(
+          absl::StrCat("the command has ",
+                       c == '\n' ? "several lines" : absl::StrCat("a '", line.substr(i, 1), "'"),
+                       ", which needs a shell. Write it as a list: [bash, -c, '...']"));
     } else if (quote == 0 && absl::ascii_isspace(c)) {
       in_word = false;
     } else {
@@ -153,7 +161,8 @@ std::string Suggestion(std::string_view word, const std::vector<std::string>& ch
   const std::string lower = absl::AsciiStrToLower(word);
   const auto distance = [&](const std::string& choice) { return EditDistance(lower, choice); };
   const auto nearest = std::ranges::min_element(choices, {}, distance);
-  if (nearest != choices.end() && distance(*nearest) <= 2) return absl::StrCat("Did you mean '", *nearest, "'?");
+  if (nearest != choices.end() && distance(*nearest) <= 2)
+    return absl::StrCat("Did you mean '", *nearest, "'?");
   return absl::StrCat("The choices are: ", absl::StrJoin(choices, ", "), ".");
 }
 

@@ -30,7 +30,9 @@ Terminal Terminal::Of(int fd) {
   if (isatty(fd) == 0 || Variable("TERM") == "dumb") return {};
   winsize size = {};
   const bool sized = ioctl(fd, TIOCGWINSZ, &size) == 0 && size.ws_col > 0;
-  return {.live = true, .colour = Variable("NO_COLOR").empty(), .width = sized ? size.ws_col : size_t{80}};
+  return {.live = true,
+          .colour = Variable("NO_COLOR").empty(),
+          .width = sized ? size.ws_col : size_t{80}};
 }
 
 void PrintOut(std::string_view text) {
@@ -38,7 +40,9 @@ void PrintOut(std::string_view text) {
   std::fflush(stdout);
 }
 
-void PrintNote(std::string_view text) { std::fprintf(stderr, "twinrun: %s\n", Printable(text).c_str()); }
+void PrintNote(std::string_view text) {
+  std::fprintf(stderr, "twinrun: %s\n", Printable(text).c_str());
+}
 
 void PrintJson(const google::protobuf::Message& message) {
   google::protobuf::json::PrintOptions options;
@@ -54,7 +58,8 @@ void PrintJson(const google::protobuf::Message& message) {
 void PrintTable(const std::vector<std::vector<std::string>>& rows) {
   std::vector<size_t> widths(rows.front().size());
   for (const std::vector<std::string>& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], Characters(Printable(row[i])));
+    for (size_t i = 0; i < row.size(); ++i)
+      widths[i] = std::max(widths[i], Characters(Printable(row[i])));
   }
   const size_t width = Terminal::Of(STDOUT_FILENO).width;
   for (const std::vector<std::string>& row : rows) {

@@ -24,7 +24,8 @@ Sha256& Sha256::AddField(std::string_view text) {
 
 std::string Sha256::Hex() {
   std::string digest(32, '\0');
-  CHECK(EVP_DigestFinal_ex(context_.get(), reinterpret_cast<uint8_t*>(digest.data()), nullptr) == 1);
+  CHECK(EVP_DigestFinal_ex(context_.get(), reinterpret_cast<uint8_t*>(digest.data()), nullptr) ==
+        1);
   return absl::BytesToHexString(digest);
 }
 

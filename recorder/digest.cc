@@ -15,7 +15,9 @@ namespace {
 // the threads finish together.
 constexpr size_t kChunksPerTurn = 8;
 
-size_t ChunkCount(size_t bytes) { return std::max<size_t>(1, (bytes + kChunkSize - 1) / kChunkSize); }
+size_t ChunkCount(size_t bytes) {
+  return std::max<size_t>(1, (bytes + kChunkSize - 1) / kChunkSize);
+}
 
 // The chunks of all tensors, numbered in one sequence.
 struct Work {

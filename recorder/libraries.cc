@@ -42,7 +42,8 @@ std::vector<Library> LoadedLibraries() {
   std::vector<Library> libraries;
   dl_iterate_phdr(
       [](dl_phdr_info* library, size_t, void* list) {
-        static_cast<std::vector<Library>*>(list)->push_back({library->dlpi_name, BuildId(*library)});
+        static_cast<std::vector<Library>*>(list)->push_back(
+            {library->dlpi_name, BuildId(*library)});
         return 0;
       },
       &libraries);

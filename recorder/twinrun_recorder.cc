@@ -82,11 +82,20 @@ int twinrun_share_threads(const char* library) {
 }
 
 int twinrun_digest(const twinrun_tensor* tensors, size_t count, int threads, uint8_t* digests) {
+  return twinrun_digest_with(twinrun_instruction_set(), tensors, count, threads, digests);
+}
+
+int twinrun_digest_with(const char* instruction_set, const twinrun_tensor* tensors, size_t count,
+                        int threads, uint8_t* digests) {
   return Guarded([&] {
     if (!std::all_of(tensors, tensors + count, twinrun::IsWellFormed)) return EINVAL;
-    twinrun::DigestTensors({tensors, count}, threads,
-                           {reinterpret_cast<twinrun::Digest*>(digests), count});
-    return 0;
+    for (const twinrun::InstructionSet& usable : twinrun::UsableInstructionSets()) {
+      if (std::strcmp(usable.name, instruction_set) != 0) continue;
+      twinrun::DigestTensors({tensors, count}, threads,
+                             {reinterpret_cast<twinrun::Digest*>(digests), count}, usable);
+      return 0;
+    }
+    return ENOTSUP;
   });
 }
 

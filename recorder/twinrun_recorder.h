@@ -57,6 +57,11 @@ TWINRUN_EXPORT int twinrun_share_threads(const char* library);
 TWINRUN_EXPORT int twinrun_digest(const twinrun_tensor* tensors, size_t count, int threads,
                                   uint8_t* digests);
 
+// The same with the named instruction set, to prove that it agrees with the others. Returns ENOTSUP
+// if this CPU lacks it.
+TWINRUN_EXPORT int twinrun_digest_with(const char* instruction_set, const twinrun_tensor* tensors,
+                                       size_t count, int threads, uint8_t* digests);
+
 // Creates a trace file. `flags` are the trace format's stream flags.
 TWINRUN_EXPORT int twinrun_stream_open(const char* path, const char* key, int32_t rank,
                                        uint32_t flags, twinrun_stream** stream);

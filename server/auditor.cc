@@ -37,7 +37,8 @@ absl::Status Auditor::AdvanceJobs() {
 }
 
 absl::Status Auditor::InterruptOrphans() {
-  ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> owners, store_.Get(&Tables::OwnersOfOpenJobs));
+  ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> owners,
+                        store_.Get(&Tables::OwnersOfOpenJobs));
   for (const std::string& owner : owners) {
     if (owner == kServiceOwner || owner == scheduler_.options().owner) continue;
     const absl::StatusOr<Ownership> ownership = Ownership::Take(home_, owner);

@@ -33,10 +33,12 @@ int Bind(sqlite3_stmt* statement, int index, const Database::Value& value) {
   // SQLite takes a null pointer for NULL, and an empty view may have one.
   const auto data = [](std::string_view bytes) { return bytes.empty() ? "" : bytes.data(); };
   if (const auto* text = std::get_if<std::string_view>(&value)) {
-    return sqlite3_bind_text64(statement, index, data(*text), text->size(), SQLITE_STATIC, SQLITE_UTF8);
+    return sqlite3_bind_text64(statement, index, data(*text), text->size(), SQLITE_STATIC,
+                               SQLITE_UTF8);
   }
   if (const auto* blob = std::get_if<Database::Blob>(&value)) {
-    return sqlite3_bind_blob64(statement, index, data(blob->bytes), blob->bytes.size(), SQLITE_STATIC);
+    return sqlite3_bind_blob64(statement, index, data(blob->bytes), blob->bytes.size(),
+                               SQLITE_STATIC);
   }
   return sqlite3_bind_int64(statement, index, std::get<int64_t>(value));
 }
@@ -59,7 +61,8 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(const fs::path& path,
                       SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, nullptr) != SQLITE_OK) {
     return database->Error();
   }
-  sqlite3_busy_timeout(database->connection_, static_cast<int>(absl::ToInt64Milliseconds(kBusyTimeout)));
+  sqlite3_busy_timeout(database->connection_,
+                       static_cast<int>(absl::ToInt64Milliseconds(kBusyTimeout)));
   size_t version = 0;
   ABSL_RETURN_IF_ERROR(database->Read([&]() -> absl::Status {
     ABSL_ASSIGN_OR_RETURN(version, database->SchemaVersion(migrations.size()));
@@ -81,12 +84,13 @@ absl::StatusOr<size_t> Database::SchemaVersion(size_t newest) {
   ABSL_ASSIGN_OR_RETURN(const int64_t tables, Number("SELECT count(*) FROM sqlite_schema"));
   if (application != kApplicationId && (application != 0 || version != 0 || tables > 0)) {
     return absl::FailedPreconditionError(absl::StrCat(
-        path_.string(), " belongs to another program. Set TWINRUN_HOME to a folder of twinrun's own."));
+        path_.string(),
+        " belongs to another program. Set TWINRUN_HOME to a folder of twinrun's own."));
   }
   if (static_cast<size_t>(version) > newest) {
-    return absl::FailedPreconditionError(
-        absl::StrCat(path_.string(), " has schema version ", version, ", and this twinrun reads up to ",
-                     newest, ". Upgrade twinrun, or set TWINRUN_HOME to another folder."));
+    return absl::FailedPreconditionError(absl::StrCat(
+        path_.string(), " has schema version ", version, ", and this twinrun reads up to ", newest,
+        ". Upgrade twinrun, or set TWINRUN_HOME to another folder."));
   }
   return version;
 }
@@ -97,8 +101,8 @@ absl::Status Database::Configure() {
   // in its rollback journal, which is slower but as safe.
   const absl::Time deadline = absl::Now() + kBusyTimeout;
   absl::Status status;
-  while (absl::IsUnavailable(
-             status = Execute(network ? "PRAGMA journal_mode = DELETE" : "PRAGMA journal_mode = WAL")) &&
+  while (absl::IsUnavailable(status = Execute(network ? "PRAGMA journal_mode = DELETE"
+                                                      : "PRAGMA journal_mode = WAL")) &&
          absl::Now() < deadline) {
     absl::SleepFor(absl::Milliseconds(5));
   }
@@ -155,7 +159,8 @@ absl::Status Database::Query(std::string_view sql, std::initializer_list<Value> 
     if (Bind(statement, ++index, value) != SQLITE_OK) return Error();
   }
   int result = SQLITE_OK;
-  while ((result = sqlite3_step(statement)) == SQLITE_ROW) ABSL_RETURN_IF_ERROR(visit(Row(statement)));
+  while ((result = sqlite3_step(statement)) == SQLITE_ROW)
+    ABSL_RETURN_IF_ERROR(visit(Row(statement)));
   return result == SQLITE_DONE ? absl::OkStatus() : Error();
 }
 
@@ -163,7 +168,8 @@ absl::Status Database::Execute(std::string_view sql, std::initializer_list<Value
   return Number(sql, values).status();
 }
 
-absl::StatusOr<int64_t> Database::Number(std::string_view sql, std::initializer_list<Value> values) {
+absl::StatusOr<int64_t> Database::Number(std::string_view sql,
+                                         std::initializer_list<Value> values) {
   int64_t number = 0;
   ABSL_RETURN_IF_ERROR(Query(sql, values, [&](const Row& row) {
     number = row.Number(0);
@@ -176,7 +182,9 @@ absl::Status Database::Write(absl::FunctionRef<absl::Status()> work) {
   return Transact("BEGIN IMMEDIATE", work);
 }
 
-absl::Status Database::Read(absl::FunctionRef<absl::Status()> work) { return Transact("BEGIN", work); }
+absl::Status Database::Read(absl::FunctionRef<absl::Status()> work) {
+  return Transact("BEGIN", work);
+}
 
 absl::Status Database::Transact(std::string_view begin, absl::FunctionRef<absl::Status()> work) {
   ABSL_RETURN_IF_ERROR(Execute(begin));

@@ -69,7 +69,8 @@ class Watch : public grpc::ServerWriteReactor<v1::WatchJobResponse> {
   std::atomic<bool> cancelled_ = false;
 };
 
-class JobService final : public v1::JobService::WithCallbackMethod_WatchJob<v1::JobService::Service> {
+class JobService final
+    : public v1::JobService::WithCallbackMethod_WatchJob<v1::JobService::Service> {
  public:
   explicit JobService(const Core& core) : core_(core) {}
 
@@ -88,7 +89,8 @@ class JobService final : public v1::JobService::WithCallbackMethod_WatchJob<v1::
                          v1::PutChunksResponse*) override {
     for (const v1::Chunk& chunk : request->chunks()) {
       if (Sha256Hex(chunk.data()) == chunk.sha256()) continue;
-      return ToGrpc(absl::InvalidArgumentError(absl::StrCat("chunk ", chunk.sha256(), " has other contents")));
+      return ToGrpc(absl::InvalidArgumentError(
+          absl::StrCat("chunk ", chunk.sha256(), " has other contents")));
     }
     return ToGrpc(core_.store.Write([&](Tables& tables) -> absl::Status {
       for (const v1::Chunk& chunk : request->chunks()) ABSL_RETURN_IF_ERROR(tables.PutChunk(chunk));
@@ -102,7 +104,8 @@ class JobService final : public v1::JobService::WithCallbackMethod_WatchJob<v1::
       for (const v1::SnapshotEntry& entry : request->snapshot().entries()) {
         for (const std::string& sha256 : entry.chunks()) {
           ABSL_ASSIGN_OR_RETURN(const bool has, tables.HasChunk(sha256));
-          if (!has) return absl::FailedPreconditionError(absl::StrCat("send chunk ", sha256, " first"));
+          if (!has)
+            return absl::FailedPreconditionError(absl::StrCat("send chunk ", sha256, " first"));
         }
       }
       ABSL_ASSIGN_OR_RETURN(*response->mutable_id(), tables.PutSnapshot(request->snapshot()));
@@ -128,9 +131,11 @@ class JobService final : public v1::JobService::WithCallbackMethod_WatchJob<v1::
     int64_t before = std::numeric_limits<int64_t>::max();
     if (request->page_size() < 0 ||
         (!request->page_token().empty() && !absl::SimpleAtoi(request->page_token(), &before))) {
-      return ToGrpc(absl::InvalidArgumentError("page_size is negative, or page_token is not from ListJobs"));
+      return ToGrpc(
+          absl::InvalidArgumentError("page_size is negative, or page_token is not from ListJobs"));
     }
-    const int size = request->page_size() == 0 ? kDefaultPageSize : std::min(request->page_size(), kMaxPageSize);
+    const int size =
+        request->page_size() == 0 ? kDefaultPageSize : std::min(request->page_size(), kMaxPageSize);
     auto jobs = core_.store.Get(&Tables::JobsBefore, before, size + 1);
     if (!jobs.ok()) return ToGrpc(jobs.status());
     if (std::ssize(*jobs) > size) {
@@ -141,8 +146,8 @@ class JobService final : public v1::JobService::WithCallbackMethod_WatchJob<v1::
     return grpc::Status::OK;
   }
 
-  grpc::ServerWriteReactor<v1::WatchJobResponse>* WatchJob(grpc::CallbackServerContext*,
-                                                           const v1::WatchJobRequest* request) override {
+  grpc::ServerWriteReactor<v1::WatchJobResponse>* WatchJob(
+      grpc::CallbackServerContext*, const v1::WatchJobRequest* request) override {
     auto* watch = new Watch(core_, request->job());
     core_.waiters.Add([watch](bool closing) { return watch->Check(closing); });
     return watch;
@@ -167,8 +172,9 @@ class JobService final : public v1::JobService::WithCallbackMethod_WatchJob<v1::
       return Reply(core_.files.Read(run, request->log(), request->offset(), kLogPieceSize),
                    response->mutable_data());
     }
-    return ToGrpc(absl::NotFoundError(absl::StrCat("job ", job->id(), " has no run ", request->run(),
-                                                   ". It has: ", absl::StrJoin(names, ", "))));
+    return ToGrpc(
+        absl::NotFoundError(absl::StrCat("job ", job->id(), " has no run ", request->run(),
+                                         ". It has: ", absl::StrJoin(names, ", "))));
   }
 
   grpc::Status GetReport(ServerContext*, const v1::GetReportRequest* request,

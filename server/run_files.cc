@@ -14,11 +14,11 @@ namespace twinrun {
 namespace {
 
 absl::Status CheckPlace(std::string_view name, int64_t offset) {
-  const bool plain = std::ranges::all_of(name, [](char c) {
-    return absl::ascii_isalnum(c) || c == '-' || c == '_' || c == '.';
-  });
+  const bool plain = std::ranges::all_of(
+      name, [](char c) { return absl::ascii_isalnum(c) || c == '-' || c == '_' || c == '.'; });
   if (name.empty() || name[0] == '.' || !plain) {
-    return absl::InvalidArgumentError(absl::StrCat("'", name, "' cannot be the name of a run's file"));
+    return absl::InvalidArgumentError(
+        absl::StrCat("'", name, "' cannot be the name of a run's file"));
   }
   return offset < 0 ? absl::InvalidArgumentError("an offset is negative") : absl::OkStatus();
 }
@@ -42,7 +42,8 @@ absl::Status RunFiles::Append(const v1::Run& run, std::string_view name, int64_t
   ABSL_ASSIGN_OR_RETURN(const Fd file, OpenFile(path, O_WRONLY | O_CREAT));
   const int64_t size = lseek(file.get(), 0, SEEK_END);
   if (offset > size) {
-    return absl::OutOfRangeError(absl::StrCat(name, " has ", size, " bytes, so it cannot go on at ", offset));
+    return absl::OutOfRangeError(
+        absl::StrCat(name, " has ", size, " bytes, so it cannot go on at ", offset));
   }
   bytes.remove_prefix(std::min<size_t>(bytes.size(), size - offset));
   ABSL_RETURN_IF_ERROR(WriteAt(file, path, size, bytes));
@@ -55,8 +56,8 @@ absl::Status RunFiles::Append(const v1::Run& run, std::string_view name, int64_t
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::string> RunFiles::Read(const v1::Run& run, std::string_view name, int64_t offset,
-                                           size_t limit) const {
+absl::StatusOr<std::string> RunFiles::Read(const v1::Run& run, std::string_view name,
+                                           int64_t offset, size_t limit) const {
   ABSL_RETURN_IF_ERROR(CheckPlace(name, offset));
   absl::StatusOr<std::string> bytes = ReadFile(Folder(run) / name, offset, limit);
   return absl::IsNotFound(bytes.status()) ? std::string() : bytes;

@@ -40,7 +40,10 @@ void Lose(Run& run, const std::string& how, absl::Time now) {
   if (run.cancelling()) {
     End(run, Outcome(RunOutcome::END_CANCELLED), now);
   } else if (run.attempt() >= kMaxAttempts) {
-    End(run, Outcome(RunOutcome::END_LOST, absl::StrCat(how, ", on the last of ", kMaxAttempts, " attempts")), now);
+    End(run,
+        Outcome(RunOutcome::END_LOST,
+                absl::StrCat(how, ", on the last of ", kMaxAttempts, " attempts")),
+        now);
   } else {
     run.set_state(Run::STATE_QUEUED);
     run.clear_worker();
@@ -54,7 +57,8 @@ bool Holds(const v1::Lease& lease, const Run& run) {
 }
 
 absl::Status LeaseLost(const v1::Lease& lease) {
-  return absl::AbortedError(absl::StrCat("attempt ", lease.attempt(), " of run ", lease.run(), " is over"));
+  return absl::AbortedError(
+      absl::StrCat("attempt ", lease.attempt(), " of run ", lease.run(), " is over"));
 }
 
 // The place among the job's runs of the one that the machine should start now, or -1.
@@ -64,7 +68,8 @@ int NextRun(const v1::Job& job, const v1::Machine& machine, absl::Time now) {
     // Twins on one host would share its ports and its GPUs' memory.
     const bool alongside = run.state() == Run::STATE_RUNNING && run.host() == machine.host();
     if (alongside && !job.spec().parallel()) return -1;
-    if (run.has_start_time() && absl::AbsDuration(now - FromProto(run.start_time())) < kStartGap) return -1;
+    if (run.has_start_time() && absl::AbsDuration(now - FromProto(run.start_time())) < kStartGap)
+      return -1;
   }
   const auto next = std::ranges::find(job.runs(), Run::STATE_QUEUED, &Run::state);
   return next == job.runs().end() ? -1 : static_cast<int>(next - job.runs().begin());
@@ -108,7 +113,8 @@ absl::StatusOr<v1::Job> Scheduler::Submit(const v1::JobSpec& spec, const v1::Sou
       ABSL_ASSIGN_OR_RETURN(job, tables.Job(*known));
       return absl::OkStatus();
     }
-    if (!source.snapshot().empty()) ABSL_RETURN_IF_ERROR(tables.Snapshot(source.snapshot()).status());
+    if (!source.snapshot().empty())
+      ABSL_RETURN_IF_ERROR(tables.Snapshot(source.snapshot()).status());
     *job.mutable_spec() = spec;
     *job.mutable_source() = source;
     *job.mutable_create_time() = ToProto(options_.now());
@@ -134,7 +140,8 @@ absl::StatusOr<v1::Job> Scheduler::Abandon(std::string_view id) {
   return ChangeJob(id, [&](Tables&, v1::Job& job) {
     for (Run& run : *job.mutable_runs()) {
       if (run.state() == Run::STATE_ENDED) continue;
-      End(run, Outcome(RunOutcome::END_LOST, "the twinrun command that ran it was killed"), options_.now());
+      End(run, Outcome(RunOutcome::END_LOST, "the twinrun command that ran it was killed"),
+          options_.now());
     }
     return absl::OkStatus();
   });
@@ -156,12 +163,13 @@ absl::Status Scheduler::Update(std::string_view id, const JobUpdate& update) {
       if (const auto stop = update.stop_after.find(name); stop != update.stop_after.end()) {
         run.mutable_plan()->set_stop_after(stop->second);
       }
-      if (job.cancelling() || std::ranges::count(update.cancel, name) > 0) CancelRun(run, options_.now());
+      if (job.cancelling() || std::ranges::count(update.cancel, name) > 0)
+        CancelRun(run, options_.now());
     }
     job.set_verdict(update.report.verdict());
     job.set_headline(update.report.headline());
     if (update.report.final()) {
-      job.set_state(update.interrupted  ? v1::Job::STATE_INTERRUPTED
+      job.set_state(update.interrupted ? v1::Job::STATE_INTERRUPTED
                     : job.cancelling() ? v1::Job::STATE_CANCELLED
                                        : v1::Job::STATE_DONE);
       *job.mutable_end_time() = ToProto(options_.now());
@@ -188,7 +196,8 @@ absl::StatusOr<v1::PollResponse> Scheduler::Instruct(const v1::PollRequest& requ
                         store_.Get(&Tables::RunningRuns, options_.owner, request.worker()));
   v1::PollResponse response;
   for (const v1::Orders& known : request.held()) {
-    const auto run = std::ranges::find_if(running, [&](const Run& r) { return Holds(known.lease(), r); });
+    const auto run =
+        std::ranges::find_if(running, [&](const Run& r) { return Holds(known.lease(), r); });
     v1::Orders orders = known;
     if (run == running.end()) {
       orders.set_abandon(true);
@@ -205,15 +214,18 @@ absl::StatusOr<v1::PollResponse> Scheduler::Instruct(const v1::PollRequest& requ
     ABSL_ASSIGN_OR_RETURN(const v1::Job job, store_.Get(&Tables::Job, run.job()));
     AddAssignment(job, run, response);
   }
-  ABSL_RETURN_IF_ERROR(Assign(request, request.slots() - static_cast<int>(running.size()), response));
+  ABSL_RETURN_IF_ERROR(
+      Assign(request, request.slots() - static_cast<int>(running.size()), response));
   return response;
 }
 
-absl::Status Scheduler::Assign(const v1::PollRequest& request, int free_slots, v1::PollResponse& response) {
+absl::Status Scheduler::Assign(const v1::PollRequest& request, int free_slots,
+                               v1::PollResponse& response) {
   if (free_slots <= 0) return absl::OkStatus();
   const v1::Machine& machine = request.machine();
-  ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> waiting,
-                        store_.Get(&Tables::JobsWaitingFor, options_.owner, machine.id(), kJobsConsidered));
+  ABSL_ASSIGN_OR_RETURN(
+      const std::vector<std::string> waiting,
+      store_.Get(&Tables::JobsWaitingFor, options_.owner, machine.id(), kJobsConsidered));
   for (const std::string& id : waiting) {
     int place = -1;
     ABSL_ASSIGN_OR_RETURN(const v1::Job job, ChangeJob(id, [&](Tables&, v1::Job& changing) {
@@ -242,7 +254,8 @@ absl::StatusOr<Run> Scheduler::HeldRun(const v1::Lease& lease) {
   return run;
 }
 
-absl::Status Scheduler::ChangeHeldRun(const v1::Lease& lease, absl::FunctionRef<void(Run&)> change) {
+absl::Status Scheduler::ChangeHeldRun(const v1::Lease& lease,
+                                      absl::FunctionRef<void(Run&)> change) {
   ABSL_ASSIGN_OR_RETURN(const Run held, HeldRun(lease));
   bool found = false;
   ABSL_RETURN_IF_ERROR(ChangeJob(held.job(), [&](Tables&, v1::Job& job) {
@@ -286,7 +299,8 @@ absl::Status Scheduler::ExpireLeases() {
     }
   }
   for (const v1::Lease& lease : lost) {
-    const absl::Status status = Finish(lease, Outcome(RunOutcome::END_LOST, "its worker went quiet"));
+    const absl::Status status =
+        Finish(lease, Outcome(RunOutcome::END_LOST, "its worker went quiet"));
     if (!absl::IsAborted(status)) ABSL_RETURN_IF_ERROR(status);
   }
   return absl::OkStatus();

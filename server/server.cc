@@ -34,10 +34,14 @@ class RunningServer final : public Server {
       : ownership_(std::move(ownership)),
         store_(std::move(store)),
         files_(home),
-        scheduler_(*store_, {.owner = owner, .lease = lease, .now = absl::Now, .changed = [this] {
-                               waiters_.Wake();
-                               audit_thread_.Wake();
-                             }}),
+        scheduler_(*store_, {.owner = owner,
+                             .lease = lease,
+                             .now = absl::Now,
+                             .changed =
+                                 [this] {
+                                   waiters_.Wake();
+                                   audit_thread_.Wake();
+                                 }}),
         auditor_(*store_, scheduler_, files_, home) {}
 
   ~RunningServer() override {
@@ -47,7 +51,8 @@ class RunningServer final : public Server {
   }
 
   static absl::StatusOr<std::unique_ptr<RunningServer>> Open(const fs::path& given_home,
-                                                             const std::string& owner, absl::Duration lease) {
+                                                             const std::string& owner,
+                                                             absl::Duration lease) {
     if (const absl::Status made = MakeFolders(given_home); !made.ok()) {
       return absl::FailedPreconditionError(
           absl::StrCat(made.message(), ". Set TWINRUN_HOME to a folder that you can write to."));
@@ -56,10 +61,13 @@ class RunningServer final : public Server {
     const fs::path home = fs::canonical(given_home, ignored);
     ABSL_ASSIGN_OR_RETURN(Ownership ownership, Ownership::Take(home, owner));
     ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Store> store, Store::Open(home / "twinrun.db"));
-    return std::make_unique<RunningServer>(home, std::move(ownership), std::move(store), owner, lease);
+    return std::make_unique<RunningServer>(home, std::move(ownership), std::move(store), owner,
+                                           lease);
   }
 
-  absl::Status Listen(TemporaryFolder folder) { return Listen(folder_.emplace(std::move(folder)).path()); }
+  absl::Status Listen(TemporaryFolder folder) {
+    return Listen(folder_.emplace(std::move(folder)).path());
+  }
 
   absl::Status Listen(const fs::path& folder) {
     // Before any call is answered, so that a dead command's job is never shown as running.
@@ -113,17 +121,20 @@ class RunningServer final : public Server {
 
 absl::StatusOr<std::unique_ptr<Server>> Server::StartEmbedded(const fs::path& home) {
   // Its worker lives and dies with it, so a lease would only run out across Ctrl-Z or a sleep.
-  ABSL_ASSIGN_OR_RETURN(auto server, RunningServer::Open(home, RandomId(), absl::InfiniteDuration()));
+  ABSL_ASSIGN_OR_RETURN(auto server,
+                        RunningServer::Open(home, RandomId(), absl::InfiniteDuration()));
   ABSL_ASSIGN_OR_RETURN(TemporaryFolder folder, TemporaryFolder::Short());
   ABSL_RETURN_IF_ERROR(server->Listen(std::move(folder)));
   return server;
 }
 
-absl::StatusOr<std::unique_ptr<Server>> Server::StartService(const fs::path& home, absl::Duration lease) {
+absl::StatusOr<std::unique_ptr<Server>> Server::StartService(const fs::path& home,
+                                                             absl::Duration lease) {
   auto server = RunningServer::Open(home, std::string(kServiceOwner), lease);
   if (absl::IsUnavailable(server.status())) {
-    return absl::FailedPreconditionError(absl::StrCat(
-        "another `twinrun serve` is using ", home.string(), ". Stop it, or set another TWINRUN_HOME."));
+    return absl::FailedPreconditionError(absl::StrCat("another `twinrun serve` is using ",
+                                                      home.string(),
+                                                      ". Stop it, or set another TWINRUN_HOME."));
   }
   ABSL_RETURN_IF_ERROR(server.status());
   // Whoever can reach the socket can run commands on the workers.

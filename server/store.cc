@@ -56,15 +56,16 @@ std::string NoSuchJob(std::string_view id) {
 absl::Status Tables::AddJob(v1::Job& job, std::string_view owner, std::string_view request_id) {
   ABSL_ASSIGN_OR_RETURN(
       const int64_t id,
-      database_.Number("INSERT INTO jobs VALUES (NULL, nullif(?, ''), ?, 1, 0, '', '', x'') RETURNING id",
-                       {request_id, owner}));
+      database_.Number(
+          "INSERT INTO jobs VALUES (NULL, nullif(?, ''), ?, 1, 0, '', '', x'') RETURNING id",
+          {request_id, owner}));
   job.set_id(absl::StrCat(id));
   return UpdateJob({}, job);
 }
 
 absl::StatusOr<v1::Job> Tables::Job(std::string_view id) {
-  ABSL_ASSIGN_OR_RETURN(
-      v1::Job job, One<v1::Job>(database_, "SELECT job FROM jobs WHERE id = ?", RowId(id), NoSuchJob(id)));
+  ABSL_ASSIGN_OR_RETURN(v1::Job job, One<v1::Job>(database_, "SELECT job FROM jobs WHERE id = ?",
+                                                  RowId(id), NoSuchJob(id)));
   ABSL_ASSIGN_OR_RETURN(
       std::vector<v1::Run> runs,
       All<v1::Run>(database_, "SELECT run FROM runs WHERE job = ? ORDER BY id", {RowId(id)}));
@@ -92,8 +93,9 @@ absl::Status Tables::PutRun(v1::Run& run) {
   if (run.id().empty()) {
     ABSL_ASSIGN_OR_RETURN(
         const int64_t id,
-        database_.Number("INSERT INTO runs VALUES (NULL, ?, ?, 0, '', '', '', '', '', '', '', x'') RETURNING id",
-                         {RowId(run.job()), run.plan().name()}));
+        database_.Number(
+            "INSERT INTO runs VALUES (NULL, ?, ?, 0, '', '', '', '', '', '', '', x'') RETURNING id",
+            {RowId(run.job()), run.plan().name()}));
     run.set_id(absl::StrCat(id));
   }
   const v1::Fingerprint& print = run.outcome().fingerprint();
@@ -103,7 +105,8 @@ absl::Status Tables::PutRun(v1::Run& run) {
       "cudnn = ?, torch = ?, run = ? WHERE id = ?",
       {int64_t{run.state()}, run.worker(), print.stack_id(), print.machine().cpu_model(),
        gpus.empty() ? std::string() : gpus[0].name(), print.machine().gpu_driver(),
-       print.software().cudnn(), print.software().torch(), Blob{run.SerializeAsString()}, RowId(run.id())});
+       print.software().cudnn(), print.software().torch(), Blob{run.SerializeAsString()},
+       RowId(run.id())});
 }
 
 absl::StatusOr<std::optional<std::string>> Tables::JobOfRequest(std::string_view request_id) {
@@ -119,8 +122,8 @@ absl::StatusOr<std::vector<v1::Job>> Tables::JobsBefore(int64_t id, int limit) {
 
 absl::StatusOr<std::map<int64_t, int64_t>> Tables::OpenJobs(std::string_view owner) {
   std::map<int64_t, int64_t> revisions;
-  ABSL_RETURN_IF_ERROR(database_.Query("SELECT id, revision FROM jobs WHERE open AND owner = ?", {owner},
-                                       [&](const Row& row) {
+  ABSL_RETURN_IF_ERROR(database_.Query("SELECT id, revision FROM jobs WHERE open AND owner = ?",
+                                       {owner}, [&](const Row& row) {
                                          revisions[row.Number(0)] = row.Number(1);
                                          return absl::OkStatus();
                                        }));
@@ -132,7 +135,8 @@ absl::StatusOr<std::vector<std::string>> Tables::OwnersOfOpenJobs() {
 }
 
 absl::StatusOr<std::vector<std::string>> Tables::JobsWaitingFor(std::string_view owner,
-                                                                std::string_view machine_id, int limit) {
+                                                                std::string_view machine_id,
+                                                                int limit) {
   return All<std::string>(
       database_,
       "SELECT id FROM jobs WHERE open AND owner = ? AND machine_id IN ('', ?) AND EXISTS "
@@ -145,7 +149,8 @@ absl::StatusOr<v1::Run> Tables::Run(std::string_view id) {
                       absl::StrCat("there is no run ", id));
 }
 
-absl::StatusOr<std::vector<v1::Run>> Tables::RunningRuns(std::string_view owner, std::string_view worker) {
+absl::StatusOr<std::vector<v1::Run>> Tables::RunningRuns(std::string_view owner,
+                                                         std::string_view worker) {
   return All<v1::Run>(database_,
                       "SELECT run FROM runs CROSS JOIN jobs ON runs.job = jobs.id "
                       "WHERE state = ?1 AND owner = ?2 AND (?3 = '' OR worker = ?3)",
@@ -153,7 +158,8 @@ absl::StatusOr<std::vector<v1::Run>> Tables::RunningRuns(std::string_view owner,
 }
 
 absl::StatusOr<v1::Report> Tables::Report(std::string_view job) {
-  return One<v1::Report>(database_, "SELECT report FROM reports WHERE job = ?", RowId(job), NoSuchJob(job));
+  return One<v1::Report>(database_, "SELECT report FROM reports WHERE job = ?", RowId(job),
+                         NoSuchJob(job));
 }
 
 absl::Status Tables::PutReport(const v1::Report& report) {
@@ -162,7 +168,8 @@ absl::Status Tables::PutReport(const v1::Report& report) {
 }
 
 absl::StatusOr<bool> Tables::HasChunk(std::string_view sha256) {
-  ABSL_ASSIGN_OR_RETURN(const int64_t found, database_.Number("SELECT 1 FROM chunks WHERE sha256 = ?", {sha256}));
+  ABSL_ASSIGN_OR_RETURN(const int64_t found,
+                        database_.Number("SELECT 1 FROM chunks WHERE sha256 = ?", {sha256}));
   return found != 0;
 }
 
@@ -170,24 +177,27 @@ absl::StatusOr<v1::Chunk> Tables::Chunk(std::string_view sha256) {
   v1::Chunk chunk;
   chunk.set_sha256(sha256);
   ABSL_ASSIGN_OR_RETURN(*chunk.mutable_data(),
-                        One<std::string>(database_, "SELECT data FROM chunks WHERE sha256 = ?", sha256,
-                                         absl::StrCat("there is no chunk ", sha256)));
+                        One<std::string>(database_, "SELECT data FROM chunks WHERE sha256 = ?",
+                                         sha256, absl::StrCat("there is no chunk ", sha256)));
   return chunk;
 }
 
 absl::Status Tables::PutChunk(const v1::Chunk& chunk) {
-  return database_.Execute("INSERT OR IGNORE INTO chunks VALUES (?, ?)", {chunk.sha256(), Blob{chunk.data()}});
+  return database_.Execute("INSERT OR IGNORE INTO chunks VALUES (?, ?)",
+                           {chunk.sha256(), Blob{chunk.data()}});
 }
 
 absl::StatusOr<v1::Snapshot> Tables::Snapshot(std::string_view id) {
-  return One<v1::Snapshot>(database_, "SELECT snapshot FROM snapshots WHERE id = ?", id,
-                           absl::StrCat("there is no snapshot ", id, ". Send it with PutSnapshot."));
+  return One<v1::Snapshot>(
+      database_, "SELECT snapshot FROM snapshots WHERE id = ?", id,
+      absl::StrCat("there is no snapshot ", id, ". Send it with PutSnapshot."));
 }
 
 absl::StatusOr<std::string> Tables::PutSnapshot(const v1::Snapshot& snapshot) {
   const std::string bytes = snapshot.SerializeAsString();
   std::string id = Sha256Hex(bytes);
-  ABSL_RETURN_IF_ERROR(database_.Execute("INSERT OR IGNORE INTO snapshots VALUES (?, ?)", {id, Blob{bytes}}));
+  ABSL_RETURN_IF_ERROR(
+      database_.Execute("INSERT OR IGNORE INTO snapshots VALUES (?, ?)", {id, Blob{bytes}}));
   return id;
 }
 

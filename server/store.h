@@ -48,7 +48,8 @@ class Tables {
 
   absl::StatusOr<v1::Run> Run(std::string_view id);
   // Of the owner's jobs: on one worker, or with none named on any.
-  absl::StatusOr<std::vector<v1::Run>> RunningRuns(std::string_view owner, std::string_view worker = "");
+  absl::StatusOr<std::vector<v1::Run>> RunningRuns(std::string_view owner,
+                                                   std::string_view worker = "");
 
   absl::StatusOr<v1::Report> Report(std::string_view job);
   absl::Status PutReport(const v1::Report& report);

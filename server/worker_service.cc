@@ -16,7 +16,8 @@ class WorkerService final
  public:
   explicit WorkerService(const Core& core) : core_(core) {}
 
-  grpc::ServerUnaryReactor* Poll(grpc::CallbackServerContext* context, const v1::PollRequest* request,
+  grpc::ServerUnaryReactor* Poll(grpc::CallbackServerContext* context,
+                                 const v1::PollRequest* request,
                                  v1::PollResponse* response) override {
     grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
     if (const absl::Status heard = core_.scheduler.Hear(*request); !heard.ok()) {
@@ -26,7 +27,8 @@ class WorkerService final
     const Scheduler::Options& options = core_.scheduler.options();
     const absl::Time deadline = options.now() + std::min(options.lease / 3, absl::Seconds(10));
     core_.waiters.Add([=, this](bool closing) {
-      absl::StatusOr<v1::PollResponse> answer = absl::UnavailableError("the server is shutting down");
+      absl::StatusOr<v1::PollResponse> answer =
+          absl::UnavailableError("the server is shutting down");
       if (!closing && !context->IsCancelled()) answer = core_.scheduler.Instruct(*request);
       if (answer.ok()) {
         const bool nothing = answer->assignments().empty() && answer->orders().empty();
@@ -58,7 +60,8 @@ class WorkerService final
     }));
   }
 
-  grpc::Status Append(ServerContext*, const v1::AppendRequest* request, v1::AppendResponse*) override {
+  grpc::Status Append(ServerContext*, const v1::AppendRequest* request,
+                      v1::AppendResponse*) override {
     return ToGrpc([&]() -> absl::Status {
       ABSL_ASSIGN_OR_RETURN(const v1::Run run, core_.scheduler.HeldRun(request->lease()));
       for (const v1::FilePiece& piece : request->pieces()) {
@@ -68,7 +71,8 @@ class WorkerService final
     }());
   }
 
-  grpc::Status Finish(ServerContext*, const v1::FinishRequest* request, v1::FinishResponse*) override {
+  grpc::Status Finish(ServerContext*, const v1::FinishRequest* request,
+                      v1::FinishResponse*) override {
     return ToGrpc(core_.scheduler.Finish(request->lease(), request->outcome()));
   }
 

@@ -1,4 +1,5 @@
-// twinrun.v1.WorkerService. Each handler checks its request, calls the core, and converts the status.
+// twinrun.v1.WorkerService. Each handler checks its request, calls the core, and converts the
+// status.
 
 #ifndef SERVER_WORKER_SERVICE_H_
 #define SERVER_WORKER_SERVICE_H_

@@ -101,7 +101,8 @@ absl::StatusOr<std::string> DataSha256(const fs::path& data, const fs::path& cac
     return absl::InvalidArgumentError(data.string() + " is neither a file nor a folder");
   }
   // Without the cache the next run is only slower.
-  if (walk.cache() != cache && MakeFolders(cache_folder).ok()) WriteFile(cache_path, walk.cache()).IgnoreError();
+  if (walk.cache() != cache && MakeFolders(cache_folder).ok())
+    WriteFile(cache_path, walk.cache()).IgnoreError();
   return sha256;
 }
 

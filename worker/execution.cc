@@ -45,7 +45,8 @@ void NoteEnd(const v1::Job& job, const RunFolder& run, const RunOutput& output, 
     const std::string left_out = FindPathLeftOut(tail.substr(tail.rfind('\n') + 1), job, run);
     if (!left_out.empty()) notes.Observe(Observation::KIND_PATH_LEFT_OUT, left_out);
   }
-  for (const std::string& log : output.LogsOverLimit()) notes.Observe(Observation::KIND_LOG_CUT, log);
+  for (const std::string& log : output.LogsOverLimit())
+    notes.Observe(Observation::KIND_LOG_CUT, log);
   for (const std::string& name : output.TraceNames()) outcome.add_traces(name);
   outcome.mutable_fingerprint()->set_stack_id(StackId(outcome.fingerprint()));
 }
@@ -81,7 +82,8 @@ bool Execution::Wanted() const {
 
 absl::Status Execution::Persist(absl::FunctionRef<absl::Status()> call) {
   absl::Status status;
-  while (IsPassing(status = call()) && !closing_ && !orders().abandon()) absl::SleepFor(kRetryInterval);
+  while (IsPassing(status = call()) && !closing_ && !orders().abandon())
+    absl::SleepFor(kRetryInterval);
   return status;
 }
 
@@ -106,15 +108,19 @@ void Execution::Run() {
 
 absl::Status Execution::Execute(RunOutcome& outcome) {
   const v1::Job& job = assignment_.job();
-  ABSL_ASSIGN_OR_RETURN(const TemporaryFolder top, TemporaryFolder::In(workplace_.home / "work", "run-"));
+  ABSL_ASSIGN_OR_RETURN(const TemporaryFolder top,
+                        TemporaryFolder::In(workplace_.home / "work", "run-"));
   ABSL_ASSIGN_OR_RETURN(const TemporaryFolder scratch, TemporaryFolder::Short());
   const fs::path probe = ProbeFolder(scratch.path());
   ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Process> process,
-                        Process::Prepare(workplace_.installation / kSupervisorFile, probe, {top.path(), scratch.path()}));
-  ABSL_ASSIGN_OR_RETURN(const RunFolder run, FetchFolder(top.path(), *outcome.mutable_fingerprint()));
+                        Process::Prepare(workplace_.installation / kSupervisorFile, probe,
+                                         {top.path(), scratch.path()}));
+  ABSL_ASSIGN_OR_RETURN(const RunFolder run,
+                        FetchFolder(top.path(), *outcome.mutable_fingerprint()));
   ABSL_RETURN_IF_ERROR(DigestData(*outcome.mutable_fingerprint()));
-  ABSL_ASSIGN_OR_RETURN(const Launch launch, PrepareLaunch(assignment_, run, scratch.path(),
-                                                           workplace_.installation, workplace_.environment));
+  ABSL_ASSIGN_OR_RETURN(const Launch launch,
+                        PrepareLaunch(assignment_, run, scratch.path(), workplace_.installation,
+                                      workplace_.environment));
   ProbeNotes notes(probe, run.folder, outcome);
   NoteLaunch(launch, notes, *outcome.mutable_fingerprint());
   RunOutput output(probe, assignment_.lease());
@@ -135,29 +141,35 @@ absl::Status Execution::Execute(RunOutcome& outcome) {
     sent = absl::Now();
   }
   if (process->start_error() != 0) {
-    return absl::NotFoundError(absl::StrCat("cannot run ", launch.command[0], ": ", std::strerror(process->start_error())));
+    return absl::NotFoundError(absl::StrCat("cannot run ", launch.command[0], ": ",
+                                            std::strerror(process->start_error())));
   }
   watch.Conclude(outcome);
   NoteEnd(job, run, output, notes, outcome);
   return Persist([&] { return output.Send(workplace_.server); });
 }
 
-absl::StatusOr<RunFolder> Execution::FetchFolder(const fs::path& top, v1::Fingerprint& fingerprint) {
+absl::StatusOr<RunFolder> Execution::FetchFolder(const fs::path& top,
+                                                 v1::Fingerprint& fingerprint) {
   v1::GetSnapshotRequest request;
   request.set_id(assignment_.job().source().snapshot());
   absl::StatusOr<v1::GetSnapshotResponse> found = v1::GetSnapshotResponse();
   if (!request.id().empty()) {
-    ABSL_RETURN_IF_ERROR(Persist([&] { return (found = workplace_.server.GetSnapshot(request)).status(); }));
+    ABSL_RETURN_IF_ERROR(
+        Persist([&] { return (found = workplace_.server.GetSnapshot(request)).status(); }));
   }
   fingerprint.set_code_sha256(CodeSha256(found->snapshot()));
-  const auto fetch = [&](const std::vector<std::string>& wanted) -> absl::StatusOr<std::vector<std::string>> {
+  const auto fetch =
+      [&](const std::vector<std::string>& wanted) -> absl::StatusOr<std::vector<std::string>> {
     if (!Wanted()) return absl::CancelledError("the run is no longer wanted");
     v1::GetChunksRequest asked;
     asked.mutable_sha256()->Add(wanted.begin(), wanted.end());
     absl::StatusOr<v1::GetChunksResponse> given;
-    ABSL_RETURN_IF_ERROR(Persist([&] { return (given = workplace_.server.GetChunks(asked)).status(); }));
+    ABSL_RETURN_IF_ERROR(
+        Persist([&] { return (given = workplace_.server.GetChunks(asked)).status(); }));
     std::vector<std::string> chunks;
-    for (v1::Chunk& chunk : *given->mutable_chunks()) chunks.push_back(std::move(*chunk.mutable_data()));
+    for (v1::Chunk& chunk : *given->mutable_chunks())
+      chunks.push_back(std::move(*chunk.mutable_data()));
     return chunks;
   };
   return MakeRunFolder(top, assignment_.job(), found->snapshot(), fetch);
@@ -165,8 +177,9 @@ absl::StatusOr<RunFolder> Execution::FetchFolder(const fs::path& top, v1::Finger
 
 absl::Status Execution::DigestData(v1::Fingerprint& fingerprint) {
   for (const std::string& data : assignment_.job().spec().data()) {
-    const absl::StatusOr<std::string> sha256 = DataSha256(
-        OriginalPath(assignment_.job(), data), workplace_.home / "cache/data", [&] { return Wanted(); });
+    const absl::StatusOr<std::string> sha256 =
+        DataSha256(OriginalPath(assignment_.job(), data), workplace_.home / "cache/data",
+                   [&] { return Wanted(); });
     if (absl::IsCancelled(sha256.status())) return sha256.status();
     if (sha256.ok()) {
       (*fingerprint.mutable_data())[data] = *sha256;

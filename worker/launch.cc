@@ -44,19 +44,23 @@ std::string Lookup(const Environment& environment, const std::string& name) {
 void AddGuard(const v1::Job& job, const Environment& environment, PreloadSettings& settings) {
   settings.Add(Tag::kJobStart, absl::StrCat(absl::ToUnixNanos(FromProto(job.create_time()))));
   // File times come from a clock that can lag by a tick.
-  settings.Add(Tag::kRunStart, absl::StrCat(absl::ToUnixNanos(absl::Now() - absl::Milliseconds(20))));
+  settings.Add(Tag::kRunStart,
+               absl::StrCat(absl::ToUnixNanos(absl::Now() - absl::Milliseconds(20))));
   settings.AddPath(Tag::kProtected, job.source().origin());
-  for (const std::string& path : job.spec().data()) settings.AddPath(Tag::kProtected, OriginalPath(job, path));
-  for (const std::string& path : job.spec().allow_write()) settings.AddPath(Tag::kAllowed, OriginalPath(job, path));
+  for (const std::string& path : job.spec().data())
+    settings.AddPath(Tag::kProtected, OriginalPath(job, path));
+  for (const std::string& path : job.spec().allow_write())
+    settings.AddPath(Tag::kAllowed, OriginalPath(job, path));
   for (const char* folder : {"/dev", "/proc", "/sys"}) settings.Add(Tag::kCache, folder);
-  for (const char* variable : {"XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE", "HF_DATASETS_CACHE", "TORCH_HOME",
-                               "TORCHINDUCTOR_CACHE_DIR", "TORCH_EXTENSIONS_DIR", "TRITON_CACHE_DIR",
-                               "CUDA_CACHE_PATH", "KERAS_HOME", "MPLCONFIGDIR", "NUMBA_CACHE_DIR",
-                               "UV_CACHE_DIR", "PYTHONPYCACHEPREFIX"}) {
+  for (const char* variable :
+       {"XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE", "HF_DATASETS_CACHE", "TORCH_HOME",
+        "TORCHINDUCTOR_CACHE_DIR", "TORCH_EXTENSIONS_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH",
+        "KERAS_HOME", "MPLCONFIGDIR", "NUMBA_CACHE_DIR", "UV_CACHE_DIR", "PYTHONPYCACHEPREFIX"}) {
     settings.AddPath(Tag::kCache, Lookup(environment, variable));
   }
   if (const fs::path home = Lookup(environment, "HOME"); !home.empty()) {
-    for (const char* name : {".cache", ".triton", ".nv", ".keras", ".config/matplotlib", ".config/wandb"}) {
+    for (const char* name :
+         {".cache", ".triton", ".nv", ".keras", ".config/matplotlib", ".config/wandb"}) {
       settings.AddPath(Tag::kCache, home / name);
     }
   }
@@ -73,8 +77,8 @@ std::string InCopy(const std::string& word, const v1::Job& job, const RunFolder&
   return fs::exists(copy, error) ? copy.string() : word;
 }
 
-absl::Status WriteProbeConfig(const v1::RunPlan& plan, const RunFolder& run, const fs::path& scratch,
-                              const fs::path& library) {
+absl::Status WriteProbeConfig(const v1::RunPlan& plan, const RunFolder& run,
+                              const fs::path& scratch, const fs::path& library) {
   v1::ProbeConfig config;
   *config.mutable_plan() = plan;
   config.set_root(run.root.string());
@@ -100,13 +104,15 @@ absl::StatusOr<Launch> PrepareLaunch(const v1::Assignment& assignment, const Run
   const v1::Job& job = assignment.job();
   // Through a link, since PYTHONPATH and LD_PRELOAD cannot hold a path with a colon or a space.
   const fs::path library = scratch / "lib";
-  if (symlink(installation.c_str(), library.c_str()) != 0) return FileError("create the link", library);
+  if (symlink(installation.c_str(), library.c_str()) != 0)
+    return FileError("create the link", library);
   ABSL_RETURN_IF_ERROR(MakeFolders(scratch / "tmp"));
   ABSL_RETURN_IF_ERROR(MakeFolders(ProbeFolder(scratch)));
   ABSL_RETURN_IF_ERROR(WriteProbeConfig(assignment.plan(), run, scratch, library));
 
   Launch launch = {.command = {}, .environment = base, .own_settings = {}};
-  for (const std::string& word : job.spec().command()) launch.command.push_back(InCopy(word, job, run));
+  for (const std::string& word : job.spec().command())
+    launch.command.push_back(InCopy(word, job, run));
   Environment& environment = launch.environment;
   environment["PWD"] = run.folder;
   environment["PYTHONUNBUFFERED"] = "1";
@@ -125,7 +131,8 @@ absl::StatusOr<Launch> PrepareLaunch(const v1::Assignment& assignment, const Run
     environment[name] = value;
     settings.Add(Tag::kDefault, absl::StrCat(name, "=", value));
   };
-  const auto enforce = [&](v1::Setting setting, const std::string& name, bool own, const std::string& value) {
+  const auto enforce = [&](v1::Setting setting, const std::string& name, bool own,
+                           const std::string& value) {
     if (std::ranges::count(assignment.plan().settings(), setting) == 0) return;
     if (own) launch.own_settings.push_back(setting);
     keep(name, own ? environment[name] : value);
@@ -133,11 +140,14 @@ absl::StatusOr<Launch> PrepareLaunch(const v1::Assignment& assignment, const Run
   keep(preload::kFolderVariable, ProbeFolder(scratch));
   keep("TMPDIR", scratch / "tmp");
   uint32_t hash_seed = 0;
-  enforce(v1::SETTING_HASH_SEED, "PYTHONHASHSEED", absl::SimpleAtoi(Lookup(environment, "PYTHONHASHSEED"), &hash_seed),
+  enforce(v1::SETTING_HASH_SEED, "PYTHONHASHSEED",
+          absl::SimpleAtoi(Lookup(environment, "PYTHONHASHSEED"), &hash_seed),
           absl::StrCat(assignment.plan().seed()));
   const std::string workspace = Lookup(environment, "CUBLAS_WORKSPACE_CONFIG");
-  enforce(v1::SETTING_CUBLAS_WORKSPACE, "CUBLAS_WORKSPACE_CONFIG", workspace == ":4096:8" || workspace == ":16:8", ":4096:8");
-  for (const auto& [name, path] : {std::pair("PYTHONPATH", library / kBootFolder), std::pair("LD_PRELOAD", library / kPreloadFile)}) {
+  enforce(v1::SETTING_CUBLAS_WORKSPACE, "CUBLAS_WORKSPACE_CONFIG",
+          workspace == ":4096:8" || workspace == ":16:8", ":4096:8");
+  for (const auto& [name, path] : {std::pair("PYTHONPATH", library / kBootFolder),
+                                   std::pair("LD_PRELOAD", library / kPreloadFile)}) {
     std::string& list = environment[name];
     list = absl::StrCat(path.string(), list.empty() ? "" : ":", list);
     settings.Add(Tag::kPrepend, absl::StrCat(name, "=", path.string()));
@@ -159,28 +169,48 @@ absl::Status SetStopStep(const fs::path& scratch, int64_t step) {
 Environment OwnEnvironment() {
   Environment environment;
   for (char** variable = environ; *variable != nullptr; ++variable) {
-    environment.insert(std::pair<std::string, std::string>(absl::StrSplit(*variable, absl::MaxSplits('=', 1))));
+    environment.insert(
+        std::pair<std::string, std::string>(absl::StrSplit(*variable, absl::MaxSplits('=', 1))));
   }
   return environment;
 }
 
 Environment MinimalEnvironment() {
-  static constexpr std::string_view kNeeded[] = {"CUDA_VISIBLE_DEVICES", "HOME", "LANG", "LC_ALL",
-                                                 "LD_LIBRARY_PATH", "LOGNAME", "PATH", "USER"};
+  static constexpr std::string_view kNeeded[] = {
+      "CUDA_VISIBLE_DEVICES", "HOME",    "LANG", "LC_ALL",
+      "LD_LIBRARY_PATH",      "LOGNAME", "PATH", "USER"};
   Environment environment = OwnEnvironment();
-  std::erase_if(environment, [](const auto& variable) { return std::ranges::count(kNeeded, variable.first) == 0; });
+  std::erase_if(environment, [](const auto& variable) {
+    return std::ranges::count(kNeeded, variable.first) == 0;
+  });
   return environment;
 }
 
 bool CanChangeBits(std::string_view variable) {
   // Whole names, never prefixes, so that no secret can get in under a name that looks alike.
-  static constexpr std::string_view kNames[] = {
-      "ATEN_CPU_CAPABILITY", "CUBLAS_WORKSPACE_CONFIG", "CUDA_LAUNCH_BLOCKING", "CUDA_VISIBLE_DEVICES",
-      "DNNL_MAX_CPU_ISA", "KERAS_BACKEND", "MKL_CBWR", "MKL_DYNAMIC", "MKL_ENABLE_INSTRUCTIONS",
-      "MKL_NUM_THREADS", "NCCL_ALGO", "NCCL_PROTO", "NVIDIA_TF32_OVERRIDE", "OMP_DYNAMIC",
-      "OMP_NUM_THREADS", "ONEDNN_DEFAULT_FPMATH_MODE", "ONEDNN_MAX_CPU_ISA", "OPENBLAS_CORETYPE",
-      "OPENBLAS_NUM_THREADS", "PYTHONHASHSEED", "PYTORCH_CUDA_ALLOC_CONF",
-      "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", "TORCHINDUCTOR_MAX_AUTOTUNE"};
+  static constexpr std::string_view kNames[] = {"ATEN_CPU_CAPABILITY",
+                                                "CUBLAS_WORKSPACE_CONFIG",
+                                                "CUDA_LAUNCH_BLOCKING",
+                                                "CUDA_VISIBLE_DEVICES",
+                                                "DNNL_MAX_CPU_ISA",
+                                                "KERAS_BACKEND",
+                                                "MKL_CBWR",
+                                                "MKL_DYNAMIC",
+                                                "MKL_ENABLE_INSTRUCTIONS",
+                                                "MKL_NUM_THREADS",
+                                                "NCCL_ALGO",
+                                                "NCCL_PROTO",
+                                                "NVIDIA_TF32_OVERRIDE",
+                                                "OMP_DYNAMIC",
+                                                "OMP_NUM_THREADS",
+                                                "ONEDNN_DEFAULT_FPMATH_MODE",
+                                                "ONEDNN_MAX_CPU_ISA",
+                                                "OPENBLAS_CORETYPE",
+                                                "OPENBLAS_NUM_THREADS",
+                                                "PYTHONHASHSEED",
+                                                "PYTORCH_CUDA_ALLOC_CONF",
+                                                "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE",
+                                                "TORCHINDUCTOR_MAX_AUTOTUNE"};
   return std::ranges::count(kNames, variable) > 0;
 }
 

@@ -24,10 +24,13 @@ std::string CpuModel() {
   std::map<std::string, std::string> fields;
   const std::string text = ReadFile("/proc/cpuinfo", 0, 4096).value_or("");
   for (const std::string_view line : absl::StrSplit(text, '\n')) {
-    const std::pair<std::string_view, std::string_view> field = absl::StrSplit(line, absl::MaxSplits(':', 1));
-    fields.emplace(absl::StripAsciiWhitespace(field.first), absl::StripAsciiWhitespace(field.second));
+    const std::pair<std::string_view, std::string_view> field =
+        absl::StrSplit(line, absl::MaxSplits(':', 1));
+    fields.emplace(absl::StripAsciiWhitespace(field.first),
+                   absl::StripAsciiWhitespace(field.second));
   }
-  return ValidUtf8(absl::StrCat(fields["model name"], " (family ", fields["cpu family"], ", model ", fields["model"], ")"));
+  return ValidUtf8(absl::StrCat(fields["model name"], " (family ", fields["cpu family"], ", model ",
+                                fields["model"], ")"));
 }
 
 bool IsNumericPackage(std::string_view name) {
@@ -43,7 +46,8 @@ v1::Machine DescribeMachine() {
   machine.set_instruction_set(BestInstructionSet().name);
   cpu_set_t cores;
   if (sched_getaffinity(0, sizeof cores, &cores) == 0) machine.set_cores(CPU_COUNT(&cores));
-  machine.set_gpu_driver(ValidUtf8(absl::StripAsciiWhitespace(ReadFile("/sys/module/nvidia/version").value_or(""))));
+  machine.set_gpu_driver(
+      ValidUtf8(absl::StripAsciiWhitespace(ReadFile("/sys/module/nvidia/version").value_or(""))));
   utsname system = {};
   uname(&system);
   machine.set_host(ValidUtf8(system.nodename));
@@ -60,9 +64,9 @@ std::string StackId(const v1::Fingerprint& fingerprint) {
   const v1::Software& software = fingerprint.software();
   if (software.torch().empty()) return "";
   Sha256 id;
-  for (const std::string* field : {&fingerprint.machine().id(), &software.python(), &software.torch(),
-                                   &software.torch_commit(), &software.cuda(), &software.cudnn(),
-                                   &software.cublas(), &software.nccl()}) {
+  for (const std::string* field : {&fingerprint.machine().id(), &software.python(),
+                                   &software.torch(), &software.torch_commit(), &software.cuda(),
+                                   &software.cudnn(), &software.cublas(), &software.nccl()}) {
     id.AddField(*field);
   }
   for (const v1::Gpu& gpu : software.gpus()) id.AddField(gpu.name());
@@ -72,7 +76,8 @@ std::string StackId(const v1::Fingerprint& fingerprint) {
   }
   // Only what importing torch always loads. The rest depends on how far the run got.
   for (const auto& [name, build] : software.libraries()) {
-    if (name.starts_with("libtorch_cpu") || name.starts_with("libtorch_cuda.")) versions[name] = build;
+    if (name.starts_with("libtorch_cpu") || name.starts_with("libtorch_cuda."))
+      versions[name] = build;
   }
   for (const auto& [name, version] : versions) id.AddField(name).AddField(version);
   return id.Hex().substr(0, kIdLength);

@@ -16,8 +16,11 @@ constexpr size_t kLongestSubject = 500;
 
 }  // namespace
 
-ProbeNotes::ProbeNotes(const fs::path& probe_folder, const fs::path& run_folder, v1::RunOutcome& outcome)
-    : path_(probe_folder / preload::kNotesFile), folder_prefix_(run_folder / ""), outcome_(outcome) {}
+ProbeNotes::ProbeNotes(const fs::path& probe_folder, const fs::path& run_folder,
+                       v1::RunOutcome& outcome)
+    : path_(probe_folder / preload::kNotesFile),
+      folder_prefix_(run_folder / ""),
+      outcome_(outcome) {}
 
 void ProbeNotes::Read() {
   const absl::StatusOr<std::string> text = ReadFile(path_, offset_);
@@ -46,7 +49,8 @@ void ProbeNotes::Parse(std::string_view line) {
   // What was read first stands, so that settings are those of the first step. Later notes add what
   // has been loaded since.
   v1::Fingerprint& known = *outcome_.mutable_fingerprint();
-  if (!known.software().gpus().empty()) note.mutable_fingerprint()->mutable_software()->clear_gpus();
+  if (!known.software().gpus().empty())
+    note.mutable_fingerprint()->mutable_software()->clear_gpus();
   note.mutable_fingerprint()->MergeFrom(known);
   known = note.fingerprint();
 }
@@ -57,7 +61,8 @@ void ProbeNotes::Inspect(const std::vector<Descendant>& processes) {
     if (attached_.contains(process.pid) || !HasTorchLoaded(process.pid)) continue;
     // Between fork and exec, a child looks like its parent.
     std::vector<std::string> words = CommandLine(process.pid);
-    if (!words.empty() && words != CommandLine(process.parent)) unknown[process.pid] = std::move(words);
+    if (!words.empty() && words != CommandLine(process.parent))
+      unknown[process.pid] = std::move(words);
   }
   // After the look at the processes, since a probe writes its note before torch can be loaded.
   Read();
@@ -83,7 +88,8 @@ void ProbeNotes::Observe(Observation observation) {
     absl::StrReplaceAll({{folder_prefix_, ""}}, text);
   }
   int& count = counts_[observation.kind()];
-  if (count >= kMaxObservationsOfAKind || !seen_.insert(observation.SerializeAsString()).second) return;
+  if (count >= kMaxObservationsOfAKind || !seen_.insert(observation.SerializeAsString()).second)
+    return;
   ++count;
   *outcome_.add_observations() = std::move(observation);
 }

@@ -19,10 +19,12 @@ absl::StatusOr<std::unique_ptr<Process>> Process::Prepare(const fs::path& superv
                                                           const fs::path& log_folder,
                                                           const std::vector<fs::path>& folders) {
   int ends[2];
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) return FileError("talk to", supervisor);
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+    return FileError("talk to", supervisor);
   Fd ours(ends[0]);
   const Fd first(ends[1]);
-  // Above the number that it is to have, since duplicating onto itself would leave it close-on-exec.
+  // Above the number that it is to have, since duplicating onto itself would leave it
+  // close-on-exec.
   const Fd theirs(fcntl(first.get(), F_DUPFD_CLOEXEC, kSupervisorSocket + 1));
 
   posix_spawn_file_actions_t files;
@@ -69,7 +71,8 @@ absl::Status Process::Launch(const fs::path& folder, const std::vector<std::stri
   launch.insert(0, reinterpret_cast<const char*>(&size), sizeof size);
   for (size_t done = 0; done < launch.size();) {
     const ssize_t sent = send(socket_.get(), &launch[done], launch.size() - done, MSG_NOSIGNAL);
-    if (sent < 0 && errno != EINTR) return absl::ErrnoToStatus(errno, "the run's supervisor is gone");
+    if (sent < 0 && errno != EINTR)
+      return absl::ErrnoToStatus(errno, "the run's supervisor is gone");
     if (sent > 0) done += sent;
   }
   return absl::OkStatus();
@@ -77,7 +80,8 @@ absl::Status Process::Launch(const fs::path& folder, const std::vector<std::stri
 
 void Process::Wait(absl::Duration timeout) {
   pollfd socket = {socket_.get(), POLLIN, 0};
-  if (all_gone_ || poll(&socket, 1, static_cast<int>(absl::ToInt64Milliseconds(timeout))) <= 0) return;
+  if (all_gone_ || poll(&socket, 1, static_cast<int>(absl::ToInt64Milliseconds(timeout))) <= 0)
+    return;
   SupervisorEvent event = {};
   if (recv(socket_.get(), &event, sizeof event, MSG_WAITALL) != sizeof event) {
     // The supervisor was killed, and the command with it.

@@ -17,7 +17,8 @@ std::vector<pid_t> NumberedEntries(const std::string& path) {
   std::vector<pid_t> numbers;
   const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir(path.c_str()), closedir);
   while (const dirent* entry = folder ? readdir(folder.get()) : nullptr) {
-    if (const long number = std::strtol(entry->d_name, nullptr, 10)) numbers.push_back(static_cast<pid_t>(number));
+    if (const long number = std::strtol(entry->d_name, nullptr, 10))
+      numbers.push_back(static_cast<pid_t>(number));
   }
   return numbers;
 }
@@ -54,7 +55,8 @@ std::vector<Descendant> Descendants(pid_t ancestor) {
   std::vector<Descendant> found;
   for (size_t next = 0; next <= found.size(); ++next) {
     const pid_t parent = next == 0 ? ancestor : found[next - 1].pid;
-    for (const pid_t child : listed ? ListedChildren(parent) : scanned[parent]) found.push_back({child, parent});
+    for (const pid_t child : listed ? ListedChildren(parent) : scanned[parent])
+      found.push_back({child, parent});
   }
   return found;
 }

@@ -34,12 +34,14 @@ class ChunkQueue {
 
   absl::StatusOr<std::string> Next() {
     if (fetched_.empty()) {
-      ABSL_ASSIGN_OR_RETURN(std::vector<std::string> batch,
-                            fetch_({wanted_.begin(), wanted_.begin() + std::min(wanted_.size(), kChunksPerRequest)}));
+      ABSL_ASSIGN_OR_RETURN(
+          std::vector<std::string> batch,
+          fetch_({wanted_.begin(), wanted_.begin() + std::min(wanted_.size(), kChunksPerRequest)}));
       std::ranges::move(batch, std::back_inserter(fetched_));
     }
     if (fetched_.empty() || Sha256Hex(fetched_.front()) != wanted_.front()) {
-      return absl::DataLossError(absl::StrCat("chunk ", wanted_.front(), " of the snapshot is damaged"));
+      return absl::DataLossError(
+          absl::StrCat("chunk ", wanted_.front(), " of the snapshot is damaged"));
     }
     std::string chunk = std::move(fetched_.front());
     fetched_.pop_front();
@@ -54,7 +56,8 @@ class ChunkQueue {
 };
 
 absl::Status UnpackFile(const fs::path& path, const Entry& entry, ChunkQueue& chunks) {
-  ABSL_ASSIGN_OR_RETURN(const Fd file, OpenFile(path, O_WRONLY | O_CREAT | O_EXCL, entry.executable() ? 0755 : 0644));
+  ABSL_ASSIGN_OR_RETURN(
+      const Fd file, OpenFile(path, O_WRONLY | O_CREAT | O_EXCL, entry.executable() ? 0755 : 0644));
   int64_t size = 0;
   for (int i = 0; i < entry.chunks_size(); ++i) {
     ABSL_ASSIGN_OR_RETURN(const std::string chunk, chunks.Next());
@@ -67,10 +70,12 @@ absl::Status UnpackFile(const fs::path& path, const Entry& entry, ChunkQueue& ch
 }
 
 absl::Status Link(const fs::path& target, const fs::path& path) {
-  return symlink(target.c_str(), path.c_str()) == 0 ? absl::OkStatus() : FileError("create the link", path);
+  return symlink(target.c_str(), path.c_str()) == 0 ? absl::OkStatus()
+                                                    : FileError("create the link", path);
 }
 
-absl::Status Unpack(const v1::Snapshot& snapshot, const std::string& subfolder, ChunkFetcher fetch, RunFolder& run) {
+absl::Status Unpack(const v1::Snapshot& snapshot, const std::string& subfolder, ChunkFetcher fetch,
+                    RunFolder& run) {
   ChunkQueue chunks(snapshot, fetch);
   // Each entry must lie directly in a folder made here, so none can be written through a link.
   std::set<std::string> folders = {""};
@@ -79,7 +84,8 @@ absl::Status Unpack(const v1::Snapshot& snapshot, const std::string& subfolder, 
     const fs::path name = relative.filename();
     if (!folders.contains(relative.parent_path()) || name.empty() || name == "." || name == ".." ||
         absl::StrContains(entry.path(), '\0')) {
-      return absl::InvalidArgumentError(absl::StrCat("the snapshot's path ", entry.path(), " is not inside it"));
+      return absl::InvalidArgumentError(
+          absl::StrCat("the snapshot's path ", entry.path(), " is not inside it"));
     }
     const fs::path path = run.root / relative;
     if (entry.kind() == Entry::KIND_FOLDER) {
@@ -100,13 +106,15 @@ absl::Status LinkData(const v1::Job& job, const fs::path& data, const RunFolder&
   std::error_code error;
   const fs::path target = OriginalPath(job, data);
   if (!fs::exists(target, error)) {
-    return absl::NotFoundError(absl::StrCat("the data path ", target.string(), " does not exist on this worker"));
+    return absl::NotFoundError(
+        absl::StrCat("the data path ", target.string(), " does not exist on this worker"));
   }
   const fs::path path = (run.folder / data / "").lexically_normal().parent_path();
   // It is there already if it is absolute, or inside other data or a link.
   if (fs::exists(path, error)) return absl::OkStatus();
   if (!IsWithin(fs::weakly_canonical(path.parent_path(), error), run.top)) {
-    return absl::InvalidArgumentError(absl::StrCat("the data path ", data.string(), " cannot be linked"));
+    return absl::InvalidArgumentError(
+        absl::StrCat("the data path ", data.string(), " cannot be linked"));
   }
   ABSL_RETURN_IF_ERROR(MakeFolders(path.parent_path()));
   return Link(target, path);
@@ -122,7 +130,8 @@ fs::path RootBelowTop(const v1::Job& job) {
   fs::path below;
   fs::path origin = fs::path(job.source().origin()).lexically_normal();
   for (; levels > 0; --levels, origin = origin.parent_path()) {
-    const fs::path name = origin.filename().empty() || origin.filename() == ".." ? "job" : origin.filename();
+    const fs::path name =
+        origin.filename().empty() || origin.filename() == ".." ? "job" : origin.filename();
     below = below.empty() ? name : name / below;
   }
   return below;
@@ -152,7 +161,9 @@ std::string CodeSha256(const v1::Snapshot& snapshot) {
   Sha256 digest;
   for (const Entry& entry : snapshot.entries()) {
     if (entry.kind() != Entry::KIND_FILE && entry.kind() != Entry::KIND_LINK) continue;
-    digest.AddField(entry.path()).AddField(entry.link_target()).AddField(absl::StrCat(entry.chunks_size()));
+    digest.AddField(entry.path())
+        .AddField(entry.link_target())
+        .AddField(absl::StrCat(entry.chunks_size()));
     for (const std::string& chunk : entry.chunks()) digest.Add(chunk);
   }
   return digest.Hex();
@@ -162,7 +173,8 @@ std::string FindPathLeftOut(std::string_view text, const v1::Job& job, const Run
   if (job.source().origin().empty()) return "";
   std::error_code error;
   for (const char* separators : {"'\"\n", "'\"\n :,"}) {
-    for (const std::string_view word : absl::StrSplit(text, absl::ByAnyChar(separators), absl::SkipEmpty())) {
+    for (const std::string_view word :
+         absl::StrSplit(text, absl::ByAnyChar(separators), absl::SkipEmpty())) {
       const fs::path path = (run.folder / word).lexically_normal();
       if (word.starts_with('/') && !IsWithin(path, run.top.parent_path())) continue;
       // The topmost part that is missing, since its other contents are likely to be wanted too.

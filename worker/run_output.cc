@@ -14,7 +14,9 @@ namespace {
 constexpr int64_t kTailBytes = 8 << 10;
 constexpr size_t kTailLines = 20;
 
-bool HasEnded(const trace::Reader& reader) { return reader.state() != trace::Reader::State::kCutShort; }
+bool HasEnded(const trace::Reader& reader) {
+  return reader.state() != trace::Reader::State::kCutShort;
+}
 
 }  // namespace
 
@@ -57,7 +59,8 @@ absl::Status RunOutput::Send(ServerLink& server) {
     *request.mutable_lease() = lease_;
     request.set_steps(steps_);
     ABSL_RETURN_IF_ERROR(server.Append(request));
-    for (const v1::FilePiece& piece : request.pieces()) files_[piece.name()].sent += std::ssize(piece.data());
+    for (const v1::FilePiece& piece : request.pieces())
+      files_[piece.name()].sent += std::ssize(piece.data());
   }
 }
 
@@ -95,14 +98,16 @@ std::string RunOutput::StderrTail() const {
   const auto file = files_.find("stderr");
   if (file == files_.end()) return "";
   const std::string text =
-      ReadFile(folder_ / "stderr", std::max<int64_t>(0, file->second.size - kTailBytes)).value_or("");
+      ReadFile(folder_ / "stderr", std::max<int64_t>(0, file->second.size - kTailBytes))
+          .value_or("");
   std::vector<std::string_view> lines;
   for (std::string_view line : absl::StrSplit(text, '\n', absl::SkipWhitespace())) {
     // A progress bar draws over its own line, and only its last state was to be seen.
     while (line.ends_with('\r')) line.remove_suffix(1);
     lines.push_back(line.substr(line.rfind('\r') + 1));
   }
-  return ValidUtf8(absl::StrJoin(lines.end() - std::min(lines.size(), kTailLines), lines.end(), "\n"));
+  return ValidUtf8(
+      absl::StrJoin(lines.end() - std::min(lines.size(), kTailLines), lines.end(), "\n"));
 }
 
 }  // namespace twinrun

@@ -27,7 +27,9 @@ constexpr absl::Duration kWaitForOthers = absl::Milliseconds(500);
 RunWatch::RunWatch(const v1::JobSpec& spec, Process& process, RunOutput& output, ProbeNotes& notes)
     : spec_(spec), process_(process), output_(output), notes_(notes) {}
 
-absl::Duration RunWatch::Elapsed() const { return absl::FromChrono(std::chrono::steady_clock::now() - start_); }
+absl::Duration RunWatch::Elapsed() const {
+  return absl::FromChrono(std::chrono::steady_clock::now() - start_);
+}
 
 bool RunWatch::Step() {
   process_.Wait(kPause);
@@ -67,8 +69,11 @@ void RunWatch::End(RunOutcome::End end) {
 }
 
 void RunWatch::EndStragglers(const std::vector<Descendant>& members, absl::Duration since_exit) {
-  const auto may_train = [&](const Descendant& p) { return notes_.IsAttached(p.pid) || HasTorchLoaded(p.pid); };
-  if (since_exit < (std::ranges::any_of(members, may_train) ? kWaitForPython : kWaitForOthers)) return;
+  const auto may_train = [&](const Descendant& p) {
+    return notes_.IsAttached(p.pid) || HasTorchLoaded(p.pid);
+  };
+  if (since_exit < (std::ranges::any_of(members, may_train) ? kWaitForPython : kWaitForOthers))
+    return;
   for (const Descendant& member : members) {
     if (!HasTorchLoaded(member.pid)) continue;
     notes_.Observe(v1::Observation::KIND_LEFT_RUNNING, ShellWords(CommandLine(member.pid)));

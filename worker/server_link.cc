@@ -16,7 +16,8 @@ constexpr absl::Duration kTimeout = absl::Minutes(2);
 
 class GrpcLink final : public ServerLink {
  public:
-  explicit GrpcLink(SocketAddress address) : address_(std::move(address)), stub_(OpenChannel(address_)) {}
+  explicit GrpcLink(SocketAddress address)
+      : address_(std::move(address)), stub_(OpenChannel(address_)) {}
 
   absl::StatusOr<v1::PollResponse> Poll(const v1::PollRequest& request) override {
     grpc::ClientContext context;
@@ -37,7 +38,8 @@ class GrpcLink final : public ServerLink {
     if (polling_ != nullptr) polling_->TryCancel();
   }
 
-  absl::StatusOr<v1::GetSnapshotResponse> GetSnapshot(const v1::GetSnapshotRequest& request) override {
+  absl::StatusOr<v1::GetSnapshotResponse> GetSnapshot(
+      const v1::GetSnapshotRequest& request) override {
     return Call(&Stub::GetSnapshot, request, grpc::ClientContext());
   }
   absl::StatusOr<v1::GetChunksResponse> GetChunks(const v1::GetChunksRequest& request) override {
@@ -52,7 +54,8 @@ class GrpcLink final : public ServerLink {
 
  private:
   template <typename Request, typename Response, typename Context>
-  absl::StatusOr<Response> Call(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Response*),
+  absl::StatusOr<Response> Call(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
+                                                             Response*),
                                 const Request& request, Context&& context) {
     SetDeadline(context, kTimeout);
     Response response;
@@ -75,7 +78,8 @@ absl::StatusOr<std::unique_ptr<ServerLink>> ServerLink::To(const fs::path& socke
 }
 
 bool IsPassing(const absl::Status& status) {
-  return absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status) || absl::IsCancelled(status);
+  return absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status) ||
+         absl::IsCancelled(status);
 }
 
 }  // namespace twinrun

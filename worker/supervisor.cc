@@ -40,7 +40,8 @@ struct Log {
 
   bool Open(const std::string& path) {
     file = open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
-    return file >= 0 && pipe2(pipe.data(), O_CLOEXEC) == 0 && fcntl(pipe[0], F_SETFL, O_NONBLOCK) == 0;
+    return file >= 0 && pipe2(pipe.data(), O_CLOEXEC) == 0 &&
+           fcntl(pipe[0], F_SETFL, O_NONBLOCK) == 0;
   }
 
   // What cannot be written, as on a full disk, is dropped rather than left to block the command.
@@ -53,7 +54,8 @@ struct Log {
 
 [[noreturn]] void BecomeCommand(std::string& launch, const std::array<Log, 2>& logs) {
   std::vector<char*> fields;
-  for (size_t at = 0; at < launch.size(); at += std::strlen(&launch[at]) + 1) fields.push_back(&launch[at]);
+  for (size_t at = 0; at < launch.size(); at += std::strlen(&launch[at]) + 1)
+    fields.push_back(&launch[at]);
   const auto environment = fields.begin() + 2 + std::strtol(fields[1], nullptr, 10);
   std::vector<char*> arguments(fields.begin() + 2, environment);
   std::vector<char*> variables(environment, fields.end());
@@ -98,7 +100,8 @@ void Supervise(const std::string& log_folder) {
   // Processes that lose their parent become this one's children, so none can slip away.
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   std::array<Log, 2> logs;
-  const bool ready = signal_fd >= 0 && logs[0].Open(log_folder + "/stdout") && logs[1].Open(log_folder + "/stderr");
+  const bool ready = signal_fd >= 0 && logs[0].Open(log_folder + "/stdout") &&
+                     logs[1].Open(log_folder + "/stderr");
   const pid_t command = ready ? fork() : -1;
   if (command == 0) BecomeCommand(launch, logs);
   if (command < 0) Send(SupervisorEvent::kNotStarted, errno);

@@ -21,11 +21,12 @@ class PollingWorker final : public Worker {
   PollingWorker(Options options, std::unique_ptr<ServerLink> server, const fs::path& installation)
       : options_(std::move(options)),
         server_(std::move(server)),
-        workplace_{.server = *server_,
-                   .machine = DescribeMachine(),
-                   .installation = installation,
-                   .home = options_.home,
-                   .environment = options_.inherit_environment ? OwnEnvironment() : MinimalEnvironment()},
+        workplace_{
+            .server = *server_,
+            .machine = DescribeMachine(),
+            .installation = installation,
+            .home = options_.home,
+            .environment = options_.inherit_environment ? OwnEnvironment() : MinimalEnvironment()},
         thread_([this] { Work(); }) {}
 
   ~PollingWorker() override {
@@ -50,7 +51,8 @@ class PollingWorker final : public Worker {
       const absl::StatusOr<v1::PollResponse> response = server_->Poll(request);
       if (stopping_.HasBeenNotified()) return;
       if (std::exchange(connected, response.ok()) != response.ok()) {
-        options_.log(connected ? "the server is back" : "the server cannot be reached; trying again");
+        options_.log(connected ? "the server is back"
+                               : "the server cannot be reached; trying again");
       }
       if (response.ok()) {
         Obey(*response, executions);
@@ -70,8 +72,8 @@ class PollingWorker final : public Worker {
       }
     }
     for (const v1::Assignment& assignment : response.assignments()) {
-      options_.log(absl::StrCat("running ", assignment.plan().name(), " of job ", assignment.job().id(),
-                                ", attempt ", assignment.lease().attempt()));
+      options_.log(absl::StrCat("running ", assignment.plan().name(), " of job ",
+                                assignment.job().id(), ", attempt ", assignment.lease().attempt()));
       executions.emplace_back(workplace_, assignment);
     }
   }

@@ -55,7 +55,8 @@ int64_t Nanoseconds(int64_t seconds, int64_t nanoseconds) {
 
 FileFacts Examine(int fd) {
   struct statx file = {};
-  if (statx(fd, "", AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW, STATX_BASIC_STATS | STATX_BTIME, &file) != 0) {
+  if (statx(fd, "", AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW, STATX_BASIC_STATS | STATX_BTIME, &file) !=
+      0) {
     return {};
   }
   // Where the file system keeps no time of birth, the last change of status is the next best.
@@ -104,8 +105,8 @@ bool MayChange(int at, const char* path, int path_flags, const char* verb) {
     const FileFacts file = Examine(fd);
     const RealPath real(fd);
     close(fd);
-    const bool holds_data =
-        S_ISREG(file.mode) || (path_flags == O_NOFOLLOW && (S_ISDIR(file.mode) || S_ISLNK(file.mode)));
+    const bool holds_data = S_ISREG(file.mode) || (path_flags == O_NOFOLLOW &&
+                                                   (S_ISDIR(file.mode) || S_ISLNK(file.mode)));
     if (!holds_data || file.created_ns > SettingNumber(Tag::kJobStart) || !IsUsers(real.c_str())) {
       return true;
     }

@@ -9,15 +9,15 @@
 #define TWINRUN_HOOK extern "C" __attribute__((visibility("default")))
 
 // The function that `name` would be without this library. Threads that race find the same address.
-#define TWINRUN_REAL(name)                                                         \
-  ([] {                                                                            \
-    static void* found = nullptr;                                                  \
-    void* address = __atomic_load_n(&found, __ATOMIC_RELAXED);                     \
-    if (address == nullptr) {                                                      \
-      address = dlsym(RTLD_NEXT, #name);                                           \
-      __atomic_store_n(&found, address, __ATOMIC_RELAXED);                         \
-    }                                                                              \
-    return reinterpret_cast<decltype(&(name))>(address);                           \
+#define TWINRUN_REAL(name)                                     \
+  ([] {                                                        \
+    static void* found = nullptr;                              \
+    void* address = __atomic_load_n(&found, __ATOMIC_RELAXED); \
+    if (address == nullptr) {                                  \
+      address = dlsym(RTLD_NEXT, #name);                       \
+      __atomic_store_n(&found, address, __ATOMIC_RELAXED);     \
+    }                                                          \
+    return reinterpret_cast<decltype(&(name))>(address);       \
   }())
 
 #endif  // RECORDER_PRELOAD_HOOK_H_

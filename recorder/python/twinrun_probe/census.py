@@ -1,4 +1,4 @@
-"""Keeps track of every module, optimizer and scheduler in the process, without keeping one alive."""
+"""Knows every module, optimizer and scheduler in the process, and keeps none of them alive."""
 
 import collections
 import itertools

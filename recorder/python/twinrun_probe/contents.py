@@ -40,7 +40,9 @@ class Contents:
             self.tensors.append((path, value))  # type: ignore[arg-type]
         elif issubclass(kind, _OPAQUE) or depth > _MAX_DEPTH or id(value) in self._seen:
             pass
-        elif (numpy := sys.modules.get("numpy")) and issubclass(kind, (numpy.ndarray, numpy.generic)):
+        elif (numpy := sys.modules.get("numpy")) and issubclass(
+            kind, (numpy.ndarray, numpy.generic)
+        ):
             self.arrays.append((path, numpy.asarray(value)))
         else:
             self._seen.add(id(value))
@@ -59,7 +61,9 @@ class Contents:
         elif issubclass(kind, (dict, UserDict)):
             pairs = list(dict.items(value if issubclass(kind, dict) else value.data))
             for i, (key, item) in enumerate(pairs):
-                label = f'"{key}"' if type(key) is str else key if type(key) in _NUMBERS else f"#{i}"
+                label = (
+                    f'"{key}"' if type(key) is str else key if type(key) in _NUMBERS else f"#{i}"
+                )
                 self.add(f"{path}[{label}]", item, depth, objects)
         elif issubclass(kind, nn.Module):
             for holder in torch_private.holders(value, path + ".") if self._enter_modules else ():

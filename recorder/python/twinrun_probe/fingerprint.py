@@ -101,7 +101,7 @@ def _nccl() -> str:
 
 
 def _outside_modules() -> dict[str, str]:
-    """The user's own code that was imported from outside the snapshot, as by an editable install."""
+    """The user's own code imported from outside the snapshot, as by an editable install."""
     found = {}
     for name, module in list(sys.modules.items()):
         # Not getattr, which would set off a lazy module's import.

@@ -15,7 +15,7 @@ _MT19937_SIZE = 625 * 4
 
 
 def _numpy_state(random: Any) -> bytes:
-    bits = random.get_bit_generator() if hasattr(random, "get_bit_generator") else None
+    bits: Any = random.get_bit_generator() if hasattr(random, "get_bit_generator") else None
     if type(bits) is random.MT19937:  # The usual case, ten times as fast as get_state.
         return ctypes.string_at(bits.ctypes.state_address, _MT19937_SIZE)
     parts = random.get_state(legacy=False)["state"].values()
@@ -30,6 +30,6 @@ def take() -> list[Entry]:
     if (numpy := sys.modules.get("numpy.random")) is not None and hasattr(numpy, "get_state"):
         states["numpy.random"] = _numpy_state(numpy)
     if torch.cuda.is_initialized():
-        for index, generator in enumerate(torch.cuda.default_generators):  # type: ignore[var-annotated]
+        for index, generator in enumerate(torch.cuda.default_generators):
             states[f"torch.cuda:{index}"] = torch_private.host_bytes(generator.get_state())
     return [values.blob(native.RNG, 0, name, state) for name, state in states.items()]

@@ -57,11 +57,15 @@ class Leaves:
                 self.gradients.pop(key, None)
 
     def read_gradients(self, tensors: list[Tensor], gradients: Sequence[Tensor | None]) -> None:
-        self.gradients.update(zip(map(id, tensors), read_each(native.GRADIENT, gradients), strict=True))
+        self.gradients.update(
+            zip(map(id, tensors), read_each(native.GRADIENT, gradients), strict=True)
+        )
 
     def have_changed(self) -> bool:
         smallest_first = sorted(self.tensors.values(), key=Tensor.numel)
-        return any(read_each(native.PARAMETER, [t])[0] != self.before[id(t)] for t in smallest_first)
+        return any(
+            read_each(native.PARAMETER, [t])[0] != self.before[id(t)] for t in smallest_first
+        )
 
     def are_replaced_by(self, tensors: list[Tensor]) -> bool:
         """Whether the loop made new tensors instead of changing these: `w = w - rate * grad`."""

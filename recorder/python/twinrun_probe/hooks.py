@@ -153,7 +153,9 @@ def _register(thing: object) -> None:
     if isinstance(thing, nn.Module):
         census.register_module(thing)
     else:
-        census.register(thing, census.optimizers if isinstance(thing, Optimizer) else census.schedulers)
+        census.register(
+            thing, census.optimizers if isinstance(thing, Optimizer) else census.schedulers
+        )
 
 
 def _registering(original: Function) -> Function:

@@ -1,4 +1,4 @@
-"""Follows a process to its end, however that comes: exit, exception, `os._exit`, exec or SIGTERM."""
+"""Follows a process to its end, be it by exit, exception, `os._exit`, exec or SIGTERM."""
 
 import atexit
 import faulthandler

@@ -80,7 +80,9 @@ class Loop:
         ]
         birth = census.modules.get(id(module))
         root = birth.root if birth is not None and birth.root and birth.root() is not None else None
-        parameters = [] if root else Survey().add(torch_private.holders(module, "")).parameters.tensors
+        parameters = (
+            [] if root else Survey().add(torch_private.holders(module, "")).parameters.tensors
+        )
         learns = any(tensor.requires_grad for tensor in parameters)
         if root is None and not learns:
             passes_gradients = everything > len(contents.tensors) or any(
@@ -123,7 +125,9 @@ class Loop:
         if not self._window.scaler:
             for name, tensor in torch_private.scaler_state(scaler).items():
                 label = f"{type(scaler).__name__}.{name}"
-                self._window.scaler += values.take_scalar(native.SCALER, native.CARRIED, label, tensor)
+                self._window.scaler += values.take_scalar(
+                    native.SCALER, native.CARRIED, label, tensor
+                )
 
     def before_backward(self, roots: list[Tensor], inputs: list[Tensor] | None) -> list[Tensor]:
         """`inputs` are those of `autograd.grad`. Returns the leaves to read gradients of."""
@@ -152,7 +156,9 @@ class Loop:
             auxiliary = auxiliary or self._step.backwards > 1
         for root in roots:
             was_scaled = self._scaled is not None and self._scaled[1]() is root
-            window.add_loss(self._scaled[0] if self._scaled and was_scaled else root, auxiliary=auxiliary)
+            window.add_loss(
+                self._scaled[0] if self._scaled and was_scaled else root, auxiliary=auxiliary
+            )
         self._scaled = None
         window.spent_ns += time.perf_counter_ns() - started
         return leaves

@@ -106,7 +106,8 @@ class Models:
     @guarded
     def _bury(self, model: Model) -> None:
         # Garbage collection calls this at any moment and in any thread, so it takes no lock.
-        if os.getpid() != self._pid:
+        # Once the interpreter is shutting down, torch aborts on a view of a tensor.
+        if os.getpid() != self._pid or sys.is_finalizing():
             return
         if model.trained:
             model.last_state = Survey(native.OPTIONAL).add(model.holders).take()

@@ -31,7 +31,8 @@ for _name, _types in {
     "share_threads": [c_char_p],
     "digest": [c_void_p, c_size_t, c_int, c_void_p],
     "stream_open": [c_char_p, c_char_p, c_int32, c_uint32, c_void_p],
-    "stream_define": [c_void_p, c_uint32, c_uint32, c_char_p, c_char_p, c_void_p, c_size_t, c_void_p],
+    "stream_define": [c_void_p, c_uint32, c_uint32, c_char_p, c_char_p, c_void_p, c_size_t,
+                      c_void_p],
     "stream_record": [c_void_p, c_uint32, c_int64, c_char_p, c_int64, c_void_p, c_size_t, c_int],
     "stream_close": [c_void_p, c_uint32],
     "visit_libraries": [_Visitor],
@@ -89,7 +90,9 @@ class TraceFile:
         handle = ctypes.byref(self._handle)
         _check(_library.twinrun_stream_open(os.fsencode(path), _text(key), rank, flags, handle))
 
-    def define(self, component: int, flags: int, name: str, dtype: str, shape: Sequence[int]) -> int:
+    def define(
+        self, component: int, flags: int, name: str, dtype: str, shape: Sequence[int]
+    ) -> int:
         slot, lengths = c_int32(), array("q", shape)
         described = (_text(name), _text(dtype), address(lengths), len(lengths))
         _check(

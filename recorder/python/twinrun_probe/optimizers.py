@@ -32,7 +32,7 @@ def _simplify(value: Any) -> object:
 def state(
     optimizers: Iterable[Optimizer], tensors: list[Tensor], names: list[str], flags: int
 ) -> tuple[Group, list[Entry]]:
-    """What the optimizers keep for the named tensors: live tensors, and all the rest as read now."""
+    """What the optimizers keep for the named tensors: live tensors, and the rest as read now."""
     group = Group(native.OPTIMIZER, flags, [], [])
     rest = Contents()
     for depth, optimizer in enumerate(optimizers):

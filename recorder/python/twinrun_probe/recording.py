@@ -22,7 +22,9 @@ class Recording:
         self._streams: list[Stream] = []
         self._main: Stream | None = None
         self._for_saves: Stream | None = None
-        self._by_optimizer: weakref.WeakKeyDictionary[Optimizer, Stream] = weakref.WeakKeyDictionary()
+        self._by_optimizer: weakref.WeakKeyDictionary[Optimizer, Stream] = (
+            weakref.WeakKeyDictionary()
+        )
         self._described = False
         self._ended = False
 
@@ -44,7 +46,9 @@ class Recording:
             # Optimizers that one task made before it trained, as for a GAN, share a stream.
             birth = census.optimizers.get(id(optimizer))
             own = birth is not None and birth.thread is census.this_thread()
-            joins = current is not None and birth is not None and own and birth.tick < current.last_tick
+            joins = (
+                current is not None and birth is not None and own and birth.tick < current.last_tick
+            )
             self._by_optimizer[optimizer] = current if current and joins else self.new_stream()
         return self._by_optimizer[optimizer]
 

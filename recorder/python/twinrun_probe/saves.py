@@ -32,7 +32,11 @@ _thread = _Thread()
 
 def _file_name(destination: Any) -> str:
     """Relative to the job's folder if it is inside the run's, so that twins agree on it."""
-    name = destination if isinstance(destination, (str, os.PathLike)) else getattr(destination, "name", 0)
+    name = (
+        destination
+        if isinstance(destination, (str, os.PathLike))
+        else getattr(destination, "name", 0)
+    )
     if not isinstance(name, (str, bytes, os.PathLike)):
         return "(in memory)"
     path = os.path.realpath(os.fsdecode(name))
@@ -88,8 +92,8 @@ def _watch_safetensors(module: ModuleType) -> None:
 def install() -> None:
     torch.serialization.save = _watch(torch, "save", lambda obj, f, *_, **__: (f, obj))
     _watch(torch.jit, "save", lambda m, f, *_, **__: (f, m))
-    _watch(torch.jit.ScriptModule, "save", lambda self, f, **_: (f, self))  # type: ignore[arg-type]
-    _watch(torch.jit.RecursiveScriptModule, "save", lambda self, f, **_: (f, self))  # type: ignore[arg-type]
+    for name in ("ScriptModule", "RecursiveScriptModule"):
+        _watch(getattr(torch.jit, name), "save", lambda self, f, **_: (f, self))
     # Libraries pickle all sorts of arrays for their own ends, so only tensors count here.
     _watch(pickle, "dump", lambda obj, file, *_, **__: (file, obj), with_arrays=False)
     patches.when_imported("numpy", _watch_numpy)

@@ -13,6 +13,7 @@ from torch.optim import Optimizer
 
 from . import census, lifetime, native, optimizers, run, values
 from .models import Model, Models, Survey
+from .optimizers import Settings
 from .trace import Trace
 from .values import Entry, Group
 from .window import Window
@@ -46,7 +47,7 @@ class Update(NamedTuple):
     trained: list[Tensor]
     # The one that was stepped, then any that it stepped in turn. None in a hand-written loop.
     optimizers: Sequence[Optimizer] = ()
-    settings: Sequence[optimizers.Settings] = ()
+    settings: Sequence[Settings] = ()
     # By the tensor's id, where `.grad` does not last until the step. Names are suffixes.
     gradients: dict[int, list[Entry]] | None = None
     generators: Sequence[Entry] = ()
@@ -199,7 +200,9 @@ class Stream:
             return
         if self.steps and reason != native.FAILED:
             entries, weights = self.models.closing()
-            self._trace.write(native.CLOSING, self.steps, leftover + entries + self._optimizer_state())
+            self._trace.write(
+                native.CLOSING, self.steps, leftover + entries + self._optimizer_state()
+            )
             for label, sha256 in weights.items():
                 run.observe("FINAL_WEIGHTS", subject=f"{self._key}: {label}", detail=sha256)
         self._trace.close(reason)

@@ -83,7 +83,11 @@ class Trace:
         key = (group.component, group.flags)
         signature = _signature(group)
         prepared = self._prepared.get(key)
-        if prepared is not None and prepared.signature == signature and prepared.follow(group.tensors):
+        if (
+            prepared is not None
+            and prepared.signature == signature
+            and prepared.follow(group.tensors)
+        ):
             return prepared
         if signature is None or not all(map(values.is_plain, group.tensors)):
             return None

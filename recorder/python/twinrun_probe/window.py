@@ -50,7 +50,9 @@ class Window:
             self._fold(native.INPUT, call.entries)
 
     def add_loss(self, loss: Tensor, *, auxiliary: bool) -> None:
-        entries = values.take_scalar(native.LOSS, native.AUXILIARY if auxiliary else 0, "loss", loss)
+        entries = values.take_scalar(
+            native.LOSS, native.AUXILIARY if auxiliary else 0, "loss", loss
+        )
         if len(self._losses) < _NAMED_PER_STEP:
             self._losses += entries
         else:

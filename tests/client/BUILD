@@ -1,0 +1,8 @@
+package(default_visibility = ["//tests:__subpackages__"])
+
+cc_test(
+    name = "input_test",
+    size = "small",
+    srcs = ["input_test.cc"],
+    deps = ["//client:ignore_rules", "//client:progress", "//client:spec_file", "//tests/support:fixtures", "@conda//:gtest"],
+)

@@ -1,0 +1,74 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "client/ignore_rules.h"
+#include "client/progress.h"
+#include "client/spec_file.h"
+#include "tests/support/fixtures.h"
+
+namespace twinrun {
+namespace {
+
+using testing::HasSubstr;
+using testonly::Parse;
+
+TEST(SpecFile, ReadsValuesAsPeopleTypeThem) {
+  const auto expected = Parse<v1::JobSpec>(
+      "audit: AUDIT_KIND_CHECK command: ['python', 'my train.py'] steps: 1000 as_is: true "
+      "data: 'données' timeout { seconds: 5400 } env { key: 'A' value: 'yes' }");
+  for (
+      const char* text :
+      {"audit: Check\ncommand: python 'my train.py'\nsteps: 1e3\nas-is: yes\ndata: "
+       "données\ntimeout: 1h30m\nenv: {A: yes}\n",
+       "\xef\xbb\xbf# a comment\r\naudit: check\r\ncommand: [python, my train.py]\r\nsteps: "
+       "1_000\r\nas_is: on\r\n"
+       "data:\r\n  - données\r\ntimeout: 90 min\r\nenv: [A=yes]\r\n",
+       R"({"audit": "AUDIT_KIND_CHECK", "command": "python my\\ train.py", "steps": "1000", "asIs": true,
+               "data": ["données"], "timeout": "5400s", "env": {"A": "yes"}})"}) {
+    const auto spec = ParseSpec(text, "spec");
+    ASSERT_TRUE(spec.ok()) << spec.status();
+    EXPECT_EQ(spec->SerializeAsString(), expected.SerializeAsString()) << text;
+  }
+}
+
+TEST(SpecFile, ErrorsGiveTheLineAndTheCause) {
+  for (const auto& [text, message] : std::map<std::string, std::string>{
+           {"command: a\nstpes: 5", "spec:2: stpes: no such key. Did you mean 'steps'?"},
+           {"command: a\nruns: 2\nruns: 3", "spec:3: runs: given twice"},
+           {"command: a\nsteps: 1.5", "spec:2: steps: '1.5' is not a whole number"},
+           {"command: a\ntimeout: soon", "spec:2: timeout: 'soon' is not a length of time"},
+           {"command: a | b", "spec:1: command: the command has a '|', which needs a shell"},
+           {"command: [a", "this is not valid YAML"},
+           {"command: a\n---\ncommand: b", "spec:3: a spec file holds one job"},
+           {"runs: 2", "the spec has no command"},
+           {"", "a spec is a list of keys and values"}}) {
+    EXPECT_THAT(ParseSpec(text, "spec").status().message(), HasSubstr(message));
+  }
+}
+
+TEST(IgnoreRules, MatchAsGitDoes) {
+  IgnoreRules rules;
+  rules.Add("# comment\r\n*.pt\n!keep.pt\n/top\nruns/\ndocs/**/*.png\n");
+  for (const char* path :
+       {"a/b.pt", "top", ".env", "a/.env.local", "docs/x.png", "docs/a/b/x.png"}) {
+    EXPECT_TRUE(rules.Ignores(path, false)) << path;
+  }
+  for (const char* path : {"a/keep.pt", "a/top", "runs", "a/docs/x.png", ".envrc"}) {
+    EXPECT_FALSE(rules.Ignores(path, false)) << path;
+  }
+  EXPECT_TRUE(rules.Ignores("a/runs", true));
+}
+
+TEST(TimeLeft, FollowsThePaceOfTheRunAndCountsThoseStillQueued) {
+  auto job = Parse<v1::Job>(
+      "runs { state: STATE_RUNNING plan { stop_after: 110 } steps: 10 start_time { seconds: 0 } } "
+      "runs { state: STATE_QUEUED }");
+  TimeLeft time_left;
+  EXPECT_EQ(time_left.Estimate(job, absl::FromUnixSeconds(5)), std::nullopt);
+  job.mutable_runs(0)->set_steps(30);
+  // 80 steps at 2 a second, and then a whole run of 15 + 40 seconds.
+  EXPECT_EQ(time_left.Estimate(job, absl::FromUnixSeconds(15)), absl::Seconds(95));
+}
+
+}  // namespace
+}  // namespace twinrun

@@ -1,0 +1,112 @@
+"""`twinrun serve` with `twinrun worker`s."""
+
+import json
+import stat
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.project import is_alive, wait_for
+
+GRPCURL = Path(sys.base_prefix) / "bin/grpcurl"
+# The first attempt waits half-way until the test lets it go on.
+PAUSING = """
+    def pause(step):
+        if step == 4 and first_run():
+            with open(os.environ["MARKS"] + "/pid", "w") as mark:
+                mark.write(str(os.getpid()))
+            while not os.path.exists(os.environ["MARKS"] + "/go"):
+                time.sleep(0.05)
+    assert "SECRET" not in os.environ
+    train(8, each=pause)
+"""
+
+
+def serve(project, lease=30):
+    server = project.start("serve", "--lease", lease)
+    assert "serving" in server.stderr.readline()
+    project.env["TWINRUN_SERVER"] = str(project.home / "service/twinrun.sock")
+    return server
+
+
+def start_paused_audit(project):
+    project.script(PAUSING)
+    project.env["SECRET"] = "in the client's and the worker's environment"
+    worker = project.start("worker")
+    audit = project.start(
+        "check", "--json", "--env", f"MARKS={project.marks}", "--", "python", "train.py"
+    )
+    mark = project.marks / "pid"
+    return worker, audit, int(wait_for(lambda: mark.exists() and mark.read_text()))
+
+
+def attempts(project):
+    return sorted(path.name for path in (project.home / "jobs/1").iterdir())
+
+
+def test_a_run_goes_on_while_the_server_is_killed_and_restarted(project):
+    server = serve(project)
+    _, audit, pid = start_paused_audit(project)
+    assert project.json("workers")["workers"][0]["busy"] == 1
+    server.kill()
+    server.wait()
+    (project.marks / "go").touch()
+    wait_for(lambda: not is_alive(pid))
+    serve(project)
+    assert project.report(audit, "IDENTICAL")["steps_compared"] == 8
+    assert attempts(project) == ["twin-1.1", "twin-2.1"]
+
+
+@pytest.mark.parametrize("end", ["kill", "terminate"])
+def test_a_lost_workers_run_ends_with_it_and_starts_again_on_another(project, end):
+    serve(project, lease=6)
+    worker, audit, pid = start_paused_audit(project)
+    getattr(worker, end)()
+    wait_for(lambda: not is_alive(pid))
+    project.start("worker")
+    assert project.report(audit, "IDENTICAL")["steps_compared"] == 8
+    assert "twin-1.2" in attempts(project)
+
+
+def test_the_service_is_private_and_alone_in_its_home(project):
+    server = serve(project)
+    assert stat.S_IMODE((project.home / "service").stat().st_mode) == 0o700
+    sockets = {link.readlink().name for link in Path(f"/proc/{server.pid}/fd").iterdir()}
+    tcp = [
+        line.split()[9]
+        for table in Path("/proc/net").glob("tcp*")
+        for line in table.read_text().splitlines()
+    ]
+    assert not sockets & {f"socket:[{inode}]" for inode in tcp}
+    assert "another `twinrun serve`" in project.run("serve").stderr
+    server.terminate()
+    assert server.wait() == 0
+
+
+def test_a_detached_job_waits_for_a_worker_and_can_be_cancelled(project):
+    serve(project)
+    project.write("audit.yaml", "command: 'true'")
+    assert project.run("submit", "--detach", "audit.yaml").stdout == "1\n"
+    assert project.json("list")["jobs"][0]["state"] == "STATE_QUEUED"
+    project.run("cancel", "1")
+    assert project.json("watch", "1")["obstacle"]["kind"] == "KIND_CANCELLED"
+
+
+def test_a_stock_grpc_client_can_find_and_call_the_services(project):
+    serve(project)
+
+    def grpcurl(*arguments, data="{}"):
+        command = [GRPCURL, "-plaintext", "-d", data, "unix:twinrun.sock", *arguments]
+        return subprocess.check_output(command, cwd=project.home / "service", text=True)
+
+    assert {"twinrun.v1.JobService", "twinrun.v1.WorkerService"} <= set(grpcurl("list").split())
+    assert json.loads(grpcurl("grpc.health.v1.Health/Check")) == {"status": "SERVING"}
+    for number in (1, 1, 2, 3):
+        request = {"spec": {"command": ["true"]}, "request_id": str(number)}
+        grpcurl("twinrun.v1.JobService/SubmitJob", data=json.dumps(request))
+    page = json.loads(grpcurl("twinrun.v1.JobService/ListJobs", data='{"page_size": 2}'))
+    rest = json.dumps({"page_token": page["nextPageToken"]})
+    jobs = page["jobs"] + json.loads(grpcurl("twinrun.v1.JobService/ListJobs", data=rest))["jobs"]
+    assert [job["id"] for job in jobs] == ["3", "2", "1"]

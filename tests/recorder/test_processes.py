@@ -1,0 +1,95 @@
+"""Training in threads and child processes, and loaders with workers."""
+
+import pytest
+
+from support.project import place
+
+POOLS = """
+    import multiprocessing, random
+    from concurrent.futures import ThreadPoolExecutor
+    torch.set_num_threads(1)
+    odd = sys.argv[2] == "odd" and first_run()
+
+    def fit(k):
+        time.sleep(random.SystemRandom().random() / 10)
+        own = torch.Generator().manual_seed(k)
+        model = nn.Linear(4, 1)
+        for weight in model.parameters():
+            weight.data.normal_(generator=own)
+        optimizer = torch.optim.Adam(model.parameters())
+        for step in range(1, 6):
+            x = torch.randn(2, 4, generator=own) + (odd and (k, step) == (3, 4))
+            optimizer.zero_grad(); model(x).sum().backward(); optimizer.step()
+
+    import torch._dynamo
+    with (ThreadPoolExecutor if sys.argv[1] == "threads" else multiprocessing.Pool)(2) as pool:
+        list(pool.map(fit, range(5)))
+"""
+
+
+@pytest.mark.parametrize("pool", ["threads", "processes"])
+def test_models_in_a_pool_are_compared_whichever_worker_gets_them(project, pool):
+    project.script(POOLS)
+    report = project.check("IDENTICAL", command=("python", "train.py", pool, "even"))
+    assert report["coverage"]["streams"] == 5
+    report = project.check("DIVERGED", command=("python", "train.py", pool, "odd"))
+    assert place(report) == (4, "INPUT", "args[0]")
+
+
+def test_loader_workers_by_fork_and_by_spawn_leave_one_stream(project):
+    project.script("""
+        import numpy as np
+        class Noisy(torch.utils.data.Dataset):
+            def __len__(self): return 4
+            def __getitem__(self, index):
+                return nn.Dropout()(torch.randn(4) + np.random.rand())
+        if __name__ == "__main__":
+            model = nn.Linear(4, 1)
+            for method in ("fork", "spawn"):
+                for x in torch.utils.data.DataLoader(
+                        Noisy(), 2, num_workers=1, multiprocessing_context=method):
+                    model(x).sum().backward()
+                    model.weight.data -= model.weight.grad
+    """)
+    report = project.check("IDENTICAL")
+    assert (report["steps_compared"], report["coverage"]["streams"]) == (4, 1)
+    assert report["warnings"] == []
+
+
+def test_the_probe_follows_a_child_whose_environment_is_replaced(project):
+    project.script(
+        "train(3, each=lambda step: step == 3 and first_run() and os._exit(0))", "child.py"
+    )
+    project.write("run.sh", """
+        exec env -i PYTHONPATH=src MARKS="$MARKS" PATH="$PATH" python -c '
+        import os, subprocess, sys
+        subprocess.check_call([sys.executable, "child.py"], env={"MARKS": os.environ["MARKS"]})'
+    """)  # fmt: skip
+    assert place(project.check("DIVERGED", command=("bash", "run.sh")))[:2] == (3, "STEP_COUNT")
+
+
+def test_a_child_that_the_probe_cannot_reach_rules_out_identical(project):
+    project.script("train(2)", "child.py")
+    project.script("""
+        import subprocess
+        train(2)
+        subprocess.check_call([sys.executable, "-I", "child.py"])
+    """)
+    assert "-I child.py" in project.check("INCONCLUSIVE")["obstacle"]["summary"]
+
+
+@pytest.mark.parametrize("kind", ["multiprocessing.Process", "threading.Thread"])
+def test_a_crash_beside_a_main_thread_that_succeeds_rules_out_identical(project, kind):
+    project.script(f"""
+        import multiprocessing, threading
+        helper = {kind}(target=lambda: train(5, each=lambda step: 1 / (3 - step)))
+        helper.start()
+        helper.join()
+    """)
+    assert "ZeroDivisionError" in project.check("INCONCLUSIVE")["obstacle"]["summary"]
+
+
+def test_a_sitecustomize_of_the_users_still_runs(project):
+    project.write("site/sitecustomize.py", "print('the original ran')")
+    project.check("INCONCLUSIVE", "--env", "PYTHONPATH=site", command=("python", "-c", "pass"))
+    assert project.run("logs").stdout == "the original ran\n"

@@ -1,0 +1,192 @@
+#include "server/scheduler.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "server/run_files.h"
+#include "tests/support/fixtures.h"
+
+namespace twinrun {
+namespace {
+
+using testing::IsEmpty;
+using testonly::Parse;
+
+constexpr absl::Duration kLease = absl::Seconds(30);
+
+// Remembers what it holds, as a worker does.
+struct TestWorker {
+  v1::PollRequest request;
+  v1::Lease lease() const { return request.held().rbegin()->lease(); }
+};
+
+class SchedulerTest : public testing::Test {
+ protected:
+  SchedulerTest() { Restart(); }
+
+  void Restart(const std::string& owner = "me") {
+    scheduler_.reset();
+    store_ = *Store::Open(home_ / "db");
+    scheduler_.emplace(*store_, Scheduler::Options{owner, kLease, [this] { return now_; }, [] {}});
+  }
+
+  std::string SubmitTwins(const std::string& spec = "") {
+    std::string id = scheduler_->Submit(Parse<v1::JobSpec>(spec), {}, "")->id();
+    JobUpdate update;
+    update.start = {Parse<v1::RunPlan>("name: 'a'"), Parse<v1::RunPlan>("name: 'b'")};
+    update.report.set_job(id);
+    CHECK_OK(scheduler_->Update(id, update));
+    return id;
+  }
+
+  static TestWorker NewWorker(const std::string& host, const std::string& machine = "m") {
+    return {Parse<v1::PollRequest>("slots: 2 worker: '" + host + "' machine { id: '" + machine +
+                                   "' host: '" + host + "' }")};
+  }
+
+  v1::PollResponse Ask(const TestWorker& worker) {
+    CHECK_OK(scheduler_->Hear(worker.request));
+    return *scheduler_->Instruct(worker.request);
+  }
+
+  // The names of the runs that it is given.
+  std::string Poll(TestWorker& worker) {
+    std::string names;
+    const v1::PollResponse response = Ask(worker);
+    for (const v1::Assignment& assignment : response.assignments()) {
+      *worker.request.add_held()->mutable_lease() = assignment.lease();
+      names += assignment.plan().name();
+    }
+    return names;
+  }
+
+  absl::Status Finish(const TestWorker& worker) {
+    return scheduler_->Finish(worker.lease(), Parse<v1::RunOutcome>("end: END_EXITED"));
+  }
+
+  void Pass(absl::Duration time) {
+    now_ += time;
+    CHECK_OK(scheduler_->ExpireLeases());
+  }
+
+  v1::Run FirstRun(const std::string& job) { return store_->Get(&Tables::Job, job)->runs(0); }
+
+  fs::path home_ = testonly::NewFolder();
+  absl::Time now_ = absl::FromUnixSeconds(1'000'000);
+  std::unique_ptr<Store> store_;
+  std::optional<Scheduler> scheduler_;
+  TestWorker one_ = NewWorker("one");
+  TestWorker two_ = NewWorker("two");
+};
+
+TEST_F(SchedulerTest, TwinsOnOneHostRunOneAfterTheOther) {
+  SubmitTwins();
+  EXPECT_EQ(Poll(one_), "a");
+  Pass(absl::Seconds(5));
+  EXPECT_EQ(Poll(one_), "");
+  ASSERT_TRUE(Finish(one_).ok());
+  EXPECT_EQ(Poll(one_), "b");
+}
+
+TEST_F(SchedulerTest, ParallelTwinsStillStartOverASecondApart) {
+  SubmitTwins("parallel: true");
+  EXPECT_EQ(Poll(one_), "a");
+  Pass(absl::Seconds(1));
+  EXPECT_EQ(Poll(one_), "");
+  Pass(absl::Seconds(1));
+  EXPECT_EQ(Poll(one_), "b");
+}
+
+TEST_F(SchedulerTest, ATwinGoesOnlyToALikeMachine) {
+  SubmitTwins();
+  EXPECT_EQ(Poll(one_), "a");
+  Pass(absl::Seconds(5));
+  TestWorker unlike = NewWorker("three", "other");
+  EXPECT_EQ(Poll(unlike), "");
+  EXPECT_EQ(Poll(two_), "b");
+}
+
+TEST_F(SchedulerTest, AWorkerGetsNoMoreRunsThanItHasSlots) {
+  for (int i = 0; i < 3; ++i) SubmitTwins();
+  EXPECT_EQ(Poll(one_), "aa");
+  EXPECT_EQ(Poll(one_), "");
+}
+
+TEST_F(SchedulerTest, ALostReplyIsRepeatedWithTheSameAttempt) {
+  SubmitTwins();
+  Ask(one_);
+  EXPECT_EQ(Poll(one_), "a");
+  EXPECT_EQ(one_.lease().attempt(), 1);
+}
+
+TEST_F(SchedulerTest, AQuietWorkerLosesItsRunAndIsRefusedWhenItReturns) {
+  const std::string job = SubmitTwins();
+  Poll(one_);
+  Pass(kLease + absl::Seconds(1));
+  EXPECT_EQ(Poll(two_), "a");
+  EXPECT_EQ(two_.lease().attempt(), 2);
+  EXPECT_TRUE(absl::IsAborted(scheduler_->Progress(one_.lease(), 9)));
+  EXPECT_TRUE(absl::IsAborted(Finish(one_)));
+  EXPECT_TRUE(Ask(one_).orders(0).abandon());
+  EXPECT_EQ(FirstRun(job).worker(), "two");
+}
+
+TEST_F(SchedulerTest, PollingKeepsALease) {
+  SubmitTwins();
+  for (int i = 0; i < 10; ++i) {
+    Poll(one_);
+    Pass(kLease / 2);
+  }
+  EXPECT_TRUE(Finish(one_).ok());
+}
+
+TEST_F(SchedulerTest, ARunIsGivenUpAfterItsLastAttempt) {
+  const std::string job = SubmitTwins();
+  for (int attempt = 1; attempt <= kMaxAttempts; ++attempt) {
+    EXPECT_EQ(Poll(one_), "a");
+    Pass(2 * kLease);
+  }
+  EXPECT_EQ(FirstRun(job).outcome().end(), v1::RunOutcome::END_LOST);
+}
+
+TEST_F(SchedulerTest, ARestartedSchedulerGivesWorkersAWholeLeaseToReturn) {
+  SubmitTwins();
+  Poll(one_);
+  now_ += absl::Hours(1);
+  Restart();
+  Pass(kLease / 2);
+  EXPECT_THAT(Ask(one_).orders(), IsEmpty());
+  EXPECT_TRUE(Finish(one_).ok());
+}
+
+TEST_F(SchedulerTest, AnotherOwnersJobIsNeverHandedOut) {
+  SubmitTwins();
+  Restart("someone else");
+  EXPECT_EQ(Poll(one_), "");
+}
+
+TEST_F(SchedulerTest, CancellingEndsQueuedRunsAndOrdersTheRestToEnd) {
+  const std::string job = SubmitTwins();
+  Poll(one_);
+  EXPECT_EQ(scheduler_->Cancel(job)->runs(1).outcome().end(), v1::RunOutcome::END_CANCELLED);
+  EXPECT_TRUE(Ask(one_).orders(0).cancel());
+}
+
+TEST_F(SchedulerTest, ARepeatedRequestGivesTheSameJob) {
+  const std::string first = scheduler_->Submit({}, {}, "request")->id();
+  EXPECT_EQ(scheduler_->Submit({}, {}, "request")->id(), first);
+  EXPECT_NE(scheduler_->Submit({}, {}, "")->id(), scheduler_->Submit({}, {}, "")->id());
+}
+
+TEST_F(SchedulerTest, RunFilesTakeARepeatedPieceOnceAndRefuseAGapOrAPath) {
+  const v1::Run run = FirstRun(SubmitTwins());
+  const RunFiles files(home_);
+  ASSERT_TRUE(files.Append(run, "stdout", 0, "abc").ok());
+  ASSERT_TRUE(files.Append(run, "stdout", 1, "bcde").ok());
+  EXPECT_TRUE(absl::IsOutOfRange(files.Append(run, "stdout", 9, "x")));
+  EXPECT_TRUE(absl::IsInvalidArgument(files.Append(run, "../x", 0, "x")));
+  EXPECT_EQ(*files.Read(run, "stdout", 0, 99), "abcde");
+}
+
+}  // namespace
+}  // namespace twinrun

@@ -1,0 +1,144 @@
+"""A user's folder, with the real `twinrun` to run in it."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+PREFIX = ROOT / ".dev"
+TWINRUN = PREFIX / "bin/twinrun"
+EXIT_CODES = {"IDENTICAL": 0, "DIVERGED": 1, "INCONCLUSIVE": 2}
+PATIENCE = 300
+
+# The start of most scripts. `first_run()` is true in exactly one run of the test.
+PRELUDE = """
+import os, sys, time
+import torch
+from torch import nn
+torch.manual_seed(0)
+
+def first_run():
+    try:
+        os.mkdir(os.environ["MARKS"] + "/first")
+        return True
+    except FileExistsError:
+        return False
+
+def train(steps, model=None, each=lambda step: None):
+    # By hand, since torch.optim takes as long to load as torch itself.
+    model = nn.Linear(4, 1) if model is None else model
+    for step in range(1, steps + 1):
+        each(step)
+        model(torch.full((2, 4), 0.1)).square().mean().backward()
+        with torch.no_grad():
+            for weight in model.parameters():
+                weight -= 0.01 * weight.grad
+                weight.grad = None
+    return model
+"""
+
+
+def wait_for(condition):
+    """Returns the condition's first true value."""
+    deadline = time.monotonic() + PATIENCE
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return value
+
+
+def is_alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except OSError:
+        return False
+
+
+def place(report):
+    found = report["divergence"]
+    return found["step"], found["component"], found["name"]
+
+
+class Project:
+    def __init__(self, base):
+        self.base = base
+        self.folder = base / "my project"
+        self.home = base / "twinrun home"
+        self.marks = base / "marks"
+        self.folder.mkdir()
+        self.marks.mkdir()
+        unwanted = ("TWINRUN_SERVER", "PYTHONHASHSEED", "NO_COLOR")
+        self.env = {name: value for name, value in os.environ.items() if name not in unwanted} | {
+            "TWINRUN_HOME": str(self.home),
+            "MARKS": str(self.marks),
+            "PATH": f"{PREFIX / 'bin'}:{os.environ['PATH']}",
+            # Tests run side by side, and threads that spin would starve each other.
+            "OMP_WAIT_POLICY": "PASSIVE",
+        }
+        self._started = []
+
+    def write(self, name, text):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text))
+        return path
+
+    def script(self, text, name="train.py"):
+        return self.write(name, PRELUDE + textwrap.dedent(text))
+
+    def line_of(self, text, name="train.py"):
+        lines = (self.folder / name).read_text().splitlines()
+        return next(number for number, line in enumerate(lines, 1) if text in line)
+
+    def start(self, *arguments, **options):
+        options = {
+            "stdout": subprocess.PIPE,
+            "stderr": subprocess.PIPE,
+            "cwd": self.folder,
+        } | options
+        process = subprocess.Popen(
+            [TWINRUN, *map(str, arguments)], env=self.env, text=True, **options
+        )
+        self._started.append(process)
+        return process
+
+    def run(self, *arguments, **options):
+        process = self.start(*arguments, **options)
+        stdout, stderr = process.communicate(timeout=PATIENCE)
+        return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
+
+    def json(self, *arguments):
+        return json.loads(self.run(*arguments, "--json").stdout)
+
+    def check(self, verdict, *flags, command=("python", "train.py"), **options):
+        """Runs an audit that must give the verdict, and returns its report."""
+        return self.report(
+            self.start("check", "--json", *flags, "--", *command, **options), verdict
+        )
+
+    def report(self, process, verdict):
+        stdout, stderr = process.communicate(timeout=PATIENCE)
+        assert stdout, stderr
+        report = json.loads(stdout)
+        shown = {key: report.get(key) for key in ("headline", "divergence", "obstacle")}
+        assert report["verdict"] == verdict, json.dumps(shown, indent=1)
+        assert process.returncode == EXIT_CODES[verdict]
+        return report
+
+    def bare_output(self):
+        """What train.py prints without twinrun."""
+        return subprocess.check_output(
+            [sys.executable, "train.py"], cwd=self.folder, env=self.env, text=True
+        )
+
+    def traces(self, run="twin-1.1", job="1"):
+        return sorted((self.home / "jobs" / job / run).glob("*.trace"))
+
+    def end_processes(self):
+        for process in self._started:
+            process.kill()
+            process.communicate()

@@ -1,0 +1,120 @@
+"""Trains one workload while the recorder and its peers take turns. Run it under `twinrun check`.
+
+For each step it prints, as JSON, the whole time and the time outside the three parts that are the
+training itself: the model's forward, the autograd engine and the optimizer's arithmetic.
+"""
+
+import contextlib
+import hashlib
+import json
+import random
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+import xxhash
+from torch import Tensor, nn
+from torch.utils._debug_mode import DebugMode
+from workloads import WORKLOADS
+
+WARM_UP_STEPS = 3
+
+# What each peer does with each tensor after the step.
+PEERS: dict[str, Callable[[Tensor], object]] = {
+    "hashlib.sha256": lambda tensor: hashlib.sha256(tensor.numpy().data).digest(),
+    "xxhash": lambda tensor: xxhash.xxh3_128_digest(tensor.numpy().data),
+    "torch.hash_tensor": torch.hash_tensor,
+    "read once (sum)": torch.sum,
+}
+
+
+@contextlib.contextmanager
+def without_probe() -> Iterator[None]:
+    """Takes the probe's wrappers and hooks out, so that the others are timed on plain torch."""
+    wrapped = [(nn.Module, "__call__"), (torch.autograd, "backward")]
+    wrappers = [getattr(owner, name) for owner, name in wrapped]
+    module = sys.modules["torch.optim.optimizer"]
+    tables = [module._global_optimizer_pre_hooks, module._global_optimizer_post_hooks]
+    hooks = [dict(table) for table in tables]
+    for (owner, name), wrapper in zip(wrapped, wrappers, strict=True):
+        setattr(owner, name, wrapper.__wrapped__)
+    for table in tables:
+        table.clear()
+    yield
+    for (owner, name), wrapper in zip(wrapped, wrappers, strict=True):
+        setattr(owner, name, wrapper)
+    for table, kept in zip(tables, hooks, strict=True):
+        table.update(kept)
+
+
+class Trainer:
+    def __init__(self, name: str) -> None:
+        torch.manual_seed(0)
+        workload = WORKLOADS[name]()
+        self._inside = 0.0
+        self._batch = workload.batch
+        self._model = workload.model
+        self._model.forward = self._timed(self._model.forward)
+        autograd: Any = torch.autograd
+        autograd._engine_run_backward = self._timed(autograd._engine_run_backward)
+        kind = type("Timed", (workload.optimizer,), {"step": self._timed(workload.optimizer.step)})
+        self._optimizer = kind(self._model.parameters(), **workload.options)
+        self._loss = self._timed(nn.functional.cross_entropy)
+
+    def _timed(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        def timed(*args: Any, **kwargs: Any) -> Any:
+            start = time.perf_counter()
+            result = function(*args, **kwargs)
+            self._inside += time.perf_counter() - start
+            return result
+
+        return timed
+
+    def state(self) -> list[Tensor]:
+        """Gradients, parameters, buffers and optimizer state."""
+        parameters = list(self._model.parameters())
+        kept = [tensor for state in self._optimizer.state.values() for tensor in state.values()]
+        gradients = [tensor.grad for tensor in parameters if tensor.grad is not None]
+        return [t.detach() for t in (*gradients, *parameters, *self._model.buffers(), *kept)]
+
+    def step(self, digest: Callable[[Tensor], object] | None) -> tuple[float, float]:
+        inputs, targets = self._batch()
+        self._optimizer.zero_grad()
+        self._inside, start = 0.0, time.perf_counter()
+        loss = self._loss(self._model(inputs), targets)
+        loss.backward()
+        self._optimizer.step()
+        if digest is not None:
+            for tensor in self.state():
+                digest(tensor)
+        whole = time.perf_counter() - start
+        return whole, whole - self._inside
+
+    def turn(self, contender: str, steps: int) -> list[tuple[float, float]]:
+        with contextlib.ExitStack() as stack:
+            if contender != "twinrun":
+                stack.enter_context(without_probe())
+            if contender == "DebugMode":
+                stack.enter_context(DebugMode())
+                stack.enter_context(DebugMode.log_tensor_hashes())
+            return [self.step(PEERS.get(contender)) for _ in range(steps)]
+
+
+def main() -> None:
+    name, rounds, steps = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
+    trainer = Trainer(name)
+    trainer.turn("twinrun", WARM_UP_STEPS)
+    times: dict[str, list[tuple[float, float]]] = {
+        contender: [] for contender in ("bare", "twinrun", *PEERS, "DebugMode")
+    }
+    order = random.Random(0)
+    for _ in range(rounds):
+        for contender in order.sample(list(times), len(times)):
+            times[contender] += trainer.turn(contender, steps)
+    print(json.dumps({"bytes": sum(t.nbytes for t in trainer.state()), "times": times}))
+
+
+if __name__ == "__main__":
+    main()
