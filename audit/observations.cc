@@ -142,7 +142,7 @@ void ReportObservations(const v1::Job& job, v1::Report& report) {
     const char* after;
   };
   static constexpr Warning kWarnings[] = {
-      {Observation::KIND_SKIPPED, "These could not be read, and were not compared: ", "."},
+      {Observation::KIND_SKIPPED, "These were not compared: ", "."},
       {Observation::KIND_NAN_WEIGHTS, "The final weights hold NaN: ", "."},
       {Observation::KIND_WRITE_REFUSED, "twinrun kept the script from changing ",
        ". Pass --allow-write PATH to let it."},

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "absl/strings/str_cat.h"
 #include "audit/output_comparison.h"
 #include "platform/text.h"
 
@@ -118,6 +119,12 @@ Comparison RunComparison::Finish(const EndedRun& first, const EndedRun& second,
   if (whole) PairByContents(rest, sound, true, pairs);
   Comparison result = Summarise(pairs);
 
+  for (const Pair& pair : pairs) {
+    const int64_t steps = pair.comparison->steps_compared();
+    if (result.divergence || !sound || whole || steps == result.steps_compared) continue;
+    result.warnings.push_back(absl::StrCat(pair.stream.key, " had only reached step ", steps,
+                                           " when the runs were stopped."));
+  }
   const int side = rest[0].empty() ? 1 : 0;
   if (!result.divergence && sound && !rest[side].empty()) {
     const trace::StreamInfo& stream = rest[side][0]->stream;

@@ -4,7 +4,15 @@ cc_library(
     name = "client",
     srcs = ["client.cc"],
     hdrs = ["client.h"],
-    deps = ["//platform:files", "//platform:rpc", "//platform:sha256", "//platform:text", "//proto:job_service", "@conda//:abseil", "@conda//:grpc"],
+    deps = [
+        "//platform:files",
+        "//platform:rpc",
+        "//platform:sha256",
+        "//platform:text",
+        "//proto:job_service",
+        "@conda//:abseil",
+        "@conda//:grpc",
+    ],
 )
 
 cc_library(
@@ -12,21 +20,45 @@ cc_library(
     srcs = ["command_line.cc"],
     hdrs = ["command_line.h"],
     copts = ["-O0"],
-    deps = [":spec_values", ":terminal", "@conda//:abseil", "@conda//:cli11"],
+    deps = [
+        ":spec_values",
+        ":terminal",
+        "@conda//:abseil",
+        "@conda//:cli11",
+    ],
 )
 
 cc_library(
     name = "commands",
     srcs = ["commands.cc"],
     hdrs = ["commands.h"],
-    deps = [":client", ":command_line", ":interrupts", ":progress", ":snapshot", ":spec_file", ":spec_values", ":terminal", "//audit:spec", "//audit:text_report", "//platform:files", "//platform:proto_time", "//platform:text", "@conda//:abseil"],
+    deps = [
+        ":client",
+        ":command_line",
+        ":interrupts",
+        ":progress",
+        ":snapshot",
+        ":spec_file",
+        ":spec_values",
+        ":terminal",
+        "//audit:spec",
+        "//audit:text_report",
+        "//platform:files",
+        "//platform:proto_time",
+        "//platform:text",
+        "@conda//:abseil",
+    ],
 )
 
 cc_library(
     name = "git_commit",
     srcs = ["git_commit.cc"],
     hdrs = ["git_commit.h"],
-    deps = ["//platform:files", "//platform:text", "@conda//:abseil"],
+    deps = [
+        "//platform:files",
+        "//platform:text",
+        "@conda//:abseil",
+    ],
 )
 
 cc_library(
@@ -46,40 +78,80 @@ cc_binary(
     name = "twinrun",
     srcs = ["main.cc"],
     visibility = ["//:__pkg__"],
-    deps = [":client", ":command_line", ":commands", ":interrupts", ":terminal", "//platform:text", "//server:server", "//worker:worker", "@conda//:abseil"],
+    deps = [
+        ":client",
+        ":command_line",
+        ":commands",
+        ":interrupts",
+        ":terminal",
+        "//platform:text",
+        "//server",
+        "//worker",
+        "@conda//:abseil",
+    ],
 )
 
 cc_library(
     name = "progress",
     srcs = ["progress.cc"],
     hdrs = ["progress.h"],
-    deps = [":terminal", "//platform:proto_time", "//platform:text", "//proto:job", "@conda//:abseil"],
+    deps = [
+        ":terminal",
+        "//platform:proto_time",
+        "//platform:text",
+        "//proto:job",
+        "@conda//:abseil",
+    ],
 )
 
 cc_library(
     name = "snapshot",
     srcs = ["snapshot.cc"],
     hdrs = ["snapshot.h"],
-    deps = [":client", ":git_commit", ":ignore_rules", "//platform:files", "//platform:rpc", "//platform:sha256", "//platform:text", "@conda//:abseil"],
+    deps = [
+        ":client",
+        ":git_commit",
+        ":ignore_rules",
+        "//platform:files",
+        "//platform:rpc",
+        "//platform:sha256",
+        "//platform:text",
+        "@conda//:abseil",
+    ],
 )
 
 cc_library(
     name = "spec_file",
     srcs = ["spec_file.cc"],
     hdrs = ["spec_file.h"],
-    deps = [":spec_values", "//platform:files", "//proto:spec", "@conda//:abseil", "@conda//:yaml_cpp"],
+    deps = [
+        ":spec_values",
+        "//platform:files",
+        "//proto:spec",
+        "@conda//:abseil",
+        "@conda//:yaml_cpp",
+    ],
 )
 
 cc_library(
     name = "spec_values",
     srcs = ["spec_values.cc"],
     hdrs = ["spec_values.h"],
-    deps = ["//platform:proto_time", "//platform:text", "//proto:spec", "@conda//:abseil"],
+    deps = [
+        "//platform:proto_time",
+        "//platform:text",
+        "//proto:spec",
+        "@conda//:abseil",
+    ],
 )
 
 cc_library(
     name = "terminal",
     srcs = ["terminal.cc"],
     hdrs = ["terminal.h"],
-    deps = ["//platform:text", "@conda//:abseil", "@conda//:protobuf"],
+    deps = [
+        "//platform:text",
+        "@conda//:abseil",
+        "@conda//:protobuf",
+    ],
 )

@@ -52,3 +52,10 @@ IMPORTS = {
     )
     for name, imports in IMPORTS.items()
 ]
+
+proto_cc_library(
+    name = "health_descriptor",
+    src = "grpc/health/v1/health.proto",
+    imports = ["grpc/health/v1/health.proto"],
+    alwayslink = True,
+)

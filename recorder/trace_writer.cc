@@ -38,6 +38,7 @@ int Writer::Open(const std::string& path, const StreamInfo& stream) {
   buffer_.append(kMagic).append(BytesOf(kVersion));
   error_ = WriteAll(fd_, buffer_);
   file_size_ = buffer_.size();
+  if ((stream.flags & kStreamPooled) != 0) reopened_path_ = path;
   BeginFrame();
   PutText(stream.key);
   PutNumber(stream.rank);
@@ -95,7 +96,7 @@ int Writer::Close(EndReason reason) {
   // Lets a reader find this frame from the end of the file.
   buffer_.append(BytesOf(file_size_));
   EndFrame(FrameType::kEnd);
-  if (Flush() == 0 && close(std::exchange(fd_, -1)) != 0) error_ = errno;
+  if (Flush() == 0 && fd_ >= 0 && close(std::exchange(fd_, -1)) != 0) error_ = errno;
   return error_;
 }
 
@@ -145,7 +146,12 @@ void Writer::PutText(std::string_view text) {
 
 int Writer::Flush() {
   const std::string_view frames = std::string_view(buffer_).substr(sizeof(Digest));
+  if (error_ == 0 && fd_ < 0) {
+    fd_ = open(reopened_path_.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
+    if (fd_ < 0) error_ = errno;
+  }
   if (error_ == 0) error_ = WriteAll(fd_, frames);
+  if (!reopened_path_.empty() && fd_ >= 0) close(std::exchange(fd_, -1));
   file_size_ += frames.size();
   buffer_.erase(0, frames.size());
   return error_;

@@ -45,6 +45,8 @@ class Writer {
   int Flush();
 
   int fd_ = -1;
+  // A process may have thousands of pooled streams, so their files are open only while written.
+  std::string reopened_path_;
   int error_ = 0;
   // The last 16 bytes in the file, which the next checksum covers, and then the frames to write.
   std::string buffer_;

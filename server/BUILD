@@ -6,63 +6,126 @@ cc_library(
     name = "auditor",
     srcs = ["auditor.cc"],
     hdrs = ["auditor.h"],
-    deps = [":ownership", ":run_files", ":scheduler", ":store", "//audit:audit", "//audit:planner", "@conda//:abseil"],
+    deps = [
+        ":ownership",
+        ":run_files",
+        ":scheduler",
+        ":store",
+        "//audit",
+        "//audit:planner",
+        "@conda//:abseil",
+    ],
 )
 
 cc_library(
     name = "core",
     hdrs = ["core.h"],
-    deps = [":run_files", ":scheduler", ":store", ":waiters"],
+    deps = [
+        ":run_files",
+        ":scheduler",
+        ":store",
+        ":waiters",
+    ],
 )
 
 cc_library(
     name = "database",
     srcs = ["database.cc"],
     hdrs = ["database.h"],
-    deps = ["//platform:files", "@conda//:abseil", "@conda//:sqlite"],
+    deps = [
+        "//platform:files",
+        "@conda//:abseil",
+        "@conda//:sqlite",
+    ],
 )
 
 cc_library(
     name = "job_service",
     srcs = ["job_service.cc"],
     hdrs = ["job_service.h"],
-    deps = [":core", "//audit:spec", "//platform:rpc", "//platform:sha256", "//proto:job_service", "@conda//:abseil"],
+    deps = [
+        ":core",
+        "//audit:spec",
+        "//platform:rpc",
+        "//platform:sha256",
+        "//proto:job_service",
+        "@conda//:abseil",
+    ],
 )
 
 cc_library(
     name = "ownership",
     srcs = ["ownership.cc"],
     hdrs = ["ownership.h"],
-    deps = ["//platform:files", "@conda//:abseil"],
+    deps = [
+        "//platform:files",
+        "@conda//:abseil",
+    ],
 )
 
 cc_library(
     name = "run_files",
     srcs = ["run_files.cc"],
     hdrs = ["run_files.h"],
-    deps = ["//platform:files", "//proto:run", "//recorder:trace_format", "@conda//:abseil"],
+    deps = [
+        "//platform:files",
+        "//proto:run",
+        "//recorder:trace_format",
+        "@conda//:abseil",
+    ],
 )
 
 cc_library(
     name = "scheduler",
     srcs = ["scheduler.cc"],
     hdrs = ["scheduler.h"],
-    deps = [":store", "//platform:proto_time", "//proto:job", "//proto:worker_service", "@conda//:abseil", "@conda//:protobuf"],
+    deps = [
+        ":store",
+        "//platform:proto_time",
+        "//proto:job",
+        "//proto:worker_service",
+        "@conda//:abseil",
+        "@conda//:protobuf",
+    ],
 )
 
 cc_library(
     name = "server",
     srcs = ["server.cc"],
     hdrs = ["server.h"],
-    visibility = ["//client:__pkg__", "//tests:__subpackages__"],
-    deps = [":auditor", ":job_service", ":ownership", ":ticker", ":worker_service", "//platform:files", "//platform:rpc", "//platform:sha256", "@conda//:abseil", "@conda//:grpc", "@conda//:grpc_reflection"],
+    visibility = [
+        "//client:__pkg__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        ":auditor",
+        ":job_service",
+        ":ownership",
+        ":ticker",
+        ":worker_service",
+        "//platform:files",
+        "//platform:rpc",
+        "//platform:sha256",
+        "//proto:health_descriptor",
+        "@conda//:abseil",
+        "@conda//:grpc",
+        "@conda//:grpc_reflection",
+    ],
 )
 
 cc_library(
     name = "store",
     srcs = ["store.cc"],
     hdrs = ["store.h"],
-    deps = [":database", ":first_sql", "//platform:sha256", "//proto:job", "//proto:snapshot", "@conda//:abseil", "@conda//:protobuf"],
+    deps = [
+        ":database",
+        ":first_sql",
+        "//platform:sha256",
+        "//proto:job",
+        "//proto:snapshot",
+        "@conda//:abseil",
+        "@conda//:protobuf",
+    ],
 )
 
 cc_library(
@@ -76,14 +139,22 @@ cc_library(
     name = "waiters",
     srcs = ["waiters.cc"],
     hdrs = ["waiters.h"],
-    deps = [":ticker", "@conda//:abseil"],
+    deps = [
+        ":ticker",
+        "@conda//:abseil",
+    ],
 )
 
 cc_library(
     name = "worker_service",
     srcs = ["worker_service.cc"],
     hdrs = ["worker_service.h"],
-    deps = [":core", "//platform:rpc", "//proto:worker_service", "@conda//:abseil"],
+    deps = [
+        ":core",
+        "//platform:rpc",
+        "//proto:worker_service",
+        "@conda//:abseil",
+    ],
 )
 
 embedded_text(

@@ -4,49 +4,99 @@ cc_library(
     name = "data_digest",
     srcs = ["data_digest.cc"],
     hdrs = ["data_digest.h"],
-    deps = ["//platform:files", "//platform:sha256", "@conda//:abseil"],
+    deps = [
+        "//platform:files",
+        "//platform:sha256",
+        "@conda//:abseil",
+    ],
 )
 
 cc_library(
     name = "execution",
     srcs = ["execution.cc"],
     hdrs = ["execution.h"],
-    deps = [":data_digest", ":installation", ":launch", ":machine", ":probe_notes", ":run_output", ":run_watch", ":server_link", "//platform:files", "//platform:text", "//proto:worker_service", "@conda//:abseil"],
+    deps = [
+        ":data_digest",
+        ":installation",
+        ":launch",
+        ":machine",
+        ":probe_notes",
+        ":run_output",
+        ":run_watch",
+        ":server_link",
+        "//platform:files",
+        "//platform:text",
+        "//proto:worker_service",
+        "@conda//:abseil",
+    ],
 )
 
 cc_library(
     name = "installation",
     srcs = ["installation.cc"],
     hdrs = ["installation.h"],
-    deps = ["//platform:files", "@conda//:abseil"],
+    deps = [
+        "//platform:files",
+        "@conda//:abseil",
+    ],
 )
 
 cc_library(
     name = "launch",
     srcs = ["launch.cc"],
     hdrs = ["launch.h"],
-    deps = [":installation", ":process", ":run_folder", "//platform:files", "//platform:proto_time", "//proto:worker_service", "//recorder/preload:settings", "@conda//:abseil", "@conda//:protobuf"],
+    deps = [
+        ":installation",
+        ":process",
+        ":run_folder",
+        "//platform:files",
+        "//platform:proto_time",
+        "//proto:worker_service",
+        "//recorder/preload:settings",
+        "@conda//:abseil",
+        "@conda//:protobuf",
+    ],
 )
 
 cc_library(
     name = "machine",
     srcs = ["machine.cc"],
     hdrs = ["machine.h"],
-    deps = ["//platform:files", "//platform:sha256", "//platform:text", "//proto:fingerprint", "//recorder:instruction_set", "@conda//:abseil"],
+    deps = [
+        "//platform:files",
+        "//platform:sha256",
+        "//platform:text",
+        "//proto:fingerprint",
+        "//recorder:instruction_set",
+        "@conda//:abseil",
+    ],
 )
 
 cc_library(
     name = "probe_notes",
     srcs = ["probe_notes.cc"],
     hdrs = ["probe_notes.h"],
-    deps = [":process_tree", "//platform:files", "//platform:text", "//proto:run", "//recorder/preload:settings", "@conda//:abseil", "@conda//:protobuf"],
+    deps = [
+        ":process_tree",
+        "//platform:files",
+        "//platform:text",
+        "//proto:run",
+        "//recorder/preload:settings",
+        "@conda//:abseil",
+        "@conda//:protobuf",
+    ],
 )
 
 cc_library(
     name = "process",
     srcs = ["process.cc"],
     hdrs = ["process.h"],
-    deps = [":process_tree", ":supervisor_protocol", "//platform:files", "@conda//:abseil"],
+    deps = [
+        ":process_tree",
+        ":supervisor_protocol",
+        "//platform:files",
+        "@conda//:abseil",
+    ],
 )
 
 cc_library(
@@ -59,36 +109,71 @@ cc_library(
     name = "run_folder",
     srcs = ["run_folder.cc"],
     hdrs = ["run_folder.h"],
-    deps = ["//platform:files", "//platform:sha256", "//proto:job", "//proto:snapshot", "@conda//:abseil"],
+    deps = [
+        "//platform:files",
+        "//platform:sha256",
+        "//proto:job",
+        "//proto:snapshot",
+        "@conda//:abseil",
+    ],
 )
 
 cc_library(
     name = "run_output",
     srcs = ["run_output.cc"],
     hdrs = ["run_output.h"],
-    deps = [":server_link", "//platform:files", "//platform:rpc", "//platform:text", "//proto:worker_service", "//recorder:trace_reader", "@conda//:abseil"],
+    deps = [
+        ":server_link",
+        "//platform:files",
+        "//platform:rpc",
+        "//platform:text",
+        "//proto:worker_service",
+        "//recorder:trace_reader",
+        "@conda//:abseil",
+    ],
 )
 
 cc_library(
     name = "run_watch",
     srcs = ["run_watch.cc"],
     hdrs = ["run_watch.h"],
-    deps = [":probe_notes", ":process", ":run_output", "//platform:proto_time", "//platform:text", "//proto:run", "//proto:spec", "@conda//:abseil"],
+    deps = [
+        ":probe_notes",
+        ":process",
+        ":run_output",
+        "//platform:proto_time",
+        "//platform:text",
+        "//proto:run",
+        "//proto:spec",
+        "@conda//:abseil",
+    ],
 )
 
 cc_library(
     name = "server_link",
     srcs = ["server_link.cc"],
     hdrs = ["server_link.h"],
-    deps = ["//platform:files", "//platform:rpc", "//proto:worker_service", "@conda//:abseil", "@conda//:grpc"],
+    deps = [
+        "//platform:files",
+        "//platform:rpc",
+        "//proto:worker_service",
+        "@conda//:abseil",
+        "@conda//:grpc",
+    ],
 )
 
 cc_binary(
     name = "twinrun-supervisor",
     srcs = ["supervisor.cc"],
-    linkopts = ["-static-libstdc++", "-static-libgcc"],
+    linkopts = [
+        "-static-libstdc++",
+        "-static-libgcc",
+    ],
     visibility = ["//:__pkg__"],
-    deps = [":process_tree", ":supervisor_protocol"],
+    deps = [
+        ":process_tree",
+        ":supervisor_protocol",
+    ],
 )
 
 cc_library(
@@ -100,6 +185,16 @@ cc_library(
     name = "worker",
     srcs = ["worker.cc"],
     hdrs = ["worker.h"],
-    visibility = ["//client:__pkg__", "//tests:__subpackages__"],
-    deps = [":execution", ":installation", ":machine", "//platform:files", "//platform:sha256", "@conda//:abseil"],
+    visibility = [
+        "//client:__pkg__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        ":execution",
+        ":installation",
+        ":machine",
+        "//platform:files",
+        "//platform:sha256",
+        "@conda//:abseil",
+    ],
 )

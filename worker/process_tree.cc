@@ -68,6 +68,12 @@ std::vector<std::string> CommandLine(pid_t pid) {
   return words;
 }
 
+bool IsLoaderWorker(pid_t pid) {
+  std::string name;
+  std::getline(std::ifstream(ProcFolder(pid) + "/comm"), name);
+  return name == "pt_data_worker";
+}
+
 bool HasTorchLoaded(pid_t pid) {
   std::ifstream maps(ProcFolder(pid) + "/maps");
   for (std::string line; std::getline(maps, line);) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "absl/status/status_macros.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "platform/rpc.h"
@@ -75,6 +77,13 @@ bool RunOutput::all_ended() const {
   return std::ranges::all_of(files_, [](const auto& file) {
     // A stream that holds only saves has no step to stop at.
     return !file.second.reader || HasEnded(*file.second.reader) || file.second.only_saves;
+  });
+}
+
+bool RunOutput::HasTrained(pid_t pid) const {
+  // The probe names a trace TIME-PID-NUMBER.
+  return std::ranges::any_of(files_, [&](const auto& file) {
+    return absl::StrContains(file.first, absl::StrCat("-", pid, "-")) && !file.second.only_saves;
   });
 }
 

@@ -39,6 +39,8 @@ class RunOutput {
   // Whether a stream has reached the step to stop at, and whether every stream has ended.
   bool any_stopped() const;
   bool all_ended() const;
+  // Whether that process has a stream with steps.
+  bool HasTrained(pid_t pid) const;
 
   std::vector<std::string> TraceNames() const;
   std::vector<std::string> LogsOverLimit() const;

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <csignal>
+#include <ranges>
+#include <set>
 
 #include "absl/time/clock.h"
 #include "platform/proto_time.h"
@@ -49,14 +51,14 @@ bool RunWatch::Step() {
   }
 
   if (end_) return true;
-  if (output_.any_stopped() && (output_.all_ended() || now - last_step_ > kWaitForOtherStreams)) {
-    End(RunOutcome::END_STOPPED);
+  if (output_.any_stopped()) {
+    EndStopped(members, now - last_step_);
   } else if (exit_) {
     EndStragglers(members, now - *exit_);
   } else if (spec_.has_timeout() && now > FromProto(spec_.timeout())) {
     DumpStacks();
     End(RunOutcome::END_TIMED_OUT);
-  } else if (!output_.any_stopped() && now - last_activity_ > FromProto(spec_.stall_timeout())) {
+  } else if (now - last_activity_ > FromProto(spec_.stall_timeout())) {
     DumpStacks();
     End(RunOutcome::END_STALLED);
   }
@@ -66,6 +68,29 @@ bool RunWatch::Step() {
 void RunWatch::End(RunOutcome::End end) {
   end_ = end_.value_or(end);
   process_.KillAll();
+}
+
+void RunWatch::EndStopped(const std::vector<Descendant>& members, absl::Duration since_step) {
+  // Processes that may be on their way to a first step: not launchers, and not loaders' workers.
+  std::set<pid_t> launchers;
+  std::vector<pid_t> yet_to_train;
+  for (const Descendant& member : std::views::reverse(members)) {
+    if (launchers.contains(member.pid) || output_.HasTrained(member.pid)) {
+      launchers.insert(member.parent);
+    } else if (!IsLoaderWorker(member.pid) && HasTorchLoaded(member.pid)) {
+      yet_to_train.push_back(member.pid);
+    }
+  }
+  if (since_step < kWaitForOtherStreams && !(output_.all_ended() && yet_to_train.empty())) return;
+  for (const pid_t pid : yet_to_train) {
+    v1::Observation skipped;
+    skipped.set_kind(v1::Observation::KIND_SKIPPED);
+    skipped.set_subject(
+        ValidUtf8("a process of `" + ShellWords(CommandLine(pid)) + "` that had taken no step"));
+    skipped.set_detail("the run was stopped first");
+    notes_.Observe(skipped);
+  }
+  End(RunOutcome::END_STOPPED);
 }
 
 void RunWatch::EndStragglers(const std::vector<Descendant>& members, absl::Duration since_exit) {

@@ -34,6 +34,7 @@ class RunWatch {
   // Time since the start, on a clock that no one can set.
   absl::Duration Elapsed() const;
   void DumpStacks();
+  void EndStopped(const std::vector<Descendant>& members, absl::Duration since_step);
   void EndStragglers(const std::vector<Descendant>& members, absl::Duration since_exit);
 
   const v1::JobSpec& spec_;

@@ -4,5 +4,12 @@ cc_test(
     name = "repeat_audit_test",
     size = "small",
     srcs = ["repeat_audit_test.cc"],
-    deps = ["//audit:repeat_audit", "//audit:spec", "//audit:text_report", "//tests/support:fixtures", "@conda//:abseil", "@conda//:gtest"],
+    deps = [
+        "//audit:repeat_audit",
+        "//audit:spec",
+        "//audit:text_report",
+        "//tests/support:fixtures",
+        "@conda//:abseil",
+        "@conda//:gtest",
+    ],
 )

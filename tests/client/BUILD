@@ -4,5 +4,11 @@ cc_test(
     name = "input_test",
     size = "small",
     srcs = ["input_test.cc"],
-    deps = ["//client:ignore_rules", "//client:progress", "//client:spec_file", "//tests/support:fixtures", "@conda//:gtest"],
+    deps = [
+        "//client:ignore_rules",
+        "//client:progress",
+        "//client:spec_file",
+        "//tests/support:fixtures",
+        "@conda//:gtest",
+    ],
 )

@@ -107,6 +107,6 @@ def test_a_stock_grpc_client_can_find_and_call_the_services(project):
         request = {"spec": {"command": ["true"]}, "request_id": str(number)}
         grpcurl("twinrun.v1.JobService/SubmitJob", data=json.dumps(request))
     page = json.loads(grpcurl("twinrun.v1.JobService/ListJobs", data='{"page_size": 2}'))
-    rest = json.dumps({"page_token": page["nextPageToken"]})
+    rest = json.dumps({"page_token": page["next_page_token"]})
     jobs = page["jobs"] + json.loads(grpcurl("twinrun.v1.JobService/ListJobs", data=rest))["jobs"]
     assert [job["id"] for job in jobs] == ["3", "2", "1"]

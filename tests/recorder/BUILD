@@ -4,5 +4,11 @@ cc_test(
     name = "trace_test",
     size = "small",
     srcs = ["trace_test.cc"],
-    deps = ["//platform:files", "//recorder:trace_reader", "//recorder:trace_writer", "//tests/support:fixtures", "@conda//:gtest"],
+    deps = [
+        "//platform:files",
+        "//recorder:trace_reader",
+        "//recorder:trace_writer",
+        "//tests/support:fixtures",
+        "@conda//:gtest",
+    ],
 )

@@ -40,9 +40,10 @@ FLIPPING = """
         flip("BUFFER", model[1].running_var)
         if optimizer.state:
             flip("OPTIMIZER", optimizer.state[model[3].weight]["exp_avg_sq"], 16)
-        # The generator's state starts with 24 bytes of bookkeeping, and has 8 for each word.
+        # The generator's state is made of 8-byte fields: the third says which word is next, and
+        # the words start at the fourth.
         state = torch.get_rng_state()
-        flip("RNG", state[24 + 8 * 623 + 3 :], 1)
+        flip("RNG", state[24 + 8 * state[16:24].view(torch.int64) :])
         torch.set_rng_state(state)
         scaler.step(optimizer)
         scaler.update()
@@ -271,7 +272,7 @@ def test_what_training_does_not_consume_cannot_make_it_diverge(project):
             (model(batch=batch).sum() + (extra[0] * extra[1]).sum()).backward()
             optimizer.step()
             model(batch={"x": torch.randn(2, 4, generator=noise)})
-        state = {"model": model, "time": time.time(), "numpy": np.random.get_state()}
+        state = {"model": model, "time": np.mean([time.time()]), "numpy": np.random.get_state()}
         torch.save(state, f"run-{uuid.uuid4()}.pt")
     """)
     report = project.check("IDENTICAL", "--as-is")
@@ -280,14 +281,9 @@ def test_what_training_does_not_consume_cannot_make_it_diverge(project):
     assert inputs == ['kwargs["batch"]["x"]']
 
 
-def test_a_change_to_a_local_model_after_the_last_step_is_found(project):
-    project.script("""
-        def main():
-            train(3).bias.data += first_run()
-        main()
-    """)
-    report = project.check("DIVERGED")
-    assert place(report)[1:] == ("PARAMETER", "Linear.bias")
+def test_the_last_step_of_a_hand_written_loop_keeps_its_names_after_main_returns(project):
+    project.script("train(3).bias.data += first_run()")
+    assert place(project.check("DIVERGED")) == (3, "PARAMETER", "Linear.bias")
 
 
 def test_a_loop_that_makes_new_tensors_at_each_step_has_steps(project):
@@ -333,3 +329,52 @@ def test_the_report_says_which_seeds_the_script_leaned_on(project):
     )
     assert report["profile"]["undone"] == ["SETTING_DETERMINISTIC_ALGORITHMS"]
     assert report["runs"][0]["fingerprint"]["settings"]["deterministic_algorithms"] == "False"
+
+
+@pytest.mark.parametrize(
+    ("change", "name"),
+    [
+        ("model[0].bias.data += odd", "Sequential.0.bias"),
+        ("model.cycle = [model]; model[0].bias.data += odd", "Sequential.0.bias"),
+        ("model[0] = nn.Linear(4, 1); model[0].bias.data += odd", "Sequential.0.bias"),
+        ("model[odd].extra = nn.Parameter(torch.ones(1))", "Sequential (which tensors it has)"),
+        ("ema[0].bias.data += odd", "Sequential@2.0.bias"),
+        ("call_in_a_thread(ema); ema[0].bias.data += odd", "Sequential@2.0.bias"),
+    ],
+)
+def test_a_change_to_a_local_model_after_the_last_step_is_found(project, change, name):
+    project.script(f"""
+        import copy, gc, threading
+        def call_in_a_thread(module):
+            thread = threading.Thread(target=module, args=[torch.ones(4)])
+            thread.start(), thread.join()
+        def main():
+            model = nn.Sequential(nn.Linear(4, 1), nn.Tanh())
+            ema, odd = copy.deepcopy(model), int(first_run())
+            train(3, model)
+            torch.save(torch.ones(1), "marker")  # Ends the last step of a hand-written loop.
+            {change}
+        main()
+        gc.collect()
+    """)
+    report = project.check("DIVERGED")
+    assert place(report) == (3, "PARAMETER", name) and report["divergence"]["after_last_step"]
+
+
+def test_each_way_of_saving_is_recorded_whichever_is_imported_first(project):
+    project.write(
+        "train.py",
+        """
+        from numpy import save, savez
+        from pickle import dump
+        from safetensors.torch import save_file
+        import torch
+        w = torch.ones(3, requires_grad=True)
+        w.sum().backward()
+        w.data -= w.grad
+        save("list", [0.5, 1.5]), savez("several", [1], named=[2])
+        save_file({"w": w}, "w.safetensors")
+        dump([w], open("w.pickle", "wb"))
+    """,
+    )
+    assert project.check("IDENTICAL")["coverage"]["outputs"] == 5

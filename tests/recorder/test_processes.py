@@ -93,3 +93,24 @@ def test_a_sitecustomize_of_the_users_still_runs(project):
     project.write("site/sitecustomize.py", "print('the original ran')")
     project.check("INCONCLUSIVE", "--env", "PYTHONPATH=site", command=("python", "-c", "pass"))
     assert project.run("logs").stdout == "the original ran\n"
+
+
+def test_many_models_in_a_thread_use_up_no_file_descriptors(project):
+    project.script("""
+        import resource, threading
+        resource.setrlimit(resource.RLIMIT_NOFILE, (40, 40))
+        thread = threading.Thread(target=lambda: [train(2) for _ in range(100)])
+        thread.start()
+        thread.join()
+    """)
+    assert project.check("IDENTICAL")["coverage"]["streams"] == 100
+
+
+def test_stopping_early_says_which_processes_it_left_unchecked(project):
+    project.script("""
+        if os.fork() == 0:
+            time.sleep(999)
+        train(99)
+    """)
+    (skipped,) = project.check("IDENTICAL", "--steps", "3", "--parallel")["coverage"]["skipped"]
+    assert "had taken no step" in skipped

@@ -5,5 +5,11 @@ cc_library(
     testonly = True,
     srcs = ["fixtures.cc"],
     hdrs = ["fixtures.h"],
-    deps = ["//platform:files", "//recorder:trace_writer", "@conda//:abseil", "@conda//:gtest", "@conda//:protobuf"],
+    deps = [
+        "//platform:files",
+        "//recorder:trace_writer",
+        "@conda//:abseil",
+        "@conda//:gtest",
+        "@conda//:protobuf",
+    ],
 )

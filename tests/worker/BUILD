@@ -4,5 +4,11 @@ cc_test(
     name = "run_folder_test",
     size = "small",
     srcs = ["run_folder_test.cc"],
-    deps = ["//platform:sha256", "//tests/support:fixtures", "//worker:data_digest", "//worker:run_folder", "@conda//:gtest"],
+    deps = [
+        "//platform:sha256",
+        "//tests/support:fixtures",
+        "//worker:data_digest",
+        "//worker:run_folder",
+        "@conda//:gtest",
+    ],
 )

@@ -3,7 +3,7 @@
 import sys
 from types import ModuleType
 
-from . import faults, lifetime, patches, profile, run
+from . import faults, lifetime, patches, profile, run, saves
 
 
 def _record(_torch: ModuleType) -> None:
@@ -20,4 +20,5 @@ def attach() -> None:
     sys.meta_path.insert(0, patches.Finder())
     lifetime.install()
     profile.enforce()
+    saves.install()
     patches.when_imported("torch", _record)

@@ -3,8 +3,10 @@
 import collections
 import itertools
 import os
+import sys
 import threading
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 from torch import nn
@@ -59,6 +61,7 @@ schedulers: dict[int, Birth] = {}
 # Modules made since the last search for roots, and what that search found.
 _unsearched: dict[int, Birth] = {}
 _roots: list[Birth] = []
+_dying: dict[int, list[Callable[[nn.Module], object]]] = {}
 
 
 def register(thing: object, table: dict[int, Birth]) -> None:
@@ -69,6 +72,29 @@ def register(thing: object, table: dict[int, Birth]) -> None:
 def register_module(module: nn.Module) -> None:
     register(module, modules)
     _unsearched[id(module)] = modules[id(module)]
+
+
+def when_dying(module: nn.Module, callback: Callable[[nn.Module], object]) -> None:
+    """Calls back while the module is still whole. That can be at any moment, in any thread."""
+    # The script's own classes are left alone where possible, since they may be pickled by value.
+    kind = next((base for base in type(module).__mro__ if "__del__" in vars(base)), nn.Module)
+    if not getattr(kind.__dict__.get("__del__"), "tells_census", False):
+        inherited = getattr(kind, "__del__", None)
+
+        # Bound now, since this may run as the interpreter takes modules' globals apart.
+        def finalise(
+            self: nn.Module, waiting: Any = _dying, is_late: Any = sys.is_finalizing
+        ) -> None:
+            # Once the interpreter is shutting down, torch aborts on a view of a tensor.
+            for waiter in () if is_late() else waiting.pop(id(self), ()):
+                waiter(self)
+            if inherited is not None:
+                inherited(self)
+
+        finalise.tells_census = True  # type: ignore[attr-defined]
+        torch_private.hide_from_compiler(finalise, with_callees=True)
+        kind.__del__ = finalise  # type: ignore[attr-defined]
+    _dying.setdefault(id(module), []).append(callback)
 
 
 def alive(table: dict[int, Birth]) -> list[Any]:
@@ -115,4 +141,5 @@ def root_of(module: nn.Module) -> nn.Module:
     return max(sizes, key=lambda pair: pair[1])[0] if sizes else module
 
 
+os.register_at_fork(after_in_child=_dying.clear)
 os.register_at_fork(after_in_child=_thread.__init__)  # type: ignore[misc]

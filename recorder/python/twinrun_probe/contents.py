@@ -40,10 +40,10 @@ class Contents:
             self.tensors.append((path, value))  # type: ignore[arg-type]
         elif issubclass(kind, _OPAQUE) or depth > _MAX_DEPTH or id(value) in self._seen:
             pass
-        elif (numpy := sys.modules.get("numpy")) and issubclass(
-            kind, (numpy.ndarray, numpy.generic)
-        ):
+        elif (numpy := sys.modules.get("numpy")) and issubclass(kind, numpy.ndarray):
             self.arrays.append((path, numpy.asarray(value)))
+        elif numpy and issubclass(kind, numpy.generic):
+            self.add(path, numpy.generic.item(value), _MAX_DEPTH + 1)
         else:
             self._seen.add(id(value))
             self._add_container(path, value, depth + 1, objects)

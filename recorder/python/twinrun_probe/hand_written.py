@@ -41,6 +41,8 @@ class Leaves:
         self.before: dict[int, list[Entry]] = {}
         self.gradients: dict[int, list[Entry]] = {}
         self.generators: list[Entry] = []
+        # Kept alive until the step is seen to end, which for the last is after main() has returned.
+        self.models: list[object] = []
 
     def add(self, tensors: list[Tensor]) -> None:
         new = [tensor for tensor in tensors if id(tensor) not in self.tensors]

@@ -19,7 +19,7 @@ from torch.optim.optimizer import (
     register_optimizer_step_pre_hook,
 )
 
-from . import census, lifetime, native, patches, saves, threads, torch_private
+from . import census, lifetime, native, outputs, patches, saves, threads, torch_private
 from .guard import guarded
 from .loop import Loop
 from .patches import Function
@@ -209,5 +209,5 @@ def install() -> None:
     register_optimizer_step_pre_hook(_before_step)
     register_optimizer_step_post_hook(_after_step)
     patches.wrap(threading, "excepthook", _noting_thread_exceptions)
-    saves.install()
+    saves.listeners.append(outputs.record)
     lifetime.end_listeners.append(_end)

@@ -180,6 +180,7 @@ class Loop:
         elif leaves and self._leaves is not None:
             self._leaves.read_gradients(leaves, gradients)
             self._leaves.generators = self._generators()
+            self._leaves.models = [call.root() for call in self._window.calls if call.root]
             self._looked_since_backward = False
 
     # Steps of an optimizer.

@@ -1,10 +1,10 @@
 """The models of one stream: which modules and bare tensors it records, and under what names."""
 
 import collections
-import os
 import sys
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from torch import Tensor, nn
 
@@ -51,22 +51,41 @@ class Survey:
 
 
 class Model:
-    """A root module that has taken part in a step."""
+    """A root module that the stream records."""
 
-    def __init__(self, module: nn.Module, label: str, died: Callable[["Model"], object]) -> None:
+    def __init__(self, module: nn.Module, label: str) -> None:
         self.label = label
         self.tick = census.tick()
-        self.module = weakref.ref(module, lambda _: died(self))
-        # These outlive the module, so that the last state of a model local to main() can be read.
-        self.holders: list[Holder] = []
+        self.module = weakref.ref(module)
         self.trained = False
-        self.last_state: list[Entry] = []
-        self.weights_sha256 = ""
 
     def look(self) -> list[Holder]:
-        if (module := self.module()) is not None:
-            self.holders = torch_private.holders(module, self.label + ".")
-        return self.holders
+        module = self.module()
+        return [] if module is None else torch_private.holders(module, self.label + ".")
+
+
+class LastState(NamedTuple):
+    tick: int
+    label: str
+    entries: list[Entry]
+    # Empty for a model that was not trained.
+    weights_sha256: str
+
+
+def _last_state(model: Model, holders: list[Holder], known: dict[int, str]) -> LastState:
+    """`known` are tensors that are recorded with another model. This one's are added."""
+    # Optional, since which of two models a shared tensor goes with depends on which died first.
+    entries = Survey(native.OPTIONAL, known).add(holders).take()
+    if not model.trained:
+        return LastState(model.tick, model.label, entries, "")
+    # So a tensor that only one run has, as after pruning, must show here.
+    names = " ".join(h.prefix + name for h in holders for name in (*h.parameters, *h.buffers))
+    label = f"{model.label} (which tensors it has)"
+    entries.append(
+        values.blob(native.PARAMETER, native.OPTIONAL, label, names.encode(errors="replace"))
+    )
+    sha256 = final_weights.sha256(final_weights.saved_tensors(holders))
+    return LastState(model.tick, model.label, entries, sha256)
 
 
 class Models:
@@ -75,14 +94,14 @@ class Models:
     def __init__(self, *, pooled: bool, in_thread: bool) -> None:
         self._pooled = pooled
         self._in_thread = in_thread
-        self._pid = os.getpid()
+        # By the module's id: those that have taken part in a step, and those that have not.
         self._live: dict[int, Model] = {}
-        self._past: list[Model] = []
+        self._idle: dict[int, Model] = {}
+        self._past: list[LastState] = []
         self._labels: collections.Counter[str] = collections.Counter()
         self._first: census.Birth | None = None
         self._bare: dict[int, tuple[str, Tensor]] = {}
         self._bare_count = 0
-        self._seen_bystanders: dict[str, weakref.ref[nn.Module]] = {}
         self.first_label = "tensors"
 
     def enrol(self, module: nn.Module) -> Model:
@@ -93,7 +112,9 @@ class Models:
                 self.first_label, self._first = kind, census.modules.get(id(module))
             self._labels[kind] += 1
             label = kind if self._labels[kind] == 1 else f"{kind}#{self._labels[kind]}"
-            model = self._live[id(module)] = Model(module, label, self._bury)
+            model = self._live[id(module)] = Model(module, label)
+            if self._idle.pop(id(module), None) is None:
+                census.when_dying(module, self._bury)
         return model
 
     def claim_parts(self, model: Model) -> None:
@@ -104,18 +125,23 @@ class Models:
                     birth.root = weakref.ref(module)
 
     @guarded
-    def _bury(self, model: Model) -> None:
-        # Garbage collection calls this at any moment and in any thread, so it takes no lock.
-        # Once the interpreter is shutting down, torch aborts on a view of a tensor.
-        if os.getpid() != self._pid or sys.is_finalizing():
+    def _bury(self, module: nn.Module) -> None:
+        """Keeps the last state of a model that goes before the process does, as one in main() does.
+
+        Garbage collection calls this, so it takes no lock.
+        """
+        idle = self._idle.pop(id(module), None)
+        model = idle or self._live.pop(id(module), None)
+        if model is None or not (idle or model.trained):
             return
-        if model.trained:
-            model.last_state = Survey(native.OPTIONAL).add(model.holders).take()
-            model.weights_sha256 = final_weights.sha256(final_weights.saved_tensors(model.holders))
-            newest = sorted([*self._past, model], key=lambda past: past.tick)
-            self._past = newest[-_KEPT_PAST_MODELS:]
-        model.holders = []
-        self._live = {key: other for key, other in list(self._live.items()) if other is not model}
+        # What another model goes on training would be caught at an accidental moment.
+        others = Survey()
+        for other in list(self._live.values()):
+            others.add(other.look() if other.trained else ())
+        holders = torch_private.holders(module, model.label + ".")
+        with torch_private.without_dispatch_modes():
+            last = _last_state(model, holders, others.names)
+        self._past = sorted([*self._past, last], key=lambda past: past.tick)[-_KEPT_PAST_MODELS:]
 
     def owners(self, tensors: list[Tensor]) -> list[Model]:
         """The models that hold the tensors, which are enrolled if need be."""
@@ -154,12 +180,7 @@ class Models:
             del self._bare[key]
         survey.add([Holder("", dict(v for k, v in self._bare.items() if k in current), {}, set())])
 
-    def _bystander_label(self, module: nn.Module) -> str | None:
-        birth = census.modules.get(id(module))
-        if birth is None or birth.shared or birth.thread is not census.this_thread():
-            return None
-        if (model := self._live.get(id(module))) is not None:
-            return model.label
+    def _bystander_label(self, module: nn.Module, birth: census.Birth) -> str | None:
         if not self._pooled:
             return f"{type(module).__name__}@{birth.ordinal}"
         # What a pool's worker made before this model depends on which tasks it happened to get.
@@ -169,45 +190,49 @@ class Models:
         is_copy = type(module).__name__ == self.first_label
         return f"{self.first_label}@+{birth.ordinal - first.ordinal}" if is_copy else None
 
+    def _own_roots(self, *, afresh: bool, shared_too: bool) -> list[Model]:
+        """The models that this thread made, in order. Other threads may be changing the rest."""
+        found = []
+        for module in census.roots(afresh=afresh):
+            birth = census.modules.get(id(module))
+            if birth is None or birth.thread is not census.this_thread():
+                continue
+            model = self._live.get(id(module)) or self._idle.get(id(module))
+            if model is None and (label := self._bystander_label(module, birth)) is not None:
+                model = self._idle[id(module)] = Model(module, label)
+                census.when_dying(module, self._bury)
+            if model is not None and (shared_too or not birth.shared):
+                found.append(model)
+        return found
+
     def bystanders(self, active: list[Model], known: dict[int, str], step: int) -> Survey:
         """Modules that took no part in the step. `known` are the tensors that did."""
-        survey = Survey(native.OPTIONAL, dict(known))
-        busy = {id(model.module()) for model in active}
-        idle = [module for module in census.roots(afresh=False) if id(module) not in busy]
-        labelled = [(label, m) for m in idle if (label := self._bystander_label(m)) is not None]
-        if self._pooled:
-            self._seen_bystanders = {label: weakref.ref(module) for label, module in labelled}
-        if step % _STEPS_BETWEEN_ALL_BYSTANDERS != 1 and len(labelled) > _BYSTANDERS_EACH_STEP:
+        idle = [m for m in self._own_roots(afresh=False, shared_too=False) if m not in active]
+        if step % _STEPS_BETWEEN_ALL_BYSTANDERS != 1 and len(idle) > _BYSTANDERS_EACH_STEP:
             half = _BYSTANDERS_EACH_STEP // 2
-            labelled = labelled[:half] + labelled[-half:]
-        for label, module in labelled:
-            survey.add(torch_private.holders(module, label + "."))
+            idle = idle[:half] + idle[-half:]
+        survey = Survey(native.OPTIONAL, dict(known) if idle else None)
+        for model in idle:
+            survey.add(model.look())
         return survey
 
-    def closing(self) -> tuple[list[Entry], dict[str, str]]:
+    def closing(self, *, threads_are_done: bool) -> tuple[list[Entry], dict[str, str]]:
         """The last state of everything, and the SHA-256 of each trained model's weights."""
-        # Optional throughout, so that a model has the same slots whether or not it is still alive.
-        survey = Survey(native.OPTIONAL)
-        weights = {}
-        for model in sorted(self._live.values(), key=lambda model: model.tick):
-            survey.add(model.look())
-            if model.trained:
-                tensors = final_weights.saved_tensors(model.holders)
-                weights[model.label] = final_weights.sha256(tensors)
+        # A pool's worker has gone on to other tasks, whose modules are not this stream's.
+        if not self._pooled:
+            self._own_roots(afresh=True, shared_too=True)
+        idle = [
+            model
+            for key, model in list(self._idle.items())
+            if (birth := census.modules.get(key)) and (threads_are_done or not birth.shared)
+        ]
+        known: dict[int, str] = {}
+        states = [_last_state(m, m.look(), known) for m in (*self._live.values(), *idle)]
+        entries = [entry for state in (*states, *self._past) for entry in state.entries]
+        weights = {s.label: s.weights_sha256 for s in (*states, *self._past) if s.weights_sha256}
         if bare := dict(self._bare.values()):
-            survey.add([Holder("", bare, {}, set())])
+            entries += Survey(native.OPTIONAL, known).add([Holder("", bare, {}, set())]).take()
             weights["tensors"] = final_weights.sha256(bare.items())
-        if self._pooled:
-            others = [(label, ref()) for label, ref in self._seen_bystanders.items()]
-        else:
-            others = [(self._bystander_label(m) or "", m) for m in census.roots(afresh=True)]
-        for label, module in others:
-            if label and module is not None:
-                survey.add(torch_private.holders(module, label + "."))
-        entries = survey.take()
-        for model in self._past:
-            entries += model.last_state
-            weights[model.label] = model.weights_sha256
         return entries, weights
 
 

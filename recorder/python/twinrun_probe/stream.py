@@ -199,7 +199,7 @@ class Stream:
         if self._trace is None:
             return
         if self.steps and reason != native.FAILED:
-            entries, weights = self.models.closing()
+            entries, weights = self.models.closing(threads_are_done=reason == native.FINISHED)
             self._trace.write(
                 native.CLOSING, self.steps, leftover + entries + self._optimizer_state()
             )

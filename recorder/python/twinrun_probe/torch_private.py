@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from . import patches
 
 without_torch_function = torch._C.DisableTorchFunction
+without_dispatch_modes = torch._C._DisableTorchDispatch
 
 
 def in_backward() -> bool:

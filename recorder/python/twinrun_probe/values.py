@@ -152,7 +152,7 @@ def blob(component: int, flags: int, name: str, data: bytes) -> Entry:
 
 
 def numeric_array(component: int, name: str, value: Any) -> list[Entry]:
-    """A NumPy array or scalar, if it holds numbers."""
+    """A NumPy array, if it holds numbers."""
     # The padding inside a long double is not initialised.
     if value.dtype.kind not in "biufc" or value.dtype.char in "gG":
         return []
