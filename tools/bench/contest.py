@@ -23,8 +23,8 @@ WARM_UP_STEPS = 3
 
 # What each peer does with each tensor after the step.
 PEERS: dict[str, Callable[[Tensor], object]] = {
-    "hashlib.sha256": lambda tensor: hashlib.sha256(tensor.numpy().data).digest(),
-    "xxhash": lambda tensor: xxhash.xxh3_128_digest(tensor.numpy().data),
+    "hashlib.sha256": lambda tensor: hashlib.sha256(tensor.detach().numpy().data).digest(),
+    "xxhash": lambda tensor: xxhash.xxh3_128_digest(tensor.detach().numpy().data),
     "torch.hash_tensor": torch.hash_tensor,
     "read once (sum)": torch.sum,
 }
@@ -77,7 +77,7 @@ class Trainer:
         parameters = list(self._model.parameters())
         kept = [tensor for state in self._optimizer.state.values() for tensor in state.values()]
         gradients = [tensor.grad for tensor in parameters if tensor.grad is not None]
-        return [t.detach() for t in (*gradients, *parameters, *self._model.buffers(), *kept)]
+        return [*gradients, *parameters, *self._model.buffers(), *kept]
 
     def step(self, digest: Callable[[Tensor], object] | None) -> tuple[float, float]:
         inputs, targets = self._batch()
@@ -87,8 +87,9 @@ class Trainer:
         loss.backward()
         self._optimizer.step()
         if digest is not None:
-            for tensor in self.state():
-                digest(tensor)
+            with torch.no_grad():
+                for tensor in self.state():
+                    digest(tensor)
         whole = time.perf_counter() - start
         return whole, whole - self._inside
 

@@ -7,7 +7,7 @@ guarded function, so that neither the run's bits nor its fate depend on the prob
 import sys
 import threading
 from collections.abc import Sequence
-from types import FrameType, ModuleType
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -19,7 +19,7 @@ from torch.optim.optimizer import (
     register_optimizer_step_pre_hook,
 )
 
-from . import census, lifetime, native, outputs, patches, saves, threads, torch_private
+from . import census, lifetime, native, outputs, patches, saves, threads, torch_private, values
 from .guard import guarded
 from .loop import Loop
 from .patches import Function
@@ -32,8 +32,12 @@ def _is_recorded() -> bool:
     return not torch_private.in_transform() and not lifetime.in_loader_worker()
 
 
+def _are_plain(things: Sequence[Any]) -> bool:
+    return all(map(values.is_plain, things))
+
+
 @guarded
-def _before_call(module: nn.Module, args: object, kwargs: object) -> Call | None:
+def _before_call(module: nn.Module, args: Sequence[object], kwargs: object) -> Call | None:
     birth = census.modules.get(id(module))
     if birth is not None and not birth.shared and birth.thread is not census.this_thread():
         # With the lock, so that its maker is not recording it as this thread starts to change it.
@@ -43,7 +47,11 @@ def _before_call(module: nn.Module, args: object, kwargs: object) -> Call | None
                     part.shared = True
             birth.shared = True
     # A call inside a backward pass recomputes a checkpointed one.
-    if not torch.is_grad_enabled() or torch_private.in_backward() or not _is_recorded():
+    if not torch.is_grad_enabled() or torch_private.in_backward():
+        return None
+    # The usual call is spared the full check, which costs as much as digesting its batch.
+    usual = birth is not None and birth.root is not None and not kwargs and _are_plain(args)
+    if torch_private.is_tracing() if usual else not _is_recorded():
         return None
     return threads.current_loop().before_call(module, args, kwargs)
 
@@ -77,10 +85,12 @@ def _tensors(given: object) -> list[Tensor]:
 
 @guarded
 def _before_backward(roots: object, inputs: object) -> tuple[Loop, list[Tensor]] | None:
-    if torch_private.in_backward() or not _is_recorded():
+    tensors = _tensors(roots)
+    usual = inputs is None and threads.is_training() and _are_plain(tensors)
+    if torch_private.in_backward() or not (usual or _is_recorded()):
         return None
     loop = threads.loop_for_backward()
-    leaves = loop.before_backward(_tensors(roots), None if inputs is None else _tensors(inputs))
+    leaves = loop.before_backward(tensors, None if inputs is None else _tensors(inputs))
     loop.in_backward = True
     return loop, leaves
 
@@ -110,7 +120,8 @@ def _watching_backward(original: Function) -> Function:
             result = original(*args, **kwargs)
         finally:
             begun[0].in_backward = False
-        _after_backward(*begun, inputs, result)
+        if begun[1] or begun[0].stepped_in_backward:
+            _after_backward(*begun, inputs, result)
         return result
 
     return backward
@@ -122,15 +133,15 @@ def _stepping_loop() -> Loop:
 
 @guarded
 def _before_step(optimizer: Optimizer, _args: object, _kwargs: object) -> None:
-    if _is_recorded():
-        step_frame: FrameType = sys._getframe(2)
-        _stepping_loop().before_step(optimizer, step_frame)
+    loop = _stepping_loop()
+    if loop.has_stepped(optimizer) or _is_recorded():
+        # The frame of torch's wrapper of `step`, two above the guard's.
+        loop.before_step(optimizer, sys._getframe(2))
 
 
 @guarded
 def _after_step(optimizer: Optimizer, _args: object, _kwargs: object) -> None:
-    if _is_recorded():
-        _stepping_loop().after_step(optimizer)
+    _stepping_loop().after_step(optimizer)
 
 
 @guarded

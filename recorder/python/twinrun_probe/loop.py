@@ -13,9 +13,9 @@ from torch.optim import Optimizer
 from . import census, generators, native, optimizers, torch_private, values
 from .contents import Contents
 from .hand_written import Leaves, leaves_of, read_each
-from .models import Survey
 from .recording import recording
 from .stream import Step, Stream, Update, in_side_thread
+from .survey import Survey
 from .values import Entry
 from .window import Call, Window
 
@@ -45,13 +45,13 @@ class Loop:
         self._window = Window()
         self._in_thread = in_side_thread()
         self._step: _OptimizerStep | None = None
-        self._stepped: weakref.WeakSet[Optimizer] = weakref.WeakSet()
+        self._stepped: dict[int, weakref.ref[Optimizer]] = {}
         # The most backward passes that an optimizer step has had, or None before the first.
         self._longest: int | None = None
         # The loss that a GradScaler last scaled, and the result.
         self._scaled: tuple[Tensor, weakref.ref[Tensor]] | None = None
         # Optimizers that stepped inside the backward pass under way.
-        self._inside: list[tuple[_OptimizerStep, dict[int, list[Entry]]]] = []
+        self.stepped_in_backward: list[tuple[_OptimizerStep, dict[int, list[Entry]]]] = []
         self._leaves: Leaves | None = None
         self._looked_since_backward = True
         self._replaces_tensors = False
@@ -63,32 +63,29 @@ class Loop:
 
     # Module calls.
 
-    def before_call(self, module: nn.Module, args: object, kwargs: object) -> Call | None:
+    def before_call(self, module: nn.Module, args: Sequence[object], kwargs: object) -> Call | None:
         started = time.perf_counter_ns()
         if not self._looked_since_backward:
             self.look_for_update()
         contents = Contents()
-        contents.add("args", args)
+        for index, value in enumerate(args):
+            contents.add(f"args[{index}]", value)
         if kwargs:
             contents.add("kwargs", kwargs)
-        everything = len(contents.tensors)
+        given = contents.tensors
         # What the model computed, or holds, is not an input.
         contents.tensors = [
             (name, tensor)
-            for name, tensor in contents.tensors
-            if tensor.grad_fn is None and not isinstance(tensor, nn.Parameter)
+            for name, tensor in given
+            if tensor.grad_fn is None and not issubclass(type(tensor), nn.Parameter)
         ]
         birth = census.modules.get(id(module))
         root = birth.root if birth is not None and birth.root and birth.root() is not None else None
-        parameters = (
-            [] if root else Survey().add(torch_private.holders(module, "")).parameters.tensors
-        )
-        learns = any(tensor.requires_grad for tensor in parameters)
-        if root is None and not learns:
-            passes_gradients = everything > len(contents.tensors) or any(
-                tensor.requires_grad for _, tensor in contents.tensors
-            )
-            if not passes_gradients:
+        learns = False
+        if root is None:
+            own = Survey().add(torch_private.holders(module, "")).parameters.tensors
+            learns = any(tensor.requires_grad for tensor in own)
+            if not learns and not any(tensor.requires_grad for _, tensor in given):
                 return None
         call = Call(module, contents.take(native.INPUT, with_numbers=True))
         call.root = root
@@ -164,8 +161,8 @@ class Loop:
         return leaves
 
     def after_backward(self, leaves: list[Tensor], gradients: Sequence[Tensor | None]) -> None:
-        if self._inside:
-            inside, self._inside = self._inside, []
+        if self.stepped_in_backward:
+            inside, self.stepped_in_backward = self.stepped_in_backward, []
             stepped = [optimizer for step, _ in inside for optimizer in step.optimizers]
             self._commit(
                 stepped[0],
@@ -195,6 +192,10 @@ class Loop:
                 self._step = None
         return self._step
 
+    def has_stepped(self, optimizer: Optimizer) -> bool:
+        known = self._stepped.get(id(optimizer))
+        return known is not None and known() is optimizer
+
     def before_step(self, optimizer: Optimizer, frame: FrameType) -> None:
         started = time.perf_counter_ns()
         step = self._running_step()
@@ -206,8 +207,9 @@ class Loop:
             if optimizer not in step.optimizers:
                 step.optimizers.append(optimizer)
                 step.settings.append(optimizers.Settings(optimizer))
-        if step is None and optimizer not in self._stepped:
-            self._stepped.add(optimizer)
+        if step is None and not self.has_stepped(optimizer):
+            self._stepped = {key: ref for key, ref in self._stepped.items() if ref() is not None}
+            self._stepped[id(optimizer)] = weakref.ref(optimizer)
             for tensor in optimizers.parameters(optimizer):
                 kept, read = optimizers.state([optimizer], [tensor], [""], 0)
                 (own,) = read_each(native.PARAMETER, [tensor])
@@ -228,7 +230,9 @@ class Loop:
         if self.in_backward:
             # One optimizer for each parameter: together they make one step.
             gradients = read_each(native.GRADIENT, [tensor.grad for tensor in trained])
-            self._inside.append((step, dict(zip(map(id, trained), gradients, strict=True))))
+            self.stepped_in_backward.append(
+                (step, dict(zip(map(id, trained), gradients, strict=True)))
+            )
         else:
             update = Update(trained, step.optimizers, step.settings, None, self._generators())
             self._commit(optimizer, update)

@@ -3,13 +3,14 @@
 import collections
 import sys
 import weakref
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
 from . import census, final_weights, native, torch_private, values
 from .guard import guarded
+from .survey import Structure, Survey
 from .torch_private import Holder
 from .values import Entry, Group
 
@@ -21,33 +22,8 @@ _STEPS_BETWEEN_ALL_BYSTANDERS = 16
 # finished with. A script may make new ones without end.
 _KEPT_PAST_MODELS = 64
 _KEPT_PAST_TENSORS = 16
-
-
-class Survey:
-    """The parameters and buffers of some models, each tensor once."""
-
-    def __init__(self, flags: int = 0, known: dict[int, str] | None = None) -> None:
-        self.parameters = Group(native.PARAMETER, flags, [], [])
-        self.buffers = Group(native.BUFFER, flags, [], [])
-        # By the tensor's id.
-        self.names = {} if known is None else known
-
-    def add(self, holders: Iterable[Holder]) -> "Survey":
-        names = self.names
-        for prefix, parameters, buffers, _ in holders:
-            for group, tensors in ((self.parameters, parameters), (self.buffers, buffers)):
-                for name, tensor in tensors.items():
-                    if tensor is not None and id(tensor) not in names:
-                        names[id(tensor)] = prefix + name
-                        group.names.append(prefix + name)
-                        group.tensors.append(tensor)
-        return self
-
-    def groups(self) -> list[Group]:
-        return [self.parameters, self.buffers]
-
-    def take(self) -> list[Entry]:
-        return values.take(self.parameters) + values.take(self.buffers)
+# One for each kind of step that a loop alternates between.
+_KEPT_ROSTERS = 8
 
 
 class Model:
@@ -62,6 +38,19 @@ class Model:
     def look(self) -> list[Holder]:
         module = self.module()
         return [] if module is None else torch_private.holders(module, self.label + ".")
+
+
+class Roster:
+    """The models and tensors that take part in a step."""
+
+    def __init__(self, models: list[Model], survey: Survey, trained: list[Tensor]) -> None:
+        self.models = models
+        self.survey = survey
+        self.structure = Structure(m for model in models if (m := model.module()) is not None)
+        # The trained tensors: their names by id, and a group of them in their models' order.
+        self.names = {id(tensor): survey.names[id(tensor)] for tensor in trained}
+        tensors = [tensor for tensor in survey.parameters.tensors if id(tensor) in self.names]
+        self.trained = Group(native.PARAMETER, 0, [self.names[id(t)] for t in tensors], tensors)
 
 
 class LastState(NamedTuple):
@@ -98,6 +87,7 @@ class Models:
         self._live: dict[int, Model] = {}
         self._idle: dict[int, Model] = {}
         self._past: list[LastState] = []
+        self._rosters: dict[tuple[int, ...], Roster] = {}
         self._labels: collections.Counter[str] = collections.Counter()
         self._first: census.Birth | None = None
         self._bare: dict[int, tuple[str, Tensor]] = {}
@@ -132,6 +122,8 @@ class Models:
         """
         idle = self._idle.pop(id(module), None)
         model = idle or self._live.pop(id(module), None)
+        if idle is None:
+            self._rosters = {}  # They would keep its tensors alive.
         if model is None or not (idle or model.trained):
             return
         # What another model goes on training would be caught at an accidental moment.
@@ -143,31 +135,52 @@ class Models:
             last = _last_state(model, holders, others.names)
         self._past = sorted([*self._past, last], key=lambda past: past.tick)[-_KEPT_PAST_MODELS:]
 
-    def owners(self, tensors: list[Tensor]) -> list[Model]:
+    def _owners(self, tensors: list[Tensor]) -> list[Model]:
         """The models that hold the tensors, which are enrolled if need be."""
-        wanted = {id(tensor) for tensor in tensors}
-        candidates = [m for model in list(self._live.values()) if (m := model.module()) is not None]
-        # A thread's model may be one of a list whose other members other threads are training.
-        if not self._in_thread:
-            others = census.roots(afresh=True)
-            candidates += sorted(others, key=lambda root: -len(census.parts_of(root)))
+        wanted = {id(tensor) for tensor in tensors} - self._bare.keys()
+
+        def candidates() -> Iterator[nn.Module | None]:
+            yield from [model.module() for model in list(self._live.values())]
+            # A thread's model may be one of a list whose other members other threads are training.
+            if wanted and not self._in_thread:
+                roots = census.roots(afresh=True)
+                yield from sorted(roots, key=lambda root: -len(census.parts_of(root)))
+
         found = []
-        for module in candidates:
-            held = wanted and wanted & Survey().add(torch_private.holders(module, "")).names.keys()
-            if held:
-                wanted -= held
+        for module in candidates():
+            if module is None or not wanted:
+                continue
+            if held := wanted & Survey().add(torch_private.holders(module, "")).names.keys():
+                wanted.difference_update(held)
                 found.append(self.enrol(module))
                 found[-1].trained = True
         return found
 
-    def is_bare(self, tensor: Tensor) -> bool:
-        return id(tensor) in self._bare
+    def roster(
+        self, called: list[nn.Module], trained: list[Tensor], order: Callable[[Tensor], Any] | None
+    ) -> Roster:
+        """`order` is for naming new bare tensors. Without it they are named in the order given."""
+        key = (*map(id, called), *map(id, trained))
+        roster = self._rosters.get(key)
+        if roster is not None and roster.structure.is_unchanged():
+            return roster
+        models = {*map(self.enrol, called), *self._owners(trained)}
+        ordered = sorted(models, key=lambda model: model.tick)
+        survey = Survey().add(holder for model in ordered for holder in model.look())
+        if bare := [tensor for tensor in trained if id(tensor) not in survey.names]:
+            if order is not None and any(id(tensor) not in self._bare for tensor in bare):
+                bare.sort(key=order)
+            self._add_bare(survey, bare)
+        if len(self._rosters) >= _KEPT_ROSTERS:
+            self._rosters = {}
+        roster = self._rosters[key] = Roster(ordered, survey, trained)
+        return roster
 
     def forget_bare(self) -> None:
         """For a loop that makes new tensors at each step, so that they get the same names."""
-        self._bare, self._bare_count = {}, 0
+        self._bare, self._bare_count, self._rosters = {}, 0, {}
 
-    def add_bare(self, survey: Survey, tensors: list[Tensor]) -> None:
+    def _add_bare(self, survey: Survey, tensors: list[Tensor]) -> None:
         """Adds tensors that no module holds, naming new ones in the order given."""
         for tensor in tensors:
             if id(tensor) not in self._bare:
@@ -205,16 +218,19 @@ class Models:
                 found.append(model)
         return found
 
-    def bystanders(self, active: list[Model], known: dict[int, str], step: int) -> Survey:
+    def bystanders(self, active: list[Model], known: dict[int, str], step: int) -> list[Group]:
         """Modules that took no part in the step. `known` are the tensors that did."""
+        roots = census.roots(afresh=False)
+        if len(roots) == 1 and len(active) == 1 and roots[0] is active[0].module():
+            return []
         idle = [m for m in self._own_roots(afresh=False, shared_too=False) if m not in active]
         if step % _STEPS_BETWEEN_ALL_BYSTANDERS != 1 and len(idle) > _BYSTANDERS_EACH_STEP:
             half = _BYSTANDERS_EACH_STEP // 2
             idle = idle[:half] + idle[-half:]
-        survey = Survey(native.OPTIONAL, dict(known) if idle else None)
-        for model in idle:
-            survey.add(model.look())
-        return survey
+        if not idle:
+            return []
+        holders = (holder for model in idle for holder in model.look())
+        return Survey(native.OPTIONAL, dict(known)).add(holders).groups()
 
     def closing(self, *, threads_are_done: bool) -> tuple[list[Entry], dict[str, str]]:
         """The last state of everything, and the SHA-256 of each trained model's weights."""

@@ -1,5 +1,6 @@
 """Reads an optimizer: its parameters, state, learning rates and schedulers."""
 
+import marshal
 import numbers
 from collections.abc import Iterable
 from typing import Any
@@ -8,10 +9,11 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from . import census, native, values
-from .contents import Contents, exact
+from .contents import Contents
 from .values import Entry, Group
 
-_SIMPLE = (int, float, bool, type(None))
+_SIMPLE = frozenset((int, float, bool, type(None)))
+_NOT_SETTINGS = frozenset(("params", "lr", "param_names"))
 
 
 def parameters(optimizer: Optimizer) -> list[Tensor]:
@@ -29,12 +31,18 @@ def _simplify(value: Any) -> object:
     return float(value) if isinstance(value, numbers.Real) else None
 
 
+def _as_bytes(simplified: object) -> bytes:
+    # marshal keeps every bit of plain numbers, and is far quicker than printing them. Its version 2
+    # writes equal values as equal bytes, whatever objects they are.
+    return marshal.dumps(simplified, 2)
+
+
 def state(
     optimizers: Iterable[Optimizer], tensors: list[Tensor], names: list[str], flags: int
 ) -> tuple[Group, list[Entry]]:
     """What the optimizers keep for the named tensors: live tensors, and the rest as read now."""
     group = Group(native.OPTIMIZER, flags, [], [])
-    rest = Contents()
+    others: list[tuple[str, object]] = []
     for depth, optimizer in enumerate(optimizers):
         # By id, since hashing a tensor runs Python code.
         kept = {id(tensor): items for tensor, items in optimizer.state.items()}
@@ -42,16 +50,19 @@ def state(
         for name, tensor in zip(names, tensors, strict=True):
             items = kept.pop(id(tensor), None)
             if not isinstance(items, dict):
-                rest.add(name + infix + "state", items)
+                others += [] if items is None else [(name + infix + "state", items)]
                 continue
             for key, value in items.items():
-                if isinstance(value, Tensor):
+                if type(value) is Tensor or isinstance(value, Tensor):
                     group.names.append(f"{name}{infix}{key}")
                     group.tensors.append(value)
                 else:
-                    rest.add(f"{name}{infix}{key}", value)
-    if not (rest.tensors or rest.numbers or rest.arrays):
+                    others.append((f"{name}{infix}{key}", value))
+    if not others:
         return group, []
+    rest = Contents()
+    for name, value in others:
+        rest.add(name, value)
     return group, [e.renamed(e.name, flags) for e in rest.take(native.OPTIMIZER, with_numbers=True)]
 
 
@@ -59,35 +70,38 @@ class Settings:
     """An optimizer's learning rates, other settings and schedulers, as they go into a step."""
 
     def __init__(self, optimizer: Optimizer) -> None:
-        self._label = type(optimizer).__name__
-        self._groups = [(group["params"], _read_group(group)) for group in optimizer.param_groups]
+        label = type(optimizer).__name__
+        self._groups = [
+            (group["params"], _read_group(label, group)) for group in optimizer.param_groups
+        ]
         self._schedulers = _read_schedulers(optimizer) if census.schedulers else []
 
     def entries(self, names: dict[int, str]) -> list[Entry]:
         """Groups are named for their tensors, since their order can follow memory addresses."""
+        if len(self._groups) == 1:
+            return self._schedulers + self._groups[0][1]
         entries = list(self._schedulers)
         for tensors, read in self._groups:
-            suffix = ""
-            if len(self._groups) > 1:
-                if not tensors:
-                    continue
+            if tensors:
                 suffix = f"[{min(names.get(id(tensor), '') for tensor in tensors)}]"
-            entries += [entry.renamed(f"{self._label}.{entry.name}{suffix}") for entry in read]
+                entries += [entry.renamed(entry.name + suffix) for entry in read]
         return entries
 
 
-def _read_group(group: dict[str, Any]) -> list[Entry]:
-    others = {
-        key: value if type(value) in _SIMPLE else _simplify(value)
+def _read_group(label: str, group: dict[str, Any]) -> list[Entry]:
+    others = [
+        value if type(value) in _SIMPLE else _simplify(value)
         for key, value in group.items()
-        if key not in ("params", "lr", "param_names")
-    }
-    entries = [values.blob(native.OPTIMIZER, native.CARRIED, "settings", exact(others))]
-    rate = group.get("lr")
-    if isinstance(rate, Tensor):
-        entries += values.take_scalar(native.LEARNING_RATE, native.CARRIED, "lr", rate)
-    elif isinstance(rate, (float, numbers.Real)):
-        entries.append(values.number(native.LEARNING_RATE, native.CARRIED, "lr", float(rate)))
+        if key not in _NOT_SETTINGS
+    ]
+    entries = [
+        values.blob(native.OPTIMIZER, native.CARRIED, label + ".settings", _as_bytes(others))
+    ]
+    rate, name = group.get("lr"), label + ".lr"
+    if isinstance(rate, (float, numbers.Real)):
+        entries.append(values.number(native.LEARNING_RATE, native.CARRIED, name, float(rate)))
+    elif isinstance(rate, Tensor):
+        entries += values.take_scalar(native.LEARNING_RATE, native.CARRIED, name, rate)
     return entries
 
 
@@ -105,6 +119,6 @@ def _read_schedulers(optimizer: Optimizer) -> list[Entry]:
                 kept[key] = sorted(map(repr, value))
         states.setdefault(type(scheduler).__name__, []).append(kept)
     return [
-        values.blob(native.SCHEDULER, native.CARRIED, name, exact(kept))
+        values.blob(native.SCHEDULER, native.CARRIED, name, _as_bytes(kept))
         for name, kept in states.items()
     ]

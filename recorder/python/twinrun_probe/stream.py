@@ -1,18 +1,19 @@
 """A stream: the steps of one process, or of one model in a thread or a pool's worker."""
 
+import dataclasses
+import functools
 import os
 import threading
 import time
 import weakref
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
 from . import census, lifetime, native, optimizers, run, values
-from .models import Model, Models, Survey
+from .models import Models
 from .optimizers import Settings
 from .trace import Trace
 from .values import Entry, Group
@@ -21,7 +22,6 @@ from .window import Window
 # State from before a model's first update. A pool's worker that trains one model twice has it
 # only the first time, so it is optional.
 _START = native.CARRIED | native.OPTIONAL
-_KEPT_SETS_OF_OWNERS = 32
 
 
 def rank() -> int | None:
@@ -41,7 +41,8 @@ def is_pooled() -> bool:
     return in_side_thread() or (lifetime.is_child() and rank() is None)
 
 
-class Update(NamedTuple):
+@dataclasses.dataclass(slots=True)
+class Update:
     """What changed the weights in a step."""
 
     trained: list[Tensor]
@@ -53,7 +54,8 @@ class Update(NamedTuple):
     generators: Sequence[Entry] = ()
 
 
-class Step(NamedTuple):
+@dataclasses.dataclass(slots=True)
+class Step:
     start_generators: list[Entry]
     start_state: list[Entry]
     entries: list[Entry]
@@ -63,7 +65,7 @@ class Step(NamedTuple):
     def taken(self) -> "Step":
         """The same step, no longer depending on live tensors."""
         read = [entry for group in self.groups for entry in values.take(group)]
-        return self._replace(entries=self.entries + read, groups=[])
+        return dataclasses.replace(self, entries=self.entries + read, groups=[])
 
 
 class Stream:
@@ -78,7 +80,6 @@ class Stream:
         self.models = Models(pooled=self.pooled, in_thread=self._in_thread)
         self._trace: Trace | None = None
         self._key = ""
-        self._owners: dict[tuple[int, ...], list[Model]] = {}
         self._last_optimizers: list[weakref.ref[Optimizer]] = []
         self._last_names: dict[int, str] = {}
         self._last_trained: dict[int, weakref.ref[Tensor]] = {}
@@ -98,33 +99,6 @@ class Stream:
     def has_trained(self, tensors: list[Tensor]) -> bool:
         """Whether the last hand-written step of a pooled stream trained any of the tensors."""
         return any((ref := self._last_trained.get(id(t))) and ref() is t for t in tensors)
-
-    def _survey(self, window: Window, update: Update) -> tuple[list[Model], Survey]:
-        """The models that took part in the step, and their tensors."""
-        called = (call.root() for call in window.calls if call.root is not None)
-        active = {self.models.enrol(root) for root in called if root is not None}
-        # Searching for owners is slow, so it is done once for each set of trained tensors.
-        key = tuple(map(id, update.trained))
-        owners = self._owners.get(key)
-        searched = owners is None or any(model.module() is None for model in owners)
-        if owners is None or searched:
-            if len(self._owners) >= _KEPT_SETS_OF_OWNERS:
-                self._owners.clear()
-            owners = self._owners[key] = self.models.owners(update.trained)
-        ordered = sorted(active.union(owners), key=lambda model: model.tick)
-        survey = Survey()
-        for model in ordered:
-            survey.add(model.look())
-        bare = [tensor for tensor in update.trained if id(tensor) not in survey.names]
-        if not searched and not all(map(self.models.is_bare, bare)):
-            # An id has come round again, on a tensor that another model may hold.
-            del self._owners[key]
-            return self._survey(window, update)
-        if bare:
-            if update.optimizers and not all(map(self.models.is_bare, bare)):
-                bare.sort(key=lambda tensor: _content_order(tensor, window))
-            self.models.add_bare(survey, bare)
-        return ordered, survey
 
     def _start_state(self, window: Window, names: dict[int, str]) -> list[Entry]:
         found: dict[tuple[int, str], Entry] = {}
@@ -148,20 +122,17 @@ class Stream:
         """Gathers all that the step's record holds."""
         since_ns = time.perf_counter_ns() - window.spent_ns
         entries = window.entries()
-        active, survey = self._survey(window, update)
-        names, parameters = survey.names, survey.parameters
-        trained = self._last_names = {id(tensor): names[id(tensor)] for tensor in update.trained}
+        called = [root for call in window.calls if call.root and (root := call.root()) is not None]
+        order = functools.partial(_content_order, window) if update.optimizers else None
+        roster = self.models.roster(called, update.trained, order)
+        names, own = roster.survey.names, roster.trained
+        self._last_names = roster.names
         self._last_optimizers = [weakref.ref(optimizer) for optimizer in update.optimizers]
         if self.pooled and not update.optimizers:
             self._last_trained = {id(tensor): weakref.ref(tensor) for tensor in update.trained}
 
-        own = Group(native.PARAMETER, 0, [], [])
         gradients = Group(native.GRADIENT, 0, [], [])
-        for name, tensor in zip(parameters.names, parameters.tensors, strict=True):
-            if id(tensor) not in trained:
-                continue
-            own.names.append(name)
-            own.tensors.append(tensor)
+        for name, tensor in zip(own.names, own.tensors, strict=True):
             if update.gradients is not None:
                 entries += [e.renamed(name + e.name) for e in update.gradients.get(id(tensor), ())]
             elif (gradient := tensor.grad) is not None:
@@ -172,12 +143,14 @@ class Stream:
         for settings in update.settings:
             entries += settings.entries(names)
         entries += update.generators
+        others = self.models.bystanders(roster.models, names, self.steps + 1)
+        groups = [gradients, kept, *roster.survey.groups(), *others]
 
-        others = self.models.bystanders(active, names, self.steps + 1)
-        first_call = next((call.generators for call in window.calls if call.generators), None)
-        groups = [gradients, kept, *survey.groups(), *others.groups()]
-        start_state = self._start_state(window, names)
-        return Step(first_call or window.generators, start_state, entries, groups, since_ns)
+        first = [call for call in window.calls if call.start_state is not None]
+        if not first and not window.start_state:
+            return Step(window.generators, [], entries, groups, since_ns)
+        generators = first[0].generators if first else window.generators
+        return Step(generators, self._start_state(window, names), entries, groups, since_ns)
 
     def write(self, step: Step) -> None:
         trace = self._open()
@@ -217,7 +190,7 @@ class Stream:
         return values.take(kept) + read
 
 
-def _content_order(tensor: Tensor, window: Window) -> tuple[object, ...]:
+def _content_order(window: Window, tensor: Tensor) -> tuple[object, ...]:
     """Orders bare tensors by what they hold, since an optimizer's order can follow addresses."""
     before = window.start_state.get(id(tensor), (tensor, []))[1]
     after = values.take(Group(native.PARAMETER, 0, [""], [tensor]))

@@ -1,9 +1,11 @@
 """Every use of a torch API that is not public, so that a new torch breaks one file at most."""
 
 import ctypes
+import dataclasses
+import operator
 from collections.abc import Callable, Iterator, Mapping
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -18,12 +20,18 @@ def in_backward() -> bool:
     return bool(torch._C._current_graph_task_id() != -1)
 
 
+is_tracing = torch._C._get_tracing_state
+
+
 def in_transform() -> bool:
     """Whether tensors stand for something else now: under torch.jit.trace, vmap or export."""
     return (
-        torch._C._get_tracing_state() is not None
-        or torch._C._functorch.peek_interpreter_stack() is not None
-        or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None
+        is_tracing() is not None
+        or torch._C._are_functorch_transforms_active()
+        or (
+            torch._C._len_torch_dispatch_stack() > 0
+            and torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None
+        )
     )
 
 
@@ -34,7 +42,7 @@ def generator_state() -> bytes:
 
 def host_bytes(tensor: Tensor) -> bytes:
     """The bytes of a contiguous CPU tensor. `.numpy()` would leave its storage unresizable."""
-    return ctypes.string_at(tensor.data_ptr(), tensor.nbytes)
+    return (ctypes.c_char * tensor.nbytes).from_address(tensor.data_ptr()).raw
 
 
 def use_deterministic_algorithms() -> None:
@@ -64,7 +72,8 @@ def hide_from_compiler(function: Callable[..., Any], *, with_callees: bool) -> N
         function._torchdynamo_disable = True  # type: ignore[attr-defined]
 
 
-class Holder(NamedTuple):
+@dataclasses.dataclass(slots=True)
+class Holder:
     """The tensors that one module holds itself. It does not keep the module alive."""
 
     prefix: str
@@ -90,31 +99,30 @@ def unwrap(module: nn.Module) -> nn.Module:
     return module
 
 
+member_tables = operator.attrgetter("_modules", "_parameters", "_buffers")
+
+
 def children(module: nn.Module) -> list[nn.Module]:
     return [child for child in list(module._modules.values()) if child is not None]
 
 
 def holders(root: nn.Module, prefix: str) -> list[Holder]:
     """The modules of a tree that hold tensors, in the order of `state_dict`, less wrappers."""
-    found = []
-    seen = set()
-    stack = [(prefix, root)]
-    while stack:
-        prefix, module = stack.pop()
-        if id(module) in seen:
-            continue
-        seen.add(id(module))
-        if module._parameters or module._buffers:
-            unsaved = module._non_persistent_buffers_set
-            found.append(Holder(prefix, module._parameters, module._buffers, unsaved))
-        if module._modules:
-            inner = _WRAPPERS.get(type(module).__name__)
-            stack += [
-                (prefix if name == inner else f"{prefix}{name}.", child)
-                for name, child in reversed(list(module._modules.items()))
-                if child is not None
-            ]
+    found: list[Holder] = []
+    _add_holders(root, prefix, found, {id(root)})
     return found
+
+
+def _add_holders(module: nn.Module, prefix: str, found: list[Holder], seen: set[int]) -> None:
+    if module._parameters or module._buffers:
+        unsaved = module._non_persistent_buffers_set
+        found.append(Holder(prefix, module._parameters, module._buffers, unsaved))
+    if module._modules:
+        inner = _WRAPPERS.get(type(module).__name__)
+        for name, child in list(module._modules.items()):
+            if child is not None and id(child) not in seen:
+                seen.add(id(child))
+                _add_holders(child, prefix if name == inner else f"{prefix}{name}.", found, seen)
 
 
 def inner_tensors(tensor: Tensor) -> Iterator[tuple[str, Tensor]] | None:

@@ -21,12 +21,7 @@ def _signature(group: Group) -> tuple[object, ...] | None:
     """All that decides how a group is read, apart from where its tensors lie."""
     tensors = group.tensors
     try:
-        return (
-            group.names,
-            list(map(_describe, tensors)),
-            list(map(Tensor.stride, tensors)),
-            any(map(Tensor.is_conj, tensors)) or any(map(Tensor.is_neg, tensors)),
-        )
+        return group.names, list(map(_describe, tensors)), list(map(Tensor.stride, tensors))
     except RuntimeError:  # Sparse and nested tensors lack some of these.
         return None
 
@@ -38,6 +33,8 @@ class _PreparedGroup:
         self.signature = signature
         self._layouts = [values.layout(tensor) for tensor in group.tensors]
         self._addresses = list(map(Tensor.data_ptr, group.tensors))
+        # Only complex tensors, and strided views of their parts, are conjugated or negated lazily.
+        self._may_be_lazy = any(self._layouts) or any(map(Tensor.is_complex, group.tensors))
         self.words = array("q")
         for slot, tensor, layout in zip(slots, group.tensors, self._layouts, strict=True):
             strides = native.address(layout) if layout else 0
@@ -49,9 +46,13 @@ class _PreparedGroup:
             addresses = list(map(Tensor.data_ptr, tensors))
         except RuntimeError:
             return False
+        # `conj()` gives a new tensor at the same address, so this is asked of them all.
+        if self._may_be_lazy and any(t.is_conj() or t.is_neg() for t in tensors):
+            return False
         if addresses != self._addresses:
-            moved = itertools.compress(tensors, map(operator.ne, addresses, self._addresses))
-            if not all(map(values.has_its_data, moved)):
+            # A freed storage leaves its tensor's address at its offset from null.
+            doubtful = 0 in addresses or any(map(Tensor.storage_offset, tensors))
+            if doubtful and not all(map(values.has_its_data, tensors)):
                 return False
             self._addresses = addresses
             self.words[1::4] = array("q", addresses)
@@ -92,7 +93,7 @@ class Trace:
         if signature is None or not all(map(values.is_plain, group.tensors)):
             return None
         slots = [
-            self._slot(*key, name, values.dtype_name(tensor), tensor.shape)
+            self._slot(*key, name, values.dtype_name(tensor.dtype), tensor.shape)
             for name, tensor in zip(group.names, group.tensors, strict=True)
         ]
         prepared = self._prepared[key] = _PreparedGroup(signature, group, slots)
@@ -121,10 +122,11 @@ class Trace:
         data = array("B", b"".join([entry.data for entry in entries]))
         address = native.address(data)
         words = array("q")
-        for component, flags, name, dtype, shape, value, raw in entries:
-            slot = self._slot(component, flags, name, dtype, shape)
-            words.extend((slot if raw else slot + native.VERBATIM, address, len(value), 0))
-            address += len(value)
+        for entry in entries:
+            slot = self._slot(entry.component, entry.flags, entry.name, entry.dtype, entry.shape)
+            size = len(entry.data)
+            words.extend((slot if entry.raw else slot + native.VERBATIM, address, size, 0))
+            address += size
         for prepared in in_place:
             words += prepared.words
         spent = 0 if since_ns is None else time.perf_counter_ns() - since_ns

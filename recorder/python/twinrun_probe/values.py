@@ -1,9 +1,11 @@
 """Turns tensors and plain values into what a trace stores."""
 
+import dataclasses
+import functools
 import struct
 from array import array
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,7 +13,9 @@ from torch import Tensor
 from . import native, run, torch_private
 
 
-class Entry(NamedTuple):
+# These two are plain classes with slots, which are several times as quick to make as named tuples.
+@dataclasses.dataclass(slots=True)
+class Entry:
     """A value that has been read already, so it stays the same whatever the script does next."""
 
     component: int
@@ -25,10 +29,12 @@ class Entry(NamedTuple):
     raw: bool = False
 
     def renamed(self, name: str, flags: int = 0) -> "Entry":
-        return Entry(self[0], self[1] | flags, name, *self[3:])
+        flags |= self.flags
+        return Entry(self.component, flags, name, self.dtype, self.shape, self.data, self.raw)
 
 
-class Group(NamedTuple):
+@dataclasses.dataclass(slots=True)
+class Group:
     """Live tensors of one component, which are read when their record is written."""
 
     component: int
@@ -44,30 +50,31 @@ class UnreadableError(Exception):
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
 
-def dtype_name(tensor: Tensor) -> str:
-    return str(tensor.dtype).removeprefix("torch.")
+@functools.cache
+def dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
 
 
 def has_its_data(tensor: Tensor) -> bool:
-    """False for a storage that was freed or shrunk under its tensor, as FSDP does."""
-    if tensor.is_contiguous():
-        extent = tensor.numel()
-    else:
-        extent = 1 + sum((n - 1) * s for n, s in zip(tensor.shape, tensor.stride(), strict=True))
-    needed = (tensor.storage_offset() + extent) * tensor.element_size()
-    return not extent or (tensor.data_ptr() != 0 and tensor.untyped_storage().nbytes() >= needed)
+    """False for a storage that was freed under its tensor, as FSDP does."""
+    # Such a tensor's address is its offset from null.
+    offset = tensor.storage_offset()
+    return tensor.data_ptr() != (offset and offset * tensor.element_size()) or not tensor.numel()
 
 
 def is_plain(tensor: Tensor) -> bool:
     """Whether the recorder can read the tensor where it lies."""
-    return (
-        type(tensor) in _PLAIN_TYPES
-        and tensor.is_cpu
-        and tensor.layout is torch.strided
-        and not (tensor.is_nested or tensor.is_quantized or tensor.is_conj() or tensor.is_neg())
-        and not torch_private.is_all_zeros_without_storage(tensor)
-        and has_its_data(tensor)
-    )
+    # Tensors with no memory of their own, such as those under vmap, raise or have a null address.
+    try:
+        return (
+            type(tensor) in _PLAIN_TYPES
+            and tensor.is_cpu
+            and not (tensor.is_nested or tensor.is_quantized or tensor.is_conj() or tensor.is_neg())
+            and tensor.layout is torch.strided
+            and has_its_data(tensor)
+        )
+    except RuntimeError:
+        return False
 
 
 def layout(tensor: Tensor) -> "array[int] | None":
@@ -114,7 +121,9 @@ def _digest(component: int, flags: int, parts: list[tuple[str, Tensor]]) -> list
     digests = native.digest(words, torch.get_num_threads())
     size = native.DIGEST_SIZE
     return [
-        Entry(component, flags, name, dtype_name(t), t.shape, digests[i * size : (i + 1) * size])
+        Entry(
+            component, flags, name, dtype_name(t.dtype), t.shape, digests[i * size : (i + 1) * size]
+        )
         for i, (name, t) in enumerate(parts)
     ]
 
@@ -140,7 +149,7 @@ def take_scalar(component: int, flags: int, name: str, tensor: Tensor) -> list[E
         return _digest(component, flags, parts)
     plain = parts[0][1]
     data = torch_private.host_bytes(plain)
-    return [Entry(component, flags | native.SCALAR, name, dtype_name(plain), (), data)]
+    return [Entry(component, flags | native.SCALAR, name, dtype_name(plain.dtype), (), data)]
 
 
 def number(component: int, flags: int, name: str, value: float) -> Entry:

@@ -83,6 +83,8 @@ class Window:
     def entries(self) -> list[Entry]:
         """The scaler, inputs and losses, named in the order that they came."""
         entries = list(self.scaler)
+        if len(self.calls) == 1 and len(self._losses) == 1:
+            return entries + self.calls[0].entries + self._losses
         self.calls.sort(key=lambda call: call.tick)
         for number, call in enumerate((call for call in self.calls if call.entries), 1):
             if number == 1:
