@@ -90,7 +90,7 @@ class GrpcClient final : public Client {
       const auto stream = stub_.WatchJob(&context, About<v1::WatchJobRequest>(job));
       bool heard = false;
       for (; stream->Read(&response); heard = true) changed(response.job());
-      const absl::Status status = FromGrpc(stream->Finish());
+      absl::Status status = FromGrpc(stream->Finish());
       if (HasEnded(response.job())) return response.job();
       if (!status.ok() && !absl::IsUnavailable(status)) return status;
       if (heard) give_up = absl::Now() + kRestartTime;

@@ -145,7 +145,8 @@ absl::Status SendContents(Client& client, const fs::path& root, v1::Snapshot& sn
       entry.add_chunks(Sha256Hex(data));
       data.shrink_to_fit();
       batch.emplace(*entry.chunks().rbegin(), std::move(data));
-      if ((batch_bytes += size) >= kBatchSize) {
+      batch_bytes += size;
+      if (batch_bytes >= kBatchSize) {
         ABSL_RETURN_IF_ERROR(Flush(client, batch));
         batch_bytes = 0;
       }

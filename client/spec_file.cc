@@ -6,6 +6,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "client/spec_values.h"
@@ -67,6 +68,19 @@ absl::Status SetField(v1::JobSpec& spec, const FieldDescriptor& field, const YAM
   return absl::OkStatus();
 }
 
+// The parser takes CRLF and UTF-16, but not the lone CRs of a file that has no other line ends.
+std::string WithUnixLines(const std::string& text) {
+  return absl::StrContains(text, '\n') ? text : absl::StrReplaceAll(text, {{"\r", "\n"}});
+}
+
+// What pasting from a web page or an editor leaves behind, and the parser does not name.
+std::string_view LikelyCause(std::string_view text) {
+  if (absl::StrContains(text, "```")) return ". Remove the ``` lines.";
+  if (absl::StrContains(text, "\n\t")) return ". Indent with spaces, not tabs.";
+  if (absl::StrContains(text, "\xc2\xa0")) return ". Replace the no-break spaces with plain ones.";
+  return "";
+}
+
 }  // namespace
 
 absl::StatusOr<v1::JobSpec> ParseSpec(const std::string& text, const std::string& name) {
@@ -76,9 +90,10 @@ absl::StatusOr<v1::JobSpec> ParseSpec(const std::string& text, const std::string
   };
   std::vector<YAML::Node> documents;
   try {
-    documents = YAML::LoadAll(text);
+    documents = YAML::LoadAll(WithUnixLines(text));
   } catch (const YAML::Exception& failure) {
-    return error(failure.mark, absl::StrCat("this is not valid YAML: ", failure.msg));
+    return error(failure.mark,
+                 absl::StrCat("this is not valid YAML: ", failure.msg, LikelyCause(text)));
   }
   std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
   if (documents.size() > 1)

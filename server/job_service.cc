@@ -24,7 +24,7 @@ constexpr size_t kLogPieceSize = size_t{1} << 20;
 
 template <typename T>
 grpc::Status Reply(absl::StatusOr<T> result, T* field) {
-  if (result.ok()) *field = *std::move(result);
+  if (result.ok()) *field = std::move(*result);
   return ToGrpc(result.status());
 }
 

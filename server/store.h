@@ -81,7 +81,7 @@ class Store {
   absl::StatusOr<T> Get(absl::StatusOr<T> (Tables::*query)(Parameters...),
                         const Arguments&... arguments) {
     absl::StatusOr<T> result;
-    const absl::Status status =
+    absl::Status status =
         Read([&](Tables& tables) { return (result = (tables.*query)(arguments...)).status(); });
     if (!status.ok()) return status;
     return result;

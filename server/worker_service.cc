@@ -33,7 +33,7 @@ class WorkerService final
       if (answer.ok()) {
         const bool nothing = answer->assignments().empty() && answer->orders().empty();
         if (nothing && core_.scheduler.options().now() < deadline) return false;
-        *response = *std::move(answer);
+        *response = std::move(*answer);
       }
       reactor->Finish(ToGrpc(answer.status()));
       return true;
@@ -44,7 +44,7 @@ class WorkerService final
   grpc::Status GetSnapshot(ServerContext*, const v1::GetSnapshotRequest* request,
                            v1::GetSnapshotResponse* response) override {
     absl::StatusOr<v1::Snapshot> snapshot = core_.store.Get(&Tables::Snapshot, request->id());
-    if (snapshot.ok()) *response->mutable_snapshot() = *std::move(snapshot);
+    if (snapshot.ok()) *response->mutable_snapshot() = std::move(*snapshot);
     return ToGrpc(snapshot.status());
   }
 

@@ -19,7 +19,8 @@ namespace {
 
 // "NAME=" of "NAME=VALUE".
 std::string_view NameOf(std::string_view variable) {
-  return {variable.data(), variable.find('=') + 1};
+  variable.remove_suffix(variable.size() - (variable.find('=') + 1));
+  return variable;
 }
 
 // The place of the variable in the environment, which is the end if it is not set.

@@ -40,6 +40,8 @@ TEST(SpecFile, ErrorsGiveTheLineAndTheCause) {
            {"command: a | b", "spec:1: command: the command has a '|', which needs a shell"},
            {"command: [a", "this is not valid YAML"},
            {"command: a\n---\ncommand: b", "spec:3: a spec file holds one job"},
+           {"command: a\nenv:\n\tA: b", "Indent with spaces"},
+           {"command: a\rruns: x\r", "spec:2: runs: 'x' is not"},
            {"runs: 2", "the spec has no command"},
            {"", "a spec is a list of keys and values"}}) {
     EXPECT_THAT(ParseSpec(text, "spec").status().message(), HasSubstr(message));

@@ -76,10 +76,8 @@ TEST(Trace, IsDamagedByAnyOneFlippedBit) {
 
 TEST(Trace, IsDamagedByAMissingFrameOrByBytesAfterItsEnd) {
   TestTrace trace;
-  std::vector<size_t> ends;
-  for (int step = 0; step < 3; ++step) {
-    ends.push_back(fs::file_size(trace.Step({{Component::kLoss, "loss", 1}}).path()));
-  }
+  std::vector<size_t> ends(3);
+  for (size_t& end : ends) end = fs::file_size(trace.Step({{Component::kLoss, "loss", 1}}).path());
   const std::string bytes = *ReadFile(trace.Close().path());
   for (const std::string& wrong : {bytes.substr(0, ends[0]) + bytes.substr(ends[1]), bytes + "x"}) {
     Reader reader(FileWith(wrong));

@@ -31,7 +31,7 @@ def _simplify(value: Any) -> object:
     return float(value) if isinstance(value, numbers.Real) else None
 
 
-def _as_bytes(simplified: object) -> bytes:
+def _as_bytes(simplified: Any) -> bytes:
     # marshal keeps every bit of plain numbers, and is far quicker than printing them. Its version 2
     # writes equal values as equal bytes, whatever objects they are.
     return marshal.dumps(simplified, 2)
