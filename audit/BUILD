@@ -47,6 +47,7 @@ cc_library(
     srcs = ["obstacle.cc"],
     hdrs = ["obstacle.h"],
     deps = [
+        ":refused_operator",
         ":trace_scan",
         "//platform:proto_time",
         "//platform:text",
@@ -77,7 +78,8 @@ cc_library(
     ],
     deps = [
         ":audit",
-        ":repeat_audit",
+        ":check_audit",
+        ":diagnose/diagnose_audit",
         "@conda//:abseil",
     ],
 )
@@ -104,6 +106,7 @@ cc_library(
         ":observations",
         ":obstacle",
         ":run_comparison",
+        ":run_summary",
         "@conda//:abseil",
     ],
 )
@@ -162,6 +165,9 @@ cc_library(
     ],
     deps = [
         ":observations",
+        ":text_causes",
+        ":text_diagnosis",
+        ":text_page",
         "//platform:text",
         "//proto:report",
         "@conda//:abseil",
@@ -176,6 +182,274 @@ cc_library(
         "//platform:text",
         "//recorder:instruction_set",
         "//recorder:trace_reader",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "blame/alignment",
+    srcs = ["blame/alignment.cc"],
+    hdrs = ["blame/alignment.h"],
+)
+
+cc_library(
+    name = "blame/cause_text",
+    srcs = ["blame/cause_text.cc"],
+    hdrs = ["blame/cause_text.h"],
+    deps = [
+        ":blame/origin",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "blame/explanation",
+    srcs = ["blame/explanation.cc"],
+    hdrs = ["blame/explanation.h"],
+    deps = [
+        ":blame/cause_text",
+        ":blame/replays",
+        ":blame/trials",
+        ":lab",
+        ":minimise",
+        "//platform:text",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "blame/flow",
+    srcs = ["blame/flow.cc"],
+    hdrs = ["blame/flow.h"],
+    deps = [
+        ":blame/journal",
+        ":blame/origin",
+        ":blame/pairing",
+        ":blame/taint",
+        "//proto:report",
+    ],
+)
+
+cc_library(
+    name = "blame/hazards",
+    srcs = ["blame/hazards.cc"],
+    hdrs = ["blame/hazards.h"],
+    deps = [
+        ":blame/journal",
+        ":blame/origin",
+    ],
+)
+
+cc_library(
+    name = "blame/journal",
+    srcs = ["blame/journal.cc"],
+    hdrs = ["blame/journal.h"],
+    deps = [
+        "//proto:journal",
+        "@conda//:abseil",
+        "@conda//:protobuf",
+    ],
+)
+
+cc_library(
+    name = "blame/origin",
+    hdrs = ["blame/origin.h"],
+    deps = ["//proto:journal"],
+)
+
+cc_library(
+    name = "blame/pairing",
+    srcs = ["blame/pairing.cc"],
+    hdrs = ["blame/pairing.h"],
+    deps = [
+        ":blame/alignment",
+        ":blame/journal",
+    ],
+)
+
+cc_library(
+    name = "blame/replays",
+    srcs = ["blame/replays.cc"],
+    hdrs = ["blame/replays.h"],
+    deps = [
+        ":blame/hazards",
+        ":blame/suspects",
+        ":lab",
+        "//platform:text",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "blame/suspects",
+    srcs = ["blame/suspects.cc"],
+    hdrs = ["blame/suspects.h"],
+    deps = [
+        ":blame/flow",
+        ":blame/hazards",
+        ":blame/journal",
+        ":blame/origin",
+        "//proto:report",
+    ],
+)
+
+cc_library(
+    name = "blame/taint",
+    srcs = ["blame/taint.cc"],
+    hdrs = ["blame/taint.h"],
+    deps = [
+        "//proto:journal",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "blame/trials",
+    srcs = ["blame/trials.cc"],
+    hdrs = ["blame/trials.h"],
+    deps = [
+        ":blame/cause_text",
+        ":blame/replays",
+        ":lab",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "check_audit",
+    srcs = ["check_audit.cc"],
+    hdrs = ["check_audit.h"],
+    deps = [
+        ":audit",
+        ":blame/explanation",
+        ":blame/replays",
+        ":lab",
+    ],
+)
+
+cc_library(
+    name = "diagnose/diagnose_audit",
+    srcs = ["diagnose/diagnose_audit.cc"],
+    hdrs = ["diagnose/diagnose_audit.h"],
+    deps = [
+        ":audit",
+        ":blame/explanation",
+        ":blame/replays",
+        ":diagnose/factors",
+        ":diagnose/needed_settings",
+        ":diagnose/slowdown",
+        ":lab",
+        ":refused_operator",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "diagnose/factors",
+    srcs = ["diagnose/factors.cc"],
+    hdrs = ["diagnose/factors.h"],
+    deps = [
+        ":lab",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "diagnose/needed_settings",
+    srcs = ["diagnose/needed_settings.cc"],
+    hdrs = ["diagnose/needed_settings.h"],
+    deps = [
+        ":lab",
+        ":minimise",
+        ":observations",
+        "//platform:text",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "diagnose/slowdown",
+    srcs = ["diagnose/slowdown.cc"],
+    hdrs = ["diagnose/slowdown.h"],
+    deps = [
+        ":lab",
+        ":observations",
+        "@conda//:abseil",
+        "@conda//:boost",
+    ],
+)
+
+cc_library(
+    name = "lab",
+    srcs = ["lab.cc"],
+    hdrs = ["lab.h"],
+    deps = [
+        ":audit",
+        ":repeat_audit",
+        ":run_summary",
+        "//platform:proto_time",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "minimise",
+    srcs = ["minimise.cc"],
+    hdrs = ["minimise.h"],
+    deps = ["@conda//:abseil"],
+)
+
+cc_library(
+    name = "refused_operator",
+    srcs = ["refused_operator.cc"],
+    hdrs = ["refused_operator.h"],
+    deps = [
+        "//proto:cause",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "run_summary",
+    srcs = ["run_summary.cc"],
+    hdrs = ["run_summary.h"],
+    deps = [
+        ":trace_scan",
+        "//proto:run",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "text_causes",
+    srcs = ["text_causes.cc"],
+    hdrs = ["text_causes.h"],
+    deps = [
+        ":text_page",
+        "//platform:text",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "text_diagnosis",
+    srcs = ["text_diagnosis.cc"],
+    hdrs = ["text_diagnosis.h"],
+    deps = [
+        ":observations",
+        ":text_causes",
+        ":text_page",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "text_page",
+    srcs = ["text_page.cc"],
+    hdrs = ["text_page.h"],
+    deps = [
+        "//platform:text",
+        "//proto:report",
         "@conda//:abseil",
     ],
 )

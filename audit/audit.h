@@ -8,14 +8,21 @@
 #include <functional>
 #include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "twinrun/v1/job.pb.h"
 
 namespace twinrun {
 
-// The paths of the trace files that have arrived so far for a run's present attempt, oldest first.
-using TraceLister = std::function<std::vector<std::string>(const v1::Run&)>;
+// What an audit may know besides its job.
+struct Surroundings {
+  // The paths of the files with a suffix that have arrived so far for a run's present attempt,
+  // oldest first.
+  std::function<std::vector<std::string>(const v1::Run&, std::string_view suffix)> files;
+  // One of each kind that the connected workers have.
+  std::vector<v1::Machine> machines;
+};
 
 // Runs go by their names. Carrying out the same actions twice does no harm.
 struct Actions {
@@ -32,7 +39,7 @@ class Audit {
 
   // An audit keeps state only to avoid reading traces again. A new one gives the same answer, so
   // a restarted server carries on from the store.
-  virtual Actions Advance(const v1::Job& job, const TraceLister& traces) = 0;
+  virtual Actions Advance(const v1::Job& job, const Surroundings& surroundings) = 0;
 };
 
 }  // namespace twinrun

@@ -6,6 +6,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "audit/refused_operator.h"
 #include "platform/proto_time.h"
 #include "platform/text.h"
 
@@ -42,18 +43,13 @@ std::string NondeterministicOp(std::string_view error) {
 }
 
 Trouble NondeterministicOpTrouble(const std::string& op, const Observation* exception) {
-  Trouble trouble = MakeTrouble(
-      Obstacle::KIND_NONDETERMINISTIC_OP,
-      StrCat(op, exception != nullptr ? Place(*exception) : "",
-             " has no deterministic implementation"),
-      "Replace that operator, or pass --as-is to see whether it changes this job's bits.");
+  Trouble trouble = MakeTrouble(Obstacle::KIND_NONDETERMINISTIC_OP,
+                                StrCat(op, exception != nullptr ? Place(*exception) : "",
+                                       " has no deterministic implementation"),
+                                "Replace that operator. `twinrun diagnose` lists all such "
+                                "operators, and shows whether they change this job's bits.");
   if (exception != nullptr && !exception->file().empty()) {
-    v1::Cause& cause = trouble.cause.emplace();
-    cause.set_summary(StrCat("torch refuses ", op, " when deterministic algorithms are required"));
-    cause.set_file(exception->file());
-    cause.set_line(exception->line());
-    cause.set_op(op);
-    cause.set_fix("replace it with an operator that has a deterministic implementation");
+    trouble.cause = RefusedOperator(op, exception->file(), exception->line());
   }
   return trouble;
 }
@@ -69,10 +65,12 @@ std::optional<Trouble> EndedFromOutside(const v1::Job& job, const v1::Run& run) 
       return MakeTrouble(Obstacle::KIND_CANCELLED, "the job was cancelled",
                          "Run it again. For a quicker answer, pass --steps N.");
     case RunOutcome::END_TIMED_OUT:
-      return MakeTrouble(Obstacle::KIND_TIMED_OUT,
-                         StrCat(name, " was still running after ", Limit(job.spec().timeout()),
-                                ", at step ", run.steps()),
-                         "Raise --timeout, or pass --steps N to check only the first steps.");
+      return MakeTrouble(
+          Obstacle::KIND_TIMED_OUT,
+          StrCat(name, " was still running after ",
+                 Limit(job.spec().has_timeout() ? job.spec().timeout() : run.plan().timeout()),
+                 ", at step ", run.steps()),
+          "Raise --timeout, or pass --steps N to check only the first steps.");
     case RunOutcome::END_STALLED:
       return MakeTrouble(
           Obstacle::KIND_TIMED_OUT,

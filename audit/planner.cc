@@ -1,12 +1,14 @@
 #include "audit/planner.h"
 
 #include "absl/log/log.h"
-#include "audit/repeat_audit.h"
+#include "audit/check_audit.h"
+#include "audit/diagnose/diagnose_audit.h"
 
 namespace twinrun {
 
 std::unique_ptr<Audit> MakeAudit(const v1::JobSpec& spec) {
-  if (spec.audit() == v1::AUDIT_KIND_CHECK) return std::make_unique<RepeatAudit>();
+  if (spec.audit() == v1::AUDIT_KIND_CHECK) return std::make_unique<CheckAudit>();
+  if (spec.audit() == v1::AUDIT_KIND_DIAGNOSE) return std::make_unique<DiagnoseAudit>();
   LOG(FATAL) << "no planner for audit kind " << spec.audit();
 }
 

@@ -7,6 +7,7 @@
 #include "audit/fingerprint_diff.h"
 #include "audit/headline.h"
 #include "audit/observations.h"
+#include "audit/run_summary.h"
 
 namespace twinrun {
 namespace {
@@ -15,62 +16,40 @@ bool HasEnded(const v1::Run& run) { return run.state() == v1::Run::STATE_ENDED; 
 
 const v1::Fingerprint& FingerprintOf(const v1::Run& run) { return run.outcome().fingerprint(); }
 
+}  // namespace
+
 std::vector<v1::RunPlan> PlanTwins(const v1::JobSpec& spec) {
-  std::vector<v1::RunPlan> plans(spec.runs());
-  for (int i = 0; i < spec.runs(); ++i) {
-    plans[i].set_name(absl::StrCat("twin-", i + 1));
-    plans[i].set_seed(spec.seed());
-    plans[i].set_stop_after(spec.steps());
-    if (spec.as_is()) continue;
-    for (const v1::Setting setting : AllSettings()) plans[i].add_settings(setting);
+  v1::RunPlan plan;
+  plan.set_seed(spec.seed());
+  plan.set_stop_after(spec.steps());
+  if (!spec.as_is()) {
+    for (const v1::Setting setting : AllSettings()) plan.add_settings(setting);
   }
+  return Copies(plan, "twin", spec.runs());
+}
+
+std::vector<v1::RunPlan> Copies(const v1::RunPlan& plan, std::string_view name, int count) {
+  std::vector<v1::RunPlan> plans(count, plan);
+  for (int i = 0; i < count; ++i) plans[i].set_name(absl::StrCat(name, "-", i + 1));
   return plans;
 }
 
-v1::RunSummary Summarise(const v1::Run& run, const std::vector<TraceSummary>& traces) {
-  v1::RunSummary summary;
-  summary.set_name(run.plan().name());
-  summary.set_seconds(run.outcome().seconds());
-  *summary.mutable_fingerprint() = FingerprintOf(run);
-  for (const TraceSummary& trace : traces) {
-    summary.set_steps(std::max(summary.steps(), trace.steps));
-    summary.set_recorder_seconds(summary.recorder_seconds() + trace.recorder_ns * 1e-9);
-  }
-  // Streams of a pool share a key, so their models are numbered in an order that twins agree on.
-  std::map<std::string, std::vector<std::string>> weights;
-  for (const v1::Observation& seen : run.outcome().observations()) {
-    if (seen.kind() == v1::Observation::KIND_FINAL_WEIGHTS)
-      weights[seen.subject()].push_back(seen.detail());
-  }
-  for (auto& [model, digests] : weights) {
-    std::ranges::sort(digests);
-    for (size_t i = 0; i < digests.size(); ++i) {
-      (*summary.mutable_weights_sha256())[i == 0 ? model : absl::StrCat(model, " (", i + 1, ")")] =
-          digests[i];
-    }
-  }
-  return summary;
-}
-
-}  // namespace
-
-Actions RepeatAudit::Advance(const v1::Job& job, const TraceLister& traces) {
+Actions RepeatAudit::Advance(const v1::Job& job, const Surroundings& surroundings) {
   Actions actions;
-  if (job.runs().empty()) actions.start = PlanTwins(job.spec());
-  for (const v1::Run& run : job.runs()) Examine(job, run, traces);
-  for (int twin = 1; twin < job.runs_size(); ++twin) Compare(job, twin, traces);
+  for (const v1::Run& run : job.runs()) Examine(job, run, surroundings);
+  for (int twin = 1; twin < job.runs_size(); ++twin) Compare(job, twin, surroundings);
   Steer(job, actions);
   actions.report = Report(job);
   return actions;
 }
 
 const RepeatAudit::Ended* RepeatAudit::Examine(const v1::Job& job, const v1::Run& run,
-                                               const TraceLister& traces) {
+                                               const Surroundings& surroundings) {
   if (!HasEnded(run)) return nullptr;
   const auto [place, is_new] = ended_.try_emplace(run.id());
   Ended& ended = place->second;
   if (is_new) {
-    for (const std::string& path : traces(run))
+    for (const std::string& path : surroundings.files(run, trace::kFileSuffix))
       ended.run.traces.push_back(TraceScan(path).Finish());
     ended.trouble = FindTrouble(job, run, ended.run.traces);
     ended.run.sound = !ended.trouble;
@@ -81,7 +60,7 @@ const RepeatAudit::Ended* RepeatAudit::Examine(const v1::Job& job, const v1::Run
   return &ended;
 }
 
-void RepeatAudit::Compare(const v1::Job& job, int twin, const TraceLister& traces) {
+void RepeatAudit::Compare(const v1::Job& job, int twin, const Surroundings& surroundings) {
   const v1::Run& first = job.runs(0);
   const v1::Run& second = job.runs(twin);
   const std::pair attempts(first.attempt(), second.attempt());
@@ -91,19 +70,19 @@ void RepeatAudit::Compare(const v1::Job& job, int twin, const TraceLister& trace
   if (known != pairings_.end() && (waiting || known->second.attempts != attempts))
     pairings_.erase(known);
   if (waiting) return;
-  const int64_t gap_steps =
-      job.spec().to_end() ? std::numeric_limits<int64_t>::max() : kStepsAfterDivergence;
+  const int64_t gap_steps = options_.steps_after.value_or(std::numeric_limits<int64_t>::max());
   Pairing& pairing = pairings_.try_emplace(twin, attempts, RunComparison(gap_steps)).first->second;
   if (pairing.finished) return;
-  const Ended* first_ended = Examine(job, first, traces);
-  const Ended* second_ended = Examine(job, second, traces);
+  const Ended* first_ended = Examine(job, first, surroundings);
+  const Ended* second_ended = Examine(job, second, surroundings);
   pairing.finished = first_ended != nullptr && second_ended != nullptr;
   if (pairing.finished) {
     const auto& ignored = job.spec().ignore_output();
     pairing.result = pairing.comparison.Finish(first_ended->run, second_ended->run,
                                                {ignored.begin(), ignored.end()});
   } else {
-    pairing.result = pairing.comparison.Advance({traces(first), traces(second)},
+    pairing.result = pairing.comparison.Advance({surroundings.files(first, trace::kFileSuffix),
+                                                 surroundings.files(second, trace::kFileSuffix)},
                                                 first_ended != nullptr || second_ended != nullptr);
   }
 }
@@ -125,8 +104,8 @@ void RepeatAudit::Steer(const v1::Job& job, Actions& actions) const {
   std::optional<int64_t> stop_after;
   bool cancel_waiting = false;
   if (const std::optional<int> twin = EarliestDiverged()) {
-    if (job.spec().to_end()) return;
-    stop_after = pairings_.at(*twin).result.divergence->step() + kStepsAfterDivergence;
+    if (!options_.steps_after) return;
+    stop_after = pairings_.at(*twin).result.divergence->step() + *options_.steps_after;
     cancel_waiting = true;
   } else {
     for (int i = 0; i < job.runs_size() && !stop_after; ++i) {
@@ -203,7 +182,7 @@ v1::Report RepeatAudit::Report(const v1::Job& job) const {
       trouble.reset();
     }
     for (const auto& [other, pairing] : pairings_) {
-      if (trouble || (diverged && other != twin)) continue;
+      if (trouble || options_.across_stacks || (diverged && other != twin)) continue;
       if (!StacksDiffer(FingerprintOf(job.runs(0)), FingerprintOf(job.runs(other)))) continue;
       twin = other;
       trouble = MakeTrouble(v1::Obstacle::KIND_STACKS_DIFFER,
@@ -214,7 +193,7 @@ v1::Report RepeatAudit::Report(const v1::Job& job) const {
       report.set_verdict(v1::INCONCLUSIVE);
       report.clear_divergence();
       *report.mutable_obstacle() = trouble->obstacle;
-      if (trouble->cause) *report.mutable_cause() = *trouble->cause;
+      if (trouble->cause) *report.mutable_cause() = *report.add_causes() = *trouble->cause;
     } else if (!diverged) {
       report.set_verdict(v1::IDENTICAL);
     }

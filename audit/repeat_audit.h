@@ -1,4 +1,4 @@
-// The audit behind `twinrun check`: N identical runs, each compared with the first.
+// Compares each of a job's runs with the first, and stops those that can no longer matter.
 
 #ifndef AUDIT_REPEAT_AUDIT_H_
 #define AUDIT_REPEAT_AUDIT_H_
@@ -17,9 +17,22 @@ namespace twinrun {
 // Twins that have diverged go on for this many steps, to show how the gap between them grows.
 inline constexpr int64_t kStepsAfterDivergence = 100;
 
+// The job's own runs, named twin-1, twin-2 and so on.
+std::vector<v1::RunPlan> PlanTwins(const v1::JobSpec& spec);
+std::vector<v1::RunPlan> Copies(const v1::RunPlan& plan, std::string_view name, int count);
+
+// It starts no runs. Other audits show it a job that holds only those to compare.
 class RepeatAudit : public Audit {
  public:
-  Actions Advance(const v1::Job& job, const TraceLister& traces) override;
+  struct Options {
+    // How long runs go on after they diverge. Empty for up to their end.
+    std::optional<int64_t> steps_after;
+    // The runs are meant to differ in hardware or libraries.
+    bool across_stacks = false;
+  };
+  explicit RepeatAudit(const Options& options) : options_(options) {}
+
+  Actions Advance(const v1::Job& job, const Surroundings& surroundings) override;
 
  private:
   struct Ended {
@@ -35,14 +48,15 @@ class RepeatAudit : public Audit {
     bool finished = false;
   };
 
-  const Ended* Examine(const v1::Job& job, const v1::Run& run, const TraceLister& traces);
-  void Compare(const v1::Job& job, int twin, const TraceLister& traces);
+  const Ended* Examine(const v1::Job& job, const v1::Run& run, const Surroundings& surroundings);
+  void Compare(const v1::Job& job, int twin, const Surroundings& surroundings);
   // The twin with the earliest divergence, if any has diverged.
   std::optional<int> EarliestDiverged() const;
   void Steer(const v1::Job& job, Actions& actions) const;
   std::optional<Trouble> FirstTrouble(const v1::Job& job) const;
   v1::Report Report(const v1::Job& job) const;
 
+  Options options_;
   // By run id.
   std::map<std::string, Ended> ended_;
   // By the twin's place among the job's runs.

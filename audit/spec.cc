@@ -8,6 +8,7 @@ namespace twinrun {
 namespace {
 
 constexpr size_t kMaxSpecSize = size_t{1} << 20;
+constexpr int kDefaultExplainRuns = 24;
 constexpr absl::Duration kDefaultStallTimeout = absl::Minutes(30);
 
 template <typename... Parts>
@@ -23,6 +24,7 @@ absl::StatusOr<v1::JobSpec> CompleteSpec(v1::JobSpec spec) {
   if (spec.version() == 0) spec.set_version(kSpecVersion);
   if (spec.audit() == v1::AUDIT_KIND_UNSPECIFIED) spec.set_audit(v1::AUDIT_KIND_CHECK);
   if (spec.runs() == 0) spec.set_runs(2);
+  if (spec.explain_runs() == 0) spec.set_explain_runs(kDefaultExplainRuns);
   if (!spec.has_stall_timeout()) *spec.mutable_stall_timeout() = ToProto(kDefaultStallTimeout);
 
   if (spec.version() != kSpecVersion) {
@@ -41,6 +43,18 @@ absl::StatusOr<v1::JobSpec> CompleteSpec(v1::JobSpec spec) {
   }
   if (spec.runs() < 2 || spec.runs() > kMaxRuns) {
     return Invalid("runs is ", spec.runs(), ". Give a number from 2 to ", kMaxRuns, ".");
+  }
+  if (spec.explain_runs() < 2 || spec.explain_runs() > kMaxRuns) {
+    return Invalid("explain_runs is ", spec.explain_runs(), ". Give a number from 2 to ", kMaxRuns,
+                   ", or pass --no-explain.");
+  }
+  if (spec.save_reproducer() && spec.no_explain()) {
+    return Invalid(
+        "a reproducer comes from the search for causes. Drop --no-explain or --save-reproducer.");
+  }
+  if (spec.as_is() && spec.audit() == v1::AUDIT_KIND_DIAGNOSE) {
+    return Invalid(
+        "diagnose tries the script with and without each setting by itself. Drop as_is.");
   }
   if (spec.steps() < 0) return Invalid("steps is negative. Leave it out to run to the end.");
   if ((spec.has_timeout() && FromProto(spec.timeout()) <= absl::ZeroDuration()) ||

@@ -6,8 +6,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
 #include "audit/observations.h"
+#include "audit/text_causes.h"
+#include "audit/text_diagnosis.h"
 #include "platform/text.h"
 
 namespace twinrun {
@@ -16,62 +17,7 @@ namespace {
 using absl::StrAppend;
 using absl::StrCat;
 
-constexpr size_t kIndent = 17;
 constexpr int kDifferencesShown = 8;
-
-class Page {
- public:
-  explicit Page(const TextStyle& style) : style_(style) {}
-
-  void Title(const v1::Report& report) {
-    const char* colour = report.verdict() == v1::IDENTICAL  ? "1;32"
-                         : report.verdict() == v1::DIVERGED ? "1;31"
-                                                            : "1;33";
-    const std::string line = Printable(report.headline());
-    const size_t word = report.verdict() == v1::VERDICT_UNSPECIFIED ? 0 : line.find_first_of(" :");
-    StrAppend(&text_, Paint(colour, line.substr(0, word)), line.substr(std::min(word, line.size())),
-              "\n");
-  }
-
-  // A labelled line, wrapped between words. Nothing if the value is empty.
-  void Row(std::string_view label, std::string_view value) {
-    if (value.empty()) return;
-    Label(label);
-    size_t column = kIndent;
-    for (const std::string_view word : absl::StrSplit(Printable(value), ' ')) {
-      if (column > kIndent) {
-        const bool fits = style_.width == 0 || column + 1 + word.size() <= style_.width;
-        text_ += fits ? " " : "\n" + std::string(kIndent, ' ');
-        column = fits ? column + 1 : kIndent;
-      }
-      text_ += word;
-      column += word.size();
-    }
-    text_ += '\n';
-  }
-
-  // Labelled lines, left as they are.
-  void Block(std::string_view label, std::string_view lines) {
-    for (const std::string_view line : absl::StrSplit(lines, '\n', absl::SkipWhitespace())) {
-      Label(std::exchange(label, ""));
-      StrAppend(&text_, Printable(line), "\n");
-    }
-  }
-
-  std::string Text() && { return std::move(text_); }
-
- private:
-  void Label(std::string_view label) {
-    text_ += Paint("2", absl::StrFormat("  %-*s", kIndent - 2, label));
-  }
-
-  std::string Paint(std::string_view code, const std::string& text) const {
-    return style_.colour ? StrCat("\x1b[", code, "m", text, "\x1b[0m") : text;
-  }
-
-  TextStyle style_;
-  std::string text_;
-};
 
 std::string_view ComponentNoun(v1::Component component) {
   static constexpr std::string_view kNouns[] = {"value",
@@ -88,15 +34,6 @@ std::string_view ComponentNoun(v1::Component component) {
                                                 "saved tensor",
                                                 "the number of steps"};
   return kNouns[v1::Component_IsValid(component) ? component : 0];
-}
-
-std::string WhatDiffers(const v1::Report& report) {
-  const v1::Divergence& divergence = report.divergence();
-  std::string text(ComponentNoun(divergence.component()));
-  if (!divergence.name().empty()) StrAppend(&text, " ", divergence.name());
-  if (divergence.differing() > 1) StrAppend(&text, " and ", divergence.differing() - 1, " more");
-  if (!divergence.detail().empty()) StrAppend(&text, " (", divergence.detail(), ")");
-  return text;
 }
 
 std::string LossLine(const v1::Report& report) {
@@ -121,11 +58,19 @@ std::string Checked(const v1::Report& report) {
   parts.push_back(Counted(coverage.ranks(), "rank"));
   if (coverage.streams() > coverage.ranks()) parts.push_back(Counted(coverage.streams(), "stream"));
   const bool partial = coverage.stopped_early() && report.verdict() == v1::IDENTICAL;
-  return absl::StrJoin(parts, ", ") + (partial ? "; not the rest of the script" : "");
+  std::string text = absl::StrJoin(parts, ", ") + (partial ? "; not the rest of the script" : "");
+  if (report.has_diagnosis()) {
+    StrAppend(&text, "; ", Counted(report.diagnosis().runs(), "run"), " in all");
+  } else if (report.has_explanation()) {
+    StrAppend(&text, "; then ", report.explanation().runs(), " of up to ",
+              report.explanation().budget(), " more runs for the cause");
+  }
+  return text;
 }
 
 std::string Profile(const v1::Report& report) {
-  if (!report.has_profile() || report.coverage().streams() == 0) return "";
+  if (!report.has_profile() || report.diagnosis().repeatable() || report.coverage().streams() == 0)
+    return "";
   if (report.profile().enforced().empty()) return "none: the script ran as it is";
   std::vector<std::string> supplied;
   for (const int setting : report.profile().supplied()) {
@@ -165,12 +110,20 @@ std::string Differences(const v1::Report& report) {
 
 }  // namespace
 
+std::string WhatDiffers(const v1::Divergence& divergence) {
+  std::string text(ComponentNoun(divergence.component()));
+  if (!divergence.name().empty()) StrAppend(&text, " ", divergence.name());
+  if (divergence.differing() > 1) StrAppend(&text, " and ", divergence.differing() - 1, " more");
+  if (!divergence.detail().empty()) StrAppend(&text, " (", divergence.detail(), ")");
+  return text;
+}
+
 std::string TextReport(const v1::Report& report, const TextStyle& style) {
-  Page page(style);
+  TextPage page(style);
   page.Title(report);
   if (report.has_divergence()) {
     const v1::Divergence& divergence = report.divergence();
-    page.Row("what differs", WhatDiffers(report));
+    page.Row("what differs", WhatDiffers(divergence));
     if (report.coverage().streams() > 1 || divergence.component() == v1::STEP_COUNT) {
       page.Row("where", divergence.stream());
     }
@@ -181,10 +134,8 @@ std::string TextReport(const v1::Report& report, const TextStyle& style) {
       page.Row("next", "If that file is meant to differ, leave it out with --ignore-output.");
     }
   }
-  if (report.has_cause()) {
-    const v1::Cause& cause = report.cause();
-    page.Row("cause", StrCat(cause.file(), ":", cause.line(), "  ", cause.summary()));
-  }
+  AddCauses(report, page);
+  if (report.has_diagnosis()) AddDiagnosis(report.diagnosis(), page);
   page.Block("stderr", report.obstacle().stderr_tail());
   page.Row("next", report.obstacle().next_step());
   page.Row("checked", Checked(report));

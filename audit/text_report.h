@@ -5,18 +5,16 @@
 
 #include <string>
 
+#include "audit/text_page.h"
 #include "twinrun/v1/report.pb.h"
 
 namespace twinrun {
 
-struct TextStyle {
-  bool colour = false;
-  // Lines are wrapped to fit. 0 leaves them whole.
-  size_t width = 0;
-};
-
 // Nothing that came from the user's script or files can move the cursor or set a colour.
 std::string TextReport(const v1::Report& report, const TextStyle& style);
+
+// "input args[0]", "gradient of Net.fc.weight and 3 more".
+std::string WhatDiffers(const v1::Divergence& divergence);
 
 }  // namespace twinrun
 

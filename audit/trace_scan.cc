@@ -44,6 +44,11 @@ bool TraceScan::Accept(const trace::Record& record) {
   }
   summary_.steps = record.step;
   summary_.recorder_ns += record.recorder_ns;
+  if (record.kind == RecordKind::kStep && record.step > 0) {
+    const int64_t own_ns = record.time_ns - summary_.recorder_ns;
+    if (record.step == 1) first_step_ns_ = own_ns;
+    summary_.later_steps_ns = own_ns - first_step_ns_;
+  }
   closed_ = record.kind == RecordKind::kClosing;
   if (record.kind == RecordKind::kSave) {
     Save save = {.file = ValidUtf8(record.label),

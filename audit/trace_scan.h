@@ -30,6 +30,8 @@ struct TraceSummary {
   trace::StreamInfo stream;
   int64_t steps = 0;
   int64_t recorder_ns = 0;
+  // From the end of step 1 to that of the last, less the recorder's time.
+  int64_t later_steps_ns = 0;
   std::vector<Save> saves;
   // Empty unless the trace is complete.
   std::optional<trace::EndReason> end;
@@ -57,6 +59,7 @@ class TraceScan {
   const trace::Record* front_ = nullptr;
   int64_t next_step_ = 0;
   bool closed_ = false;
+  int64_t first_step_ns_ = 0;
   TraceSummary summary_;
 };
 

@@ -13,7 +13,7 @@ namespace {
 
 using Command = CommandLine::Command;
 
-// A flag of `check`. It sets the field of the spec that has its name.
+// A flag of `check` and `diagnose`. It sets the field of the spec that has its name.
 struct SpecFlag {
   const char* name;
   // Null for a flag that takes no value.
@@ -27,6 +27,9 @@ constexpr SpecFlag kSpecFlags[] = {
     {"steps", "N", "Stop each run after N steps"},
     {"to-end", nullptr,
      "Let runs that have diverged finish, instead of stopping them 100 steps later"},
+    {"no-explain", nullptr, "Stop at the divergence, and do not look for its cause"},
+    {"explain-runs", "N", "The most runs that the search for causes may add (24)"},
+    {"save-reproducer", nullptr, "Store an operator at fault, with its inputs, as a script"},
     {"parallel", nullptr, "Run twins at the same time on one machine"},
     {"seed", "N", "The seed that the deterministic profile supplies (0)"},
     {"data", "PATH", "A large input, to link into each run's folder instead of copying it"},
@@ -52,7 +55,13 @@ class Parser {
         "Start with:  twinrun check -- python train.py\n\n"
         "Exit codes:  0 identical, or plain success; 1 diverged; 2 anything else.\n"
         "Jobs are kept in TWINRUN_HOME, by default ~/.local/share/twinrun.\n");
-    AddCheck();
+    AddAudit("check", "Run a command twice, and name the step, the line and the fix if they differ",
+             "twinrun check -- python train.py\n"
+             "twinrun check --as-is --runs 5 -- python train.py --lr 0.1\n"
+             "twinrun check --steps 200 --data ../imagenet -- bash run.sh");
+    AddAudit("diagnose",
+             "Find which settings a job needs, their cost, and what else changes its bits",
+             "twinrun diagnose -- python train.py\ntwinrun diagnose --steps 50 -- python train.py");
 
     CLI::App& submit =
         Add(Command::kSubmit, "submit", "Run the audit that a spec file describes",
@@ -68,9 +77,13 @@ class Parser {
         ->check(CLI::Range(1, 1'000'000).description(""));
     AddJson(list, "Print them as JSON");
 
-    AddJson(AddJob(Add(Command::kShow, "show", "Print a job's report",
-                       "twinrun show\ntwinrun show 7 --json")),
-            "Print it as JSON");
+    CLI::App& show = AddJob(
+        Add(Command::kShow, "show", "Print a job's report",
+            "twinrun show\ntwinrun show 7 --json\ntwinrun show 7 --reproducer > reproducer.py"));
+    AddJson(show, "Print it as JSON");
+    show.add_flag("--reproducer", line_.reproducer,
+                  "Print the script that --save-reproducer stored")
+        ->excludes("--json");
     AddJson(AddJob(Add(Command::kWatch, "watch", "Follow a job to its verdict", "twinrun watch 7")),
             "Print the report as JSON");
 
@@ -112,7 +125,10 @@ class Parser {
       PrintNote(absl::StrCat("there is no command '", command, "'. ", Suggestion(command, names_)));
       return kExitTrouble;
     }
-    if (command == "check") TakeCommandToAudit(arguments);
+    if (command == "check" || command == "diagnose") {
+      line_.spec_fields.emplace_back("audit", command);
+      TakeCommandToAudit(arguments);
+    }
     std::ranges::reverse(arguments);
     try {
       app_.parse(arguments);
@@ -149,14 +165,11 @@ class Parser {
 
   void AddJson(CLI::App& app, const std::string& help) { app.add_flag("--json", line_.json, help); }
 
-  void AddCheck() {
-    CLI::App& check =
-        Add(Command::kCheck, "check", "Run a command twice, and compare its training bit for bit",
-            "twinrun check -- python train.py\n"
-            "twinrun check --as-is --runs 5 -- python train.py --lr 0.1\n"
-            "twinrun check --steps 200 --data ../imagenet -- bash run.sh");
-    check.usage("Usage: twinrun check [OPTIONS] -- COMMAND...");
+  void AddAudit(const std::string& audit, const std::string& purpose, std::string_view examples) {
+    CLI::App& check = Add(Command::kAudit, audit, purpose, examples);
+    check.usage(absl::StrCat("Usage: twinrun ", audit, " [OPTIONS] -- COMMAND..."));
     for (const SpecFlag& flag : kSpecFlags) {
+      if (audit == "diagnose" && std::string_view(flag.name) == "as-is") continue;
       const std::string name = absl::StrCat("--", flag.name);
       const auto set =
           [this, field = absl::StrReplaceAll(flag.name, {{"-", "_"}})](const std::string& text) {
@@ -176,7 +189,7 @@ class Parser {
   // The command to audit starts after "--" or at the first word that is no flag. None of it is
   // twinrun's to read, so it is taken out before the rest is parsed.
   void TakeCommandToAudit(std::vector<std::string>& arguments) {
-    const CLI::App& check = *app_.get_subcommand("check");
+    const CLI::App& check = *app_.get_subcommand(arguments[0]);
     size_t i = 1;
     while (i < arguments.size() && arguments[i] != "--" && arguments[i].starts_with('-')) {
       const CLI::Option* option = check.get_option_no_throw(arguments[i]);

@@ -17,7 +17,8 @@ enum ExitCode : int { kExitSuccess = 0, kExitDiverged = 1, kExitTrouble = 2 };
 
 struct CommandLine {
   enum class Command {
-    kCheck,
+    // check or diagnose.
+    kAudit,
     kSubmit,
     kList,
     kShow,
@@ -28,18 +29,20 @@ struct CommandLine {
     kServe,
     kWorker
   };
-  Command command = Command::kCheck;
+  Command command = Command::kAudit;
   // The socket of a shared server. Empty for an embedded one.
   std::string server;
   bool json = false;
 
-  // check: the name of a field of the spec, and what was typed for it.
+  // check and diagnose: the name of a field of the spec, and what was typed for it.
   std::vector<std::pair<std::string, std::string>> spec_fields;
   // submit.
   std::string spec_file;
   bool detach = false;
   // show, watch, logs and cancel. Empty for the newest.
   std::string job;
+  // show.
+  bool reproducer = false;
   // list.
   int limit = 20;
   // logs.

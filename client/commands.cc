@@ -38,13 +38,33 @@ absl::StatusOr<v1::Report> PrintReport(Client& client, const CommandLine& line,
   return report;
 }
 
+bool IsExplaining(const v1::Job& job) {
+  return job.verdict() == v1::DIVERGED && !HasEnded(job) && !job.cancelling() &&
+         !job.spec().no_explain();
+}
+
+std::string FirstFinding(const v1::Job& job, const v1::Report& report) {
+  return absl::StrCat(report.headline(), ": ", WhatDiffers(report.divergence()),
+                      ". Looking for the cause in up to ", job.spec().explain_runs(),
+                      " more runs.");
+}
+
 absl::StatusOr<ExitCode> Follow(Client& client, const CommandLine& line, const std::string& job) {
   {
     Progress progress;
-    ABSL_RETURN_IF_ERROR(
-        client.Watch(job, [&](const v1::Job& now) { progress.Show(now); }).status());
+    bool told = false;
+    const auto show = [&](const v1::Job& now) {
+      if (!told && IsExplaining(now)) {
+        const absl::StatusOr<v1::Report> so_far = client.Report(job);
+        told = so_far.ok() && so_far->has_divergence();
+        if (told) progress.Announce(FirstFinding(now, *so_far));
+      }
+      progress.Show(now);
+    };
+    ABSL_RETURN_IF_ERROR(client.Watch(job, show).status());
   }
   ABSL_ASSIGN_OR_RETURN(const v1::Report report, PrintReport(client, line, job));
+  if (report.has_diagnosis()) return report.diagnosis().complete() ? kExitSuccess : kExitTrouble;
   if (report.verdict() == v1::IDENTICAL) return kExitSuccess;
   return report.verdict() == v1::DIVERGED ? kExitDiverged : kExitTrouble;
 }
@@ -142,6 +162,22 @@ absl::Status PrintLogs(Client& client, const CommandLine& line, const std::strin
   }
 }
 
+absl::Status PrintReproducer(Client& client, const std::string& id) {
+  ABSL_ASSIGN_OR_RETURN(const v1::Report report, client.Report(id));
+  for (const v1::Cause& cause : report.causes()) {
+    if (cause.rerun().reproducer_run().empty()) continue;
+    v1::ReadLogRequest request;
+    request.set_job(id);
+    request.set_run(cause.rerun().reproducer_run());
+    request.set_log("reproducer");
+    return CopyLog(client, request, stdout);
+  }
+  return absl::NotFoundError(
+      absl::StrCat("job ", id,
+                   " has no reproducer. One is stored when an operator is at fault and "
+                   "the audit has --save-reproducer, if its inputs are under 128 MiB."));
+}
+
 absl::Status Cancel(Client& client, const std::string& id) {
   ABSL_ASSIGN_OR_RETURN(const v1::Job job, client.Cancel(id));
   PrintNote(HasEnded(job) ? absl::StrCat("job ", job.id(), " has ended already")
@@ -206,7 +242,8 @@ absl::StatusOr<ExitCode> RunQuery(Client& client, const CommandLine& line) {
   } else {
     ABSL_ASSIGN_OR_RETURN(const std::string job, JobOrNewest(client, line));
     if (line.command == Command::kWatch) return Follow(client, line, job);
-    status = line.command == Command::kShow   ? PrintReport(client, line, job).status()
+    status = line.reproducer                  ? PrintReproducer(client, job)
+             : line.command == Command::kShow ? PrintReport(client, line, job).status()
              : line.command == Command::kLogs ? PrintLogs(client, line, job)
                                               : Cancel(client, job);
   }

@@ -75,7 +75,7 @@ absl::StatusOr<ExitCode> Run(const CommandLine& line) {
   if (line.command == Command::kWorker) return Work(line, home);
 
   std::optional<JobToSubmit> job;
-  if (line.command == Command::kCheck || line.command == Command::kSubmit) {
+  if (line.command == Command::kAudit || line.command == Command::kSubmit) {
     ABSL_ASSIGN_OR_RETURN(job, ReadJob(line));
   }
   std::unique_ptr<Server> server;

@@ -18,6 +18,8 @@ using v1::Run;
 
 constexpr absl::Duration kPlainInterval = absl::Seconds(30);
 
+bool IsTwin(const Run& run) { return run.plan().purpose().empty(); }
+
 const Run* FirstIn(const v1::Job& job, Run::State state) {
   const auto run = std::ranges::find(job.runs(), state, &Run::state);
   return run == job.runs().end() ? nullptr : &*run;
@@ -31,10 +33,15 @@ int64_t ExpectedSteps(const v1::Job& job, const Run& run) {
   return limit == 0 ? ended->steps() : std::min(limit, ended->steps());
 }
 
-// Changes when a run starts or ends, or a verdict is reached.
+// Changes when a twin or an experiment starts, or a verdict is reached.
 std::string Stage(const v1::Job& job) {
   std::string stage = absl::StrCat(job.verdict(), job.cancelling());
-  for (const Run& run : job.runs()) absl::StrAppend(&stage, " ", run.attempt());
+  std::string purpose;
+  for (const Run& run : job.runs()) {
+    if (IsTwin(run)) absl::StrAppend(&stage, " ", run.attempt());
+    if (run.attempt() > 0) purpose = run.plan().purpose();
+  }
+  stage += purpose;
   return stage;
 }
 
@@ -42,7 +49,9 @@ std::string Stage(const v1::Job& job) {
 
 std::optional<absl::Duration> TimeLeft::Estimate(const v1::Job& job, absl::Time now) {
   const Run* run = FirstIn(job, Run::STATE_RUNNING);
-  if (run == nullptr) return std::nullopt;
+  // How many experiments will follow is not known.
+  if (run == nullptr || !IsTwin(*run) || job.spec().audit() != v1::AUDIT_KIND_CHECK)
+    return std::nullopt;
   const absl::Duration spent = now - FromProto(run->start_time());
   const int64_t expected = ExpectedSteps(job, *run);
   const std::string attempt = absl::StrCat(run->id(), ".", run->attempt());
@@ -70,14 +79,16 @@ std::string DescribeProgress(const v1::Job& job) {
     if (run.state() != Run::STATE_RUNNING) continue;
     const int64_t expected = ExpectedSteps(job, run);
     parts.push_back(
-        absl::StrCat(run.plan().name(), " of ", job.runs_size(),
+        absl::StrCat(IsTwin(run) ? absl::StrCat(run.plan().name(), " of ", job.spec().runs())
+                                 : absl::StrCat(run.plan().purpose(), " (run ", i + 1, ")"),
                      run.attempt() > 1 ? absl::StrCat(" (attempt ", run.attempt(), ")") : "", ": ",
                      run.steps() == 0 ? "starting" : absl::StrCat("step ", run.steps()),
                      run.steps() == 0 || expected == 0 ? "" : absl::StrCat(" of ", expected)));
   }
   if (parts.empty())
     parts.emplace_back(FirstIn(job, Run::STATE_QUEUED) ? "waiting for a worker" : "comparing");
-  if (job.verdict() != v1::VERDICT_UNSPECIFIED) parts.push_back(job.headline());
+  if (job.verdict() != v1::VERDICT_UNSPECIFIED && IsTwin(*job.runs().rbegin()))
+    parts.push_back(job.headline());
   return absl::StrJoin(parts, ", ");
 }
 
@@ -100,6 +111,12 @@ void Progress::Show(const v1::Job& job) {
   const absl::MutexLock lock(mutex_);
   job_ = job;
   Draw();
+}
+
+void Progress::Announce(std::string_view text) {
+  const absl::MutexLock lock(mutex_);
+  if (terminal_.live) std::fputs("\r\x1b[K", stderr);
+  PrintNote(text);
 }
 
 void Progress::Draw() {

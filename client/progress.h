@@ -5,6 +5,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <thread>
 
 #include "absl/synchronization/mutex.h"
@@ -38,6 +39,8 @@ class Progress {
   ~Progress();
 
   void Show(const v1::Job& job);
+  // Prints a line that stays.
+  void Announce(std::string_view text);
 
  private:
   void Draw();

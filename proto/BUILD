@@ -10,14 +10,18 @@ package(default_visibility = [
 
 # Each file, and the files that it imports, directly or not.
 IMPORTS = {
+    "cause": [],
+    "journal": ["cause"],
     "fingerprint": [],
     "job": [
+        "cause",
         "fingerprint",
         "report",
         "run",
         "spec",
     ],
     "job_service": [
+        "cause",
         "fingerprint",
         "job",
         "report",
@@ -25,14 +29,19 @@ IMPORTS = {
         "snapshot",
         "spec",
     ],
-    "report": ["fingerprint"],
+    "report": [
+        "cause",
+        "fingerprint",
+    ],
     "run": [
+        "cause",
         "fingerprint",
         "report",
     ],
     "snapshot": [],
     "spec": [],
     "worker_service": [
+        "cause",
         "fingerprint",
         "job",
         "report",

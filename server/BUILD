@@ -70,7 +70,6 @@ cc_library(
     deps = [
         "//platform:files",
         "//proto:run",
-        "//recorder:trace_format",
         "@conda//:abseil",
     ],
 )

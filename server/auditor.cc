@@ -1,5 +1,7 @@
 #include "server/auditor.h"
 
+#include <algorithm>
+
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "audit/planner.h"
@@ -8,7 +10,10 @@
 namespace twinrun {
 
 absl::StatusOr<bool> Auditor::Advance(Audit& audit, const v1::Job& job, bool interrupted) {
-  Actions actions = audit.Advance(job, [&](const v1::Run& run) { return files_.Traces(run); });
+  Actions actions = audit.Advance(
+      job, {.files = [&](const v1::Run& run,
+                         std::string_view suffix) { return files_.List(run, suffix); },
+            .machines = machines_});
   const JobUpdate update = {.start = std::move(actions.start),
                             .stop_after = std::move(actions.stop_after),
                             .cancel = std::move(actions.cancel),
@@ -21,6 +26,11 @@ absl::StatusOr<bool> Auditor::Advance(Audit& audit, const v1::Job& job, bool int
 absl::Status Auditor::AdvanceJobs() {
   ABSL_ASSIGN_OR_RETURN(const auto open, store_.Get(&Tables::OpenJobs, scheduler_.options().owner));
   std::erase_if(jobs_, [&](const auto& job) { return !open.contains(job.first); });
+  std::vector<v1::Machine> machines = scheduler_.Machines();
+  if (!std::ranges::equal(machines, machines_, {}, &v1::Machine::id, &v1::Machine::id)) {
+    machines_ = std::move(machines);
+    for (auto& [id, known] : jobs_) known.revision = -1;
+  }
   // One job's failure must not hold up the others.
   absl::Status first_failure;
   for (const auto& [id, revision] : open) {

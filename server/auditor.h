@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "audit/audit.h"
@@ -41,6 +42,7 @@ class Auditor {
   const RunFiles& files_;
   fs::path home_;
   std::map<int64_t, Known> jobs_;
+  std::vector<v1::Machine> machines_;
 };
 
 }  // namespace twinrun

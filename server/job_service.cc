@@ -160,8 +160,9 @@ class JobService final
 
   grpc::Status ReadLog(ServerContext*, const v1::ReadLogRequest* request,
                        v1::ReadLogResponse* response) override {
-    if (request->log() != "stdout" && request->log() != "stderr") {
-      return ToGrpc(absl::InvalidArgumentError("a log is stdout or stderr"));
+    if (request->log() != "stdout" && request->log() != "stderr" &&
+        request->log() != "reproducer") {
+      return ToGrpc(absl::InvalidArgumentError("a log is stdout, stderr or reproducer"));
     }
     const absl::StatusOr<v1::Job> job = core_.store.Get(&Tables::Job, request->job());
     if (!job.ok()) return ToGrpc(job.status());

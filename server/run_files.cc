@@ -8,7 +8,6 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "recorder/trace_format.h"
 
 namespace twinrun {
 namespace {
@@ -63,11 +62,11 @@ absl::StatusOr<std::string> RunFiles::Read(const v1::Run& run, std::string_view 
   return absl::IsNotFound(bytes.status()) ? std::string() : bytes;
 }
 
-std::vector<std::string> RunFiles::Traces(const v1::Run& run) const {
+std::vector<std::string> RunFiles::List(const v1::Run& run, std::string_view suffix) const {
   std::vector<std::string> paths;
   const fs::path folder = Folder(run);
   for (const std::string& name : ListFolder(folder).value_or(std::vector<std::string>())) {
-    if (name.ends_with(trace::kFileSuffix)) paths.push_back(folder / name);
+    if (name.ends_with(suffix)) paths.push_back(folder / name);
   }
   return paths;
 }

@@ -1,4 +1,4 @@
-// The traces and logs of runs, as files under jobs/JOB/RUN.ATTEMPT/ in the server's home.
+// The traces, journals and logs of runs, as files under jobs/JOB/RUN.ATTEMPT/ in the server's home.
 
 #ifndef SERVER_RUN_FILES_H_
 #define SERVER_RUN_FILES_H_
@@ -28,8 +28,8 @@ class RunFiles {
   absl::StatusOr<std::string> Read(const v1::Run& run, std::string_view name, int64_t offset,
                                    size_t limit) const;
 
-  // Oldest first.
-  std::vector<std::string> Traces(const v1::Run& run) const;
+  // The paths of those with the suffix, oldest first.
+  std::vector<std::string> List(const v1::Run& run, std::string_view suffix) const;
 
  private:
   fs::path Folder(const v1::Run& run) const;

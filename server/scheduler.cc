@@ -63,7 +63,6 @@ absl::Status LeaseLost(const v1::Lease& lease) {
 
 // The place among the job's runs of the one that the machine should start now, or -1.
 int NextRun(const v1::Job& job, const v1::Machine& machine, absl::Time now) {
-  if (!job.machine_id().empty() && job.machine_id() != machine.id()) return -1;
   for (const Run& run : job.runs()) {
     // Twins on one host would share its ports and its GPUs' memory.
     const bool alongside = run.state() == Run::STATE_RUNNING && run.host() == machine.host();
@@ -71,7 +70,11 @@ int NextRun(const v1::Job& job, const v1::Machine& machine, absl::Time now) {
     if (run.has_start_time() && absl::AbsDuration(now - FromProto(run.start_time())) < kStartGap)
       return -1;
   }
-  const auto next = std::ranges::find(job.runs(), Run::STATE_QUEUED, &Run::state);
+  const auto next = std::ranges::find_if(job.runs(), [&](const Run& run) {
+    const std::string& wanted =
+        run.plan().machine_id().empty() ? job.machine_id() : run.plan().machine_id();
+    return run.state() == Run::STATE_QUEUED && (wanted.empty() || wanted == machine.id());
+  });
   return next == job.runs().end() ? -1 : static_cast<int>(next - job.runs().begin());
 }
 
@@ -214,25 +217,30 @@ absl::StatusOr<v1::PollResponse> Scheduler::Instruct(const v1::PollRequest& requ
     ABSL_ASSIGN_OR_RETURN(const v1::Job job, store_.Get(&Tables::Job, run.job()));
     AddAssignment(job, run, response);
   }
-  ABSL_RETURN_IF_ERROR(
-      Assign(request, request.slots() - static_cast<int>(running.size()), response));
+  if (std::ranges::none_of(running, [](const Run& run) { return run.plan().exclusive(); })) {
+    ABSL_RETURN_IF_ERROR(Assign(request, static_cast<int>(running.size()), response));
+  }
   return response;
 }
 
-absl::Status Scheduler::Assign(const v1::PollRequest& request, int free_slots,
+absl::Status Scheduler::Assign(const v1::PollRequest& request, int busy_slots,
                                v1::PollResponse& response) {
-  if (free_slots <= 0) return absl::OkStatus();
+  if (busy_slots >= request.slots()) return absl::OkStatus();
   const v1::Machine& machine = request.machine();
   ABSL_ASSIGN_OR_RETURN(
       const std::vector<std::string> waiting,
       store_.Get(&Tables::JobsWaitingFor, options_.owner, machine.id(), kJobsConsidered));
   for (const std::string& id : waiting) {
     int place = -1;
+    bool exclusive = false;
     ABSL_ASSIGN_OR_RETURN(const v1::Job job, ChangeJob(id, [&](Tables&, v1::Job& changing) {
                             place = NextRun(changing, machine, options_.now());
+                            exclusive = place >= 0 && changing.runs(place).plan().exclusive();
+                            if (exclusive && busy_slots > 0) place = -1;
                             if (place < 0) return absl::OkStatus();
                             changing.set_state(v1::Job::STATE_RUNNING);
-                            changing.set_machine_id(machine.id());
+                            if (changing.machine_id().empty())
+                              changing.set_machine_id(machine.id());
                             Run& run = *changing.mutable_runs(place);
                             run.set_state(Run::STATE_RUNNING);
                             run.set_attempt(run.attempt() + 1);
@@ -241,9 +249,9 @@ absl::Status Scheduler::Assign(const v1::PollRequest& request, int free_slots,
                             *run.mutable_start_time() = ToProto(options_.now());
                             return absl::OkStatus();
                           }));
-    if (place < 0) continue;
-    AddAssignment(job, job.runs(place), response);
-    if (--free_slots == 0) break;
+    if (place >= 0) AddAssignment(job, job.runs(place), response);
+    // A run that waits to have the worker to itself would never get it if others went first.
+    if (exclusive || (place >= 0 && ++busy_slots == request.slots())) break;
   }
   return absl::OkStatus();
 }
@@ -304,6 +312,16 @@ absl::Status Scheduler::ExpireLeases() {
     if (!absl::IsAborted(status)) ABSL_RETURN_IF_ERROR(status);
   }
   return absl::OkStatus();
+}
+
+std::vector<v1::Machine> Scheduler::Machines() {
+  const absl::MutexLock lock(mutex_);
+  std::map<std::string, const v1::Machine*> kinds;
+  for (const auto& [id, worker] : workers_) kinds.emplace(worker.machine.id(), &worker.machine);
+  std::vector<v1::Machine> machines;
+  machines.reserve(kinds.size());
+  for (const auto& [id, machine] : kinds) machines.push_back(*machine);
+  return machines;
 }
 
 absl::StatusOr<std::vector<Scheduler::Worker>> Scheduler::Workers() {

@@ -80,6 +80,8 @@ class Scheduler {
   // Takes back the runs of workers that have gone quiet. To be called every so often.
   absl::Status ExpireLeases();
   absl::StatusOr<std::vector<Worker>> Workers();
+  // One of each kind that the workers have, in the order of their ids.
+  std::vector<v1::Machine> Machines();
 
   const Options& options() const { return options_; }
 
@@ -89,7 +91,7 @@ class Scheduler {
   // The one way in which a job or its runs change.
   absl::StatusOr<v1::Job> ChangeJob(std::string_view id, Change change);
   absl::Status ChangeHeldRun(const v1::Lease& lease, absl::FunctionRef<void(v1::Run&)> change);
-  absl::Status Assign(const v1::PollRequest& request, int free_slots, v1::PollResponse& response);
+  absl::Status Assign(const v1::PollRequest& request, int busy_slots, v1::PollResponse& response);
 
   Store& store_;
   const Options options_;

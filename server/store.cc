@@ -94,8 +94,9 @@ absl::Status Tables::PutRun(v1::Run& run) {
     ABSL_ASSIGN_OR_RETURN(
         const int64_t id,
         database_.Number(
-            "INSERT INTO runs VALUES (NULL, ?, ?, 0, '', '', '', '', '', '', '', x'') RETURNING id",
-            {RowId(run.job()), run.plan().name()}));
+            "INSERT INTO runs VALUES (NULL, ?, ?, ?, 0, '', '', '', '', '', '', '', x'') "
+            "RETURNING id",
+            {RowId(run.job()), run.plan().name(), run.plan().machine_id()}));
     run.set_id(absl::StrCat(id));
   }
   const v1::Fingerprint& print = run.outcome().fingerprint();
@@ -139,8 +140,9 @@ absl::StatusOr<std::vector<std::string>> Tables::JobsWaitingFor(std::string_view
                                                                 int limit) {
   return All<std::string>(
       database_,
-      "SELECT id FROM jobs WHERE open AND owner = ? AND machine_id IN ('', ?) AND EXISTS "
-      "(SELECT 1 FROM runs WHERE runs.job = jobs.id AND +state = ?) ORDER BY id LIMIT ?",
+      "SELECT id FROM jobs WHERE open AND owner = ? AND EXISTS (SELECT 1 FROM runs "
+      "WHERE runs.job = jobs.id AND iif(runs.machine_id = '', jobs.machine_id, runs.machine_id) "
+      "IN ('', ?) AND +state = ?) ORDER BY id LIMIT ?",
       {owner, machine_id, int64_t{v1::Run::STATE_QUEUED}, int64_t{limit}});
 }
 

@@ -16,15 +16,18 @@ cc_library(
     srcs = ["execution.cc"],
     hdrs = ["execution.h"],
     deps = [
+        ":cpu_load",
         ":data_digest",
         ":installation",
         ":launch",
+        ":left_files",
         ":machine",
         ":probe_notes",
         ":run_output",
         ":run_watch",
         ":server_link",
         "//platform:files",
+        "//platform:proto_time",
         "//platform:text",
         "//proto:worker_service",
         "@conda//:abseil",
@@ -195,6 +198,22 @@ cc_library(
         ":machine",
         "//platform:files",
         "//platform:sha256",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "cpu_load",
+    hdrs = ["cpu_load.h"],
+)
+
+cc_library(
+    name = "left_files",
+    srcs = ["left_files.cc"],
+    hdrs = ["left_files.h"],
+    deps = [
+        "//platform:files",
+        "//platform:text",
         "@conda//:abseil",
     ],
 )

@@ -1,14 +1,18 @@
 #include "worker/execution.h"
 
 #include <cstring>
+#include <optional>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/time/clock.h"
+#include "platform/proto_time.h"
 #include "platform/text.h"
+#include "worker/cpu_load.h"
 #include "worker/data_digest.h"
 #include "worker/installation.h"
+#include "worker/left_files.h"
 #include "worker/machine.h"
 #include "worker/probe_notes.h"
 #include "worker/run_output.h"
@@ -23,6 +27,14 @@ using v1::RunOutcome;
 // Each sending is synced to the server's disk.
 constexpr absl::Duration kSendInterval = absl::Milliseconds(250);
 constexpr absl::Duration kRetryInterval = absl::Milliseconds(200);
+
+v1::JobSpec WithTimeLimit(v1::JobSpec spec, const v1::RunPlan& plan) {
+  if (plan.has_timeout() &&
+      (!spec.has_timeout() || FromProto(plan.timeout()) < FromProto(spec.timeout()))) {
+    *spec.mutable_timeout() = plan.timeout();
+  }
+  return spec;
+}
 
 void NoteLaunch(const Launch& launch, ProbeNotes& notes, v1::Fingerprint& fingerprint) {
   for (const v1::Setting setting : launch.own_settings) {
@@ -107,32 +119,60 @@ void Execution::Run() {
 }
 
 absl::Status Execution::Execute(RunOutcome& outcome) {
-  const v1::Job& job = assignment_.job();
   ABSL_ASSIGN_OR_RETURN(const TemporaryFolder top,
                         TemporaryFolder::In(workplace_.home / "work", "run-"));
   ABSL_ASSIGN_OR_RETURN(const TemporaryFolder scratch, TemporaryFolder::Short());
   const fs::path probe = ProbeFolder(scratch.path());
-  ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Process> process,
-                        Process::Prepare(workplace_.installation / kSupervisorFile, probe,
-                                         {top.path(), scratch.path()}));
+  // One for each phase. Each removes the folders when it goes, so all are kept to the end.
+  std::vector<std::unique_ptr<Process>> processes(assignment_.plan().earlier_phases_size() + 1);
+  for (std::unique_ptr<Process>& process : processes) {
+    ABSL_ASSIGN_OR_RETURN(process, Process::Prepare(workplace_.installation / kSupervisorFile,
+                                                    probe, {top.path(), scratch.path()}));
+  }
   ABSL_ASSIGN_OR_RETURN(const RunFolder run,
                         FetchFolder(top.path(), *outcome.mutable_fingerprint()));
   ABSL_RETURN_IF_ERROR(DigestData(*outcome.mutable_fingerprint()));
-  ABSL_ASSIGN_OR_RETURN(const Launch launch,
-                        PrepareLaunch(assignment_, run, scratch.path(), workplace_.installation,
-                                      workplace_.environment));
-  ProbeNotes notes(probe, run.folder, outcome);
-  NoteLaunch(launch, notes, *outcome.mutable_fingerprint());
-  RunOutput output(probe, assignment_.lease());
-  ABSL_RETURN_IF_ERROR(process->Launch(run.folder, launch.command, launch.environment));
 
-  RunWatch watch(job.spec(), *process, output, notes);
-  int64_t stop_after = assignment_.plan().stop_after();
+  std::optional<LeftFiles> left;
+  for (int i = 0; i < assignment_.plan().earlier_phases_size(); ++i) {
+    if (!left) left.emplace(std::vector{top.path(), scratch.path() / "tmp"});
+    v1::Assignment phase = assignment_;
+    phase.mutable_plan()->set_stop_after(assignment_.plan().earlier_phases(i).stop_after());
+    RunOutcome unused;
+    ABSL_RETURN_IF_ERROR(
+        RunPhase(phase, /*last=*/false, run, scratch.path(), *processes[i], unused));
+    std::error_code error;
+    fs::remove_all(probe, error);
+    if (error) return absl::ErrnoToStatus(error.value(), "cannot remove " + probe.string());
+  }
+  if (const std::string files = left ? left->Describe() : ""; !files.empty()) {
+    Observation& varied = *outcome.add_observations();
+    varied.set_kind(Observation::KIND_VARIED);
+    varied.set_detail(files);
+  }
+  return RunPhase(assignment_, /*last=*/true, run, scratch.path(), *processes.back(), outcome);
+}
+
+absl::Status Execution::RunPhase(const v1::Assignment& phase, bool last, const RunFolder& run,
+                                 const fs::path& scratch, Process& process, RunOutcome& outcome) {
+  ABSL_ASSIGN_OR_RETURN(
+      const Launch launch,
+      PrepareLaunch(phase, run, scratch, workplace_.installation, workplace_.environment));
+  ProbeNotes notes(ProbeFolder(scratch), run.folder, outcome);
+  NoteLaunch(launch, notes, *outcome.mutable_fingerprint());
+  RunOutput output(ProbeFolder(scratch), phase.lease());
+  const CpuLoad load(phase.plan().vary() == v1::FACTOR_CPU_LOAD ? workplace_.machine.cores() : 0);
+  ABSL_RETURN_IF_ERROR(process.Launch(run.folder, launch.command, launch.environment));
+
+  const v1::JobSpec limits = WithTimeLimit(phase.job().spec(), phase.plan());
+  RunWatch watch(limits, process, output, notes);
+  int64_t stop_after = phase.plan().stop_after();
   absl::Time sent = absl::InfinitePast();
   while (watch.Step()) {
     const v1::Orders now = orders();
     if (!Wanted()) watch.End(now.cancel() ? RunOutcome::END_CANCELLED : RunOutcome::END_LOST);
-    if (now.stop_after() != stop_after && SetStopStep(scratch.path(), now.stop_after()).ok()) {
+    if (!last) continue;
+    if (now.stop_after() != stop_after && SetStopStep(scratch, now.stop_after()).ok()) {
       stop_after = now.stop_after();
     }
     if (absl::AbsDuration(absl::Now() - sent) < kSendInterval) continue;
@@ -140,13 +180,13 @@ absl::Status Execution::Execute(RunOutcome& outcome) {
     output.Send(workplace_.server).IgnoreError();
     sent = absl::Now();
   }
-  if (process->start_error() != 0) {
-    return absl::NotFoundError(absl::StrCat("cannot run ", launch.command[0], ": ",
-                                            std::strerror(process->start_error())));
+  if (process.start_error() != 0) {
+    return absl::NotFoundError(
+        absl::StrCat("cannot run ", launch.command[0], ": ", std::strerror(process.start_error())));
   }
   watch.Conclude(outcome);
-  NoteEnd(job, run, output, notes, outcome);
-  return Persist([&] { return output.Send(workplace_.server); });
+  NoteEnd(phase.job(), run, output, notes, outcome);
+  return last ? Persist([&] { return output.Send(workplace_.server); }) : absl::OkStatus();
 }
 
 absl::StatusOr<RunFolder> Execution::FetchFolder(const fs::path& top,

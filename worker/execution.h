@@ -41,6 +41,9 @@ class Execution {
  private:
   void Run();
   absl::Status Execute(v1::RunOutcome& outcome);
+  // Runs the command once. What it wrote is sent only if the phase is the `last`.
+  absl::Status RunPhase(const v1::Assignment& phase, bool last, const RunFolder& run,
+                        const fs::path& scratch, Process& process, v1::RunOutcome& outcome);
   absl::StatusOr<RunFolder> FetchFolder(const fs::path& top, v1::Fingerprint& fingerprint);
   absl::Status DigestData(v1::Fingerprint& fingerprint);
   // Repeats the call for as long as its failure may pass and the server still wants the run.

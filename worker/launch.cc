@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/numbers.h"
@@ -83,6 +84,7 @@ absl::Status WriteProbeConfig(const v1::RunPlan& plan, const RunFolder& run,
   *config.mutable_plan() = plan;
   config.set_root(run.root.string());
   config.set_folder(run.folder.string());
+  config.set_scratch(scratch.string());
   config.set_recorder((library / kRecorderFile).string());
   google::protobuf::json::PrintOptions options;
   options.preserve_proto_field_names = true;
@@ -104,7 +106,7 @@ absl::StatusOr<Launch> PrepareLaunch(const v1::Assignment& assignment, const Run
   const v1::Job& job = assignment.job();
   // Through a link, since PYTHONPATH and LD_PRELOAD cannot hold a path with a colon or a space.
   const fs::path library = scratch / "lib";
-  if (symlink(installation.c_str(), library.c_str()) != 0)
+  if (symlink(installation.c_str(), library.c_str()) != 0 && errno != EEXIST)
     return FileError("create the link", library);
   ABSL_RETURN_IF_ERROR(MakeFolders(scratch / "tmp"));
   ABSL_RETURN_IF_ERROR(MakeFolders(ProbeFolder(scratch)));
@@ -125,6 +127,7 @@ absl::StatusOr<Launch> PrepareLaunch(const v1::Assignment& assignment, const Run
   // Otherwise `uv run` would point the user's own environment at this copy of the project.
   if (run.has_environment) environment["UV_NO_SYNC"] = "1";
   for (const auto& [name, value] : job.spec().env()) environment[name] = value;
+  for (const auto& [name, value] : assignment.plan().env()) environment[name] = value;
 
   PreloadSettings settings;
   const auto keep = [&](const std::string& name, const std::string& value) {

@@ -22,11 +22,14 @@ bool HasEnded(const trace::Reader& reader) {
 
 }  // namespace
 
-RunOutput::Growth RunOutput::Follow() {
+RunOutput::Growth RunOutput::Follow(bool run_is_over) {
   Growth growth;
   for (const std::string& name : ListFolder(folder_).value_or(std::vector<std::string>())) {
     const bool is_trace = name.ends_with(trace::kFileSuffix);
-    if (!is_trace && name != "stdout" && name != "stderr") continue;
+    const bool is_log = name == "stdout" || name == "stderr";
+    // The probe may replace a reproducer as long as it runs.
+    const bool is_other = name.ends_with(".journal") || (run_is_over && name == "reproducer");
+    if (!is_trace && !is_log && !is_other) continue;
     File& file = files_[name];
     if (is_trace && !file.reader) file.reader.emplace(folder_ / name);
     while (const trace::Record* record = is_trace ? file.reader->Next() : nullptr) {
@@ -38,7 +41,7 @@ RunOutput::Growth RunOutput::Follow() {
     const auto size = static_cast<int64_t>(fs::file_size(folder_ / name, error));
     if (error || size <= file.size) continue;
     file.size = size;
-    (is_trace ? growth.traces : growth.logs) = true;
+    if (!is_other) (is_trace ? growth.traces : growth.logs) = true;
   }
   return growth;
 }

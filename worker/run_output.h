@@ -1,4 +1,4 @@
-// Follows the traces and logs that a run writes, and sends them on in pieces.
+// Follows the traces, journals and logs that a run writes, and sends them on in pieces.
 
 #ifndef WORKER_RUN_OUTPUT_H_
 #define WORKER_RUN_OUTPUT_H_
@@ -17,7 +17,7 @@
 
 namespace twinrun {
 
-// Of each of stdout and stderr, only this much is stored.
+// Of each file that is no trace, only this much is stored.
 inline constexpr int64_t kMaxLogSize = int64_t{256} << 20;
 
 // The files stay on the worker's disk until the run is over, so nothing is lost while the server
@@ -31,7 +31,7 @@ class RunOutput {
     bool logs = false;
   };
   // Looks at what has been written since the last call.
-  Growth Follow();
+  Growth Follow(bool run_is_over);
 
   // Sends all that Follow has seen and the server has not acknowledged.
   absl::Status Send(ServerLink& server);

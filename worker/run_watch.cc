@@ -37,7 +37,7 @@ bool RunWatch::Step() {
   process_.Wait(kPause);
   const absl::Duration now = Elapsed();
   if (!exit_ && (process_.status() || process_.all_gone())) exit_ = now;
-  const RunOutput::Growth growth = output_.Follow();
+  const RunOutput::Growth growth = output_.Follow(process_.all_gone());
   if (growth.traces) last_step_ = now;
   if (growth.traces || growth.logs) last_activity_ = now;
   const std::vector<Descendant> members = process_.Members();

@@ -23,6 +23,8 @@ CREATE TABLE runs (
   id INTEGER PRIMARY KEY AUTOINCREMENT,
   job INTEGER NOT NULL REFERENCES jobs,
   name TEXT NOT NULL,
+  -- The kind of machine that its plan asks for, or '' for the job's.
+  machine_id TEXT NOT NULL,
   -- A Run.State.
   state INTEGER NOT NULL,
   worker TEXT NOT NULL,

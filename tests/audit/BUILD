@@ -5,7 +5,7 @@ cc_test(
     size = "small",
     srcs = ["repeat_audit_test.cc"],
     deps = [
-        "//audit:repeat_audit",
+        "//audit:check_audit",
         "//audit:spec",
         "//audit:text_report",
         "//tests/support:fixtures",

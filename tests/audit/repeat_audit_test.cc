@@ -1,5 +1,3 @@
-#include "audit/repeat_audit.h"
-
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -8,6 +6,7 @@
 #include <functional>
 
 #include "absl/strings/str_cat.h"
+#include "audit/check_audit.h"
 #include "audit/spec.h"
 #include "audit/text_report.h"
 #include "tests/support/fixtures.h"
@@ -56,7 +55,8 @@ class RepeatAuditTest : public testing::Test {
   void Submit(const std::string& spec) {
     job_.Clear();
     traces_.clear();
-    *job_.mutable_spec() = *CompleteSpec(Parse<v1::JobSpec>("command: 'python' " + spec));
+    *job_.mutable_spec() =
+        *CompleteSpec(Parse<v1::JobSpec>("command: 'python' no_explain: true " + spec));
     for (const v1::RunPlan& plan : Advance().start) {
       v1::Run& run = *job_.add_runs();
       run.set_id(absl::StrCat(job_.runs_size() - 1));
@@ -87,11 +87,14 @@ class RepeatAuditTest : public testing::Test {
 
   // With a new audit each time, as after a restart.
   Actions Advance() {
-    return RepeatAudit().Advance(job_, [&](const v1::Run& run) {
-      std::vector<std::string> paths;
-      for (const TestTrace& trace : traces_[run.id()]) paths.push_back(trace.path());
-      return paths;
-    });
+    return CheckAudit().Advance(job_, {.files =
+                                           [&](const v1::Run& run, std::string_view) {
+                                             std::vector<std::string> paths;
+                                             for (const TestTrace& trace : traces_[run.id()])
+                                               paths.push_back(trace.path());
+                                             return paths;
+                                           },
+                                       .machines = {}});
   }
 
   v1::Report Finish() {

@@ -116,9 +116,9 @@ cc_library(
     linkopts = ["-lyaml-cpp"],
 )
 
-cc_library(
-    name = "cli11",
-)
+cc_library(name = "boost")
+
+cc_library(name = "cli11")
 
 # The header, for code that compiles XXH3 into itself.
 cc_library(name = "xxhash_header")

@@ -19,6 +19,16 @@ def attach() -> None:
     run.observe("ATTACHED")
     sys.meta_path.insert(0, patches.Finder())
     lifetime.install()
+    plan = run.CONFIG["plan"]
+    # Before the profile, so that a replay sees it seed the generators.
+    if "replay" in plan:
+        from . import replay
+
+        replay.install()
     profile.enforce()
+    if plan["purpose"]:
+        from . import experiments
+
+        experiments.install()
     saves.install()
     patches.when_imported("torch", _record)

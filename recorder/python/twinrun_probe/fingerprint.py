@@ -51,6 +51,7 @@ def _backend_setting(path: str) -> Callable[[], object]:
 
 _SETTINGS: dict[str, Callable[[], object]] = {
     "threads": torch.get_num_threads,
+    "hash_seed": lambda: os.environ.get("PYTHONHASHSEED", "random"),
     "deterministic_algorithms": torch.are_deterministic_algorithms_enabled,
     "deterministic_algorithms.warn_only": torch.is_deterministic_algorithms_warn_only_enabled,
     "default_dtype": torch.get_default_dtype,

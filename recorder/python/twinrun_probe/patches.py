@@ -31,6 +31,42 @@ def wrap(owner: Any, name: str, make: Callable[[Function], Function]) -> Functio
     return wrapper
 
 
+class StandIn:
+    """Takes a built-in function's place. Like that, and unlike a function, it is never a method."""
+
+    def __init__(self, original: Function, call: Function) -> None:
+        functools.update_wrapper(self, original)
+        self._original, self._call = original, call
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._call(sys._getframe().f_back, self._original, *args, **kwargs)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        import pkgutil
+
+        return pkgutil.resolve_name, (f"{self.__module__}:{self._original.__name__}",)
+
+
+def stand_in(module: ModuleType, name: str, call: Function) -> None:
+    """Replaces a built-in function. `call` gets the caller's frame, it, and the arguments."""
+    replacement = StandIn(getattr(module, name), call)
+    replacement.__module__ = module.__name__
+    setattr(module, name, replacement)
+
+
+def set_on_builtin(kind: type, name: str, value: object) -> None:
+    """Sets an attribute of a type that is written in C, which `setattr` refuses."""
+    import ctypes
+    import gc
+
+    gc.get_referents(vars(kind))[0][name] = value
+    ctypes.pythonapi.PyType_Modified(ctypes.py_object(kind))
+
+
+def in_library_import() -> bool:
+    return _thread.in_library_import
+
+
 def when_imported(name: str, callback: Callable[[ModuleType], object]) -> None:
     """Calls back once the module has run, before whoever imports it sees it."""
     callback = faults.contained(callback)

@@ -22,8 +22,16 @@ def user_file(path: str) -> str | None:
     real = os.path.realpath(os.path.join(run.CONFIG["folder"], path))
     if real.startswith(_LIBRARY_FOLDERS) or "/site-packages/" in real or "/dist-packages/" in real:
         return None
+    # What torch.compile generates.
+    compiled = os.environ.get("TORCHINDUCTOR_CACHE_DIR")
+    if "/torchinductor_" in real or (compiled and real.startswith(os.path.realpath(compiled))):
+        return None
     inside = real.startswith(run.CONFIG["root"] + os.sep)
     return os.path.relpath(real, run.CONFIG["folder"]) if inside else real
+
+
+def is_users(frame: FrameType | None) -> bool:
+    return frame is not None and user_file(frame.f_code.co_filename) is not None
 
 
 def _first_user_line(frames: Iterable[tuple[FrameType, int]]) -> dict[str, str | int]:

@@ -144,7 +144,7 @@ def report_changes(torch: ModuleType) -> None:
     cudnn = torch.backends.cudnn
     holds = {
         "DETERMINISTIC_ALGORITHMS": torch.are_deterministic_algorithms_enabled()
-        and not torch.is_deterministic_algorithms_warn_only_enabled(),
+        and (_PLAN["lenient"] or not torch.is_deterministic_algorithms_warn_only_enabled()),
         "CUDNN": cudnn.deterministic and not cudnn.benchmark,
     }
     for setting, held in holds.items():

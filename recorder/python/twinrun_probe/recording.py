@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 import weakref
+from collections.abc import Callable
 
 import torch
 from torch.optim import Optimizer
@@ -13,6 +14,9 @@ from torch.optim import Optimizer
 from . import census, fingerprint, native, profile, run
 from .stream import Step, Stream, is_pooled
 from .values import Entry
+
+# Called whenever the process reads its settings back: at its first step, and at its last.
+describe_listeners: list[Callable[[], object]] = []
 
 
 class Recording:
@@ -87,6 +91,8 @@ class Recording:
         run.send(fingerprint=fingerprint.read())
         profile.report_changes(torch)
         profile.report_draws()
+        for listener in describe_listeners:
+            listener()
 
     def end(self, failed: bool, current: Stream | None, leftover: list[Entry]) -> None:
         with self.lock:

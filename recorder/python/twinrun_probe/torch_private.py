@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from . import patches
 
@@ -45,14 +46,18 @@ def host_bytes(tensor: Tensor) -> bytes:
     return (ctypes.c_char * tensor.nbytes).from_address(tensor.data_ptr()).raw
 
 
-def use_deterministic_algorithms() -> None:
+def set_strictness(*, warn_only: bool) -> None:
+    torch._C._set_deterministic_algorithms(True, warn_only=warn_only)
+
+
+def use_deterministic_algorithms(*, warn_only: bool = False) -> None:
     """As the public function, but without the second that it takes to import the compiler."""
 
     def tell_compiler(config: ModuleType) -> None:
         if hasattr(config, "deterministic"):
             config.deterministic = torch.are_deterministic_algorithms_enabled()  # type: ignore[attr-defined]
 
-    torch._C._set_deterministic_algorithms(True)
+    set_strictness(warn_only=warn_only)
     patches.when_imported("torch._inductor.config", tell_compiler)
 
 
@@ -70,6 +75,71 @@ def hide_from_compiler(function: Callable[..., Any], *, with_callees: bool) -> N
     if with_callees:
         # Compiled code that calls it breaks its graph there instead of tracing into it.
         function._torchdynamo_disable = True  # type: ignore[attr-defined]
+
+
+class OperatorMode(TorchDispatchMode):
+    """Sees each operator of the threads that enter it, and leaves torch.compile as it was.
+
+    A plain mode would turn compilation off for good, and so change the run's bits.
+    """
+
+    supports_higher_order_operators = True
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        return True
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # That imports the compiler. `hide_from_compiler` does as much.
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return self.call(func, args, kwargs or {})
+
+    def call(self, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+    def is_innermost(self) -> bool:
+        count = torch._C._len_torch_dispatch_stack()
+        return count > 0 and torch._C._get_dispatch_stack_at(count - 1) is self
+
+
+hide_from_compiler(OperatorMode.__torch_dispatch__, with_callees=True)
+
+# The code of the frames that run a module, and a backward pass.
+MODULE_CALL = nn.Module._call_impl.__code__
+BACKWARD_CALL = torch.autograd.graph._engine_run_backward.__code__
+
+running_node = torch._C._current_autograd_node
+
+
+def node_number(node: Any) -> int:
+    return int(node._sequence_nr())
+
+
+def newest_node_number() -> int:
+    """That of the autograd node which this thread made last."""
+    return int(torch.autograd._get_sequence_nr()) - 1
+
+
+def schema(operator: Any) -> Any:
+    """None for an operator that takes functions, such as flex_attention."""
+    return getattr(operator, "_schema", None)
+
+
+def wrap_compiled_graphs(make: Callable[[patches.Function], patches.Function]) -> None:
+    """Wraps the call of each graph that Inductor makes. It takes a list, which it empties."""
+
+    def wrap(module: ModuleType) -> None:
+        wrapper = patches.wrap(module.CompiledFxGraph, "__call__", make)
+        hide_from_compiler(wrapper, with_callees=True)
+
+    patches.when_imported("torch._inductor.output_code", wrap)
+
+
+def changed_by_graph(graph: Any) -> list[int]:
+    """The places of the inputs that a compiled graph writes."""
+    return sorted(getattr(graph, "mutated_input_idxs", ()))
 
 
 @dataclasses.dataclass(slots=True)

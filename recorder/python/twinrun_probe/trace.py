@@ -5,7 +5,7 @@ import operator
 import os
 import time
 from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -15,6 +15,9 @@ from .values import Entry, Group
 
 _describe = operator.attrgetter("__class__", "shape", "dtype", "is_cpu")
 _file_numbers = itertools.count(1)
+
+# Called after each record with its kind, its step, and what it holds.
+listeners: list[Callable[[int, int, list[Entry], Sequence[Group]], object]] = []
 
 
 def _signature(group: Group) -> tuple[object, ...] | None:
@@ -110,6 +113,7 @@ class Trace:
         since_ns: int | None = None,
     ) -> None:
         """Appends a record. `since_ns` is when, by perf_counter_ns, work on it began."""
+        given = entries
         in_place = []
         for group in groups:
             if not group.tensors:
@@ -131,6 +135,8 @@ class Trace:
             words += prepared.words
         spent = 0 if since_ns is None else time.perf_counter_ns() - since_ns
         self._file.record(kind, step, label, spent, words, torch.get_num_threads())
+        for listener in listeners:
+            listener(kind, step, given, groups)
 
     def close(self, reason: int) -> None:
         self._file.close(reason)

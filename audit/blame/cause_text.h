@@ -1,0 +1,20 @@
+// Words a suspect as a cause, with its fix.
+
+#ifndef AUDIT_BLAME_CAUSE_TEXT_H_
+#define AUDIT_BLAME_CAUSE_TEXT_H_
+
+#include <string>
+
+#include "audit/blame/origin.h"
+
+namespace twinrun {
+
+// `pin` is the one that takes it away, or null. The evidence is left to the caller.
+v1::Cause DescribeCause(const Origin& origin, const v1::Pin* pin);
+
+// Completes "with ...": "that call seeded".
+std::string DescribePin(const v1::Pin& pin);
+
+}  // namespace twinrun
+
+#endif  // AUDIT_BLAME_CAUSE_TEXT_H_

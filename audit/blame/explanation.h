@@ -1,0 +1,21 @@
+// Finds the causes of a divergence, and proves them.
+//
+// It replays the twins, pins what the replay points to, and replays again wherever the pinned runs
+// still part. Once they match, or no suspect is left, it takes the pins out again one by one. Those
+// that the result depends on are the confirmed causes.
+
+#ifndef AUDIT_BLAME_EXPLANATION_H_
+#define AUDIT_BLAME_EXPLANATION_H_
+
+#include "audit/blame/replays.h"
+#include "audit/lab.h"
+
+namespace twinrun {
+
+// Adds causes and an explanation to `report`, as far as they are known. `twins` is final and
+// DIVERGED, and lasts as long as the lab.
+void Explain(Lab& lab, Replays& replays, const v1::Report& twins, v1::Report& report);
+
+}  // namespace twinrun
+
+#endif  // AUDIT_BLAME_EXPLANATION_H_

@@ -1,0 +1,28 @@
+// A place where two runs come to differ although nothing that went in did.
+
+#ifndef AUDIT_BLAME_ORIGIN_H_
+#define AUDIT_BLAME_ORIGIN_H_
+
+#include <cstdint>
+#include <string>
+
+#include "twinrun/v1/journal.pb.h"
+
+namespace twinrun {
+
+struct Origin {
+  v1::Cause::Kind kind = v1::Cause::KIND_UNSPECIFIED;
+  v1::JournalSite site = {};
+  // The generator, or the expression whose value differs. Empty where the runs took other paths.
+  std::string subject = {};
+  // The first event at which it showed.
+  v1::JournalEvent event = {};
+  // The statement that was under way makes or reads a set.
+  bool unordered = false;
+  // For a generator that is seeded late: where that is.
+  v1::JournalSite seeding = {};
+};
+
+}  // namespace twinrun
+
+#endif  // AUDIT_BLAME_ORIGIN_H_

@@ -1,0 +1,82 @@
+#include "audit/blame/trials.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "audit/blame/cause_text.h"
+#include "audit/blame/replays.h"
+
+namespace twinrun {
+namespace {
+
+// A trial goes on for this long past a divergence, so that it can show the next one.
+constexpr double kTrialSeconds = 300;
+
+}  // namespace
+
+Reach Reach::Of(const v1::Divergence& divergence) {
+  if (divergence.component() == v1::OUTPUT) return {Stage::kSaves, divergence.step()};
+  return {divergence.after_last_step() ? Stage::kClosing : Stage::kSteps, divergence.step()};
+}
+
+Trials::Trials(Lab& lab, const v1::Report& twins, const v1::Run& first) : lab_(lab), first_(first) {
+  trials_.push_back({.pins = {}, .report = &twins, .reach = Reach::Of(twins.divergence())});
+}
+
+v1::RunPlan Trials::Plan(const std::vector<v1::Pin>& pins) const {
+  int64_t furthest = 0;
+  for (const Trial& trial : trials_)
+    furthest = std::max(furthest, trial.report->divergence().step());
+  v1::RunPlan plan = PlanLike(lab_.job(), first_, kTrialSeconds, furthest + kStepsAfterDivergence);
+  for (const v1::Pin& pin : pins) {
+    *plan.add_pins() = pin;
+    if (pin.kind() == v1::Pin::KIND_HASH_SEED) plan.add_settings(v1::SETTING_HASH_SEED);
+  }
+  return plan;
+}
+
+const Trial* Trials::Run(const std::vector<v1::Pin>& pins) {
+  v1::RunPlan plan = Plan(pins);
+  const std::string with = absl::StrJoin(
+      pins, " and ", [](std::string* out, const v1::Pin& pin) { *out += DescribePin(pin); });
+  plan.set_purpose(pins.empty() ? "trying it unchanged" : absl::StrCat("trying it with ", with));
+  const v1::Report* report =
+      lab_.Compare(Copies(plan, absl::StrCat("trial", trials_.size()), runs_));
+  if (report == nullptr) return nullptr;
+  Trial& trial = trials_.emplace_back(pins, report);
+  const v1::Divergence& original = twins().report->divergence();
+  // A pin can also change how long the script trains, and a run that never got there shows nothing.
+  const bool got_there = ShowsAtEnd(original) ? original.component() == v1::STEP_COUNT ||
+                                                    report->coverage().outputs() > 0 ||
+                                                    !report->coverage().stopped_early()
+                                              : report->steps_compared() >= original.step();
+  if (report->has_divergence()) {
+    trial.reach = Reach::Of(report->divergence());
+  } else if (report->verdict() == v1::IDENTICAL && got_there) {
+    trial.reach.stage = Reach::Stage::kMatched;
+  } else {
+    notes_.push_back(absl::StrCat("The trial with ", pins.empty() ? "no change" : with,
+                                  " showed nothing: ",
+                                  report->has_obstacle() ? report->obstacle().summary()
+                                                         : "its runs never got to the divergence",
+                                  "."));
+  }
+  return &trial;
+}
+
+const Trial* Trials::FellShort(const std::vector<v1::Pin>& pins, Reach goal) const {
+  for (const Trial& trial : trials_) {
+    const auto has = [&](const v1::Pin& pin) {
+      return std::ranges::any_of(trial.pins,
+                                 [&](const v1::Pin& own) { return IsSamePin(own, pin); });
+    };
+    if (trial.reach.stage != Reach::Stage::kFailed && trial.reach < goal &&
+        std::ranges::all_of(pins, has))
+      return &trial;
+  }
+  return nullptr;
+}
+
+}  // namespace twinrun

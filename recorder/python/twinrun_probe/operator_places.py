@@ -1,0 +1,94 @@
+"""Finds the user's line and the module that an operator runs for."""
+
+import sys
+import weakref
+from types import CodeType, FrameType
+from typing import NamedTuple
+
+import torch
+from torch import nn
+
+from . import census, guard, places, torch_private
+
+# The forward places that are kept for the backward pass.
+_KEPT_NODES = 200_000
+# What a frame is to the search, by its code.
+_OTHER, _USERS, _MODULE, _BACKWARD, _PROBE = range(5)
+
+
+class Place(NamedTuple):
+    file: str = ""
+    line: int = 0
+    module: str = ""
+    backward_node: str = ""
+
+
+_roles: dict[CodeType, tuple[int, str]] = {
+    torch_private.MODULE_CALL: (_MODULE, ""),
+    torch_private.BACKWARD_CALL: (_BACKWARD, ""),
+    guard.guarded(print).__code__: (_PROBE, ""),
+}
+_module_names: dict[int, tuple[weakref.ref[nn.Module], str]] = {}
+
+
+def _role(code: CodeType) -> tuple[int, str]:
+    file = places.user_file(code.co_filename)
+    role = _roles[code] = (_OTHER, "") if file is None else (_USERS, file)
+    return role
+
+
+def _name_parts(module: nn.Module, name: str, named: set[int]) -> None:
+    module = torch_private.unwrap(module)
+    if id(module) not in named:
+        named.add(id(module))
+        _module_names[id(module)] = (weakref.ref(module), name)
+        for key, child in nn.Module.named_children(module):
+            _name_parts(child, f"{name}.{key}", named)
+
+
+def _module_name(module: nn.Module) -> str:
+    """As the trace names its tensors: "Net.blocks.0"."""
+    module = torch_private.unwrap(module)
+    known = _module_names.get(id(module))
+    if known is None or known[0]() is not module:
+        _module_names[id(module)] = (weakref.ref(module), type(module).__name__)
+        root = census.root_of(module)
+        _name_parts(root, type(root).__name__, set())
+    return _module_names[id(module)][1]
+
+
+class Places:
+    """Serves one thread, and the autograd threads that work for it."""
+
+    def __init__(self) -> None:
+        self._forward: dict[int, Place] = {}
+
+    def makes_node(self) -> bool:
+        """Whether the running operator has an autograd node whose place is not known yet."""
+        return torch.is_grad_enabled() and torch_private.newest_node_number() not in self._forward
+
+    def find(self) -> Place | None:
+        """Of the running operator. None if the probe itself ran it."""
+        file, line, module = "", 0, ""
+        frame: FrameType | None = sys._getframe(1)
+        while frame is not None and not (file and module):
+            role, name = _roles.get(frame.f_code) or _role(frame.f_code)
+            if role == _USERS and not file:
+                file, line = name, frame.f_lineno or 0
+            elif role == _MODULE and not module:
+                module = _module_name(frame.f_locals["self"])
+            elif role == _PROBE:
+                return None
+            elif role == _BACKWARD:
+                break
+            frame = frame.f_back
+        place = Place(file, line, module)
+        if (node := torch_private.running_node()) is not None:
+            forward = self._forward.get(torch_private.node_number(node), place)
+            # A backward function of the user's own has a better line than its forward call.
+            place = Place(*(place if file else forward)[:2], module or forward.module, node.name())
+        if self.makes_node():
+            if len(self._forward) >= _KEPT_NODES:
+                self._forward = dict(list(self._forward.items())[_KEPT_NODES // 2 :])
+            self._forward[torch_private.newest_node_number()] = place
+        return place

@@ -1,0 +1,177 @@
+"""Records each operator with the digests of its inputs and outputs."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from .. import torch_private
+from ..operator_facts import Facts, facts, leaves
+from ..operator_places import Places
+from ..patches import Function
+from . import draws, journal, marks, rerun, tensors
+from .journal import Lane, Site
+from .marks import Mark
+
+# In each traced step. All that comes before the first step counts as a part of it.
+_RECORDS_PER_SITE = 2000
+_RECORDS_PER_LANE = 100_000
+_WORDS = (int, bool, str, type(None), torch.dtype, torch.device, torch.layout, torch.memory_format)
+
+
+class _Call(NamedTuple):
+    site: Site
+    inputs: list[str]
+    arguments: list[tuple[str, Any]]
+    # Those that it may draw from, each with its name and its state before.
+    generators: list[tuple[str, torch.Generator, bytes]]
+
+
+def _inputs(arguments: list[tuple[str, Any]], known: Facts | None) -> list[str]:
+    names, found, words, inputs = [], [], [], []
+    for name, value in arguments:
+        if known is not None and name in known.unread:
+            continue
+        for item in value if isinstance(value, (list, tuple)) else (value,):
+            if isinstance(item, Tensor):
+                names.append(name)
+                found.append(item)
+            elif type(item) is float:
+                inputs.append(marks.scalar(item).json(name))
+            elif isinstance(item, _WORDS):
+                words.append(item)
+    new = known is not None and known.adopts
+    for name, mark in zip(names, tensors.mark_all(found), strict=True):
+        inputs.append(mark.json(name, whole=new))
+    if words:
+        inputs.append(marks.scalar(words).json("its other arguments"))
+    return inputs
+
+
+def _outputs(values: list[tuple[bool, Any]]) -> list[str]:
+    marked = iter(tensors.mark_all([value for _, value in values if isinstance(value, Tensor)]))
+    return [
+        next(marked).json("", whole=new or tensors.fills_storage(value))
+        if isinstance(value, Tensor)
+        else marks.scalar(value).json("")
+        for new, value in values
+    ]
+
+
+def _generators(kwargs: dict[str, Any], args: Any) -> list[tuple[str, torch.Generator, bytes]]:
+    given = [value for value in (*args, *kwargs.values()) if isinstance(value, torch.Generator)]
+    found = [("generator", generator) for generator in given]
+    if not found:
+        found.append(("torch", torch.default_generator))
+        if torch.cuda.is_initialized():
+            found.append(("torch", torch.cuda.default_generators[torch.cuda.current_device()]))
+    return [(name, generator, tensors.generator_state(generator)) for name, generator in found]
+
+
+class Recorder(torch_private.OperatorMode):
+    """Autograd's own threads take the mode over, so it knows its lane itself."""
+
+    def __init__(self, lane: Lane) -> None:
+        super().__init__()
+        self.lane = lane
+        self._places = Places()
+        self._skipping = False
+
+    def call(self, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        call = self._before(operator, args, kwargs)
+        result = operator(*args, **kwargs)
+        if call is not None:
+            self._after(call, facts(operator), result)
+        return result
+
+    def skip(self) -> None:
+        if not self._skipping:
+            self._skipping = True
+            self.lane.emit(Site(journal.GAP))
+
+    def _site(self, kind: int, name: str) -> Site | None:
+        """None if the operator is not to be recorded."""
+        lane = self.lane
+        if not journal.is_traced(lane.step) or lane.operators >= _RECORDS_PER_LANE:
+            self.skip()
+            return None
+        if (place := self._places.find()) is None:
+            return None
+        site = Site(kind, name, *place)
+        if not lane.admits(site, _RECORDS_PER_SITE):
+            self.skip()
+            return None
+        lane.operators += 1
+        self._skipping = False
+        draws.look(lane, torch_too=False)
+        return site
+
+    @journal.contained
+    def _before(self, operator: Any, args: Any, kwargs: dict[str, Any]) -> _Call | None:
+        known = facts(operator)
+        if known.unseen:
+            if self._places.makes_node():
+                self._places.find()
+            return None
+        if (site := self._site(journal.OPERATOR, known.name)) is None:
+            return None
+        arguments = known.arguments(args, kwargs)
+        if rerun.WANTED:
+            rerun.consider(self.lane, site, operator, args, kwargs)
+        generators = _generators(kwargs, args) if known.random else []
+        return _Call(site, _inputs(arguments, known), arguments, generators)
+
+    @journal.contained
+    def _after(self, call: _Call, known: Facts, result: Any) -> None:
+        if known.allocates:
+            outputs = [Mark(marks.UNDEFINED, "", tensors.storage(result)).json("", whole=True)]
+        else:
+            outputs = _outputs(known.outputs(result, call.arguments))
+        for name, generator, before in call.generators:
+            if (after := tensors.generator_state(generator)) != before:
+                seed = torch.default_generator.initial_seed()
+                kind = draws.torch_kind(seed) if name == "torch" else marks.GENERATOR
+                call.inputs.append(draws.state_json(name, before, kind))
+                outputs.append(draws.state_json(name, after, kind))
+                if generator is torch.default_generator and "torch" in self.lane.generators:
+                    self.lane.generators["torch"] = (after, seed)
+        self.lane.emit(call.site, call.inputs, outputs)
+
+    @journal.contained
+    def before_graph(self, graph: Any, inputs: list[Any]) -> _Call | None:
+        if (site := self._site(journal.COMPILED, "the compiled region")) is None:
+            return None
+        changed = [("", inputs[i]) for i in torch_private.changed_by_graph(graph)]
+        given = [(str(i), value) for i, value in enumerate(inputs)]
+        return _Call(site, _inputs(given, None), changed, _generators({}, ()))
+
+    @journal.contained
+    def after_graph(self, call: _Call, result: Any) -> None:
+        written = [(False, tensor) for _, tensor in call.arguments]
+        # It may hand back an input, which it has not made.
+        outputs = _outputs([(False, value) for value in leaves(result)] + written)
+        kind = draws.torch_kind(torch.default_generator.initial_seed())
+        for name, generator, before in call.generators:
+            if tensors.generator_state(generator) != before:
+                call.inputs.append(draws.state_json(name, before, kind))
+        self.lane.emit(call.site, call.inputs, outputs)
+
+
+def recording_graphs(original: Function) -> Function:
+    """A compiled graph's kernels cannot be seen, so the whole of it counts as one operator."""
+
+    def run_graph(graph: Any, inputs: Any) -> Any:
+        lane = journal.lane()
+        recorder: Recorder | None = lane.mode
+        call = None if recorder is None else recorder.before_graph(graph, inputs)
+        if recorder is None or call is None:
+            return original(graph, inputs)
+        lane.busy = True
+        try:
+            result = original(graph, inputs)
+        finally:
+            lane.busy = False
+        recorder.after_graph(call, result)
+        return result
+
+    return run_graph
