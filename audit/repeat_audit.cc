@@ -138,7 +138,9 @@ std::optional<Trouble> RepeatAudit::FirstTrouble(const v1::Job& job) const {
   }
   if (cancelled) return cancelled;
   for (const auto& [twin, pairing] : pairings_) {
-    if (pairing.result.unpaired_stream.empty() && pairing.result.steps_compared > 0) continue;
+    const Comparison& result = pairing.result;
+    if (result.unpaired_stream.empty() && (result.steps_compared > 0 || result.divergence))
+      continue;
     return MakeTrouble(v1::Obstacle::KIND_BAD_TRACE,
                        absl::StrCat("the runs were stopped with different streams begun: ",
                                     pairing.result.unpaired_stream, " has no counterpart"),

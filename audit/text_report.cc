@@ -130,7 +130,7 @@ std::string TextReport(const v1::Report& report, const TextStyle& style) {
     if (report.coverage().runs() > 2)
       page.Row("between", absl::StrJoin(divergence.runs(), " and "));
     page.Row("loss", LossLine(report));
-    if (divergence.component() == v1::OUTPUT) {
+    if (divergence.component() == v1::OUTPUT && !report.cause().confirmed()) {
       page.Row("next", "If that file is meant to differ, leave it out with --ignore-output.");
     }
   }

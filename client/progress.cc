@@ -35,7 +35,7 @@ int64_t ExpectedSteps(const v1::Job& job, const Run& run) {
 
 // Changes when a twin or an experiment starts, or a verdict is reached.
 std::string Stage(const v1::Job& job) {
-  std::string stage = absl::StrCat(job.verdict(), job.cancelling());
+  std::string stage = absl::StrCat(job.spec().no_explain() ? job.verdict() : 0, job.cancelling());
   std::string purpose;
   for (const Run& run : job.runs()) {
     if (IsTwin(run)) absl::StrAppend(&stage, " ", run.attempt());
@@ -50,7 +50,7 @@ std::string Stage(const v1::Job& job) {
 std::optional<absl::Duration> TimeLeft::Estimate(const v1::Job& job, absl::Time now) {
   const Run* run = FirstIn(job, Run::STATE_RUNNING);
   // How many experiments will follow is not known.
-  if (run == nullptr || !IsTwin(*run) || job.spec().audit() != v1::AUDIT_KIND_CHECK)
+  if (run == nullptr || !IsTwin(*run) || job.spec().audit() == v1::AUDIT_KIND_DIAGNOSE)
     return std::nullopt;
   const absl::Duration spent = now - FromProto(run->start_time());
   const int64_t expected = ExpectedSteps(job, *run);
@@ -87,7 +87,7 @@ std::string DescribeProgress(const v1::Job& job) {
   }
   if (parts.empty())
     parts.emplace_back(FirstIn(job, Run::STATE_QUEUED) ? "waiting for a worker" : "comparing");
-  if (job.verdict() != v1::VERDICT_UNSPECIFIED && IsTwin(*job.runs().rbegin()))
+  if (job.verdict() != v1::VERDICT_UNSPECIFIED && job.spec().no_explain())
     parts.push_back(job.headline());
   return absl::StrJoin(parts, ", ");
 }

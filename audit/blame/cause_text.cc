@@ -47,16 +47,20 @@ Words OperatorWords(const Origin& origin, const Pin* pin) {
   return words;
 }
 
+std::string SeedAdvice(const Origin& origin) {
+  return origin.in_helper ? ". In a loader's worker, derive it from torch.initial_seed()" : "";
+}
+
 std::string EntropyFix(const std::string& call) {
   if (absl::StrContains(call, "uuid")) return "use a counter, or a name made from the data";
   if (absl::EndsWith(call, ".seed()") && !absl::StrContains(call, "random.")) {
     return "give it a fixed seed; for torch, call manual_seed(0) instead";
   }
-  if (absl::StrContains(call, "urandom") || absl::StrContains(call, "secrets")) {
+  if (absl::StrContains(call, "urandom") || absl::StrContains(call, "secrets") ||
+      absl::StrContains(call, "SystemRandom")) {
     return "use a fixed seed instead";
   }
-  return "pass it a seed, or a generator that has one. In a loader's worker, use "
-         "torch.initial_seed()";
+  return "pass it a seed, or a generator that has one";
 }
 
 std::string CompletionFix(const std::string& call) {
@@ -88,14 +92,14 @@ Words WordsFor(const Origin& origin, const Pin* pin) {
           "call random.seed() with a fixed number inside each child, or pass each a random.Random"};
     case Cause::KIND_ENTROPY:
       return {StrCat(call, " takes its randomness from the system, not from a seed"),
-              EntropyFix(call)};
+              EntropyFix(call) + SeedAdvice(origin)};
     case Cause::KIND_CLOCK:
       return {StrCat(call, " reads the clock, and training depends on the result"),
-              "compute it from the step number instead, or use a fixed number if it is a seed"};
+              "compute it from the step number instead, or use a fixed number if it is a seed" +
+                  SeedAdvice(origin)};
     case Cause::KIND_PROCESS_ID:
       return {StrCat(call, " differs in every run, and training depends on it"),
-              "use a fixed number plus the rank or the task's number. In a loader's worker, use "
-              "torch.initial_seed()"};
+              "use a fixed number plus the rank or the task's number" + SeedAdvice(origin)};
     case Cause::KIND_HASH_ORDER:
       return {
           StrCat(value, " depends on the hashes of strings, which differ in every process"),
@@ -106,7 +110,7 @@ Words WordsFor(const Origin& origin, const Pin* pin) {
                  " depends on the memory addresses of objects, as the order of a set of them does"),
           "keep the objects in a list or a dict, and never order them by id()"};
     case Cause::KIND_FILE_ORDER:
-      return {StrCat(call, " lists other files, or the same in another order"),
+      return {"lists a folder, and gets other names or another order",
               "put sorted() round it, and give the files fixed names"};
     case Cause::KIND_COMPLETION_ORDER:
       return {StrCat(call, " hands results over in the order that their workers finish"),

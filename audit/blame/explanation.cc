@@ -25,8 +25,9 @@ struct Lead {
   std::optional<v1::Pin> pin = {};
   // The replay that found it, and where the runs parted before that.
   v1::RunPlan replay = {};
-  int64_t step = 0;
-  // The replay parted at that step too, so a move from there is no matter of chance.
+  Reach from = {};
+  // The replay parted at that step too, and later ones further on, so its move is no matter of
+  // chance.
   bool steady = false;
   // Adding its pin, and no other, took the runs further.
   bool moved_alone = false;
@@ -96,8 +97,9 @@ class Inquiry {
     const auto usable =
         std::ranges::find_if(suspect.pins, [&](const v1::Pin& pin) { return IsUsable(pin); });
     if (usable != suspect.pins.end()) lead.pin = *usable;
-    lead.step = best_->reach.step;
-    lead.steady = finding.divergence && Reach::Of(*finding.divergence) == best_->reach;
+    lead.from = best_->reach;
+    lead.steady = finding.quiet_pairs == 0 && finding.divergence &&
+                  Reach::Of(*finding.divergence) == best_->reach;
     return lead;
   }
 
@@ -143,6 +145,10 @@ class Inquiry {
         lab_, StrCat("replay", ++rounds_), trials_.Plan(PinsOf(held_)), *best_->report);
     if (!finding) return false;
     std::ranges::copy(finding->notes, std::back_inserter(notes_));
+    for (Lead& lead : held_) {
+      lead.steady =
+          lead.steady && finding->divergence && Reach::Of(*finding->divergence) > lead.from;
+    }
     open_.clear();
     for (const Suspect& suspect : finding->suspects) open_.push_back(MakeLead(suspect, *finding));
     if (finding->quiet_pairs > 0 && !finding->divergence && !AskOperators(*finding)) return false;
@@ -157,13 +163,15 @@ class Inquiry {
     const std::vector<Lead> first(usable.begin(), usable.begin() + std::max<size_t>(traced, 1));
     const Reach from = finding->divergence ? std::max(best_->reach, Reach::Of(*finding->divergence))
                                            : best_->reach;
-    std::optional<bool> moved = Try(first, from);
+    // Nothing speaks for one that is merely possible more than for the others.
+    std::optional<bool> moved = Try(first[0].strength == kPossible ? usable : first, from);
     if (moved == false && traced > 0) {
       // They may be needed and not enough, with another cause at work in the same step.
       std::ranges::copy(first, std::back_inserter(held_));
       return true;
     }
-    if (moved == false && usable.size() > 1) moved = Try(usable, from);
+    if (moved == false && first[0].strength == kLikely && usable.size() > 1)
+      moved = Try(usable, from);
     if (moved == false) RuleOut(usable);
     return moved == true;
   }
@@ -205,7 +213,7 @@ class Inquiry {
       // Where the runs part at another step each time, they may part later by chance.
       const bool no_chance =
           lead.steady ||
-          (needed && (matched() || goal > Reach{Reach::Stage::kSteps, 2 * lead.step + 10}));
+          (needed && (matched() || goal > Reach{Reach::Stage::kSteps, 2 * lead.from.step + 10}));
       v1::Cause& cause = causes.emplace_back(Describe(lead));
       cause.set_confirmed((needed || lead.moved_alone) && no_chance);
       std::string evidence = StrCat("with ", DescribePin(*lead.pin),
@@ -254,7 +262,7 @@ class Inquiry {
                                 DescribePin(*leads[i].pin), " the runs part no later")
           : leads[i].pin
               ? "it has not been tried"
-              : "its difference reaches the divergence, but twinrun has no way left to pin it");
+              : "its difference reaches the divergence, but twinrun has no way to pin it");
     }
   }
 
@@ -271,7 +279,7 @@ class Inquiry {
       }
     }
     v1::Cause cause = DescribeCause(origin, lead.pin ? &*lead.pin : nullptr);
-    cause.set_step(lead.step);
+    cause.set_step(lead.from.step);
     return cause;
   }
 

@@ -136,7 +136,8 @@ class Follower {
                           .site = site,
                           .subject = subject,
                           .event = pair_->either(),
-                          .unordered = unordered});
+                          .unordered = unordered,
+                          .in_helper = !journal_.at(*pair_->lane).info.parent().empty()});
     }
     return {.traced = {place->second}, .hinted = {}};
   }

@@ -53,7 +53,7 @@ void AddCalls(const Journal& journal, const SiteTable& sites, Cause::Kind kind,
   for (const auto& [key, lane] : journal) {
     for (const v1::JournalEvent& event : lane.events) {
       if (sites[event.site()].source() != kind || !seen.insert(event.site()).second) continue;
-      found.push_back({.kind = kind, .site = sites[event.site()]});
+      found.push_back({.kind = kind, .site = sites[event.site()], .event = event});
     }
   }
 }

@@ -11,8 +11,8 @@
 
 namespace twinrun {
 
-// Results that are taken as they finish, then generators that threads share, then all other work
-// that runs side by side.
+// Results that are taken as they finish, generators that threads share, and all other work that
+// runs side by side.
 std::vector<Origin> TimingHazards(const Journal& journal, const SiteTable& sites);
 
 // Operators that were run again on the same inputs, each with its most telling attempt.

@@ -19,6 +19,8 @@ struct Origin {
   v1::JournalEvent event = {};
   // The statement that was under way makes or reads a set.
   bool unordered = false;
+  // It showed in a thread or a process that another started.
+  bool in_helper = false;
   // For a generator that is seeded late: where that is.
   v1::JournalSite seeding = {};
 };

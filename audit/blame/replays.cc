@@ -58,10 +58,10 @@ void NoteObserverEffect(Lab& lab, const v1::Report& diverged, const v1::RunPlan&
   }
   const int64_t step = against->divergence().step();
   if (step >= std::min(diverged.divergence().step(), finding.divergence->step())) return;
-  finding.notes.push_back(
-      StrCat("From step ", step,
-             ", the traced runs match each other but not the untraced ones. Tracing "
-             "changes the bits of a few operators, so replays were compared only with replays."));
+  finding.notes.push_back(StrCat("From step ", step,
+                                 ", the traced runs match each other but not the recorded ones. "
+                                 "That can be chance, but tracing also changes the bits of a few "
+                                 "operators. Replays are compared only with each other."));
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "audit/blame/suspects.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "audit/blame/flow.h"
 #include "audit/blame/hazards.h"
@@ -49,6 +50,16 @@ bool IsUnexplained(const Origin& origin) {
   return origin.kind == Cause::KIND_VALUE || origin.kind == Cause::KIND_OUTSIDE_CHANGE;
 }
 
+// First the hazards that name a mechanism, then what happened last before `root`, then the rest.
+void SortByNearness(std::vector<Origin>& origins, const std::optional<Origin>& root) {
+  std::ranges::stable_sort(origins, {}, [&](const Origin& origin) {
+    const int64_t time = origin.event.time_ns();
+    const bool named =
+        origin.kind == Cause::KIND_COMPLETION_ORDER || origin.kind == Cause::KIND_SHARED_GENERATOR;
+    return std::tuple(!named, root && time > root->event.time_ns(), -time);
+  });
+}
+
 class List {
  public:
   // One pin takes away all the suspects that share it, so only one of them is kept: the first, or
@@ -62,7 +73,8 @@ class List {
     });
     if (same == suspects_.end()) {
       suspects_.push_back(std::move(suspect));
-    } else if (origin.kind == Cause::KIND_CLOCK && same->strength == strength) {
+    } else if (origin.kind == Cause::KIND_CLOCK && same->strength == strength &&
+               origin.event.time_ns() > same->origin.event.time_ns()) {
       *same = std::move(suspect);
     }
   }
@@ -72,6 +84,12 @@ class List {
       origin.kind = kind;
       Add(origin, strength);
     }
+  }
+
+  // Of one that is unexplained, it adds only the orders that could explain it.
+  void AddExplained(const Origin& origin, Suspect::Strength strength) {
+    if (!IsUnexplained(origin)) return Add(origin, strength);
+    if (origin.unordered) AddOrders(origin, strength);
   }
 
   std::vector<Suspect> Take() && { return std::move(suspects_); }
@@ -120,18 +138,15 @@ std::vector<Suspect> FindSuspects(const Journal& first, const Journal& second,
   for (const Origin* origin : unexplained) {
     if (origin->unordered) list.AddOrders(*origin, kLikely);
   }
-  for (const int place : flow.hinted) {
-    const Origin& origin = flow.origins[place];
-    if (!IsUnexplained(origin)) list.Add(origin, strength);
-    if (IsUnexplained(origin) && origin.unordered) list.AddOrders(origin, strength);
-  }
-  for (const Origin& hazard : TimingHazards(first, sites)) list.Add(hazard, strength);
+  const auto root = unexplained.empty() ? std::nullopt : std::optional(*unexplained[0]);
+  std::vector<Origin> others = TimingHazards(first, sites);
+  for (const int place : flow.hinted) others.push_back(flow.origins[place]);
+  SortByNearness(others, root);
+  for (const Origin& origin : others) list.AddExplained(origin, strength);
+  SortByNearness(flow.origins, std::nullopt);
+  for (const Origin& origin : flow.origins) list.AddExplained(origin, kPossible);
   // A library may keep a set of its own.
-  if (!unexplained.empty()) list.AddOrders(*unexplained[0], kPossible);
-  for (const Origin& origin : flow.origins) {
-    if (!IsUnexplained(origin)) list.Add(origin, kPossible);
-    if (IsUnexplained(origin) && origin.unordered) list.AddOrders(origin, kPossible);
-  }
+  if (root) list.AddOrders(*root, kPossible);
   return std::move(list).Take();
 }
 

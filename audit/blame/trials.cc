@@ -41,9 +41,14 @@ const Trial* Trials::Run(const std::vector<v1::Pin>& pins) {
   v1::RunPlan plan = Plan(pins);
   const std::string with = absl::StrJoin(
       pins, " and ", [](std::string* out, const v1::Pin& pin) { *out += DescribePin(pin); });
-  plan.set_purpose(pins.empty() ? "trying it unchanged" : absl::StrCat("trying it with ", with));
-  const v1::Report* report =
-      lab_.Compare(Copies(plan, absl::StrCat("trial", trials_.size()), runs_));
+  plan.set_purpose(
+      pins.empty()
+          ? "trying it unchanged"
+          : absl::StrCat("trying it with ",
+                         pins.size() > 2 ? absl::StrCat(pins.size(), " suspects pinned") : with));
+  const std::vector<v1::RunPlan> plans = Copies(plan, absl::StrCat("trial", trials_.size()), runs_);
+  const v1::Report* report = lab_.Compare({plans[0], plans[1]});
+  if (report != nullptr && report->verdict() == v1::IDENTICAL) report = lab_.Compare(plans);
   if (report == nullptr) return nullptr;
   Trial& trial = trials_.emplace_back(pins, report);
   const v1::Divergence& original = twins().report->divergence();

@@ -30,10 +30,10 @@ class SchedulerTest : public testing::Test {
     scheduler_.emplace(*store_, Scheduler::Options{owner, kLease, [this] { return now_; }, [] {}});
   }
 
-  std::string SubmitTwins(const std::string& spec = "") {
+  std::string SubmitTwins(const std::string& spec = "", const std::string& second = "") {
     std::string id = scheduler_->Submit(Parse<v1::JobSpec>(spec), {}, "")->id();
     JobUpdate update;
-    update.start = {Parse<v1::RunPlan>("name: 'a'"), Parse<v1::RunPlan>("name: 'b'")};
+    update.start = {Parse<v1::RunPlan>("name: 'a'"), Parse<v1::RunPlan>("name: 'b' " + second)};
     update.report.set_job(id);
     CHECK_OK(scheduler_->Update(id, update));
     return id;
@@ -186,6 +186,33 @@ TEST_F(SchedulerTest, RunFilesTakeARepeatedPieceOnceAndRefuseAGapOrAPath) {
   EXPECT_TRUE(absl::IsOutOfRange(files.Append(run, "stdout", 9, "x")));
   EXPECT_TRUE(absl::IsInvalidArgument(files.Append(run, "../x", 0, "x")));
   EXPECT_EQ(*files.Read(run, "stdout", 0, 99), "abcde");
+}
+
+TEST_F(SchedulerTest, ARunCanAskForAnotherKindOfMachine) {
+  const std::string job = SubmitTwins("", "machine_id: 'other'");
+  TestWorker usual = NewWorker("h1");
+  TestWorker other = NewWorker("h2", "other");
+  EXPECT_EQ(Poll(usual), "a");
+  ASSERT_TRUE(Finish(usual).ok());
+  Pass(kStartGap);
+  EXPECT_EQ(Poll(usual), "");
+  EXPECT_EQ(Poll(other), "b");
+  EXPECT_EQ(store_->Get(&Tables::Job, job)->machine_id(), "m");
+  EXPECT_EQ(scheduler_->Machines().size(), 2);
+}
+
+TEST_F(SchedulerTest, AnExclusiveRunWaitsForAnIdleWorkerAndKeepsOthersOff) {
+  SubmitTwins("parallel: true", "exclusive: true");
+  TestWorker worker = NewWorker("h1");
+  EXPECT_EQ(Poll(worker), "a");
+  SubmitTwins();
+  Pass(kStartGap);
+  EXPECT_EQ(Poll(worker), "");
+  ASSERT_TRUE(Finish(worker).ok());
+  EXPECT_EQ(Poll(worker), "b");
+  EXPECT_EQ(Poll(worker), "");
+  ASSERT_TRUE(Finish(worker).ok());
+  EXPECT_EQ(Poll(worker), "a");
 }
 
 }  // namespace

@@ -28,12 +28,12 @@ def first_run():
     except FileExistsError:
         return False
 
-def train(steps, model=None, each=lambda step: None):
+def train(steps, model=None, each=lambda step: None, batch=lambda step: torch.full((2, 4), 0.1)):
     # By hand, since torch.optim takes as long to load as torch itself.
     model = nn.Linear(4, 1) if model is None else model
     for step in range(1, steps + 1):
         each(step)
-        model(torch.full((2, 4), 0.1)).square().mean().backward()
+        model(batch(step)).square().mean().backward()
         with torch.no_grad():
             for weight in model.parameters():
                 weight -= 0.01 * weight.grad
@@ -115,10 +115,25 @@ class Project:
         return json.loads(self.run(*arguments, "--json").stdout)
 
     def check(self, verdict, *flags, command=("python", "train.py"), **options):
-        """Runs an audit that must give the verdict, and returns its report."""
-        return self.report(
-            self.start("check", "--json", *flags, "--", *command, **options), verdict
-        )
+        """Runs twins that must give the verdict, and returns their report."""
+        process = self.start("check", "--json", "--no-explain", *flags, "--", *command, **options)
+        return self.report(process, verdict)
+
+    def explain(self, *flags):
+        """Runs an audit that must diverge, and returns its report with the causes."""
+        process = self.start("check", "--json", *flags, "--", "python", "train.py")
+        return self.report(process, "DIVERGED")
+
+    def causes(self, report):
+        """Each one's kind, the text of its line, and whether it is confirmed."""
+        return [
+            (
+                cause["kind"].removeprefix("KIND_"),
+                (self.folder / cause["file"]).read_text().splitlines()[cause["line"] - 1].strip(),
+                cause["confirmed"],
+            )
+            for cause in report["causes"]
+        ]
 
     def report(self, process, verdict):
         stdout, stderr = process.communicate(timeout=PATIENCE)

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from . import native, places
+from . import native, places, run
 
 _NUMERIC_LIBRARY = re.compile(
     r"lib(torch|c10|mkl|(scipy_)?openblas|blis|dnnl|sleef|g?omp|iomp|m[.-]"
@@ -51,7 +51,7 @@ def _backend_setting(path: str) -> Callable[[], object]:
 
 _SETTINGS: dict[str, Callable[[], object]] = {
     "threads": torch.get_num_threads,
-    "hash_seed": lambda: os.environ.get("PYTHONHASHSEED", "random"),
+    "hash_seed": lambda: run.HASH_SEED,
     "deterministic_algorithms": torch.are_deterministic_algorithms_enabled,
     "deterministic_algorithms.warn_only": torch.is_deterministic_algorithms_warn_only_enabled,
     "default_dtype": torch.get_default_dtype,

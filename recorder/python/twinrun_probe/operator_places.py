@@ -5,7 +5,6 @@ import weakref
 from types import CodeType, FrameType
 from typing import NamedTuple
 
-import torch
 from torch import nn
 
 from . import census, guard, places, torch_private
@@ -64,8 +63,11 @@ class Places:
         self._forward: dict[int, Place] = {}
 
     def makes_node(self) -> bool:
-        """Whether the running operator has an autograd node whose place is not known yet."""
-        return torch.is_grad_enabled() and torch_private.newest_node_number() not in self._forward
+        """Whether an autograd node has been made whose place is not known yet.
+
+        It is the running operator's, or that of the `autograd.Function` which runs it.
+        """
+        return torch_private.newest_node_number() not in self._forward
 
     def find(self) -> Place | None:
         """Of the running operator. None if the probe itself ran it."""

@@ -15,6 +15,9 @@ with open(os.path.join(FOLDER, "config.json"), encoding="utf-8") as _file:
 with open(os.path.join(FOLDER, "stop"), "rb") as _stop_file:
     _stop = memoryview(mmap.mmap(_stop_file.fileno(), 8, access=mmap.ACCESS_READ)).cast("q")
 
+# Python has read it by now, and a script that sets it later changes nothing.
+HASH_SEED = os.environ.get("PYTHONHASHSEED") or "random"
+
 _MAX_TEXT = 2000
 _sent: set[str] = set()
 

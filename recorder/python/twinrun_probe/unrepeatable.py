@@ -3,7 +3,9 @@
 Nothing is wrapped until something listens, so ordinary runs are left alone.
 """
 
+import linecache
 import os
+import re
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -20,6 +22,7 @@ _PLUMBING = {"asyncio", "copy", "copyreg", "importlib", "logging", "multiprocess
 _PLUMBING |= {"shutil", "socket", "subprocess", "tempfile", "twinrun_probe"}
 # These only hand a request on.
 _GO_BETWEENS = {"glob", "numpy", "os", "pathlib", "random", "secrets", "torch", "uuid"}
+_SEEDED_STATE = re.compile(r"\bRandomState\((?:seed=)?(\w+)\)")
 
 
 class Request(NamedTuple):
@@ -41,9 +44,17 @@ Listener = Callable[[Request, Callable[[], Any]], Any]
 _listeners: dict[str, list[Listener]] = {}
 
 
+def _is_thrown_away(frame: FrameType) -> bool:
+    """`RandomState(0)` asks for entropy, and only then looks at its seed."""
+    call = _SEEDED_STATE.search(linecache.getline(frame.f_code.co_filename, frame.f_lineno or 0))
+    return call is not None and (call[1].isdecimal() or frame.f_locals.get(call[1]) is not None)
+
+
 def _users_frame(frame: FrameType | None) -> tuple[FrameType, bool] | None:
     indirect = False
     while frame is not None and not places.is_users(frame):
+        if "RandomState" in frame.f_code.co_names and _is_thrown_away(frame):
+            return None
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
         # The probe's own wrappers of seeding calls are no plumbing.
         if package == "twinrun_probe" and frame.f_code.co_name in ("seed", "set_by_script"):
@@ -91,7 +102,7 @@ def _watch_random(random: ModuleType) -> None:
     def make(original: Function) -> Function:
         def seed(self: object, a: object = None, *args: Any, **kwargs: Any) -> Any:
             if a is None:
-                a = _answer("ENTROPY", "os.urandom", sys._getframe(1), (32,), lambda: _urandom(32))
+                a = _answer("ENTROPY", "seed", sys._getframe(1), (32,), lambda: _urandom(32))
             return original(self, a, *args, **kwargs)
 
         return seed
@@ -104,7 +115,7 @@ def _watch_random(random: ModuleType) -> None:
 def _seeding_global(original: Function) -> Function:
     def seed(a: object = None, *args: Any, **kwargs: Any) -> Any:
         if a is None:
-            a = _answer("ENTROPY", "os.urandom", sys._getframe(1), (32,), lambda: _urandom(32))
+            a = _answer("ENTROPY", "seed", sys._getframe(1), (32,), lambda: _urandom(32))
         return original(a, *args, **kwargs)
 
     return seed
@@ -112,7 +123,7 @@ def _seeding_global(original: Function) -> Function:
 
 def _watch_torch(torch: ModuleType) -> None:
     def seed(self: Any) -> int:
-        data = _answer("ENTROPY", "os.urandom", sys._getframe(1), (8,), lambda: _urandom(8))
+        data = _answer("ENTROPY", "seed", sys._getframe(1), (8,), lambda: _urandom(8))
         number = int.from_bytes(data, "little")
         self.manual_seed(number)
         return number

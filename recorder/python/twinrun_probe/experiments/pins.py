@@ -56,10 +56,10 @@ def _entropy(pin: Pin) -> None:
     def answer(request: Request, real: Callable[[], Any]) -> Any:
         if not _is_at(pin, request):
             return real()
-        # A seed is always the same, whoever asks first. Smaller requests are numbers drawn one by
-        # one, perhaps until one is new.
+        # A generator's seed is always the same, whoever asks first. The rest are names and numbers
+        # drawn one by one, which must not all be alike.
         size = request.args[0]
-        _thread.requests[pin["line"]] += size < 8
+        _thread.requests[pin["line"]] += size < 8 or request.name == "os.urandom"
         return hashlib.shake_128(b"%d" % _thread.requests[pin["line"]]).digest(size)
 
     unrepeatable.listen("ENTROPY", answer)

@@ -27,10 +27,17 @@ class _Call(NamedTuple):
     generators: list[tuple[str, torch.Generator, bytes]]
 
 
+def _form(tensor: Tensor) -> object:
+    """All that matters of a tensor whose elements are not read."""
+    return tensor.dtype, None if tensor.is_nested else tensor.shape
+
+
 def _inputs(arguments: list[tuple[str, Any]], known: Facts | None) -> list[str]:
-    names, found, words, inputs = [], [], [], []
+    names, found, inputs = [], [], []
+    words: list[object] = []
     for name, value in arguments:
         if known is not None and name in known.unread:
+            words += [_form(t) for t in leaves(value) if isinstance(t, Tensor)]
             continue
         for item in value if isinstance(value, (list, tuple)) else (value,):
             if isinstance(item, Tensor):

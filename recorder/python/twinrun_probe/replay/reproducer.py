@@ -22,6 +22,7 @@ The inputs are at the end of this file. They come from a training run, so they m
 """
 
 import base64
+import ctypes
 import io
 import sys
 
@@ -38,7 +39,7 @@ def result(data):
     found = list(returned)[:{results}] if isinstance(returned, (list, tuple)) else [returned]
     found = [t for t in found + tensors if isinstance(t, torch.Tensor)]
     dense = [t.to_dense().cpu().resolve_conj().contiguous().flatten() for t in found]
-    return b"".join(bytes(t.clone().view(torch.uint8).tolist()) for t in dense)
+    return b"".join(ctypes.string_at(t.data_ptr(), t.nbytes) for t in dense)
 
 
 def main():

@@ -31,6 +31,8 @@ def _record(request: Request, result: Any) -> None:
     if not lane.admits(where, _RECORDS_PER_SITE):
         return
     if request.kind == "UNINITIALISED_MEMORY":
+        if "empty" not in where.name:  # An extension has asked for it, and fills it.
+            return
         mark = Mark(marks.UNDEFINED, "", result.__array_interface__["data"][0])
     elif request.kind == "FILE_ORDER":
         mark = marks.scalar([getattr(entry, "name", entry) for entry in result])

@@ -1,0 +1,261 @@
+"""`twinrun check` names the line, and proves it, for each kind of cause outside operators."""
+
+import pytest
+
+# None of this reaches training, so none of it may be blamed.
+NOISE = """
+import random, tempfile, uuid
+import numpy as np
+started, name, folder = time.time(), uuid.uuid4(), tempfile.mkdtemp()
+print(os.getpid(), list({"a", "b", "c"}), np.random.RandomState(0).rand(), os.listdir(folder))
+def noisy(x):
+    return lambda step: torch.full((2, 4), float(x(step)))
+"""
+
+# The kind, the line at fault, and the script.
+CASES = {
+    "an unseeded global generator that picks a branch": (
+        "UNSEEDED_GENERATOR",
+        "if random.random() < 0.5:",
+        """
+        class Net(nn.Linear):
+            def forward(self, x):
+                for _ in range(40):
+                    if random.random() < 0.5:
+                        x = x * 1.01
+                return super().forward(x)
+        train(3, Net(4, 1))
+        """,
+    ),
+    "data made before the seeding": (
+        "SEEDED_LATE",
+        "data = np.random.rand(9)",
+        """
+        data = np.random.rand(9)
+        np.random.seed(0)
+        train(3, batch=noisy(lambda step: data[step]))
+        """,
+    ),
+    "a generator made late from entropy": (
+        "ENTROPY",
+        "rng = np.random.default_rng()",
+        """
+        def value(step):
+            if step < 150:
+                return 0.1
+            rng = np.random.default_rng()
+            return rng.random()
+        train(160, batch=noisy(value))
+        """,
+    ),
+    "a torch generator seeded from entropy": (
+        "ENTROPY",
+        "generator.seed()",
+        """
+        generator = torch.Generator()
+        generator.seed()
+        train(3, batch=lambda step: torch.rand(2, 4, generator=generator))
+        """,
+    ),
+    "a loader's workers seeded from their ids": (
+        "PROCESS_ID",
+        "np.random.seed(os.getpid())",
+        """
+        class Rows(torch.utils.data.Dataset):
+            def __len__(self):
+                return 8
+            def __getitem__(self, index):
+                return np.random.rand(4).astype("float32")
+        def start(worker):
+            np.random.seed(os.getpid())
+        rows = iter(torch.utils.data.DataLoader(Rows(), 2, num_workers=2, worker_init_fn=start))
+        train(4, batch=lambda step: next(rows))
+        """,
+    ),
+    "a seed from the date": (
+        "CLOCK",
+        "seed = datetime.now().microsecond",
+        """
+        from datetime import datetime
+        seed = datetime.now().microsecond
+        torch.manual_seed(seed)
+        train(3)
+        """,
+    ),
+    "the order of a set, with the hash seed set too late": (
+        "HASH_ORDER",
+        "ids = {word: i for i, word in enumerate(words)}",
+        """
+        os.environ["PYTHONHASHSEED"] = "0"
+        words = {f"w{i}" for i in range(200)}
+        ids = {word: i for i, word in enumerate(words)}
+        train(2, batch=lambda step: torch.tensor([[ids[f"w{i}"] / 200 for i in range(4)]]))
+        """,
+    ),
+    "the order of a set of tensors": (
+        "ADDRESS_ORDER",
+        "order = list(set(parts))",
+        """
+        parts = [torch.rand(4) for _ in range(500)]
+        order = list(set(parts))
+        train(2, batch=lambda step: torch.stack([part + torch.zeros_like(part) for part in order]))
+        """,
+    ),
+    "a library's threads": (
+        "CONCURRENCY",
+        "results = gather(work)",
+        """
+        def work(results, i):
+            time.sleep(0.2 * (i == late))
+            results.append(i)
+        library = {}
+        exec("def gather(work):\\n from multiprocessing.pool import ThreadPool\\n found = []\\n"
+             " ThreadPool(2).starmap(work, [(found, 0), (found, 1)], 1)\\n return found", library)
+        gather, late = library["gather"], alternate()
+        unrelated = gather(lambda results, i: None)
+        results = gather(work)
+        train(2, batch=noisy(lambda step: results[0]))
+        """,
+    ),
+    "results taken as they finish": (
+        "COMPLETION_ORDER",
+        "results = [future.result() for future in as_completed(futures)]",
+        """
+        from concurrent.futures import ThreadPoolExecutor, as_completed
+        late = alternate()
+        def work(i):
+            time.sleep(0.5 + (i == late))
+            return i
+        with ThreadPoolExecutor(2) as pool:
+            futures = [pool.submit(work, i) for i in range(2)]
+            results = [future.result() for future in as_completed(futures)]
+        train(2, batch=noisy(lambda step: results[0]))
+        """,
+    ),
+    "a forked child's lost seed": (
+        "SEED_LOST_AT_FORK",
+        "value = random.random()",
+        """
+        import multiprocessing
+        def fit():
+            value = random.random()
+            train(3, batch=noisy(lambda step: value))
+        random.seed(0)
+        child = multiprocessing.get_context("fork").Process(target=fit)
+        child.start()
+        child.join()
+        """,
+    ),
+    "memory that is never written": (
+        "UNINITIALISED_MEMORY",
+        "bias = torch.empty(2, 4096)",
+        """
+        for _ in range(8):
+            junk = [torch.full((2, 4096), float(os.getpid())) for _ in range(32)]
+            del junk[::2]
+        bias = torch.empty(2, 4096)
+        bias[:, :4] = 0
+        train(2, batch=lambda step: bias.view(torch.int32).remainder(9973).view(-1, 4) / 1e4)
+        """,
+    ),
+}
+
+# Stands in for the luck of timing: 0 and 1 in turn, from one run to the next.
+ALTERNATE = """
+def alternate():
+    with open(os.environ["MARKS"] + "/turns", "a") as turns:
+        turns.write("x")
+        return turns.tell() % 2
+"""
+
+
+def write(project, script):
+    project.script(NOISE + ALTERNATE)
+    with (project.folder / "train.py").open("a") as file:
+        file.write("".join(line.removeprefix(" " * 8) for line in script.splitlines(True)))
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_line_is_named_and_confirmed(project, case):
+    kind, line, script = CASES[case]
+    write(project, script)
+    report = project.explain("--as-is")
+    assert project.causes(report) == [(kind, line, True)], report["explanation"]
+    assert report["cause"] == report["causes"][0]
+    assert report["cause"]["fix"]
+    assert report["explanation"]["complete"]
+
+
+def test_one_audit_lists_several_causes_across_files(project):
+    project.write(
+        "schedule.py",
+        """
+        import time
+        def scale(step):
+            return 1 if step < 5 else time.time() % 1
+        """,
+    )
+    write(
+        project,
+        """
+        from schedule import scale
+        offset = random.Random().random()
+        train(6, batch=noisy(lambda step: offset + scale(step)))
+        """,
+    )
+    process = project.start("check", "--", "python", "train.py")
+    first = next(line for line in process.stderr if "DIVERGED" in line)
+    assert "DIVERGED at step 1" in first and "up to 24 more runs" in first
+    assert project.json("show")["final"] is False
+    text = process.communicate()[0]
+    assert "cause 2        schedule.py:4  time.time() reads the clock" in text
+    report = project.json("show")
+    assert project.causes(report) == [
+        ("ENTROPY", "offset = random.Random().random()", True),
+        ("CLOCK", "return 1 if step < 5 else time.time() % 1", True),
+    ]
+    assert [cause["step"] for cause in report["causes"]] == [1, 5]
+
+
+def test_a_value_from_outside_is_a_suspect_at_the_line_that_made_it(project):
+    write(
+        project,
+        """
+        import sqlite3
+        (value,) = sqlite3.connect(":memory:").execute("select random()").fetchone()
+        scaled = value / 2**63
+        train(2, batch=noisy(lambda step: scaled))
+        """,
+    )
+    report = project.explain("--explain-runs", 6)
+    line = '(value,) = sqlite3.connect(":memory:").execute("select random()").fetchone()'
+    assert project.causes(report) == [("VALUE", line, False)]
+    assert "suspect" in project.run("show").stdout
+
+
+def test_a_tensor_that_changes_with_no_operator_is_reported_as_that(project):
+    write(
+        project,
+        """
+        import ctypes
+        data = torch.ones(2, 4)
+        address = data.data_ptr()
+        library = {"ctypes": ctypes, "address": address}
+        fill = "ctypes.CDLL(None).getrandom(ctypes.c_void_p(address), 3, 0)"
+        exec(f"scribble = lambda: {fill}", library)
+        scribble = library["scribble"]
+        def batch(step):
+            scribble()
+            return data * 2
+        train(2, batch=batch)
+        """,
+    )
+    report = project.explain("--explain-runs", 2)
+    assert project.causes(report)[0] == ("OUTSIDE_CHANGE", "return data * 2", False)
+
+
+def test_no_explain_runs_only_the_twins(project):
+    write(project, "train(2, batch=noisy(lambda step: time.time() % 1))")
+    report = project.check("DIVERGED")
+    assert "cause" not in report and "explanation" not in report
+    assert len(list((project.home / "jobs/1").iterdir())) == 2
