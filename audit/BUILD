@@ -290,6 +290,7 @@ cc_library(
         ":blame/journal",
         ":blame/origin",
         "//proto:report",
+        "@conda//:abseil",
     ],
 )
 

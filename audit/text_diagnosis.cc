@@ -64,8 +64,9 @@ void AddDiagnosis(const v1::Diagnosis& diagnosis, TextPage& page) {
                     cause.module().empty() ? "" : StrCat(" (in ", cause.module(), ")")));
     page.Row("  instead", cause.fix());
   }
-  if (diagnosis.complete() && diagnosis.operators().empty())
-    page.Row("operators", "each has a deterministic implementation");
+  if (diagnosis.repeatable() && diagnosis.operators().empty()) {
+    page.Row("operators", "all that ran in the steps checked have a deterministic implementation");
+  }
   AddSensitivities(diagnosis, v1::Sensitivity::EFFECT_CHANGES_BITS, "changes bits", page);
   AddSensitivities(diagnosis, v1::Sensitivity::EFFECT_SAME_BITS, "same bits", page);
   AddSensitivities(diagnosis, v1::Sensitivity::EFFECT_NOT_TESTED, "not tested", page);

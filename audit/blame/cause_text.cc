@@ -2,6 +2,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 
 namespace twinrun {
 namespace {
@@ -147,7 +148,9 @@ Cause DescribeCause(const Origin& origin, const Pin* pin) {
   const Words words = WordsFor(origin, pin);
   Cause cause;
   cause.set_kind(origin.kind);
-  cause.set_summary(words.summary);
+  cause.set_summary(origin.also_at.empty() ? words.summary
+                                           : StrCat(words.summary, " (also at ",
+                                                    absl::StrJoin(origin.also_at, ", "), ")"));
   cause.set_fix(words.fix);
   cause.set_file(origin.site.file());
   cause.set_line(origin.site.line());
@@ -185,7 +188,7 @@ std::string DescribePin(const Pin& pin) {
     case Pin::KIND_COMPLETION_ORDER:
       return "results handed over in order";
     case Pin::KIND_ONE_AT_A_TIME:
-      return "one worker at a time";
+      return StrCat("one worker at a time", pin.line() > 0 ? StrCat(" at line ", pin.line()) : "");
     case Pin::KIND_ZERO_FILL:
       return StrCat("the memory from line ", pin.line(), " zeroed");
     case Pin::KIND_DETERMINISTIC_ALGORITHMS:

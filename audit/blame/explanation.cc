@@ -124,12 +124,13 @@ class Inquiry {
     return true;
   }
 
-  // Holds the leads' pins if they take the runs further. Empty if the lab gave no answer.
+  // Holds the leads' pins if they take the runs further. Empty if the trial gave no answer.
   std::optional<bool> Try(std::vector<Lead> leads, Reach from) {
     std::vector<Lead> all = held_;
     std::ranges::copy(leads, std::back_inserter(all));
     const Trial* trial = trials_.Run(PinsOf(all));
     if (trial == nullptr) return std::nullopt;
+    if (trial->reach.stage == Reach::Stage::kFailed) return std::nullopt;
     if (trial->reach <= from) return false;
     all.back().moved_alone = all.size() == useful_ + 1;
     held_ = std::move(all);
@@ -261,7 +262,7 @@ class Inquiry {
           i >= untried ? StrCat("its difference reaches the divergence, but with ",
                                 DescribePin(*leads[i].pin), " the runs part no later")
           : leads[i].pin
-              ? "it has not been tried"
+              ? "no trial has shown it or ruled it out"
               : "its difference reaches the divergence, but twinrun has no way to pin it");
     }
   }

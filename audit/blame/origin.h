@@ -4,6 +4,7 @@
 #define AUDIT_BLAME_ORIGIN_H_
 
 #include <cstdint>
+#include <set>
 #include <string>
 
 #include "twinrun/v1/journal.pb.h"
@@ -21,6 +22,8 @@ struct Origin {
   bool unordered = false;
   // It showed in a thread or a process that another started.
   bool in_helper = false;
+  // Further lines, as "train.py:6", that the same pin covers and that reach the divergence too.
+  std::set<std::string> also_at = {};
   // For a generator that is seeded late: where that is.
   v1::JournalSite seeding = {};
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "absl/strings/str_cat.h"
 #include "audit/blame/flow.h"
 #include "audit/blame/hazards.h"
 
@@ -46,6 +47,17 @@ std::vector<Pin::Kind> PinKinds(Cause::Kind kind) {
   }
 }
 
+std::string PlaceOf(const Origin& origin) {
+  return absl::StrCat(origin.site.file(), ":", origin.site.line());
+}
+
+// A pin that covers no more than the line that is blamed proves that very line.
+bool IsPinnedByLine(Cause::Kind kind) {
+  return kind == Cause::KIND_ENTROPY || kind == Cause::KIND_UNINITIALISED_MEMORY ||
+         kind == Cause::KIND_PROCESS_ID || kind == Cause::KIND_FILE_ORDER ||
+         kind == Cause::KIND_COMPLETION_ORDER || kind == Cause::KIND_CONCURRENCY;
+}
+
 bool IsUnexplained(const Origin& origin) {
   return origin.kind == Cause::KIND_VALUE || origin.kind == Cause::KIND_OUTSIDE_CHANGE;
 }
@@ -71,12 +83,17 @@ class List {
       return !known.pins.empty() && !suspect.pins.empty() &&
              IsSamePin(known.pins[0], suspect.pins[0]);
     });
-    if (same == suspects_.end()) {
-      suspects_.push_back(std::move(suspect));
-    } else if (origin.kind == Cause::KIND_CLOCK && same->strength == strength &&
-               origin.event.time_ns() > same->origin.event.time_ns()) {
-      *same = std::move(suspect);
+    if (same == suspects_.end()) return suspects_.push_back(std::move(suspect));
+    if (same->strength != strength) return;
+    if (origin.kind == Cause::KIND_CLOCK && origin.event.time_ns() > same->origin.event.time_ns()) {
+      suspect.origin.also_at = std::move(same->origin.also_at);
+      std::swap(*same, suspect);
     }
+    // One seeding cures every draw from a generator, but each of these needs its own fix.
+    const bool own_fix = same->pins[0].kind() != Pin::KIND_GENERATOR &&
+                         (strength == kTraced || (strength == kLikely && origin.unordered));
+    if (own_fix && PlaceOf(suspect.origin) != PlaceOf(same->origin))
+      same->origin.also_at.insert(PlaceOf(suspect.origin));
   }
 
   void AddOrders(Origin origin, Suspect::Strength strength) {
@@ -110,7 +127,7 @@ Suspect MakeSuspect(const Origin& origin, Suspect::Strength strength) {
     Pin& pin = suspect.pins.emplace_back();
     pin.set_kind(kind);
     if (kind == Pin::KIND_GENERATOR) pin.set_generator(origin.subject);
-    if (kind != Pin::KIND_ENTROPY && kind != Pin::KIND_ZERO_FILL) continue;
+    if (!IsPinnedByLine(origin.kind)) continue;
     pin.set_file(origin.site.file());
     pin.set_line(origin.site.line());
   }

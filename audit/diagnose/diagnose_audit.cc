@@ -82,12 +82,22 @@ bool DiagnoseAudit::Diagnose(v1::Report& report) {
 
   const v1::Run& first = *lab_.Find(control->runs(0).name());
   v1::Diagnosis& diagnosis = *report.mutable_diagnosis();
-  const std::optional<std::vector<v1::Setting>> needed = FindNeededSettings(lab_, *control, first);
+  std::optional<std::vector<v1::Setting>> needed = FindNeededSettings(lab_, *control, first);
   if (!needed) return false;
+  const bool complete =
+      MeasureSlowdowns(lab_, first, *needed, report) && TestFactors(lab_, first, diagnosis);
+  // A small set has few orders, so runs with no hash seed may have matched by luck.
+  const bool hashed =
+      std::ranges::any_of(diagnosis.sensitivities(), [](const v1::Sensitivity& found) {
+        return found.factor() == v1::FACTOR_HASH_SEED && found.has_divergence();
+      });
+  if (hashed && std::ranges::count(*needed, v1::SETTING_HASH_SEED) == 0)
+    needed->push_back(v1::SETTING_HASH_SEED);
+  std::ranges::sort(*needed);
   diagnosis.set_repeatable(true);
   diagnosis.mutable_needed()->Assign(needed->begin(), needed->end());
   for (std::string& line : LinesFor(*needed, first)) diagnosis.add_lines(std::move(line));
-  return MeasureSlowdowns(lab_, first, *needed, report) && TestFactors(lab_, first, diagnosis);
+  return complete;
 }
 
 }  // namespace twinrun

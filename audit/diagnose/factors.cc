@@ -122,8 +122,8 @@ std::vector<Test> Tests(Lab& lab, const v1::Run& first) {
       {v1::FACTOR_LOADER_WORKERS, "loader workers", always, Observed,
        "the script reads from no DataLoader"},
       {v1::FACTOR_EARLIER_FILES, "files left by an earlier run",
-       [](v1::RunPlan& plan) {
-         plan.add_earlier_phases()->set_stop_after(plan.stop_after());
+       [&](v1::RunPlan& plan) {
+         plan.add_earlier_phases()->set_stop_after(lab.job().spec().steps());
          return "";
        },
        Observed, "a run leaves none in its folder"},
@@ -147,12 +147,16 @@ std::vector<Test> Tests(Lab& lab, const v1::Run& first) {
   };
 }
 
-void Conclude(const Test& test, const v1::Run& run, const v1::Report& report, Sensitivity& result) {
+void Conclude(const Test& test, bool first_was_stopped, const v1::Run& run,
+              const v1::Report& report, Sensitivity& result) {
   const std::string change = test.read_back(run);
   const bool failed = report.verdict() == v1::INCONCLUSIVE && run.attempt() > 0;
   if (!change.empty() && report.obstacle().kind() == v1::Obstacle::KIND_NO_STEPS) {
     result.set_effect(Sensitivity::EFFECT_CHANGES_BITS);
     result.set_detail(StrCat(change, "; the script then takes no step"));
+  } else if (test.factor == v1::FACTOR_EARLIER_FILES && report.verdict() == v1::IDENTICAL &&
+             first_was_stopped) {
+    result.set_detail("--steps stopped the earlier run before it could leave all its files");
   } else if (failed || change.empty()) {
     result.set_detail(failed ? report.obstacle().summary() : test.why_not);
   } else {
@@ -180,7 +184,8 @@ bool TestFactors(Lab& lab, const v1::Run& first, v1::Diagnosis& diagnosis) {
     if (result.detail().empty()) {
       const v1::Report* report = lab.Compare({first.plan(), plan}, /*across_stacks=*/true);
       if (report == nullptr) return false;
-      Conclude(test, *lab.Find(plan.name()), *report, result);
+      Conclude(test, first.outcome().end() == v1::RunOutcome::END_STOPPED, *lab.Find(plan.name()),
+               *report, result);
     }
     *diagnosis.add_sensitivities() = std::move(result);
   }

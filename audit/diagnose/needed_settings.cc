@@ -28,11 +28,9 @@ std::optional<bool> Repeats(Lab& lab, const v1::Run& first,
   // One more than the twins, since a race that the settings took away may show only now and then.
   const std::vector<v1::RunPlan> plans =
       Copies(plan, StrCat("settings", number), lab.job().spec().runs() + 1);
-  const v1::Report* report = lab.Compare({first.plan(), plans[0]});
-  if (report == nullptr) return std::nullopt;
-  if (report->verdict() != v1::DIVERGED) return report->verdict() == v1::IDENTICAL;
-  // A setting can change the bits and yet not be needed for them to repeat.
-  report = lab.Compare({plans[0], plans[1]});
+  // Not against the twins, since a setting can change the bits and yet not be needed for them to
+  // repeat.
+  const v1::Report* report = lab.Compare({plans[0], plans[1]});
   if (report != nullptr && report->verdict() == v1::IDENTICAL) report = lab.Compare(plans);
   return report == nullptr ? std::nullopt : std::optional(report->verdict() == v1::IDENTICAL);
 }

@@ -8,6 +8,7 @@
 #include <random>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "audit/blame/alignment.h"
 #include "audit/blame/suspects.h"
 #include "audit/diagnose/slowdown.h"
@@ -130,8 +131,9 @@ class FlowTest : public testing::Test {
     std::vector<std::string> found;
     for (const Suspect& suspect : FindSuspects(journals_[0], journals_[1], sites_, &divergence)) {
       if (suspect.strength != Suspect::Strength::kTraced) continue;
-      found.push_back(
-          StrCat(v1::Cause::Kind_Name(suspect.origin.kind), " ", suspect.origin.site.line()));
+      found.push_back(StrCat(v1::Cause::Kind_Name(suspect.origin.kind), " ",
+                             suspect.origin.site.line(),
+                             absl::StrJoin(suspect.origin.also_at, "")));
     }
     return found;
   }
@@ -147,6 +149,13 @@ TEST_F(FlowTest, AnOperatorWhoseDifferenceDiesOutIsNotBlamed) {
   Op(3, "digest: 'y'", "digest: 'race?'");
   Op(4, "digest: 'race?'", "digest: 'grad?'");
   EXPECT_THAT(Traced("grad?"), ElementsAre("KIND_OPERATOR 3"));
+}
+
+TEST_F(FlowTest, LinesThatShareAPinAreAllNamed) {
+  Op(1, "digest: 'x'", "digest: 'first?'");
+  Op(2, "digest: 'x'", "digest: 'second?'");
+  Op(3, "digest: 'first?' } inputs { digest: 'second?'", "digest: 'grad?'");
+  EXPECT_THAT(Traced("grad?"), ElementsAre("KIND_OPERATOR 1:2"));
 }
 
 TEST_F(FlowTest, ListsOfOtherLengthsAreAligned) {

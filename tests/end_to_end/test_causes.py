@@ -68,16 +68,17 @@ CASES = {
                 return np.random.rand(4).astype("float32")
         def start(worker):
             np.random.seed(os.getpid())
+            open(f"/proc/{os.getpid()}/statm").close()
         rows = iter(torch.utils.data.DataLoader(Rows(), 2, num_workers=2, worker_init_fn=start))
         train(4, batch=lambda step: next(rows))
         """,
     ),
     "a seed from the date": (
         "CLOCK",
-        "seed = datetime.now().microsecond",
+        "seed = datetime.now().microsecond + int(time.strftime('%S'))",
         """
         from datetime import datetime
-        seed = datetime.now().microsecond
+        seed = datetime.now().microsecond + int(time.strftime('%S'))
         torch.manual_seed(seed)
         train(3)
         """,
@@ -114,6 +115,7 @@ CASES = {
         gather, late = library["gather"], alternate()
         unrelated = gather(lambda results, i: None)
         results = gather(work)
+        gather(lambda results, i: None)
         train(2, batch=noisy(lambda step: results[0]))
         """,
     ),
@@ -199,7 +201,10 @@ def test_one_audit_lists_several_causes_across_files(project):
         project,
         """
         from schedule import scale
-        offset = random.Random().random()
+        drawn = set()
+        while len(drawn) < 2:
+            drawn.add(random.Random().random())
+        offset = min(drawn)
         train(6, batch=noisy(lambda step: offset + scale(step)))
         """,
     )
@@ -211,7 +216,7 @@ def test_one_audit_lists_several_causes_across_files(project):
     assert "cause 2        schedule.py:4  time.time() reads the clock" in text
     report = project.json("show")
     assert project.causes(report) == [
-        ("ENTROPY", "offset = random.Random().random()", True),
+        ("ENTROPY", "drawn.add(random.Random().random())", True),
         ("CLOCK", "return 1 if step < 5 else time.time() % 1", True),
     ]
     assert [cause["step"] for cause in report["causes"]] == [1, 5]

@@ -18,8 +18,8 @@ _SECONDS_TO_FINISH = 5
 
 # Called with a twinrun.v1.Cause.Kind without its prefix, the user's frame, and the call's name.
 listeners: list[Callable[[str, FrameType, str], object]] = []
-# The kinds that are made orderly.
-pinned: set[str] = set()
+# The calls that are made orderly: their kind, file and line. With no file, all of that kind.
+pinned: set[tuple[str, str | None, int]] = set()
 
 
 def _users_call(kind: str, name: str, *, through_libraries: bool = False) -> bool:
@@ -31,7 +31,8 @@ def _users_call(kind: str, name: str, *, through_libraries: bool = False) -> boo
         return False
     for listener in listeners:
         listener(kind, frame, name)
-    return kind in pinned
+    here = (kind, places.user_file(frame.f_code.co_filename), frame.f_lineno)
+    return here in pinned or (kind, "", 0) in pinned
 
 
 def _starting(original: Function) -> Function:

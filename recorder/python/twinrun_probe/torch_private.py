@@ -85,6 +85,9 @@ class OperatorMode(TorchDispatchMode):
 
     supports_higher_order_operators = True
 
+    def __init__(self) -> None:
+        TorchDispatchMode.__init__(self)
+
     @classmethod
     def ignore_compile_internals(cls) -> bool:
         return True
@@ -99,9 +102,16 @@ class OperatorMode(TorchDispatchMode):
     def call(self, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         raise NotImplementedError
 
-    def is_innermost(self) -> bool:
+    def enter(self) -> None:
+        TorchDispatchMode.__enter__(self)
+
+    def leave(self) -> bool:
+        """False if it cannot now: in a backward pass, or with another mode entered since."""
         count = torch._C._len_torch_dispatch_stack()
-        return count > 0 and torch._C._get_dispatch_stack_at(count - 1) is self
+        if in_backward() or count == 0 or torch._C._get_dispatch_stack_at(count - 1) is not self:
+            return False
+        TorchDispatchMode.__exit__(self, None, None, None)
+        return True
 
 
 hide_from_compiler(OperatorMode.__torch_dispatch__, with_callees=True)
@@ -119,7 +129,7 @@ def node_number(node: Any) -> int:
 
 def newest_node_number() -> int:
     """That of the autograd node which this thread made last."""
-    return int(torch.autograd._get_sequence_nr()) - 1
+    return int(torch._C._autograd._get_sequence_nr()) - 1
 
 
 def schema(operator: Any) -> Any:

@@ -144,6 +144,17 @@ def _watch_datetime(module: ModuleType) -> None:
         patches.set_on_builtin(module.datetime, method.__name__, classmethod(method))
 
 
+def _calendar(caller: FrameType | None, original: Function, /, *args: Any) -> Any:
+    """For the functions that take the present time when they are given none."""
+    name = original.__name__
+    if args[name == "strftime" :] not in ((), (None,)) or (name == "strftime" and not args):
+        return original(*args)
+    seconds = _answer("CLOCK", "time.time", caller, (), _time)
+    if name in ("strftime", "asctime"):
+        return original(*args[: name == "strftime"], _localtime(seconds))
+    return original(seconds)
+
+
 class _Listing:
     """What `os.scandir` gives, over entries that have been read already."""
 
@@ -173,7 +184,7 @@ def _scandir(caller: FrameType | None, original: Function, /, *args: Any, **kwar
     return _Listing(_answer("FILE_ORDER", "os.scandir", caller, args, read))
 
 
-_urandom, _time = os.urandom, time.time
+_urandom, _time, _localtime = os.urandom, time.time, time.localtime
 
 
 def _install(kind: str) -> None:
@@ -183,6 +194,8 @@ def _install(kind: str) -> None:
         patches.when_imported("torch", _watch_torch)
     elif kind == "CLOCK":
         _watch(kind, time, "sleep", *CLOCKS, *(name + "_ns" for name in CLOCKS))
+        for name in ("asctime", "ctime", "gmtime", "localtime", "strftime"):
+            patches.stand_in(time, name, _calendar)
         patches.when_imported("datetime", _watch_datetime)
     elif kind == "PROCESS_ID":
         _watch(kind, os, "getpid", "getppid")

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from .. import concurrency, patches, places, unrepeatable
+from .. import concurrency, lifetime, patches, places, unrepeatable
 from ..unrepeatable import Request
 
 Pin = dict[str, Any]
@@ -42,6 +42,11 @@ def _is_at(pin: Pin, request: Request) -> bool:
     )
 
 
+def _is_pooled() -> bool:
+    in_thread = threading.current_thread() is not threading.main_thread()
+    return in_thread or (lifetime.is_child() and not lifetime.in_loader_worker())
+
+
 def _generator(pin: Pin) -> None:
     def seed(module: ModuleType) -> None:
         call = module.manual_seed if pin["generator"] == "torch" else module.seed
@@ -56,10 +61,11 @@ def _entropy(pin: Pin) -> None:
     def answer(request: Request, real: Callable[[], Any]) -> Any:
         if not _is_at(pin, request):
             return real()
-        # A generator's seed is always the same, whoever asks first. The rest are names and numbers
-        # drawn one by one, which must not all be alike.
+        # In a pool, timing decides who asks for which task, so each generator gets the same seed.
+        # Elsewhere answers must differ, as a loop may go on asking until one does.
         size = request.args[0]
-        _thread.requests[pin["line"]] += size < 8 or request.name == "os.urandom"
+        is_seed = size >= 8 and request.name != "os.urandom"
+        _thread.requests[pin["line"]] += not (is_seed and _is_pooled())
         return hashlib.shake_128(b"%d" % _thread.requests[pin["line"]]).digest(size)
 
     unrepeatable.listen("ENTROPY", answer)
@@ -77,13 +83,17 @@ def _clock(_pin: Pin) -> None:
     unrepeatable.listen("CLOCK", answer)
 
 
-def _process_id(_pin: Pin) -> None:
+def _process_id(pin: Pin) -> None:
     # Above any real id, so that a signal sent to it reaches no process.
-    unrepeatable.listen("PROCESS_ID", lambda _request, _real: 2**22 + 1)
+    unrepeatable.listen(
+        "PROCESS_ID", lambda request, real: 2**22 + 1 if _is_at(pin, request) else real()
+    )
 
 
-def _file_order(_pin: Pin) -> None:
-    def answer(_request: Request, real: Callable[[], Any]) -> Any:
+def _file_order(pin: Pin) -> None:
+    def answer(request: Request, real: Callable[[], Any]) -> Any:
+        if not _is_at(pin, request):
+            return real()
         return sorted(real(), key=lambda entry: getattr(entry, "name", entry))
 
     unrepeatable.listen("FILE_ORDER", answer)
@@ -134,9 +144,9 @@ def _zero_fill(pin: Pin) -> None:
     patches.when_imported("torch", pin_torch)
 
 
-def _orderly(kind: str) -> None:
+def _orderly(kind: str, pin: Pin) -> None:
     concurrency.install()
-    concurrency.pinned.add(kind)
+    concurrency.pinned.add((kind, pin["file"], pin["line"]))
 
 
 def _in_torch(name: str) -> None:
@@ -156,8 +166,8 @@ _PINS: dict[str, Callable[[Pin], None]] = {
     "HASH_SEED": lambda _: None,
     "ADDRESSES": _addresses,
     "FILE_ORDER": _file_order,
-    "COMPLETION_ORDER": lambda _: _orderly("COMPLETION_ORDER"),
-    "ONE_AT_A_TIME": lambda _: _orderly("CONCURRENCY"),
+    "COMPLETION_ORDER": lambda pin: _orderly("COMPLETION_ORDER", pin),
+    "ONE_AT_A_TIME": lambda pin: _orderly("CONCURRENCY", pin),
     "ZERO_FILL": _zero_fill,
     "DETERMINISTIC_ALGORITHMS": lambda _: _in_torch("deterministic_algorithms"),
     "ONE_THREAD": lambda _: _in_torch("one_thread"),

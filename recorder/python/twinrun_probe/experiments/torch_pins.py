@@ -39,11 +39,9 @@ class _ZeroFill(torch_private.OperatorMode):
 
 def enter_for_good(mode: torch_private.OperatorMode) -> None:
     """For the main thread and the processes that it forks."""
-    mode.__enter__()
+    mode.enter()
     # A mode must not outlive the interpreter. The last to be entered is left first.
-    lifetime.end_listeners.insert(
-        0, lambda _failed: mode.is_innermost() and mode.__exit__(None, None, None)
-    )
+    lifetime.end_listeners.insert(0, lambda _failed: mode.leave())
 
 
 def zero_fill(file: str, line: int) -> None:

@@ -126,7 +126,7 @@ class _Walk:
         kind = type(value)
         for base in (list, tuple, collections.deque):
             if issubclass(kind, base):
-                return [itertools.chain([base.__len__(value)], base.__iter__(value))]  # type: ignore[arg-type]
+                return [itertools.chain([base.__len__(value)], base.__iter__(value))]
         if issubclass(kind, dict):
             return [dict.keys(value), dict.values(value)]
         if kind.__name__ in ("DataFrame", "Series") and kind.__module__.startswith("pandas"):

@@ -15,14 +15,13 @@ _RECORD_NAMES = {native.STEP: "step", native.SAVE: "save", native.CLOSING: "clos
 def start_operators(lane: Lane) -> None:
     if lane.mode is None and not torch_private.in_backward():
         lane.mode = operators.Recorder(lane)
-        lane.mode.__enter__()
+        lane.mode.enter()
 
 
 def stop_operators(lane: Lane) -> None:
     """A mode that cannot be left now stays, and lets operators pass."""
-    if lane.mode is not None and not torch_private.in_backward() and lane.mode.is_innermost():
+    if lane.mode is not None and lane.mode.leave():
         lane.mode.skip()
-        lane.mode.__exit__(None, None, None)
         lane.mode = None
 
 
