@@ -30,7 +30,6 @@ struct Value {
   std::string name;
   double number = 0;
   uint32_t flags = 0;
-  // NOLINTNEXTLINE(readability-redundant-member-init): it lets a test leave the shape out.
   std::vector<int64_t> shape = {};
 };
 

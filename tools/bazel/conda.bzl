@@ -14,10 +14,27 @@ def _link_flags(ctx, prefix, package):
     )
     return repr([flag for flag in flags.split(" ") if flag])
 
+def _precompile(ctx, prefix):
+    """Compiles precompiled.h, unless that is done. It then counts as one more system header."""
+    source = Label("//tools/bazel:precompiled.h")
+    header = prefix + "/include/twinrun_precompiled.h"
+    if ctx.path(header + ".gch").exists and ctx.read(header) == ctx.read(source):
+        return
+    ctx.report_progress("Precompiling library headers")
+
+    # With other flags than the toolchain's, the compiler falls back to the plain header.
+    flags = ["-std=c++20", "-O1", "-fPIC", "-fstack-protector-strong", "-DNDEBUG"]
+    compiler = [prefix + "/bin/x86_64-conda-linux-gnu-g++", "-isystem", prefix + "/include"]
+    _run(ctx, ["rm", "-f", header + ".gch"])
+    _run(ctx, ["cp", ctx.path(source), header])
+    _run(ctx, compiler + flags + ["-x", "c++-header", header, "-o", header + ".part"])
+    _run(ctx, ["mv", header + ".part", header + ".gch"])
+
 def _conda_repository(ctx):
     prefix = ctx.os.environ.get("TWINRUN_CONDA_PREFIX")
     if not prefix:
         fail("TWINRUN_CONDA_PREFIX is not set. Run Bazel as `./dev bazel ...`, which sets it.")
+    _precompile(ctx, prefix)
     ctx.file("prefix.bzl", "PREFIX = {}\n".format(repr(prefix)))
     ctx.template("BUILD", Label("//tools/bazel:conda.BUILD"), {
         "[\"%{grpc}\"]": _link_flags(ctx, prefix, "grpc++"),
