@@ -80,6 +80,7 @@ cc_library(
         ":audit",
         ":check_audit",
         ":diagnose/diagnose_audit",
+        ":resume/resume_audit",
         "@conda//:abseil",
     ],
 )
@@ -90,6 +91,7 @@ cc_library(
     hdrs = ["record_diff.h"],
     copts = ["-O2"],
     deps = [
+        ":trace_scan",
         "//recorder:trace_reader",
         "@conda//:abseil",
     ],
@@ -105,6 +107,7 @@ cc_library(
         ":headline",
         ":observations",
         ":obstacle",
+        ":replica_drift",
         ":run_comparison",
         ":run_summary",
         "@conda//:abseil",
@@ -168,6 +171,7 @@ cc_library(
         ":text_causes",
         ":text_diagnosis",
         ":text_page",
+        ":text_restarts",
         "//platform:text",
         "//proto:report",
         "@conda//:abseil",
@@ -451,6 +455,92 @@ cc_library(
     deps = [
         "//platform:text",
         "//proto:report",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "replica_drift",
+    srcs = ["replica_drift.cc"],
+    hdrs = ["replica_drift.h"],
+    deps = [
+        ":record_diff",
+        ":trace_scan",
+        "//platform:text",
+        "//proto:report",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "resume/broken_run",
+    srcs = ["resume/broken_run.cc"],
+    hdrs = ["resume/broken_run.h"],
+    deps = [
+        ":audit",
+        ":obstacle",
+        ":output_comparison",
+        ":resume/restored_states",
+        ":run_comparison",
+        ":run_summary",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "resume/restart_point",
+    srcs = ["resume/restart_point.cc"],
+    hdrs = ["resume/restart_point.h"],
+    deps = [":resume/step_values"],
+)
+
+cc_library(
+    name = "resume/restored_states",
+    srcs = ["resume/restored_states.cc"],
+    hdrs = ["resume/restored_states.h"],
+    deps = [
+        ":resume/restart_point",
+        "//platform:text",
+        "//proto:report",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "resume/resume_audit",
+    srcs = ["resume/resume_audit.cc"],
+    hdrs = ["resume/resume_audit.h"],
+    deps = [
+        ":audit",
+        ":fingerprint_diff",
+        ":headline",
+        ":lab",
+        ":observations",
+        ":obstacle",
+        ":replica_drift",
+        ":resume/broken_run",
+        ":run_summary",
+        "//platform:text",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "resume/step_values",
+    srcs = ["resume/step_values.cc"],
+    hdrs = ["resume/step_values.h"],
+    deps = [
+        ":trace_scan",
+        "//platform:text",
+    ],
+)
+
+cc_library(
+    name = "text_restarts",
+    srcs = ["text_restarts.cc"],
+    hdrs = ["text_restarts.h"],
+    deps = [
+        ":text_page",
         "@conda//:abseil",
     ],
 )

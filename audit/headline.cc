@@ -34,6 +34,11 @@ std::string Headline(const v1::Report& report, std::string_view unseeded_draws) 
     case v1::IDENTICAL:
       if (!unseeded_draws.empty())
         return StrCat("IDENTICAL only with twinrun's seeds: ", unseeded_draws);
+      if (!report.restarts().empty()) {
+        return StrCat(
+            "IDENTICAL: killed and restarted, the run matches the unbroken one bit for bit for ",
+            report.coverage().stopped_early() ? "the first " : "", steps);
+      }
       return StrCat("IDENTICAL: ", report.coverage().runs(), " runs match bit for bit for ",
                     report.coverage().stopped_early() ? "the first " : "", steps);
     default:

@@ -3,12 +3,14 @@
 #include "absl/log/log.h"
 #include "audit/check_audit.h"
 #include "audit/diagnose/diagnose_audit.h"
+#include "audit/resume/resume_audit.h"
 
 namespace twinrun {
 
 std::unique_ptr<Audit> MakeAudit(const v1::JobSpec& spec) {
   if (spec.audit() == v1::AUDIT_KIND_CHECK) return std::make_unique<CheckAudit>();
   if (spec.audit() == v1::AUDIT_KIND_DIAGNOSE) return std::make_unique<DiagnoseAudit>();
+  if (spec.audit() == v1::AUDIT_KIND_RESUME) return std::make_unique<ResumeAudit>();
   LOG(FATAL) << "no planner for audit kind " << spec.audit();
 }
 

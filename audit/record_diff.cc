@@ -4,6 +4,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/hash/hash.h"
+#include "audit/trace_scan.h"
 
 namespace twinrun {
 
@@ -30,6 +31,7 @@ void RecordDiff::Compare(const std::array<const trace::Reader*, 2>& readers,
                          const std::array<const trace::Record*, 2>& records) {
   readers_ = readers;
   different_.clear();
+  witnesses_.clear();
   generators_.clear();
   const std::vector<trace::Entry>& first = records[0]->entries;
   const std::vector<trace::Entry>& second = records[1]->entries;
@@ -72,9 +74,11 @@ void RecordDiff::Visit(const trace::Entry* first, const trace::Entry* second) {
                           .slots = {first != nullptr ? &readers_[0]->slot(*first) : nullptr,
                                     second != nullptr ? &readers_[1]->slot(*second) : nullptr},
                           .entries = {first, second}};
+  if (IsMetric(pair.slot())) return;
+  auto& unequal = (pair.slot().flags & trace::kSlotWitness) != 0 ? witnesses_ : different_;
   if (first == nullptr || second == nullptr) {
     if (!facts.is_generator && (pair.slot().flags & trace::kSlotOptional) == 0) {
-      different_.push_back(pair);
+      unequal.push_back(pair);
     }
     return;
   }
@@ -82,7 +86,7 @@ void RecordDiff::Visit(const trace::Entry* first, const trace::Entry* second) {
   if (facts.is_generator) {
     generators_.push_back(pair);
   } else if (first->value != second->value || *pair.slots[0] != *pair.slots[1]) {
-    different_.push_back(pair);
+    unequal.push_back(pair);
   }
 }
 
@@ -90,7 +94,8 @@ std::array<int, trace::kLastComponent + 1> RecordDiff::CountNames() const {
   std::array<int, trace::kLastComponent + 1> counts = {};
   absl::flat_hash_set<std::string> seen;
   for (const auto& [identity, key] : keys_) {
-    if (compared_[key] != 0 && seen.insert(identity[0] + identity.substr(2)).second) {
+    const bool aside = (identity[1] & (trace::kSlotWitness | trace::kSlotAuxiliary)) != 0;
+    if (compared_[key] != 0 && !aside && seen.insert(identity[0] + identity.substr(2)).second) {
       ++counts[identity[0]];
     }
   }

@@ -7,6 +7,7 @@
 #include "audit/fingerprint_diff.h"
 #include "audit/headline.h"
 #include "audit/observations.h"
+#include "audit/replica_drift.h"
 #include "audit/run_summary.h"
 
 namespace twinrun {
@@ -175,6 +176,7 @@ v1::Report RepeatAudit::Report(const v1::Job& job) const {
   }
   if (report.final()) {
     ReportObservations(job, report);
+    ReportDrift(ended_.at(job.runs(0).id()).run.traces, report);
     std::optional<Trouble> trouble = FirstTrouble(job);
     if (trouble && diverged) {
       // A difference already seen stands.

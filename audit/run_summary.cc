@@ -17,6 +17,7 @@ v1::RunSummary Summarise(const v1::Run& run, const std::vector<TraceSummary>& tr
       summary.set_seconds_per_step(trace.later_steps_ns * 1e-9 / (trace.steps - 1));
     }
     summary.set_steps(std::max(summary.steps(), trace.steps));
+    summary.mutable_metrics()->insert(trace.metrics.begin(), trace.metrics.end());
     summary.set_recorder_seconds(summary.recorder_seconds() + trace.recorder_ns * 1e-9);
   }
   // Streams of a pool share a key, so their models are numbered in an order that twins agree on.

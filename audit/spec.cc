@@ -1,5 +1,7 @@
 #include "audit/spec.h"
 
+#include <algorithm>
+
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "platform/proto_time.h"
@@ -56,6 +58,15 @@ absl::StatusOr<v1::JobSpec> CompleteSpec(v1::JobSpec spec) {
     return Invalid(
         "diagnose tries the script with and without each setting by itself. Drop as_is.");
   }
+  auto& kills = *spec.mutable_kill_after();
+  std::ranges::sort(kills);
+  kills.erase(std::unique(kills.begin(), kills.end()), kills.end());
+  if (kills.size() > kMaxRuns || (!kills.empty() && kills[0] < 1)) {
+    return Invalid("kill_after takes up to ", kMaxRuns, " steps, which count from 1.");
+  }
+  if (spec.audit() != v1::AUDIT_KIND_RESUME && !(kills.empty() && spec.resume_args().empty())) {
+    return Invalid("kill_after and resume_args belong to a resume audit. Set audit to resume.");
+  }
   if (spec.steps() < 0) return Invalid("steps is negative. Leave it out to run to the end.");
   if ((spec.has_timeout() && FromProto(spec.timeout()) <= absl::ZeroDuration()) ||
       FromProto(spec.stall_timeout()) <= absl::ZeroDuration()) {
@@ -66,8 +77,9 @@ absl::StatusOr<v1::JobSpec> CompleteSpec(v1::JobSpec spec) {
       return Invalid("'", name, "' cannot be an environment variable. Write NAME=VALUE.");
     }
   }
-  for (const std::string& word : spec.command()) {
-    if (HasNul(word)) return Invalid("the command holds a NUL, which no program can be given.");
+  if (std::ranges::any_of(spec.command(), HasNul) ||
+      std::ranges::any_of(spec.resume_args(), HasNul)) {
+    return Invalid("the command holds a NUL, which no program can be given.");
   }
   for (const auto* paths : {&spec.data(), &spec.allow_write()}) {
     for (const std::string& path : *paths) {

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -29,8 +30,11 @@ int CausalOrder(const trace::Slot& slot) {
   if ((slot.flags & trace::kSlotCarried) != 0) {
     return std::ranges::find(kCarried, slot.component) - std::begin(kCarried);
   }
-  const int bystander = (slot.flags & trace::kSlotOptional) != 0 ? 10 : 0;
-  return 10 + bystander + (std::ranges::find(kInStep, slot.component) - std::begin(kInStep));
+  const int bystander = (slot.flags & trace::kSlotOptional) != 0 ? 20 : 0;
+  // A rank's own gradient comes before the average.
+  const int witness = (slot.flags & trace::kSlotWitness) != 0 ? 1 : 0;
+  return 10 + bystander + 2 * (std::ranges::find(kInStep, slot.component) - std::begin(kInStep)) -
+         witness;
 }
 
 std::string Detail(const EntryPair& pair) {
@@ -62,22 +66,21 @@ v1::Divergence Describe(const EntryPair& pair, int64_t step) {
   return divergence;
 }
 
-// The sum over the step's backward passes.
-std::optional<double> LossOf(const trace::Reader& reader, const trace::Record& record) {
-  std::optional<double> total;
-  for (const trace::Entry& entry : record.entries) {
-    const trace::Slot& slot = reader.slot(entry);
-    if (slot.component != Component::kLoss || (slot.flags & trace::kSlotAuxiliary) != 0) continue;
-    if (const auto value = trace::ScalarValue(slot, entry)) total = total.value_or(0) + *value;
-  }
-  return total;
-}
-
 }  // namespace
 
 StreamComparison::StreamComparison(const std::string& first, const std::string& second,
                                    int64_t gap_steps)
     : scans_{TraceScan(first), TraceScan(second)}, gap_steps_(gap_steps) {}
+
+void StreamComparison::Resume(int64_t resumed_from) {
+  resumed_from_ = steps_ = resumed_from;
+  for (const int side : {0, 1}) {
+    for (int64_t step = side == 0 ? resumed_from : 0; step >= 0 && scans_[side].Peek() != nullptr;
+         --step) {
+      if (scans_[side].Peek()->kind == RecordKind::kStep) scans_[side].Pop();
+    }
+  }
+}
 
 void StreamComparison::Advance() {
   while (!divergence_ || steps_ - divergence_->step() < gap_steps_) {
@@ -105,34 +108,55 @@ void StreamComparison::Finish(bool both_runs_sound) {
     return;
   }
   const std::array ends = {&scans_[0].Finish(), &scans_[1].Finish()};
+  const std::array steps = {ends[0]->steps, ends[1]->steps + resumed_from_.value_or(0)};
   // A run that was told to stop there has not chosen to.
-  if (ends[ends[1]->steps < ends[0]->steps]->end != trace::EndReason::kFinished) return;
+  if (ends[steps[1] < steps[0]]->end != trace::EndReason::kFinished) return;
   divergence_.emplace().set_step(steps_ + 1);
   divergence_->set_component(v1::STEP_COUNT);
-  const auto count = [](const TraceSummary* end) {
-    return absl::StrCat(end->end == trace::EndReason::kFinished ? "" : "at least ",
-                        Counted(end->steps, "step"));
+  const auto count = [&](int side) {
+    return absl::StrCat(ends[side]->end == trace::EndReason::kFinished ? "" : "at least ",
+                        Counted(steps[side], "step"));
   };
-  divergence_->set_detail(absl::StrCat(count(ends[0]), " against ", count(ends[1])));
+  divergence_->set_detail(absl::StrCat(count(0), " against ", count(1)));
+}
+
+// A checkpoint inside an accumulation window leaves the restart only the step's last passes.
+bool StreamComparison::ResumesInsideStep(const std::array<const trace::Record*, 2>& records) const {
+  if (resumed_from_ != steps_ - 1) return false;
+  const auto passes = [&](int side) {
+    return std::ranges::count_if(records[side]->entries, [&](const trace::Entry& entry) {
+      return IsStepLoss(scans_[side].reader().slot(entry));
+    });
+  };
+  return passes(1) < passes(0);
 }
 
 void StreamComparison::CompareRecords(const std::array<const trace::Record*, 2>& records) {
   diff_.Compare({&scans_[0].reader(), &scans_[1].reader()}, records);
   const bool is_step = records[0]->kind == RecordKind::kStep;
+  const bool inside = is_step && ResumesInsideStep(records);
   FollowGenerators(steps_);
 
   const EntryPair* first = nullptr;
   int differing = 0;
-  for (const EntryPair& pair : diff_.different()) {
-    if (IsIdleBystander(pair, is_step ? steps_ : -1)) continue;
-    const int order = CausalOrder(pair.slot());
-    if (first != nullptr && order > divergence_order_) continue;
+  const auto consider = [&](const EntryPair& pair) {
+    const trace::Slot& slot = pair.slot();
+    const bool follows_passes =
+        slot.component == Component::kInput || slot.component == Component::kLoss ||
+        (slot.component == Component::kBuffer && (slot.flags & trace::kSlotCarried) != 0);
+    if ((inside && follows_passes) || IsIdleBystander(pair, is_step ? steps_ : -1)) return;
+    const int order = CausalOrder(slot);
+    if (first != nullptr && order > divergence_order_) return;
     if (first == nullptr || order < divergence_order_) differing = 0;
     // Gradients are computed last layer first, so the last that differs is nearest the cause.
-    if (++differing == 1 || pair.slot().component == Component::kGradient) first = &pair;
+    const bool nearer =
+        slot.component == Component::kGradient && (slot.flags & trace::kSlotWitness) == 0;
+    if (++differing == 1 || nearer) first = &pair;
     divergence_order_ = order;
-  }
+  };
+  std::ranges::for_each(diff_.different(), consider);
   if (first == nullptr) return;
+  std::ranges::for_each(diff_.witnesses(), consider);
 
   if (const auto known = bystanders_.find(first->key); known != bystanders_.end()) {
     divergence_ = known->second.divergence;
@@ -140,30 +164,31 @@ void StreamComparison::CompareRecords(const std::array<const trace::Record*, 2>&
     divergence_ = Describe(*first, steps_);
   }
   divergence_->set_differing(differing);
-  if (divergence_->component() != v1::INPUT && divergence_->component() != v1::LOSS) return;
-  for (const auto& [key, generator] : generators_) {
-    if (!generator.suspect) continue;
+  const bool is_input = divergence_->component() == v1::INPUT;
+  if (!is_input && divergence_->component() != v1::LOSS) return;
+  for (const auto& [name, generator] : generators_) {
+    if (!(is_input ? generator.suspect_for_input : generator.suspect)) continue;
     divergence_->set_detail(
         absl::StrCat("it was drawn from, and ", divergence_->name(), " then differs"));
     divergence_->set_component(v1::RNG);
-    divergence_->set_name(generator.name);
+    divergence_->set_name(ValidUtf8(name));
     divergence_->set_differing(1);
     return;
   }
 }
 
+// A step may hold a generator twice: as it was at the first module call, and at the end.
 void StreamComparison::FollowGenerators(int64_t step) {
-  for (auto& [key, generator] : generators_) generator.suspect = false;
+  for (auto& [name, generator] : generators_) {
+    generator.suspect = generator.suspect_for_input = generator.seen_in_step = false;
+  }
   for (const EntryPair& pair : diff_.generators()) {
     const std::array state = {pair.entries[0]->value, pair.entries[1]->value};
-    const auto known = generators_.find(pair.key);
-    if (known == generators_.end()) {
-      generators_.emplace(pair.key, Generator{ValidUtf8(pair.slot().name), state});
-      continue;
-    }
-    Generator& generator = known->second;
+    Generator& generator = generators_.try_emplace(pair.slot().name, state).first->second;
     const bool drawn = generator.state != state;
-    generator.suspect = drawn && generator.state[0] != generator.state[1];
+    const bool suspect = drawn && generator.state[0] != generator.state[1];
+    generator.suspect = generator.suspect || suspect;
+    if (!std::exchange(generator.seen_in_step, true)) generator.suspect_for_input = suspect;
     if (drawn && state[0] != state[1] && !generator.warn_step) generator.warn_step = step;
     generator.state = state;
   }
@@ -172,7 +197,8 @@ void StreamComparison::FollowGenerators(int64_t step) {
 bool StreamComparison::IsIdleBystander(const EntryPair& pair, int64_t step) {
   if (pair.slot().flags != trace::kSlotOptional) return false;
   const std::array values = {pair.entries[0]->value, pair.entries[1]->value};
-  if (step == 1) bystanders_.emplace(pair.key, Bystander{values, Describe(pair, step)});
+  if (step == resumed_from_.value_or(0) + 1)
+    bystanders_.emplace(pair.key, Bystander{values, Describe(pair, step)});
   const auto known = bystanders_.find(pair.key);
   return known != bystanders_.end() && known->second.values == values;
 }
@@ -215,9 +241,9 @@ std::vector<std::string> StreamComparison::Warnings() const {
                                     "match says little."));
   }
   if (divergence_) return warnings;
-  for (const auto& [key, generator] : generators_) {
+  for (const auto& [name, generator] : generators_) {
     if (!generator.warn_step) continue;
-    warnings.push_back(absl::StrCat("The global generator of ", generator.name,
+    warnings.push_back(absl::StrCat("The global generator of ", ValidUtf8(name),
                                     " differs between the runs and is in use at step ",
                                     *generator.warn_step,
                                     ". Nothing recorded depends on it so far."));

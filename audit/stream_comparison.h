@@ -22,6 +22,10 @@ class StreamComparison {
   // The loss gap is followed for `gap_steps` steps past a divergence.
   StreamComparison(const std::string& first, const std::string& second, int64_t gap_steps);
 
+  // Before anything else: takes the second trace for a restart, whose step 1 is the first's step
+  // `resumed_from` + 1. Steps are numbered as in the first.
+  void Resume(int64_t resumed_from);
+
   // Compares the steps that both traces hold so far.
   void Advance();
 
@@ -40,10 +44,12 @@ class StreamComparison {
 
  private:
   struct Generator {
-    std::string name;
     std::array<Digest, 2> state;
-    // Whether it was drawn from in this step, having differed going into it.
+    // Whether it was drawn from in this step, having differed going into it, and whether that may
+    // have been before the step's first module call.
     bool suspect = false;
+    bool suspect_for_input = false;
+    bool seen_in_step = false;
     // The first step in which it parted, or was drawn from while it differed.
     std::optional<int64_t> warn_step = std::nullopt;
   };
@@ -57,17 +63,20 @@ class StreamComparison {
   void CompareRecords(const std::array<const trace::Record*, 2>& records);
   void FollowGenerators(int64_t step);
   void FollowLoss(const std::array<const trace::Record*, 2>& records);
+  bool ResumesInsideStep(const std::array<const trace::Record*, 2>& records) const;
   bool IsIdleBystander(const EntryPair& pair, int64_t step);
 
   std::array<TraceScan, 2> scans_;
   int64_t gap_steps_;
   RecordDiff diff_;
   int64_t steps_ = 0;
+  // Set for a restart.
+  std::optional<int64_t> resumed_from_;
   std::optional<v1::Divergence> divergence_;
   int divergence_order_ = 0;
   std::optional<v1::LossGap> loss_gap_;
   std::optional<int64_t> first_nan_step_;
-  std::map<uint32_t, Generator> generators_;
+  std::map<std::string, Generator> generators_;
   std::map<uint32_t, Bystander> bystanders_;
 };
 

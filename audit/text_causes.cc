@@ -48,9 +48,12 @@ std::string CauseLine(const v1::Cause& cause) {
 void AddCauses(const v1::Report& report, TextPage& page) {
   int number = 0;
   for (const v1::Cause& cause : report.causes()) {
+    if (cause.kind() == v1::Cause::KIND_LOST_STATE) continue;
     std::string label = cause.confirmed() ? "cause" : "suspect";
     if (report.causes_size() > 1) StrAppend(&label, " ", ++number);
-    page.Row(label, CauseLine(cause));
+    page.Row(label, StrCat(CauseLine(cause), report.coverage().ranks() > 1
+                                                 ? StrCat(" (seen on rank ", cause.rank(), ")")
+                                                 : ""));
     if (!cause.op().empty() || !cause.output_types().empty())
       page.Row("  operator", OperatorLine(cause));
     page.Row("  run again", RerunLine(cause.rerun()));

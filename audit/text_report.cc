@@ -9,6 +9,7 @@
 #include "audit/observations.h"
 #include "audit/text_causes.h"
 #include "audit/text_diagnosis.h"
+#include "audit/text_restarts.h"
 #include "platform/text.h"
 
 namespace twinrun {
@@ -124,16 +125,18 @@ std::string TextReport(const v1::Report& report, const TextStyle& style) {
   if (report.has_divergence()) {
     const v1::Divergence& divergence = report.divergence();
     page.Row("what differs", WhatDiffers(divergence));
-    if (report.coverage().streams() > 1 || divergence.component() == v1::STEP_COUNT) {
+    if (report.coverage().streams() > 1 ||
+        (divergence.component() == v1::STEP_COUNT && report.restarts().empty())) {
       page.Row("where", divergence.stream());
     }
-    if (report.coverage().runs() > 2)
+    if (report.coverage().runs() > 2 && report.restarts().empty())
       page.Row("between", absl::StrJoin(divergence.runs(), " and "));
     page.Row("loss", LossLine(report));
     if (divergence.component() == v1::OUTPUT && !report.cause().confirmed()) {
       page.Row("next", "If that file is meant to differ, leave it out with --ignore-output.");
     }
   }
+  AddRestarts(report, page);
   AddCauses(report, page);
   if (report.has_diagnosis()) AddDiagnosis(report.diagnosis(), page);
   page.Block("stderr", report.obstacle().stderr_tail());

@@ -22,6 +22,25 @@ std::multimap<std::string, std::string> TensorsOf(const trace::Reader& reader,
 
 }  // namespace
 
+bool IsMetric(const trace::Slot& slot) {
+  constexpr uint32_t kMetric = trace::kSlotWitness | trace::kSlotAuxiliary;
+  return (slot.flags & kMetric) == kMetric;
+}
+
+bool IsStepLoss(const trace::Slot& slot) {
+  return slot.component == trace::Component::kLoss && (slot.flags & trace::kSlotAuxiliary) == 0;
+}
+
+std::optional<double> LossOf(const trace::Reader& reader, const trace::Record& record) {
+  std::optional<double> total;
+  for (const trace::Entry& entry : record.entries) {
+    const trace::Slot& slot = reader.slot(entry);
+    if (!IsStepLoss(slot)) continue;
+    if (const auto value = trace::ScalarValue(slot, entry)) total = total.value_or(0) + *value;
+  }
+  return total;
+}
+
 TraceScan::TraceScan(const std::string& path) : reader_(path) { summary_.path = path; }
 
 const trace::Record* TraceScan::Peek() {
@@ -37,6 +56,20 @@ const trace::Record* TraceScan::Peek() {
   return front_;
 }
 
+void TraceScan::NoteMetrics(const trace::Record& record) {
+  // The first metric comes with a new slot, so most traces are spared the look.
+  if (std::exchange(slots_version_, reader_.slots_version()) == reader_.slots_version() &&
+      !has_metrics_)
+    return;
+  for (const trace::Entry& entry : record.entries) {
+    const trace::Slot& slot = reader_.slot(entry);
+    if (!IsMetric(slot)) continue;
+    has_metrics_ = true;
+    if (const auto value = trace::ScalarValue(slot, entry))
+      summary_.metrics[ValidUtf8(slot.name)] = *value;
+  }
+}
+
 bool TraceScan::Accept(const trace::Record& record) {
   if (closed_ ||
       record.step != (record.kind == RecordKind::kStep ? next_step_++ : summary_.steps)) {
@@ -49,6 +82,7 @@ bool TraceScan::Accept(const trace::Record& record) {
     if (record.step == 1) first_step_ns_ = own_ns;
     summary_.later_steps_ns = own_ns - first_step_ns_;
   }
+  NoteMetrics(record);
   closed_ = record.kind == RecordKind::kClosing;
   if (record.kind == RecordKind::kSave) {
     Save save = {.file = ValidUtf8(record.label),

@@ -33,6 +33,8 @@ struct TraceSummary {
   // From the end of step 1 to that of the last, less the recorder's time.
   int64_t later_steps_ns = 0;
   std::vector<Save> saves;
+  // The last value of each.
+  std::map<std::string, double> metrics;
   // Empty unless the trace is complete.
   std::optional<trace::EndReason> end;
   // Empty unless it is damaged.
@@ -54,14 +56,23 @@ class TraceScan {
 
  private:
   bool Accept(const trace::Record& record);
+  void NoteMetrics(const trace::Record& record);
 
   trace::Reader reader_;
   const trace::Record* front_ = nullptr;
   int64_t next_step_ = 0;
   bool closed_ = false;
   int64_t first_step_ns_ = 0;
+  uint64_t slots_version_ = 0;
+  bool has_metrics_ = false;
   TraceSummary summary_;
 };
+
+bool IsMetric(const trace::Slot& slot);
+// Of a loss that a backward pass of the step itself started from.
+bool IsStepLoss(const trace::Slot& slot);
+// The sum over the step's backward passes.
+std::optional<double> LossOf(const trace::Reader& reader, const trace::Record& record);
 
 // "float32[32, 64]".
 std::string DescribeType(const trace::Slot& slot);

@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "client/spec_values.h"
@@ -13,24 +14,36 @@ namespace {
 
 using Command = CommandLine::Command;
 
-// A flag of `check` and `diagnose`. It sets the field of the spec that has its name.
+// A flag of an audit. It sets the field of the spec that has its name.
 struct SpecFlag {
   const char* name;
   // Null for a flag that takes no value.
   const char* value;
   const char* help;
+  // The audits that take it. Empty for all.
+  std::string_view audits = {};
 };
 
 constexpr SpecFlag kSpecFlags[] = {
-    {"as-is", nullptr, "Enforce no seeds or settings: run the script as it is"},
-    {"runs", "N", "How many runs to compare (2). A rare race needs more"},
+    {"kill-after", "K",
+     "The step to kill the run after. Several may be given. By default, after up to 3 of its "
+     "checkpoints",
+     "resume"},
+    {"resume-args", "ARGS",
+     "Add these when it starts again. {checkpoint} is the newest that it wrote", "resume"},
+    {"as-is", nullptr, "Enforce no seeds or settings: run the script as it is", "check resume"},
+    {"runs", "N", "How many runs to compare (2). A rare race needs more", "check diagnose"},
     {"steps", "N", "Stop each run after N steps"},
     {"to-end", nullptr,
-     "Let runs that have diverged finish, instead of stopping them 100 steps later"},
-    {"no-explain", nullptr, "Stop at the divergence, and do not look for its cause"},
-    {"explain-runs", "N", "The most runs that the search for causes may add (24)"},
-    {"save-reproducer", nullptr, "Store an operator at fault, with its inputs, as a script"},
-    {"parallel", nullptr, "Run twins at the same time on one machine"},
+     "Let runs that have diverged finish, instead of stopping them 100 steps later",
+     "check diagnose"},
+    {"no-explain", nullptr, "Stop at the divergence, and do not look for its cause",
+     "check diagnose"},
+    {"explain-runs", "N", "The most runs that the search for causes may add (24)",
+     "check diagnose"},
+    {"save-reproducer", nullptr, "Store an operator at fault, with its inputs, as a script",
+     "check diagnose"},
+    {"parallel", nullptr, "Run twins at the same time on one machine", "check diagnose"},
     {"seed", "N", "The seed that the deterministic profile supplies (0)"},
     {"data", "PATH", "A large input, to link into each run's folder instead of copying it"},
     {"root", "DIR", "Snapshot this parent of the current folder"},
@@ -59,6 +72,10 @@ class Parser {
              "twinrun check -- python train.py\n"
              "twinrun check --as-is --runs 5 -- python train.py --lr 0.1\n"
              "twinrun check --steps 200 --data ../imagenet -- bash run.sh");
+    AddAudit("resume", "Kill a run and restart it, and name the state that its checkpoint loses",
+             "twinrun resume -- python train.py\n"
+             "twinrun resume --kill-after 130,250 --resume-args='--resume {checkpoint}' -- python "
+             "train.py");
     AddAudit("diagnose",
              "Find which settings a job needs, their cost, and what else changes its bits",
              "twinrun diagnose -- python train.py\ntwinrun diagnose --steps 50 -- python train.py");
@@ -125,7 +142,7 @@ class Parser {
       PrintNote(absl::StrCat("there is no command '", command, "'. ", Suggestion(command, names_)));
       return kExitTrouble;
     }
-    if (command == "check" || command == "diagnose") {
+    if (command == "check" || command == "resume" || command == "diagnose") {
       line_.spec_fields.emplace_back("audit", command);
       TakeCommandToAudit(arguments);
     }
@@ -169,7 +186,7 @@ class Parser {
     CLI::App& check = Add(Command::kAudit, audit, purpose, examples);
     check.usage(absl::StrCat("Usage: twinrun ", audit, " [OPTIONS] -- COMMAND..."));
     for (const SpecFlag& flag : kSpecFlags) {
-      if (audit == "diagnose" && std::string_view(flag.name) == "as-is") continue;
+      if (!flag.audits.empty() && !absl::StrContains(flag.audits, audit)) continue;
       const std::string name = absl::StrCat("--", flag.name);
       const auto set =
           [this, field = absl::StrReplaceAll(flag.name, {{"-", "_"}})](const std::string& text) {

@@ -17,7 +17,7 @@ enum ExitCode : int { kExitSuccess = 0, kExitDiverged = 1, kExitTrouble = 2 };
 
 struct CommandLine {
   enum class Command {
-    // check or diagnose.
+    // check, resume or diagnose.
     kAudit,
     kSubmit,
     kList,
@@ -34,7 +34,7 @@ struct CommandLine {
   std::string server;
   bool json = false;
 
-  // check and diagnose: the name of a field of the spec, and what was typed for it.
+  // An audit: the name of a field of the spec, and what was typed for it.
   std::vector<std::pair<std::string, std::string>> spec_fields;
   // submit.
   std::string spec_file;

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdio>
 
 #include "absl/status/status_macros.h"
@@ -40,7 +41,7 @@ absl::StatusOr<v1::Report> PrintReport(Client& client, const CommandLine& line,
 
 bool IsExplaining(const v1::Job& job) {
   return job.verdict() == v1::DIVERGED && !HasEnded(job) && !job.cancelling() &&
-         !job.spec().no_explain();
+         !job.spec().no_explain() && job.spec().audit() != v1::AUDIT_KIND_RESUME;
 }
 
 std::string FirstFinding(const v1::Job& job, const v1::Report& report) {
@@ -142,6 +143,8 @@ absl::Status PrintLogs(Client& client, const CommandLine& line, const std::strin
   out.set_log("stdout");
   v1::ReadLogRequest err = out;
   err.set_log("stderr");
+  // Those of a run that was killed and started again are shown as one.
+  std::array<v1::ReadLogRequest, 2> before = {out, err};
   for (int attempt = 0;; absl::SleepFor(absl::Milliseconds(250))) {
     ABSL_ASSIGN_OR_RETURN(const v1::Job job, client.Job(id));
     bool ended = HasEnded(job);
@@ -155,6 +158,11 @@ absl::Status PrintLogs(Client& client, const CommandLine& line, const std::strin
     }
     err.set_run(out.run());
     if (!job.runs().empty()) {
+      for (v1::ReadLogRequest& log : before) {
+        log.set_run(out.run());
+        log.set_log(&log == before.data() ? "stdout.1" : "stderr.1");
+        ABSL_RETURN_IF_ERROR(CopyLog(client, log, &log == before.data() ? stdout : stderr));
+      }
       ABSL_RETURN_IF_ERROR(CopyLog(client, out, stdout));
       ABSL_RETURN_IF_ERROR(CopyLog(client, err, stderr));
     }
@@ -203,8 +211,8 @@ absl::StatusOr<JobToSubmit> ReadJob(const CommandLine& line) {
     job.folder = (job.folder / line.spec_file).parent_path();
   }
   for (const auto& [name, text] : line.spec_fields) {
-    const absl::Status status =
-        SetSpecField(job.spec, *v1::JobSpec::descriptor()->FindFieldByName(name), text);
+    const absl::Status status = (name == "resume_args" ? SetSpecWords : SetSpecField)(
+        job.spec, *v1::JobSpec::descriptor()->FindFieldByName(name), text);
     if (status.ok()) continue;
     const std::string flag =
         name == "command" ? "the command" : "--" + absl::StrReplaceAll(name, {{"_", "-"}});

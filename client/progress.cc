@@ -27,6 +27,7 @@ const Run* FirstIn(const v1::Job& job, Run::State state) {
 
 // The steps that the run will take, or 0 if that is not known.
 int64_t ExpectedSteps(const v1::Job& job, const Run& run) {
+  if (!run.plan().earlier_phases().empty()) return 0;
   const Run* ended = FirstIn(job, Run::STATE_ENDED);
   const int64_t limit = run.plan().stop_after();
   if (ended == nullptr || ended->steps() < run.steps()) return limit;

@@ -61,11 +61,9 @@ absl::Status SetField(v1::JobSpec& spec, const FieldDescriptor& field, const YAM
     return absl::InvalidArgumentError(field.is_repeated() ? "must be a list"
                                                           : "must be a single value");
   }
-  if (field.number() != v1::JobSpec::kCommandFieldNumber)
-    return SetSpecField(spec, field, value.Scalar());
-  ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> words, SplitCommand(value.Scalar()));
-  for (const std::string& word : words) ABSL_RETURN_IF_ERROR(SetSpecField(spec, field, word));
-  return absl::OkStatus();
+  const bool is_line = field.number() == v1::JobSpec::kCommandFieldNumber ||
+                       field.number() == v1::JobSpec::kResumeArgsFieldNumber;
+  return (is_line ? SetSpecWords : SetSpecField)(spec, field, value.Scalar());
 }
 
 // The parser takes CRLF and UTF-16, but not the lone CRs of a file that has no other line ends.

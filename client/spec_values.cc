@@ -13,6 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "platform/proto_time.h"
 #include "platform/text.h"
 
@@ -93,6 +94,12 @@ absl::Status SetSpecField(v1::JobSpec& spec, const FieldDescriptor& field, std::
     const size_t equals = text.find('=');
     if (equals == std::string_view::npos) return NotA(text, "of the form NAME=VALUE");
     (*spec.mutable_env())[text.substr(0, equals)] = text.substr(equals + 1);
+  } else if (field.number() == v1::JobSpec::kKillAfterFieldNumber) {
+    for (const std::string_view part : absl::StrSplit(text, ',')) {
+      ABSL_ASSIGN_OR_RETURN(const int64_t step, Count(absl::StripAsciiWhitespace(part), 1,
+                                                      std::numeric_limits<int32_t>::max()));
+      spec.add_kill_after(step);
+    }
   } else if (field.is_repeated()) {
     reflection.AddString(&spec, &field, std::string(text));
   } else if (field.type() == FieldDescriptor::TYPE_STRING) {
@@ -155,6 +162,12 @@ absl::StatusOr<std::vector<std::string>> SplitCommand(std::string_view line) {
   }
   if (quote != 0) return absl::InvalidArgumentError("the command has a quote that is never closed");
   return words;
+}
+
+absl::Status SetSpecWords(v1::JobSpec& spec, const FieldDescriptor& field, std::string_view line) {
+  ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> words, SplitCommand(line));
+  for (const std::string& word : words) ABSL_RETURN_IF_ERROR(SetSpecField(spec, field, word));
+  return absl::OkStatus();
 }
 
 std::string Suggestion(std::string_view word, const std::vector<std::string>& choices) {

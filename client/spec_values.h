@@ -24,6 +24,10 @@ absl::StatusOr<std::vector<std::string>> SplitCommand(std::string_view line);
 // "Did you mean 'steps'?" if one of the choices is close to the word, and otherwise all of them.
 std::string Suggestion(std::string_view word, const std::vector<std::string>& choices);
 
+// Adds each word of the line to a list.
+absl::Status SetSpecWords(v1::JobSpec& spec, const google::protobuf::FieldDescriptor& field,
+                          std::string_view line);
+
 }  // namespace twinrun
 
 #endif  // CLIENT_SPEC_VALUES_H_

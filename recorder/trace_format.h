@@ -41,6 +41,8 @@ constexpr uint16_t HeaderCheck(uint32_t payload_size, FrameType type) {
 // Which of several like streams this one is depends on timing, as it does in a pool of threads or
 // processes. Such streams are paired by their contents.
 inline constexpr uint32_t kStreamPooled = 1;
+// Each rank holds another part of the parameters.
+inline constexpr uint32_t kStreamSharded = 2;
 
 struct StreamInfo {
   std::string key;
@@ -72,7 +74,10 @@ inline constexpr uint32_t kSlotScalar = 2;
 inline constexpr uint32_t kSlotOptional = 4;
 // A loss that is no part of the step's loss, such as a later evaluation in a line search.
 inline constexpr uint32_t kSlotAuxiliary = 8;
-inline constexpr uint32_t kAllSlotFlags = 15;
+// Never a difference by itself. In a step that differs, it can show where that began. With
+// kSlotAuxiliary it is a metric, and is not compared at all.
+inline constexpr uint32_t kSlotWitness = 16;
+inline constexpr uint32_t kAllSlotFlags = 31;
 
 // What an entry is the value of. Component, flags and name identify it; dtype and shape may change.
 struct Slot {

@@ -160,8 +160,8 @@ class JobService final
 
   grpc::Status ReadLog(ServerContext*, const v1::ReadLogRequest* request,
                        v1::ReadLogResponse* response) override {
-    if (request->log() != "stdout" && request->log() != "stderr" &&
-        request->log() != "reproducer") {
+    const std::string log = request->log().substr(0, request->log().find('.'));
+    if (log != "stdout" && log != "stderr" && log != "reproducer") {
       return ToGrpc(absl::InvalidArgumentError("a log is stdout, stderr or reproducer"));
     }
     const absl::StatusOr<v1::Job> job = core_.store.Get(&Tables::Job, request->job());

@@ -1,7 +1,6 @@
 #include "worker/execution.h"
 
 #include <cstring>
-#include <optional>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
@@ -34,6 +33,27 @@ v1::JobSpec WithTimeLimit(v1::JobSpec spec, const v1::RunPlan& plan) {
     *spec.mutable_timeout() = plan.timeout();
   }
   return spec;
+}
+
+// Notes what earlier phases have left, and puts the checkpoint into the last one's arguments.
+// Returns false if they need one and there is none.
+bool HandOver(const LeftFiles& left, const RunFolder& run, v1::RunPlan& last, RunOutcome& outcome) {
+  if (const std::string files = left.Describe(); !files.empty()) {
+    Observation& varied = *outcome.add_observations();
+    varied.set_kind(Observation::KIND_VARIED);
+    varied.set_detail(files);
+  }
+  const fs::path newest = left.NewestCheckpoint();
+  outcome.set_checkpoint(
+      newest.empty() ? "" : ValidUtf8(newest.lexically_relative(run.folder).string()));
+  for (std::string& word : *last.mutable_arguments()) {
+    if (absl::StrReplaceAll({{"{checkpoint}", outcome.checkpoint()}}, &word) == 0 ||
+        !newest.empty())
+      continue;
+    outcome.set_end(RunOutcome::END_NO_CHECKPOINT);
+    return false;
+  }
+  return true;
 }
 
 void NoteLaunch(const Launch& launch, ProbeNotes& notes, v1::Fingerprint& fingerprint) {
@@ -133,34 +153,33 @@ absl::Status Execution::Execute(RunOutcome& outcome) {
                         FetchFolder(top.path(), *outcome.mutable_fingerprint()));
   ABSL_RETURN_IF_ERROR(DigestData(*outcome.mutable_fingerprint()));
 
-  std::optional<LeftFiles> left;
-  for (int i = 0; i < assignment_.plan().earlier_phases_size(); ++i) {
-    if (!left) left.emplace(std::vector{top.path(), scratch.path() / "tmp"});
-    v1::Assignment phase = assignment_;
-    phase.mutable_plan()->set_stop_after(assignment_.plan().earlier_phases(i).stop_after());
-    RunOutcome unused;
-    ABSL_RETURN_IF_ERROR(
-        RunPhase(phase, /*last=*/false, run, scratch.path(), *processes[i], unused));
-    std::error_code error;
-    fs::remove_all(probe, error);
-    if (error) return absl::ErrnoToStatus(error.value(), "cannot remove " + probe.string());
+  v1::Assignment last = assignment_;
+  if (processes.size() > 1) {
+    const LeftFiles left({top.path(), scratch.path() / "tmp"});
+    for (int i = 0; i < assignment_.plan().earlier_phases_size(); ++i) {
+      v1::Assignment phase = assignment_;
+      phase.mutable_plan()->set_stop_after(assignment_.plan().earlier_phases(i).stop_after());
+      phase.mutable_plan()->clear_arguments();
+      ABSL_RETURN_IF_ERROR(RunPhase(phase, absl::StrCat(".", i + 1), run, scratch.path(),
+                                    *processes[i], *outcome.add_earlier_phases()));
+      std::error_code error;
+      fs::remove_all(probe, error);
+      if (error) return absl::ErrnoToStatus(error.value(), "cannot remove " + probe.string());
+    }
+    if (!HandOver(left, run, *last.mutable_plan(), outcome)) return absl::OkStatus();
   }
-  if (const std::string files = left ? left->Describe() : ""; !files.empty()) {
-    Observation& varied = *outcome.add_observations();
-    varied.set_kind(Observation::KIND_VARIED);
-    varied.set_detail(files);
-  }
-  return RunPhase(assignment_, /*last=*/true, run, scratch.path(), *processes.back(), outcome);
+  return RunPhase(last, "", run, scratch.path(), *processes.back(), outcome);
 }
 
-absl::Status Execution::RunPhase(const v1::Assignment& phase, bool last, const RunFolder& run,
-                                 const fs::path& scratch, Process& process, RunOutcome& outcome) {
+absl::Status Execution::RunPhase(const v1::Assignment& phase, const std::string& suffix,
+                                 const RunFolder& run, const fs::path& scratch, Process& process,
+                                 RunOutcome& outcome) {
   ABSL_ASSIGN_OR_RETURN(
       const Launch launch,
-      PrepareLaunch(phase, run, scratch, workplace_.installation, workplace_.environment));
+      PrepareLaunch(phase, run, scratch, workplace_.installation, workplace_.environment, start_));
   ProbeNotes notes(ProbeFolder(scratch), run.folder, outcome);
   NoteLaunch(launch, notes, *outcome.mutable_fingerprint());
-  RunOutput output(ProbeFolder(scratch), phase.lease());
+  RunOutput output(ProbeFolder(scratch), phase.lease(), suffix);
   const CpuLoad load(phase.plan().vary() == v1::FACTOR_CPU_LOAD ? workplace_.machine.cores() : 0);
   ABSL_RETURN_IF_ERROR(process.Launch(run.folder, launch.command, launch.environment));
 
@@ -171,8 +190,8 @@ absl::Status Execution::RunPhase(const v1::Assignment& phase, bool last, const R
   while (watch.Step()) {
     const v1::Orders now = orders();
     if (!Wanted()) watch.End(now.cancel() ? RunOutcome::END_CANCELLED : RunOutcome::END_LOST);
-    if (!last) continue;
-    if (now.stop_after() != stop_after && SetStopStep(scratch, now.stop_after()).ok()) {
+    if (suffix.empty() && now.stop_after() != stop_after &&
+        SetStopStep(scratch, now.stop_after()).ok()) {
       stop_after = now.stop_after();
     }
     if (absl::AbsDuration(absl::Now() - sent) < kSendInterval) continue;
@@ -186,7 +205,7 @@ absl::Status Execution::RunPhase(const v1::Assignment& phase, bool last, const R
   }
   watch.Conclude(outcome);
   NoteEnd(phase.job(), run, output, notes, outcome);
-  return last ? Persist([&] { return output.Send(workplace_.server); }) : absl::OkStatus();
+  return Persist([&] { return output.Send(workplace_.server); });
 }
 
 absl::StatusOr<RunFolder> Execution::FetchFolder(const fs::path& top,

@@ -9,6 +9,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
+#include "absl/time/clock.h"
 #include "platform/files.h"
 #include "twinrun/v1/worker_service.pb.h"
 #include "worker/launch.h"
@@ -41,9 +42,10 @@ class Execution {
  private:
   void Run();
   absl::Status Execute(v1::RunOutcome& outcome);
-  // Runs the command once. What it wrote is sent only if the phase is the `last`.
-  absl::Status RunPhase(const v1::Assignment& phase, bool last, const RunFolder& run,
-                        const fs::path& scratch, Process& process, v1::RunOutcome& outcome);
+  // Runs the command once. The files of all but the last phase get a `suffix`.
+  absl::Status RunPhase(const v1::Assignment& phase, const std::string& suffix,
+                        const RunFolder& run, const fs::path& scratch, Process& process,
+                        v1::RunOutcome& outcome);
   absl::StatusOr<RunFolder> FetchFolder(const fs::path& top, v1::Fingerprint& fingerprint);
   absl::Status DigestData(v1::Fingerprint& fingerprint);
   // Repeats the call for as long as its failure may pass and the server still wants the run.
@@ -52,6 +54,7 @@ class Execution {
 
   const Workplace& workplace_;
   const v1::Assignment assignment_;
+  const absl::Time start_ = absl::Now();
   mutable absl::Mutex mutex_;
   v1::Orders orders_;
   std::atomic<bool> closing_ = false;

@@ -10,7 +10,6 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "absl/time/clock.h"
 #include "google/protobuf/json/json.h"
 #include "platform/proto_time.h"
 #include "recorder/preload/settings.h"
@@ -42,11 +41,11 @@ std::string Lookup(const Environment& environment, const std::string& name) {
   return found == environment.end() ? "" : found->second;
 }
 
-void AddGuard(const v1::Job& job, const Environment& environment, PreloadSettings& settings) {
+void AddGuard(const v1::Job& job, const Environment& environment, absl::Time run_start,
+              PreloadSettings& settings) {
   settings.Add(Tag::kJobStart, absl::StrCat(absl::ToUnixNanos(FromProto(job.create_time()))));
   // File times come from a clock that can lag by a tick.
-  settings.Add(Tag::kRunStart,
-               absl::StrCat(absl::ToUnixNanos(absl::Now() - absl::Milliseconds(20))));
+  settings.Add(Tag::kRunStart, absl::StrCat(absl::ToUnixNanos(run_start - absl::Milliseconds(20))));
   settings.AddPath(Tag::kProtected, job.source().origin());
   for (const std::string& path : job.spec().data())
     settings.AddPath(Tag::kProtected, OriginalPath(job, path));
@@ -102,7 +101,7 @@ fs::path ProbeFolder(const fs::path& scratch) { return scratch / "probe"; }
 
 absl::StatusOr<Launch> PrepareLaunch(const v1::Assignment& assignment, const RunFolder& run,
                                      const fs::path& scratch, const fs::path& installation,
-                                     const Environment& base) {
+                                     const Environment& base, absl::Time run_start) {
   const v1::Job& job = assignment.job();
   // Through a link, since PYTHONPATH and LD_PRELOAD cannot hold a path with a colon or a space.
   const fs::path library = scratch / "lib";
@@ -115,6 +114,7 @@ absl::StatusOr<Launch> PrepareLaunch(const v1::Assignment& assignment, const Run
   Launch launch = {.command = {}, .environment = base, .own_settings = {}};
   for (const std::string& word : job.spec().command())
     launch.command.push_back(InCopy(word, job, run));
+  std::ranges::copy(assignment.plan().arguments(), std::back_inserter(launch.command));
   Environment& environment = launch.environment;
   environment["PWD"] = run.folder;
   environment["PYTHONUNBUFFERED"] = "1";
@@ -157,7 +157,7 @@ absl::StatusOr<Launch> PrepareLaunch(const v1::Assignment& assignment, const Run
   }
   settings.AddPath(Tag::kPrivate, run.top);
   settings.AddPath(Tag::kPrivate, scratch);
-  AddGuard(job, environment, settings);
+  AddGuard(job, environment, run_start, settings);
   ABSL_RETURN_IF_ERROR(WriteFile(ProbeFolder(scratch) / preload::kSettingsFile, settings.text()));
   return launch;
 }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/time/time.h"
 #include "platform/files.h"
 #include "twinrun/v1/worker_service.pb.h"
 #include "worker/process.h"
@@ -26,10 +27,10 @@ struct Launch {
 fs::path ProbeFolder(const fs::path& scratch);
 
 // Fills the scratch folder, which is the run's own and has a short, plain path. `base` is the
-// environment that the spec's is added to.
+// environment that the spec's is added to, and `run_start` when the run's first phase began.
 absl::StatusOr<Launch> PrepareLaunch(const v1::Assignment& assignment, const RunFolder& run,
                                      const fs::path& scratch, const fs::path& installation,
-                                     const Environment& base);
+                                     const Environment& base, absl::Time run_start);
 
 // Tells the probe, at any time, which step to stop after.
 absl::Status SetStopStep(const fs::path& scratch, int64_t step);

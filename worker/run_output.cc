@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "platform/rpc.h"
 #include "platform/text.h"
 
@@ -54,7 +55,7 @@ absl::Status RunOutput::Send(ServerLink& server) {
       const int64_t size = std::min(room, file.sendable() - file.sent);
       if (size == 0) continue;
       v1::FilePiece& piece = *request.add_pieces();
-      piece.set_name(name);
+      piece.set_name(name + suffix_);
       piece.set_offset(file.sent);
       ABSL_ASSIGN_OR_RETURN(*piece.mutable_data(), ReadFile(folder_ / name, file.sent, size));
       if (piece.data().empty()) return absl::DataLossError(name + " has shrunk");
@@ -65,7 +66,8 @@ absl::Status RunOutput::Send(ServerLink& server) {
     request.set_steps(steps_);
     ABSL_RETURN_IF_ERROR(server.Append(request));
     for (const v1::FilePiece& piece : request.pieces())
-      files_[piece.name()].sent += std::ssize(piece.data());
+      files_[std::string(absl::StripSuffix(piece.name(), suffix_))].sent +=
+          std::ssize(piece.data());
   }
 }
 
@@ -93,7 +95,7 @@ bool RunOutput::HasTrained(pid_t pid) const {
 std::vector<std::string> RunOutput::TraceNames() const {
   std::vector<std::string> names;
   for (const auto& [name, file] : files_) {
-    if (file.reader) names.push_back(name);
+    if (file.reader) names.push_back(name + suffix_);
   }
   return names;
 }

@@ -24,7 +24,9 @@ inline constexpr int64_t kMaxLogSize = int64_t{256} << 20;
 // is away. Not thread-safe.
 class RunOutput {
  public:
-  RunOutput(fs::path folder, const v1::Lease& lease) : folder_(std::move(folder)), lease_(lease) {}
+  // The server gets each file under its name and `suffix`.
+  RunOutput(fs::path folder, const v1::Lease& lease, std::string suffix)
+      : folder_(std::move(folder)), lease_(lease), suffix_(std::move(suffix)) {}
 
   struct Growth {
     bool traces = false;
@@ -60,6 +62,7 @@ class RunOutput {
 
   fs::path folder_;
   v1::Lease lease_;
+  std::string suffix_;
   std::map<std::string, File> files_;
   int64_t steps_ = 0;
 };

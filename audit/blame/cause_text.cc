@@ -154,6 +154,7 @@ Cause DescribeCause(const Origin& origin, const Pin* pin) {
   cause.set_fix(words.fix);
   cause.set_file(origin.site.file());
   cause.set_line(origin.site.line());
+  cause.set_rank(origin.rank);
   cause.set_module(origin.site.module());
   if (origin.kind != Cause::KIND_OPERATOR && origin.kind != Cause::KIND_COMPILED_REGION)
     return cause;

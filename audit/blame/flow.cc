@@ -137,7 +137,8 @@ class Follower {
                           .subject = subject,
                           .event = pair_->either(),
                           .unordered = unordered,
-                          .in_helper = !journal_.at(*pair_->lane).info.parent().empty()});
+                          .in_helper = !journal_.at(*pair_->lane).info.parent().empty(),
+                          .rank = journal_.at(*pair_->lane).info.rank()});
     }
     return {.traced = {place->second}, .hinted = {}};
   }

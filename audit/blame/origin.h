@@ -22,6 +22,7 @@ struct Origin {
   bool unordered = false;
   // It showed in a thread or a process that another started.
   bool in_helper = false;
+  int rank = 0;
   // Further lines, as "train.py:6", that the same pin covers and that reach the divergence too.
   std::set<std::string> also_at = {};
   // For a generator that is seeded late: where that is.

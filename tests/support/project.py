@@ -13,6 +13,12 @@ PREFIX = ROOT / ".dev"
 TWINRUN = PREFIX / "bin/twinrun"
 EXIT_CODES = {"IDENTICAL": 0, "DIVERGED": 1, "INCONCLUSIVE": 2}
 PATIENCE = 300
+ON_LOOPBACK = ROOT / "tests/support/on_loopback.py"
+# Each starts two ranks of the script that follows.
+TORCHRUN = ("python", ON_LOOPBACK, "torch.distributed.run", "--nproc-per-node=2")
+TORCHRUN += ("--master-addr=127.0.0.1", "--master-port={port}")
+ACCELERATE = ("python", ON_LOOPBACK, "accelerate.commands.launch", "--multi_gpu")
+ACCELERATE += ("--num_processes=2", "--main_process_ip=127.0.0.1", "--main_process_port={port}")
 
 # The start of most scripts. `first_run()` is true in exactly one run of the test.
 PRELUDE = """
@@ -61,6 +67,11 @@ def is_alive(pid):
 def place(report):
     found = report["divergence"]
     return found["step"], found["component"], found["name"]
+
+
+def lost(restart):
+    """The kinds of state that a restart did not get back."""
+    return {s["kind"].removeprefix("KIND_") for s in restart["states"] if not s["restored"]}
 
 
 class Project:
@@ -124,6 +135,9 @@ class Project:
         process = self.start("check", "--json", *flags, "--", "python", "train.py")
         return self.report(process, "DIVERGED")
 
+    def resume(self, verdict, *flags, command=("python", "train.py")):
+        return self.report(self.start("resume", "--json", *flags, "--", *command), verdict)
+
     def causes(self, report):
         """Each one's kind, the text of its line, and whether it is confirmed."""
         return [
@@ -139,7 +153,7 @@ class Project:
         stdout, stderr = process.communicate(timeout=PATIENCE)
         assert stdout, stderr
         report = json.loads(stdout)
-        shown = {key: report.get(key) for key in ("headline", "divergence", "obstacle")}
+        shown = {key: report.get(key) for key in ("headline", "divergence", "obstacle", "restarts")}
         assert report["verdict"] == verdict, json.dumps(shown, indent=1)
         assert process.returncode == EXIT_CODES[verdict]
         return report

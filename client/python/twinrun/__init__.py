@@ -1,3 +1,39 @@
-"""twinrun: reproducibility audits for PyTorch training."""
+"""twinrun audits PyTorch training for reproducibility.
+
+An audit needs no change to a script. `step`, `watch` and `log` are for what it cannot see alone,
+and do nothing outside an audit. `twinrun.checkpoint` saves and restores a run exactly.
+"""
+
+import sys
 
 __version__ = "0.1.0"
+__all__ = ["log", "step", "watch"]
+
+
+def _tell_probe(function: str, *args: object) -> None:
+    # An audit loads this module along with torch.
+    if (probe := sys.modules.get("twinrun_probe.explicit")) is not None:
+        getattr(probe, function)(*args)
+
+
+def step(loss: object = None) -> None:
+    """Ends a step of a loop that has no backward pass, such as an evolution strategy's.
+
+    The step records `loss`, every module's tensors and all that is watched. If the audit has seen a
+    step by itself since the last call, this adds none.
+    """
+    _tell_probe("step", loss)
+
+
+def watch(name: str, value: object) -> None:
+    """Compares `value` at each step from now on, and at the end.
+
+    It is a tensor, an array, a module, or a list or dict of those. For a variable that is bound
+    anew at each step, call this again or pass a function that returns it.
+    """
+    _tell_probe("watch", str(name), value)
+
+
+def log(name: str, value: object) -> None:
+    """Stores a number with the step under way. It is never compared, so it may be a speed."""
+    _tell_probe("log", str(name), value)

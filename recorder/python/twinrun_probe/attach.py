@@ -3,7 +3,7 @@
 import sys
 from types import ModuleType
 
-from . import faults, lifetime, patches, profile, run, saves
+from . import faults, hyperparameters, lifetime, patches, profile, run, saves
 
 
 def _record(_torch: ModuleType) -> None:
@@ -31,4 +31,5 @@ def attach() -> None:
 
         experiments.install()
     saves.install()
+    hyperparameters.install()
     patches.when_imported("torch", _record)

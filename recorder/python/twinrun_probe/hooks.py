@@ -19,7 +19,19 @@ from torch.optim.optimizer import (
     register_optimizer_step_pre_hook,
 )
 
-from . import census, lifetime, native, outputs, patches, saves, threads, torch_private, values
+from . import (
+    census,
+    keras_hooks,
+    lifetime,
+    local_gradients,
+    native,
+    outputs,
+    patches,
+    saves,
+    threads,
+    torch_private,
+    values,
+)
 from .guard import guarded
 from .loop import Loop
 from .patches import Function
@@ -204,8 +216,15 @@ def _wrap(owner: type | ModuleType, name: str, make: Any) -> None:
     torch_private.hide_from_compiler(patches.wrap(owner, name, make), with_callees=False)
 
 
-def install() -> None:
+def _local_gradient(tensor: Tensor, gradient: Tensor) -> None:
+    _stepping_loop().add_local_gradient(tensor, gradient)
 
+
+def install() -> None:
+    from . import explicit  # noqa: F401
+
+    local_gradients.install(_local_gradient)
+    keras_hooks.install(_before_step, _after_step)
     native.share_threads("libtorch_cpu.so")
     _wrap(nn.Module, "__call__", _watching_calls)
     # Copies and unpickled objects get __setstate__ in place of __init__.

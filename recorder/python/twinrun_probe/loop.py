@@ -7,14 +7,25 @@ from collections.abc import Sequence
 from types import FrameType
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from . import census, generators, native, optimizers, torch_private, values
+from . import (
+    census,
+    generators,
+    local_gradients,
+    native,
+    optimizers,
+    run,
+    torch_private,
+    values,
+    watched,
+)
 from .contents import Contents
 from .hand_written import Leaves, leaves_of, read_each
 from .recording import recording
-from .stream import Step, Stream, Update, in_side_thread
+from .stream import Step, Stream, Update, in_side_thread, rank
 from .survey import Survey
 from .values import Entry
 from .window import Call, Window
@@ -25,6 +36,10 @@ from .window import Call, Window
 _CHANGES_BEFORE_TRUSTING = 64
 # A backward pass is taken to reach a call if it reaches one of the call's first outputs.
 _WATCHED_OUTPUTS = 64
+
+
+def _as_tensor(loss: Any) -> Tensor:
+    return loss if isinstance(loss, Tensor) else torch.tensor(loss, dtype=torch.float64)
 
 
 class _OptimizerStep:
@@ -56,6 +71,11 @@ class Loop:
         self._looked_since_backward = True
         self._replaces_tensors = False
         self._doubtful: list[tuple[Window, Stream, Step]] = []
+        # The stream's steps when the script last marked one.
+        self._marked = 0
+
+    def _records_start(self) -> bool:
+        return run.RECORDS_STARTS or self.stream is None or self.stream.steps == 0
 
     def _generators(self) -> list[Entry]:
         """Threads share the global generators, so a side thread's view of them is a race."""
@@ -89,11 +109,22 @@ class Loop:
                 return None
         call = Call(module, contents.take(native.INPUT, with_numbers=True))
         call.root = root
+        model: nn.Module | None
         if learns:
             model = torch_private.unwrap(module) if self._in_thread else census.root_of(module)
             call.root = weakref.ref(model)
-            call.start_state = Survey().add(torch_private.holders(model, "")).take()
+        elif run.RECORDS_STARTS and root and all(root != seen.root for seen in self._window.calls):
+            model = root()
+        else:
+            model = None
+        if model is not None:
+            survey = Survey().add(torch_private.holders(model, ""))
+            call.start_state = values.take(survey.parameters)
+            # DDP is about to overwrite these with those of rank 0.
+            if not (getattr(module, "broadcast_buffers", False) is True and rank()):
+                call.start_state += values.take(survey.buffers)
             call.generators = self._generators()
+            local_gradients.follow(survey.parameters.tensors)
         self._window.spent_ns += time.perf_counter_ns() - started
         return call
 
@@ -139,10 +170,10 @@ class Loop:
             self._leaves = self._leaves or Leaves()
             self._leaves.keep_only(leaves)
             self._leaves.add(leaves)
-            if self.stream is None or self.stream.steps == 0:
+            if self._records_start():
                 for leaf in leaves:
                     window.remember(leaf, self._leaves.before[id(leaf)])
-        if window.backwards == 0 and (self.stream is None or self.stream.steps == 0):
+        if window.backwards == 0 and self._records_start():
             window.generators = self._generators()
         window.backwards += 1
 
@@ -180,6 +211,9 @@ class Loop:
             self._leaves.models = [call.root() for call in self._window.calls if call.root]
             self._looked_since_backward = False
 
+    def add_local_gradient(self, tensor: Tensor, gradient: Tensor) -> None:
+        (self._window.local_gradients[id(tensor)],) = read_each(native.GRADIENT, [gradient])
+
     # Steps of an optimizer.
 
     def _running_step(self) -> _OptimizerStep | None:
@@ -207,7 +241,7 @@ class Loop:
             if optimizer not in step.optimizers:
                 step.optimizers.append(optimizer)
                 step.settings.append(optimizers.Settings(optimizer))
-        if step is None and not self.has_stepped(optimizer):
+        if step is None and (run.RECORDS_STARTS or not self.has_stepped(optimizer)):
             self._stepped = {key: ref for key, ref in self._stepped.items() if ref() is not None}
             self._stepped[id(optimizer)] = weakref.ref(optimizer)
             for tensor in optimizers.parameters(optimizer):
@@ -253,7 +287,9 @@ class Loop:
 
     # Steps with no optimizer.
 
-    def look_for_update(self, next_leaves: Sequence[Tensor] = (), *, last: bool = False) -> None:
+    def look_for_update(
+        self, next_leaves: Sequence[Tensor] = (), *, last: bool = False, trust: bool = False
+    ) -> None:
         """Ends the step if the script has updated the weights by hand since the last backward."""
         self._looked_since_backward = True
         leaves = self._leaves
@@ -262,7 +298,9 @@ class Loop:
                 self._end_hand_written_step(leaves, replaced=False)
             elif leaves.are_replaced_by(list(next_leaves)) or (last and self._replaces_tensors):
                 self._end_hand_written_step(leaves, replaced=True)
-        trusted = self._longest is None and self.stream is not None and self.stream.steps > 0
+        trusted = trust or (
+            self._longest is None and self.stream is not None and self.stream.steps > 0
+        )
         trusted = trusted or last or len(self._doubtful) > _CHANGES_BEFORE_TRUSTING
         if self._doubtful and (trusted or not census.optimizers):
             doubtful, self._doubtful, self._longest = self._doubtful, [], None
@@ -286,6 +324,30 @@ class Loop:
                 stream.models.forget_bare()
             self._doubtful.append((window, stream, stream.describe(window, update).taken()))
         self._replaces_tensors = replaced
+
+    # What the script says itself.
+
+    def add_metric(self, entry: Entry) -> None:
+        self._window.metrics[entry.name] = entry
+
+    def mark_step(self, loss: object) -> None:
+        self.look_for_update(trust=True)
+        if self.stream is None or self.stream.steps == self._marked:
+            if loss is not None:
+                self._window.add_loss(_as_tensor(loss), auxiliary=False)
+            roots = census.roots(afresh=False)
+            holders = [holder for root in roots for holder in torch_private.holders(root, "")]
+            trained = Survey().add(holders).parameters.tensors
+            if not (trained or self._window.has_loss() or watched.take()):
+                values.report_skipped("twinrun.step()", "it has no loss, module or watched value")
+                return
+            window, self._window, self._leaves = self._window, Window(), None
+            with recording().lock:
+                stream = self.stream = self.stream or recording().new_stream()
+                update = Update(trained, generators=self._generators())
+                recording().write(stream, stream.describe(window, update))
+            recording().wait_if_stopped(stream)
+        self._marked = self.stream.steps
 
     def leftover(self) -> list[Entry]:
         """The inputs and losses since the last step."""

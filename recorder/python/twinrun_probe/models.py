@@ -70,9 +70,8 @@ def _last_state(model: Model, holders: list[Holder], known: dict[int, str]) -> L
     # So a tensor that only one run has, as after pruning, must show here.
     names = " ".join(h.prefix + name for h in holders for name in (*h.parameters, *h.buffers))
     label = f"{model.label} (which tensors it has)"
-    entries.append(
-        values.blob(native.PARAMETER, native.OPTIONAL, label, names.encode(errors="replace"))
-    )
+    flags = native.OPTIONAL | native.AUXILIARY
+    entries.append(values.blob(native.PARAMETER, flags, label, names.encode(errors="replace")))
     sha256 = final_weights.sha256(final_weights.saved_tensors(holders))
     return LastState(model.tick, model.label, entries, sha256)
 
@@ -97,7 +96,7 @@ class Models:
     def enrol(self, module: nn.Module) -> Model:
         model = self._live.get(id(module))
         if model is None or model.module() is not module:
-            kind = type(module).__name__
+            kind = torch_private.class_name(module)
             if not self._labels:
                 self.first_label, self._first = kind, census.modules.get(id(module))
             self._labels[kind] += 1

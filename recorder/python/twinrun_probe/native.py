@@ -12,13 +12,13 @@ from . import run
 INPUT, RNG, LOSS, GRADIENT, PARAMETER, BUFFER, OPTIMIZER = range(1, 8)
 LEARNING_RATE, SCHEDULER, SCALER, OUTPUT = range(8, 12)
 # Slot flags.
-CARRIED, SCALAR, OPTIONAL, AUXILIARY = 1, 2, 4, 8
+CARRIED, SCALAR, OPTIONAL, AUXILIARY, WITNESS = 1, 2, 4, 8, 16
 # Record kinds.
 STEP, SAVE, CLOSING = 1, 2, 3
 # End reasons.
 FINISHED, STOPPED, FAILED = 1, 2, 3
 # Stream flags.
-POOLED = 1
+POOLED, SHARDED = 1, 2
 
 DIGEST_SIZE = 16
 # A twinrun_tensor is three 64-bit words: data, size and layout. A twinrun_entry is one more before

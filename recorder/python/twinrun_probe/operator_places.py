@@ -52,7 +52,7 @@ def _module_name(module: nn.Module) -> str:
     if known is None or known[0]() is not module:
         _module_names[id(module)] = (weakref.ref(module), type(module).__name__)
         root = census.root_of(module)
-        _name_parts(root, type(root).__name__, set())
+        _name_parts(root, torch_private.class_name(root), set())
     return _module_names[id(module)][1]
 
 

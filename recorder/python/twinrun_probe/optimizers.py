@@ -113,7 +113,8 @@ def _read_schedulers(optimizer: Optimizer) -> list[Entry]:
         # Accelerate and Lightning hand the scheduler a wrapper, which shares the groups.
         if getattr(target, "param_groups", None) is not optimizer.param_groups:
             continue
-        kept = {key: _simplify(value) for key, value in sorted(vars(scheduler).items())}
+        # A scheduler that is made anew with `last_epoch` gives the same rates with another count.
+        kept = {k: _simplify(v) for k, v in sorted(vars(scheduler).items()) if k != "_step_count"}
         for key, value in kept.items():
             if isinstance(value, list) and len(value) == len(optimizer.param_groups):
                 kept[key] = sorted(map(repr, value))

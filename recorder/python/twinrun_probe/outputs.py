@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from . import lifetime, native, run, threads
+from . import lifetime, native, places, run, threads
 from .contents import Contents
 from .guard import guarded
 from .recording import recording
@@ -43,3 +43,5 @@ def record(pick: Picker, args: Any, kwargs: Any, with_arrays: bool) -> None:
         loop = threads.current_loop()
         loop.look_for_update()
         recording().write_save(loop.stream, _file_name(destination), entries)
+        if run.RECORDS_STARTS and loop.stream is not None:
+            run.observe("SAVED", **places.current_line())

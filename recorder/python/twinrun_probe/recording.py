@@ -11,7 +11,7 @@ from collections.abc import Callable
 import torch
 from torch.optim import Optimizer
 
-from . import census, fingerprint, native, profile, run
+from . import census, fingerprint, hyperparameters, native, profile, run
 from .stream import Step, Stream, is_pooled
 from .values import Entry
 
@@ -63,6 +63,8 @@ class Recording:
         stream.write(step)
         if not self._described:
             self._described = True
+            found = hyperparameters.read(census.roots(afresh=False))
+            run.send(fingerprint={"hyperparameters": found})
             self._describe()
         if 0 < run.stop_after() <= stream.steps:
             self._describe()

@@ -18,6 +18,9 @@ with open(os.path.join(FOLDER, "stop"), "rb") as _stop_file:
 # Python has read it by now, and a script that sets it later changes nothing.
 HASH_SEED = os.environ.get("PYTHONHASHSEED") or "random"
 
+# Whether each step records the state that goes into it, as the first always does.
+RECORDS_STARTS: bool = CONFIG["plan"]["record_starts"]
+
 _MAX_TEXT = 2000
 _sent: set[str] = set()
 

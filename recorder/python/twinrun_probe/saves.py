@@ -67,7 +67,13 @@ def _watch_torch(torch: ModuleType) -> None:
         _watch(owner, "save", lambda self, f, **_: (f, self))
 
 
+def _watch_keras(module: ModuleType) -> None:
+    for name in ("save_model", "save_weights_only"):
+        _watch(module, name, lambda model, filepath, *_, **__: (filepath, model))
+
+
 def install() -> None:
+    patches.when_imported("keras.src.saving.saving_lib", _watch_keras)
     patches.when_imported("numpy", _watch_numpy)
     patches.when_imported("pickle", _watch_pickle)
     patches.when_imported("safetensors.torch", _watch_safetensors)

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-from . import census, lifetime, native, optimizers, run, values
+from . import census, lifetime, native, optimizers, run, torch_private, values, watched
 from .models import Models
 from .optimizers import Settings
 from .trace import Trace
@@ -80,6 +80,7 @@ class Stream:
         self.models = Models(pooled=self.pooled, in_thread=self._in_thread)
         self._trace: Trace | None = None
         self._key = ""
+        self._sharded = False
         self._last_optimizers: list[weakref.ref[Optimizer]] = []
         self._last_names: dict[int, str] = {}
         self._last_trained: dict[int, weakref.ref[Tensor]] = {}
@@ -91,7 +92,8 @@ class Stream:
             if self.pooled:
                 place = "thread" if self._in_thread else "child process"
                 self._key += f", {self.models.first_label} in a {place}"
-            self._trace = Trace(self._key, number or 0, native.POOLED if self.pooled else 0)
+            flags = native.POOLED * self.pooled | native.SHARDED * self._sharded
+            self._trace = Trace(self._key, number or 0, flags)
             if lifetime.is_child():
                 lifetime.close_on_sigterm()
         return self._trace
@@ -131,6 +133,13 @@ class Stream:
         if self.pooled and not update.optimizers:
             self._last_trained = {id(tensor): weakref.ref(tensor) for tensor in update.trained}
 
+        if self.steps == 0:
+            self._sharded = any(map(torch_private.is_shard, own.tensors))
+        for key, read in window.local_gradients.items():
+            if key in names:
+                suffix = " before the ranks averaged it"
+                entries += [e.renamed(names[key] + e.name + suffix, native.WITNESS) for e in read]
+
         gradients = Group(native.GRADIENT, 0, [], [])
         for name, tensor in zip(own.names, own.tensors, strict=True):
             if update.gradients is not None:
@@ -143,6 +152,7 @@ class Stream:
         for settings in update.settings:
             entries += settings.entries(names)
         entries += update.generators
+        entries += watched.take()
         others = self.models.bystanders(roster.models, names, self.steps + 1)
         groups = [gradients, kept, *roster.survey.groups(), *others]
 
@@ -157,7 +167,12 @@ class Stream:
         entries = step.entries
         if self.steps == 0:
             trace.write(native.STEP, 0, step.start_generators + step.start_state)
-        elif step.start_state:
+        if run.RECORDS_STARTS:
+            # What a script leaves in a buffer that it overwrites anyway must not count.
+            flags = native.CARRIED | native.WITNESS
+            start = step.start_generators + step.start_state
+            entries = [dataclasses.replace(entry, flags=flags) for entry in start] + entries
+        elif self.steps > 0 and step.start_state:
             entries = step.start_state + entries
         self.steps += 1
         self.last_tick = census.tick()
@@ -174,7 +189,9 @@ class Stream:
         if self.steps and reason != native.FAILED:
             entries, weights = self.models.closing(threads_are_done=reason == native.FINISHED)
             self._trace.write(
-                native.CLOSING, self.steps, leftover + entries + self._optimizer_state()
+                native.CLOSING,
+                self.steps,
+                leftover + entries + self._optimizer_state() + watched.take(),
             )
             for label, sha256 in weights.items():
                 run.observe("FINAL_WEIGHTS", subject=f"{self._key}: {label}", detail=sha256)

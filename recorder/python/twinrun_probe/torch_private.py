@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from . import patches
+from . import keras_models, patches
 
 without_torch_function = torch._C.DisableTorchFunction
 without_dispatch_modes = torch._C._DisableTorchDispatch
@@ -167,6 +167,7 @@ _WRAPPERS = {
     "DataParallel": "module",
     "DistributedDataParallel": "module",
     "OptimizedModule": "_orig_mod",
+    "CheckpointWrapper": "_checkpoint_wrapped_module",
 }
 
 
@@ -194,6 +195,12 @@ def holders(root: nn.Module, prefix: str) -> list[Holder]:
 
 
 def _add_holders(module: nn.Module, prefix: str, found: list[Holder], seen: set[int]) -> None:
+    if keras_models.is_layer(module):
+        for name, layer, trainable, others in keras_models.layers(module, prefix, seen):
+            found += [Holder(name, trainable, others, set())] if trainable or others else []
+            if type(layer).__name__ == "TorchModuleWrapper":
+                _add_holders(layer.module, name, found, seen)
+        return
     if module._parameters or module._buffers:
         unsaved = module._non_persistent_buffers_set
         found.append(Holder(prefix, module._parameters, module._buffers, unsaved))
@@ -203,6 +210,24 @@ def _add_holders(module: nn.Module, prefix: str, found: list[Holder], seen: set[
             if child is not None and id(child) not in seen:
                 seen.add(id(child))
                 _add_holders(child, prefix if name == inner else f"{prefix}{name}.", found, seen)
+
+
+FSDP_GROUPS_MODULE = "torch.distributed.fsdp._fully_shard._fsdp_param_group"
+
+
+def class_name(module: nn.Module) -> str:
+    """`fully_shard` gives a module a class of its own making."""
+    kind = type(module)
+    sharded = len(kind.__bases__) == 2 and kind.__bases__[0].__name__ == "FSDPModule"
+    return kind.__bases__[1].__name__ if sharded else kind.__name__
+
+
+def is_shard(tensor: Tensor) -> bool:
+    return hasattr(tensor, "_local_tensor") or hasattr(tensor, "_is_flat_param")
+
+
+def has_accumulation_hook(tensor: Tensor, hook: object) -> bool:
+    return hook in (tensor._post_accumulate_grad_hooks or {}).values()
 
 
 def inner_tensors(tensor: Tensor) -> Iterator[tuple[str, Tensor]] | None:

@@ -109,8 +109,12 @@ def readable_parts(name: str, tensor: Tensor) -> list[tuple[str, Tensor]]:
     try:
         return [(name + suffix, part) for suffix, part in plain_parts(tensor)]
     except (UnreadableError, RuntimeError, NotImplementedError) as error:
-        run.observe("SKIPPED", subject=name, detail=str(error).partition("\n")[0])
+        report_skipped(name, str(error).partition("\n")[0])
         return []
+
+
+def report_skipped(name: str, reason: str) -> None:
+    run.observe("SKIPPED", subject=name, detail=reason)
 
 
 def _digest(component: int, flags: int, parts: list[tuple[str, Tensor]]) -> list[Entry]:

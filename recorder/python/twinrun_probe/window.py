@@ -4,7 +4,7 @@ import weakref
 
 from torch import Tensor, nn
 
-from . import census, native, values
+from . import census, native, torch_private, values
 from .values import Entry
 
 # A step names this many module calls and this many losses. The rest are folded into one digest of
@@ -18,7 +18,7 @@ class Call:
     __slots__ = ("counted", "entries", "generators", "kind", "root", "start_state", "tick")
 
     def __init__(self, module: nn.Module, entries: list[Entry]) -> None:
-        self.kind = type(module).__name__
+        self.kind = torch_private.class_name(torch_private.unwrap(module))
         self.entries = entries
         self.tick = census.tick()
         self.counted = False
@@ -40,6 +40,9 @@ class Window:
         # Tensors that no step has recorded yet, by id, with their state before any update. The
         # entries' names are suffixes for the tensor's.
         self.start_state: dict[int, tuple[Tensor, list[Entry]]] = {}
+        # This rank's own, by the tensor's id. The entries' names are suffixes for the tensor's.
+        self.local_gradients: dict[int, list[Entry]] = {}
+        self.metrics: dict[str, Entry] = {}
         self._losses: list[Entry] = []
         self._folded = {native.INPUT: b"", native.LOSS: b""}
 
@@ -58,6 +61,9 @@ class Window:
         else:
             self._fold(native.LOSS, entries)
 
+    def has_loss(self) -> bool:
+        return bool(self._losses)
+
     def _fold(self, component: int, entries: list[Entry]) -> None:
         data = b"".join(entry.data for entry in entries)
         self._folded[component] = native.digest_bytes(self._folded[component] + data)
@@ -75,14 +81,16 @@ class Window:
         self.calls += later.calls
         self.scaler = self.scaler or later.scaler
         self._losses += later._losses
+        self.local_gradients |= later.local_gradients
+        self.metrics |= later.metrics
         for tensor, entries in later.start_state.values():
             self.remember(tensor, entries)
         for component, digest in later._folded.items():
             self._folded[component] += digest
 
     def entries(self) -> list[Entry]:
-        """The scaler, inputs and losses, named in the order that they came."""
-        entries = list(self.scaler)
+        """The scaler, metrics, inputs and losses, named in the order that they came."""
+        entries = [*self.scaler, *self.metrics.values()]
         if len(self.calls) == 1 and len(self._losses) == 1:
             return entries + self.calls[0].entries + self._losses
         self.calls.sort(key=lambda call: call.tick)

@@ -132,8 +132,11 @@ class Lane:
         side = thread is not threading.main_thread()
         self.key = _file.name() + (f"/{thread.name}" if side else "")
         parent = _file.name() if side else _file.parent
+        rank = os.environ.get("RANK", "")
+        lane = {"key": self.key, "parent": parent, "side_thread": side}
+        lane["rank"] = int(rank) if rank.isdecimal() and len(rank) < 10 else 0
         with _file.lock:
-            _file.lines.append(_json(lane={"key": self.key, "parent": parent, "side_thread": side}))
+            _file.lines.append(_json(lane=lane))
             self._number = _file.lanes
             _file.lanes += 1
 

@@ -40,7 +40,7 @@ def _record(kind: int, step: int, entries: list[Entry], groups: Sequence[Group])
         inputs = [
             tensors.mark_entry(entry).json(entry.name)[:-1] + f',"component":{entry.component}}}'
             for entry in (*entries, *read)
-            if entry.component != native.RNG
+            if entry.component != native.RNG and ~entry.flags & (native.AUXILIARY | native.WITNESS)
         ]
         place = lane.place or ("", 0)
         lane.emit(Site(journal.RECORD, _RECORD_NAMES[kind], *place), inputs, step=step)

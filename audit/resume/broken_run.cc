@@ -1,0 +1,260 @@
+#include "audit/resume/broken_run.h"
+
+#include <algorithm>
+#include <set>
+
+#include "absl/strings/str_cat.h"
+#include "audit/obstacle.h"
+#include "audit/output_comparison.h"
+#include "audit/resume/restored_states.h"
+#include "audit/run_summary.h"
+
+namespace twinrun {
+namespace {
+
+using absl::StrCat;
+using v1::Obstacle;
+
+constexpr int64_t kLossPoints = 500;
+constexpr int64_t kGapSteps = 100;
+
+// Those with steps, the lowest rank first.
+std::vector<const TraceSummary*> Streams(const EndedRun& run) {
+  std::vector<const TraceSummary*> streams;
+  for (const TraceSummary& trace : run.traces) {
+    if (trace.steps > 0) streams.push_back(&trace);
+  }
+  std::ranges::stable_sort(streams, {},
+                           [](const TraceSummary* trace) { return trace->stream.rank; });
+  return streams;
+}
+
+// Null unless exactly one has the key.
+const TraceSummary* StreamOf(const EndedRun& run, const std::string& key) {
+  std::vector<const TraceSummary*> streams = Streams(run);
+  std::erase_if(streams, [&](const TraceSummary* trace) { return trace->stream.key != key; });
+  return streams.size() == 1 ? streams[0] : nullptr;
+}
+
+void AddPoints(const TraceSummary& trace, int64_t last, int64_t offset, int64_t total,
+               v1::RunSummary& summary) {
+  const int64_t stride = total / kLossPoints + 1;
+  for (TraceScan scan(trace.path); scan.Peek() != nullptr && scan.Peek()->step <= last;
+       scan.Pop()) {
+    const trace::Record& record = *scan.Peek();
+    const bool wanted =
+        record.step == 1 || record.step == last || (record.step + offset) % stride == 0;
+    const auto loss = wanted && record.kind == trace::RecordKind::kStep
+                          ? LossOf(scan.reader(), record)
+                          : std::nullopt;
+    if (!loss) continue;
+    v1::LossPoint& point = *summary.add_losses();
+    point.set_step(record.step + offset);
+    point.set_loss(*loss);
+  }
+}
+
+class Judge {
+ public:
+  Judge(const v1::Job& job, const EndedRun& unbroken, const v1::Run& broken,
+        const Surroundings& surroundings)
+      : job_(job),
+        unbroken_(unbroken),
+        broken_(broken),
+        killed_(ReadEndedRun(surroundings.files(broken, StrCat(trace::kFileSuffix, ".1")))),
+        restarted_(ReadEndedRun(surroundings.files(broken, trace::kFileSuffix))),
+        kill_after_(broken.plan().earlier_phases(0).stop_after()) {}
+
+  BrokenRun Run() && {
+    v1::Restart& restart = result_.restart;
+    restart.set_run(broken_.plan().name());
+    restart.set_kill_after(kill_after_);
+    restart.set_checkpoint(broken_.outcome().checkpoint());
+    result_.summary = Summarise(broken_, restarted_.traces);
+    std::optional<Trouble> trouble = CompareKilledPart();
+    if (!trouble && !result_.unrepeatable) trouble = CompareRestart();
+    if (const std::optional<v1::Divergence>& divergence = result_.comparison.divergence) {
+      restart.set_verdict(v1::DIVERGED);
+      *restart.mutable_divergence() = *divergence;
+    } else if (trouble) {
+      restart.set_verdict(v1::INCONCLUSIVE);
+      *restart.mutable_obstacle() = trouble->obstacle;
+      restart.mutable_obstacle()->set_run(restart.run());
+    } else {
+      restart.set_verdict(v1::IDENTICAL);
+    }
+    return std::move(result_);
+  }
+
+ private:
+  std::vector<std::string> Ignored() const {
+    return {job_.spec().ignore_output().begin(), job_.spec().ignore_output().end()};
+  }
+
+  Trouble NoCheckpoint() const {
+    int64_t first = 0;
+    for (const TraceSummary& trace : unbroken_.traces) {
+      for (const Save& save : trace.saves)
+        first = save.step > 0 && (first == 0 || save.step < first) ? save.step : first;
+    }
+    return MakeTrouble(Obstacle::KIND_NO_CHECKPOINT,
+                       StrCat("no checkpoint came before the kill at step ", kill_after_),
+                       first >= kill_after_
+                           ? StrCat("The first follows step ", first, ". Pass --kill-after ",
+                                    first + 1, " or later.")
+                           : "Make the script save a checkpoint as it trains.");
+  }
+
+  std::optional<Trouble> CompareKilledPart() {
+    if (broken_.outcome().earlier_phases().empty()) return FindTrouble(job_, broken_, {});
+    v1::Run part = broken_;
+    *part.mutable_outcome() = broken_.outcome().earlier_phases(0);
+    for (const v1::RunOutcome* outcome : {&part.outcome(), &broken_.outcome()}) {
+      const auto shared = std::ranges::find(
+          outcome->observations(), v1::Observation::KIND_SHARED_READ, &v1::Observation::kind);
+      if (shared == outcome->observations().end()) continue;
+      return MakeTrouble(Obstacle::KIND_SHARED_FILES,
+                         StrCat("the run read ", shared->subject(), ", which another run wrote"),
+                         "Save checkpoints to a relative path, so that each run has its own.");
+    }
+    const std::optional<Trouble> trouble = FindTrouble(job_, part, killed_.traces);
+    killed_.sound = !trouble;
+    result_.comparison = RunComparison(kGapSteps).Finish(unbroken_, killed_, Ignored());
+    result_.unrepeatable = result_.comparison.divergence.has_value();
+    if (trouble || killed_.stopped) return trouble;
+    return MakeTrouble(
+        Obstacle::KIND_NOT_KILLED,
+        StrCat("the script ended before step ", kill_after_, ", so it was never killed"),
+        "Pass a smaller --kill-after.");
+  }
+
+  std::optional<Trouble> CompareRestart() {
+    if (broken_.outcome().end() == v1::RunOutcome::END_NO_CHECKPOINT) return NoCheckpoint();
+    std::optional<Trouble> trouble = FindTrouble(job_, broken_, restarted_.traces);
+    if (trouble && trouble->obstacle.kind() == Obstacle::KIND_NO_STEPS) {
+      return MakeTrouble(Obstacle::KIND_NO_STEPS, "no step followed the restart",
+                         "Pass a --kill-after that leaves training to do after the checkpoint.");
+    }
+    if (trouble) trouble->obstacle.mutable_summary()->insert(0, "after the restart, ");
+    std::set<int64_t> checkpoints;
+    for (const TraceSummary& trace : killed_.traces) {
+      for (const Save& save : trace.saves) checkpoints.insert(save.step);
+    }
+    checkpoints.erase(0);
+    for (const TraceSummary* stream : Streams(unbroken_)) {
+      const std::string& key = stream->stream.key;
+      const TraceSummary* killed = StreamOf(killed_, key);
+      const TraceSummary* restarted = StreamOf(restarted_, key);
+      if (killed == nullptr || restarted == nullptr ||
+          Streams(restarted_).size() != Streams(unbroken_).size()) {
+        return trouble.value_or(MakeTrouble(Obstacle::KIND_BAD_TRACE,
+                                            StrCat(key, " cannot be followed through the restart"),
+                                            "A resume audit needs the same processes to train "
+                                            "before the kill and after it, each with one stream."));
+      }
+      const RestartPoint point = FindRestartPoint(*stream, *restarted, kill_after_, checkpoints);
+      if (point.resumed_from == 0 && checkpoints.empty() && broken_.outcome().checkpoint().empty())
+        return NoCheckpoint();
+      CompareStream(*stream, *killed, *restarted, point, !trouble);
+    }
+    if (!trouble) CompareSaves();
+    return trouble;
+  }
+
+  void CompareStream(const TraceSummary& unbroken, const TraceSummary& killed,
+                     const TraceSummary& restarted, const RestartPoint& point, bool sound) {
+    const int64_t from = point.resumed_from;
+    StreamComparison comparison(unbroken.path, restarted.path, kGapSteps);
+    comparison.Resume(from);
+    comparison.Finish(sound &&
+                      (unbroken.end == restarted.end || unbroken.steps != from + restarted.steps));
+    std::optional<v1::Divergence> divergence = comparison.divergence();
+    std::pair<int64_t, int> position = comparison.position();
+    if (from == 0) {
+      position = {0, 0};
+      divergence.emplace().set_step(kill_after_ + 1);
+      divergence->set_component(v1::STEP_COUNT);
+      divergence->set_detail("the restart ignores its checkpoint, and starts again from nothing");
+    }
+    offsets_[unbroken.stream.key] = from;
+    const bool is_first = offsets_.size() == 1;
+    if (is_first) {
+      result_.summary.set_steps(from + restarted.steps);
+      result_.summary.set_seconds(broken_.outcome().seconds() +
+                                  broken_.outcome().earlier_phases(0).seconds());
+      AddPoints(killed, from, 0, unbroken.steps, result_.summary);
+      AddPoints(restarted, restarted.steps, from, unbroken.steps, result_.summary);
+    }
+    std::ranges::copy(comparison.Warnings(), std::back_inserter(result_.comparison.warnings));
+    if (!is_first && position >= position_) return;
+    position_ = position;
+    if (divergence) {
+      divergence->set_stream(unbroken.stream.key);
+      divergence->set_rank(unbroken.stream.rank);
+    }
+    result_.comparison.divergence = divergence;
+    result_.comparison.loss_gap = comparison.loss_gap();
+    result_.comparison.steps_compared = from == 0 ? kill_after_ : comparison.steps_compared();
+    result_.restart.set_resumed_from(from);
+    if (from == 0) return result_.restart.clear_states();
+    const auto states =
+        RestoredStates(point, unbroken, killed, restarted, divergence ? &*divergence : nullptr);
+    result_.restart.mutable_states()->Assign(states.begin(), states.end());
+  }
+
+  // The killed part's saves have been compared already, and count only as what files hold last.
+  void CompareSaves() {
+    std::vector<TraceSummary> parts = restarted_.traces;
+    std::set<std::string> again;
+    for (TraceSummary& trace : parts) {
+      const int64_t offset = trace.steps > 0 ? offsets_[trace.stream.key] : 0;
+      trace.steps += offset;
+      for (Save& save : trace.saves) {
+        save.step += offset;
+        again.insert(save.file);
+      }
+    }
+    for (TraceSummary trace : killed_.traces) {
+      std::erase_if(trace.saves, [&](const Save& save) { return again.contains(save.file); });
+      parts.push_back(std::move(trace));
+    }
+    const bool stopped = unbroken_.stopped || restarted_.stopped;
+    OutputComparison outputs = CompareOutputs(unbroken_.traces, parts, !stopped, Ignored());
+    Comparison& comparison = result_.comparison;
+    comparison.coverage.set_outputs(outputs.tensors);
+    comparison.coverage.set_stopped_early(stopped);
+    if (!comparison.divergence) comparison.divergence = std::move(outputs.divergence);
+  }
+
+  const v1::Job& job_;
+  const EndedRun& unbroken_;
+  const v1::Run& broken_;
+  EndedRun killed_;
+  const EndedRun restarted_;
+  const int64_t kill_after_;
+  // The step that each stream went on from, by key.
+  std::map<std::string, int64_t> offsets_;
+  std::pair<int64_t, int> position_;
+  BrokenRun result_;
+};
+
+}  // namespace
+
+BrokenRun CompareBrokenRun(const v1::Job& job, const EndedRun& unbroken, const v1::Run& broken,
+                           const Surroundings& surroundings) {
+  return Judge(job, unbroken, broken, surroundings).Run();
+}
+
+EndedRun ReadEndedRun(const std::vector<std::string>& paths) {
+  EndedRun run;
+  for (const std::string& path : paths) run.traces.push_back(TraceScan(path).Finish());
+  run.stopped = std::ranges::count(run.traces, trace::EndReason::kStopped, &TraceSummary::end) > 0;
+  return run;
+}
+
+void AddLosses(const EndedRun& run, v1::RunSummary& summary) {
+  const std::vector<const TraceSummary*> streams = Streams(run);
+  if (!streams.empty()) AddPoints(*streams[0], streams[0]->steps, 0, streams[0]->steps, summary);
+}
+
+}  // namespace twinrun

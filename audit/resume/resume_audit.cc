@@ -1,0 +1,193 @@
+#include "audit/resume/resume_audit.h"
+
+#include <algorithm>
+#include <set>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "audit/fingerprint_diff.h"
+#include "audit/headline.h"
+#include "audit/observations.h"
+#include "audit/replica_drift.h"
+#include "audit/run_summary.h"
+#include "platform/text.h"
+
+namespace twinrun {
+namespace {
+
+using absl::StrCat;
+
+constexpr char kUnbroken[] = "unbroken";
+
+// After the first two checkpoints and the last that training goes on from. If any checkpoint falls
+// inside an epoch, one of the first two nearly always does.
+std::vector<int64_t> PickKills(const EndedRun& run) {
+  std::set<int64_t> saved;
+  for (const TraceSummary& trace : run.traces) {
+    for (const Save& save : trace.saves) {
+      if (save.step > 0 && save.step < trace.steps) saved.insert(save.step + 1);
+    }
+  }
+  std::vector<int64_t> kills(saved.begin(), saved.end());
+  if (kills.size() > 3) kills.erase(kills.begin() + 2, kills.end() - 1);
+  return kills;
+}
+
+v1::RunPlan PlanBroken(const v1::JobSpec& spec, const v1::Run& unbroken, int64_t kill_after) {
+  v1::RunPlan plan = unbroken.plan();
+  plan.set_name(StrCat("killed-", kill_after));
+  plan.set_purpose(StrCat("killing it after step ", kill_after, " and restarting it"));
+  plan.add_earlier_phases()->set_stop_after(kill_after);
+  *plan.mutable_arguments() = spec.resume_args();
+  // A restart that never counts to its end must not run for ever.
+  if (spec.steps() == 0) plan.set_stop_after(unbroken.steps() + kStepsAfterDivergence);
+  return plan;
+}
+
+v1::Cause LostState(const v1::Restart& restart, const v1::Run& unbroken) {
+  v1::Cause cause;
+  cause.set_kind(v1::Cause::KIND_LOST_STATE);
+  cause.set_step(restart.divergence().step());
+  cause.set_rank(restart.divergence().rank());
+  const auto& seen = unbroken.outcome().observations();
+  if (const auto save =
+          std::ranges::find(seen, v1::Observation::KIND_SAVED, &v1::Observation::kind);
+      save != seen.end()) {
+    cause.set_file(save->file());
+    cause.set_line(save->line());
+  }
+  std::vector<std::string> names;
+  std::vector<std::string> fixes;
+  for (const v1::RestoredState& state : restart.states()) {
+    if (state.restored()) continue;
+    names.push_back(state.name());
+    fixes.push_back(state.fix());
+  }
+  if (restart.resumed_from() == 0) {
+    cause.set_summary("the restart does not load this checkpoint");
+    cause.set_fix(
+        "make the script look for it under the name that it is saved with, or pass --resume-args");
+    return cause;
+  }
+  cause.set_summary(names.empty()
+                        ? "what the restart saves differs"
+                        : StrCat("the restart does not get back ", absl::StrJoin(names, "; ")));
+  fixes.emplace_back("or use twinrun.checkpoint, which does all of that");
+  cause.set_fix(absl::StrJoin(fixes, "; "));
+  cause.set_evidence(
+      "it differs going into the first step after the restart; restoring it has not been tried");
+  return cause;
+}
+
+}  // namespace
+
+Actions ResumeAudit::Advance(const v1::Job& job, const Surroundings& surroundings) {
+  Actions actions;
+  lab_.Open(job, surroundings, actions);
+  v1::Report& report = actions.report;
+  report.set_job(job.id());
+  std::vector<const BrokenRun*> broken;
+  std::optional<Trouble> trouble = Investigate(broken);
+  report.set_final(!lab_.waiting());
+  if (report.final()) {
+    Conclude(broken, report);
+    if (trouble && report.verdict() != v1::DIVERGED) {
+      report.set_verdict(v1::INCONCLUSIVE);
+      *report.mutable_obstacle() = trouble->obstacle;
+      if (trouble->cause) *report.mutable_cause() = *report.add_causes() = *trouble->cause;
+    }
+  }
+  report.set_headline(Headline(report, report.final() ? UnseededDraws(job) : ""));
+  return actions;
+}
+
+std::optional<Trouble> ResumeAudit::Investigate(std::vector<const BrokenRun*>& broken) {
+  const v1::Job& job = lab_.job();
+  v1::RunPlan plan = PlanTwins(job.spec())[0];
+  plan.set_name(kUnbroken);
+  plan.set_purpose("the unbroken run");
+  plan.set_record_starts(true);
+  lab_.Complete({plan});
+  if (lab_.waiting()) return std::nullopt;
+  const v1::Run& unbroken = *lab_.Find(kUnbroken);
+  if (!unbroken_) unbroken_ = ReadEndedRun(lab_.surroundings().files(unbroken, trace::kFileSuffix));
+  if (std::optional<Trouble> trouble = FindTrouble(job, unbroken, unbroken_->traces))
+    return trouble;
+  unbroken_->sound = true;
+
+  std::vector<int64_t> kills(job.spec().kill_after().begin(), job.spec().kill_after().end());
+  if (kills.empty()) kills = PickKills(*unbroken_);
+  if (kills.empty()) {
+    return MakeTrouble(
+        v1::Obstacle::KIND_NO_CHECKPOINT,
+        "the script was not seen to save a checkpoint before its last step",
+        "If it saves in some way of its own, pass --kill-after with a step after that.");
+  }
+  if (kills.back() > unbroken.steps()) {
+    return MakeTrouble(v1::Obstacle::KIND_NOT_KILLED,
+                       StrCat("the run has only ", Counted(unbroken.steps(), "step"),
+                              ", so it cannot be killed after step ", kills.back()),
+                       "Pass a smaller --kill-after, or leave it out.");
+  }
+  for (const int64_t kill_after : kills) {
+    plan = PlanBroken(job.spec(), unbroken, kill_after);
+    lab_.Complete({plan});
+    if (lab_.waiting()) break;
+    const v1::Run* run = lab_.Find(plan.name());
+    if (run == nullptr)
+      return MakeTrouble(v1::Obstacle::KIND_CANCELLED, "the job was cut off", "Run it again.");
+    if (!broken_.contains(plan.name()))
+      broken_[plan.name()] = CompareBrokenRun(job, *unbroken_, *run, lab_.surroundings());
+    broken.push_back(&broken_[plan.name()]);
+    if (run->attempt() > 0 && !run->outcome().fingerprint().stack_id().empty() &&
+        StacksDiffer(unbroken.outcome().fingerprint(), run->outcome().fingerprint())) {
+      broken.pop_back();
+      return MakeTrouble(v1::Obstacle::KIND_STACKS_DIFFER,
+                         "the runs used different hardware or numeric libraries",
+                         "Give every worker the same environment, and run it again.");
+    }
+    if (broken.back()->unrepeatable) break;
+  }
+  return std::nullopt;
+}
+
+void ResumeAudit::Conclude(const std::vector<const BrokenRun*>& broken, v1::Report& report) const {
+  const v1::Run& unbroken = *lab_.Find(kUnbroken);
+  const EndedRun& traces = unbroken_.value();
+  ReportObservations(lab_.job(), report);
+  ReportDrift(traces.traces, report);
+  AddLosses(traces, *report.add_runs() = Summarise(unbroken, traces.traces));
+  for (const BrokenRun* run : broken) {
+    *report.add_restarts() = run->restart;
+    *report.add_runs() = run->summary;
+    for (const std::string& warning : run->comparison.warnings) {
+      if (std::ranges::count(report.warnings(), warning) == 0) report.add_warnings(warning);
+    }
+  }
+  if (broken.empty()) return;
+  const BrokenRun& worst = **std::ranges::min_element(broken, {}, [](const BrokenRun* run) {
+    return std::pair(run->restart.verdict() != v1::DIVERGED,
+                     run->restart.verdict() != v1::INCONCLUSIVE);
+  });
+  report.set_verdict(worst.restart.verdict());
+  report.set_steps_compared(worst.comparison.steps_compared);
+  v1::Coverage coverage = worst.comparison.coverage;
+  *coverage.mutable_skipped() = report.coverage().skipped();
+  coverage.set_runs(report.runs_size());
+  *report.mutable_coverage() = coverage;
+  if (worst.comparison.loss_gap) *report.mutable_loss_gap() = *worst.comparison.loss_gap;
+  if (worst.restart.has_obstacle()) *report.mutable_obstacle() = worst.restart.obstacle();
+  if (!worst.restart.has_divergence()) return;
+  *report.mutable_divergence() = worst.restart.divergence();
+  for (const std::string& name : {std::string(kUnbroken), worst.restart.run()})
+    report.mutable_divergence()->add_runs(name);
+  if (worst.unrepeatable) {
+    report.add_warnings(
+        "The runs differ before the kill, so this says nothing of the checkpoint. Find the cause "
+        "with `twinrun check` first.");
+  } else {
+    *report.mutable_cause() = *report.add_causes() = LostState(worst.restart, unbroken);
+  }
+}
+
+}  // namespace twinrun

@@ -1,0 +1,34 @@
+// The audit behind `twinrun resume`: an unbroken run against runs that are killed and restarted.
+
+#ifndef AUDIT_RESUME_RESUME_AUDIT_H_
+#define AUDIT_RESUME_RESUME_AUDIT_H_
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "audit/audit.h"
+#include "audit/lab.h"
+#include "audit/obstacle.h"
+#include "audit/resume/broken_run.h"
+
+namespace twinrun {
+
+class ResumeAudit : public Audit {
+ public:
+  Actions Advance(const v1::Job& job, const Surroundings& surroundings) override;
+
+ private:
+  // Adds the broken runs that have ended. Returns what keeps there from being any.
+  std::optional<Trouble> Investigate(std::vector<const BrokenRun*>& broken);
+  void Conclude(const std::vector<const BrokenRun*>& broken, v1::Report& report) const;
+
+  Lab lab_;
+  std::optional<EndedRun> unbroken_;
+  // By name.
+  std::map<std::string, BrokenRun> broken_;
+};
+
+}  // namespace twinrun
+
+#endif  // AUDIT_RESUME_RESUME_AUDIT_H_

@@ -1,0 +1,45 @@
+"""Makes Accelerate's `save_state` and `load_state` resume exactly: `ExactResume(accelerator)`."""
+
+from typing import Any
+
+from .surroundings import Surroundings
+
+
+class ExactResume:
+    """Adds generators, the prepared loaders' positions and pending gradients to each saved state.
+
+    Make it after `prepare`. A restored loader goes on where it was, so `skip_first_batches` is not
+    needed, and then skips nothing more. Keywords name generators of the script's own.
+    """
+
+    def __init__(self, accelerator: Any, **generators: object) -> None:
+        if not accelerator._models:
+            raise ValueError(
+                "nothing has been prepared yet. Call this after accelerator.prepare()."
+            )
+        self._models = {f"model{i}": model for i, model in enumerate(accelerator._models)}
+        self._surroundings = Surroundings(generators)
+        self._restored = False
+        followed = list(accelerator._dataloaders)
+        for number, loader in enumerate(followed):
+            self._surroundings.follow(f"loader{number}", loader)
+        skip = accelerator.skip_first_batches
+
+        def skip_first_batches(dataloader: Any, num_batches: int = 0) -> Any:
+            goes_on = self._restored and any(dataloader is loader for loader in followed)
+            return dataloader if goes_on else skip(dataloader, num_batches)
+
+        accelerator.skip_first_batches = skip_first_batches
+        accelerator.register_for_checkpointing(self)
+
+    @property
+    def epoch(self) -> int:
+        """How many passes over the first prepared loader have ended."""
+        return self._surroundings.loaders["loader0"].epoch
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"version": 1, "ranks": self._surroundings.gather(self._models)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._surroundings.restore(state["ranks"], self._models)
+        self._restored = True

@@ -1,0 +1,74 @@
+"""The state of random number generators, in a form that loads with `weights_only=True`."""
+
+import random
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+State = dict[str, Any]
+
+
+def _is_numpy(thing: object) -> bool:
+    module = sys.modules.get("numpy.random")
+    return module is not None and isinstance(thing, (module.Generator, module.RandomState))
+
+
+def is_generator(thing: object) -> bool:
+    return isinstance(thing, (torch.Generator, random.Random)) or _is_numpy(thing)
+
+
+def _as_lists(state: Any) -> Any:
+    if isinstance(state, dict):
+        return {key: _as_lists(value) for key, value in state.items()}
+    return state.tolist() if hasattr(state, "tolist") else state
+
+
+def _get(generator: Any) -> Any:
+    if isinstance(generator, torch.Generator):
+        # As numbers, since a framework may move each tensor of its checkpoint to a device.
+        return generator.get_state().tolist()
+    if hasattr(generator, "getstate"):
+        return generator.getstate()
+    if hasattr(generator, "get_state"):
+        return _as_lists(generator.get_state(legacy=False))
+    return _as_lists(generator.bit_generator.state)
+
+
+def _set(generator: Any, state: Any) -> None:
+    if isinstance(generator, torch.Generator):
+        generator.set_state(torch.tensor(state, dtype=torch.uint8, device="cpu"))
+    elif hasattr(generator, "setstate"):
+        generator.setstate((state[0], tuple(state[1]), state[2]))
+    elif hasattr(generator, "set_state"):
+        generator.set_state(state)
+    else:
+        generator.bit_generator.state = state
+
+
+class Generators:
+    """The global generators of Python, NumPy, torch and each GPU, and some of the script's own."""
+
+    def __init__(self, own: Mapping[str, object]) -> None:
+        self.own = dict(own)
+
+    def _all(self) -> dict[str, object]:
+        found: dict[str, object] = {"random": random, "torch": torch.default_generator}
+        if "numpy.random" in sys.modules:
+            found["numpy.random"] = sys.modules["numpy.random"]
+        if torch.cuda.is_initialized():
+            found |= {f"cuda:{i}": gpu for i, gpu in enumerate(torch.cuda.default_generators)}
+        return found | {f"own:{name}": generator for name, generator in self.own.items()}
+
+    def get(self) -> State:
+        return {name: _get(generator) for name, generator in self._all().items()}
+
+    def set(self, state: State) -> None:
+        if "numpy.random" in state:
+            __import__("numpy.random")
+        if "cuda:0" in state and torch.cuda.is_available():
+            torch.cuda.init()
+        for name, generator in self._all().items():
+            if name in state:
+                _set(generator, state[name])

@@ -1,0 +1,60 @@
+"""Makes Lightning's own checkpoints resume exactly: `Trainer(callbacks=[ExactResume()])`."""
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+from . import loaders
+from .surroundings import Surroundings
+
+# A trainer takes only callbacks from the package that it came from.
+if not TYPE_CHECKING and "pytorch_lightning" in sys.modules and "lightning" not in sys.modules:
+    from pytorch_lightning import Callback
+else:
+    from lightning.pytorch import Callback
+
+_KEY = "twinrun"
+
+
+class ExactResume(Callback):  # type: ignore[misc]
+    """Adds generators, the training loaders' positions and pending gradients to each checkpoint.
+
+    Keywords name generators of the script's own.
+    """
+
+    def __init__(self, **generators: object) -> None:
+        self._surroundings = Surroundings(generators)
+        self._followed: list[object] = []
+        self._loaded: dict[str, Any] | None = None
+
+    def on_save_checkpoint(self, trainer: Any, pl_module: Any, checkpoint: dict[str, Any]) -> None:
+        # A checkpoint with only weights has no loops.
+        if "optimizer_states" in checkpoint:
+            ranks = self._surroundings.gather({"model": pl_module})
+            checkpoint[_KEY] = {"version": 1, "ranks": ranks}
+
+    def on_load_checkpoint(self, trainer: Any, pl_module: Any, checkpoint: dict[str, Any]) -> None:
+        self._loaded = checkpoint.get(_KEY)
+
+    def _follow(self, trainer: Any) -> None:
+        loop = trainer.fit_loop
+        current = [found for found in loop._combined_loader.flattened if loaders.is_loader(found)]
+        new = [found for found in current if not any(found is known for known in self._followed)]
+        for number, loader in enumerate(current):
+            if any(loader is found for found in new):
+                self._surroundings.follow(f"loader{number}", loader)
+        self._followed = current
+        if new:
+            # Lightning has begun the epoch's pass already, where nothing followed it.
+            iter(loop._data_fetcher)
+
+    def on_train_start(self, trainer: Any, pl_module: Any) -> None:
+        self._follow(trainer)
+        if self._loaded is not None:
+            progress = trainer.fit_loop.epoch_loop.batch_progress.current
+            mid_epoch = 0 < progress.processed < trainer.num_training_batches
+            model = {"model": pl_module}
+            self._surroundings.restore(self._loaded["ranks"], model, mid_epoch=mid_epoch)
+            self._loaded = None
+
+    def on_train_epoch_start(self, trainer: Any, pl_module: Any) -> None:
+        self._follow(trainer)
