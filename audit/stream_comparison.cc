@@ -72,7 +72,9 @@ StreamComparison::StreamComparison(const std::string& first, const std::string& 
                                    int64_t gap_steps)
     : scans_{TraceScan(first), TraceScan(second)}, gap_steps_(gap_steps) {}
 
-void StreamComparison::Resume(int64_t resumed_from) {
+void StreamComparison::Resume(int64_t resumed_from, const StreamComparison& killed) {
+  for (const auto& [key, bystander] : killed.bystanders_)
+    unrepeatable_.insert(bystander.divergence.name());
   resumed_from_ = steps_ = resumed_from;
   for (const int side : {0, 1}) {
     for (int64_t step = side == 0 ? resumed_from : 0; step >= 0 && scans_[side].Peek() != nullptr;
@@ -197,6 +199,7 @@ void StreamComparison::FollowGenerators(int64_t step) {
 bool StreamComparison::IsIdleBystander(const EntryPair& pair, int64_t step) {
   if (pair.slot().flags != trace::kSlotOptional) return false;
   const std::array values = {pair.entries[0]->value, pair.entries[1]->value};
+  if (resumed_from_ && !unrepeatable_.contains(ValidUtf8(pair.slot().name))) return false;
   if (step == resumed_from_.value_or(0) + 1)
     bystanders_.emplace(pair.key, Bystander{values, Describe(pair, step)});
   const auto known = bystanders_.find(pair.key);

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -24,7 +25,8 @@ class StreamComparison {
 
   // Before anything else: takes the second trace for a restart, whose step 1 is the first's step
   // `resumed_from` + 1. Steps are numbered as in the first.
-  void Resume(int64_t resumed_from);
+  // `killed` compares the first with the part that came before the restart.
+  void Resume(int64_t resumed_from, const StreamComparison& killed);
 
   // Compares the steps that both traces hold so far.
   void Advance();
@@ -72,6 +74,8 @@ class StreamComparison {
   int64_t steps_ = 0;
   // Set for a restart.
   std::optional<int64_t> resumed_from_;
+  // The bystanders that differed before the kill too. Any other has been lost by the restart.
+  std::set<std::string> unrepeatable_;
   std::optional<v1::Divergence> divergence_;
   int divergence_order_ = 0;
   std::optional<v1::LossGap> loss_gap_;

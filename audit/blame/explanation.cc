@@ -192,6 +192,7 @@ class Inquiry {
         leads, [](const Lead& lead) { return lead.strength != kPossible; });
     const auto pins = [&](const std::vector<int>& places) {
       std::vector<Lead> some;
+      some.reserve(places.size());
       for (const int place : places) some.push_back(leads[place]);
       return PinsOf(some);
     };

@@ -48,6 +48,7 @@ std::optional<std::vector<v1::Setting>> FindNeededSettings(Lab& lab, const v1::R
       settings, [&](v1::Setting setting) { return IsSeed(setting) && supplied(setting); });
   const auto at = [&](const std::vector<int>& places) {
     std::vector<v1::Setting> some;
+    some.reserve(places.size());
     for (const int place : places) some.push_back(settings[place]);
     std::ranges::sort(some);
     return some;

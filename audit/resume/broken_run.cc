@@ -117,7 +117,7 @@ class Judge {
                          StrCat("the run read ", shared->subject(), ", which another run wrote"),
                          "Save checkpoints to a relative path, so that each run has its own.");
     }
-    const std::optional<Trouble> trouble = FindTrouble(job_, part, killed_.traces);
+    std::optional<Trouble> trouble = FindTrouble(job_, part, killed_.traces);
     killed_.sound = !trouble;
     result_.comparison = RunComparison(kGapSteps).Finish(unbroken_, killed_, Ignored());
     result_.unrepeatable = result_.comparison.divergence.has_value();
@@ -165,7 +165,9 @@ class Judge {
                      const TraceSummary& restarted, const RestartPoint& point, bool sound) {
     const int64_t from = point.resumed_from;
     StreamComparison comparison(unbroken.path, restarted.path, kGapSteps);
-    comparison.Resume(from);
+    StreamComparison before(unbroken.path, killed.path, kGapSteps);
+    before.Advance();
+    comparison.Resume(from, before);
     comparison.Finish(sound &&
                       (unbroken.end == restarted.end || unbroken.steps != from + restarted.steps));
     std::optional<v1::Divergence> divergence = comparison.divergence();
@@ -212,6 +214,12 @@ class Judge {
       for (Save& save : trace.saves) {
         save.step += offset;
         again.insert(save.file);
+      }
+    }
+    // The restart may write a file's later versions under another name, as in a folder of its own.
+    for (const TraceSummary& trace : unbroken_.traces) {
+      for (const Save& save : trace.saves) {
+        if (save.step >= kill_after_) again.insert(save.file);
       }
     }
     for (TraceSummary trace : killed_.traces) {

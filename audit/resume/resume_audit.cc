@@ -72,7 +72,9 @@ v1::Cause LostState(const v1::Restart& restart, const v1::Run& unbroken) {
   cause.set_summary(names.empty()
                         ? "what the restart saves differs"
                         : StrCat("the restart does not get back ", absl::StrJoin(names, "; ")));
-  fixes.emplace_back("or use twinrun.checkpoint, which does all of that");
+  fixes.emplace_back(fixes.empty()
+                         ? "if that file is meant to differ, leave it out with --ignore-output"
+                         : "or use twinrun.checkpoint, which does all of that");
   cause.set_fix(absl::StrJoin(fixes, "; "));
   cause.set_evidence(
       "it differs going into the first step after the restart; restoring it has not been tried");

@@ -21,7 +21,7 @@ if saved := sorted(glob.glob("step-*")):
     accelerator.load_state(saved[-1])
     step = int(saved[-1].removeprefix("step-"))
 
-while step < EPOCHS * len(loader):
+for _ in range(step // len(loader), EPOCHS):
     done = step % len(loader)
     for x, y in accelerator.skip_first_batches(loader, done) if done else loader:
         loss = torch.nn.functional.cross_entropy(model(x), y)

@@ -21,5 +21,6 @@ if args.exact:
     saver = ExactResume("checkpoints", every=SAVE_EVERY, keep=2)
 else:
     saver = keras.callbacks.BackupAndRestore("checkpoints", save_freq=SAVE_EVERY)
-model.fit(loader, epochs=EPOCHS, callbacks=[saver], verbose=0)
+schedule = keras.callbacks.LearningRateScheduler(lambda _, rate: float(rate) / 2)
+model.fit(loader, epochs=EPOCHS, callbacks=[schedule, saver], verbose=0)
 print(sum(weight.value.double().sum().item() for weight in model.weights).hex())

@@ -17,6 +17,9 @@ class Classifier(lightning.LightningModule):  # type: ignore[misc]
     def training_step(self, batch: Batch) -> torch.Tensor:
         return torch.nn.functional.cross_entropy(self.net(batch[0]), batch[1])
 
+    def validation_step(self, batch: Batch) -> None:
+        self.log("val_loss", self.training_step(batch))
+
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return torch.optim.AdamW(self.parameters(), lr=self.hparams["rate"])
 
@@ -33,5 +36,5 @@ trainer = lightning.Trainer(
     enable_progress_bar=False,
     enable_model_summary=False,
 )
-trainer.fit(model, loader, ckpt_path=args.resume)
+trainer.fit(model, loader, make_loader(0), ckpt_path=args.resume)
 print(float(sum(weight.double().sum().item() for weight in model.parameters())).hex())

@@ -104,7 +104,8 @@ TEST(SlowdownTest, IsTheGeometricMeanWithStudentsInterval) {
 class FlowTest : public testing::Test {
  protected:
   // In the event's text, '?' is "a" in the first run and "b" in the second.
-  void Add(const std::string& site, const std::string& event, std::vector<int> sides = {0, 1}) {
+  void Add(const std::string& site, const std::string& event,
+           const std::vector<int>& sides = {0, 1}) {
     for (const int side : sides) {
       std::string text = event;
       std::ranges::replace(text, '?', "ab"[side]);
@@ -117,11 +118,11 @@ class FlowTest : public testing::Test {
   }
 
   void Op(int line, const std::string& inputs, const std::string& output,
-          std::vector<int> sides = {0, 1}) {
+          const std::vector<int>& sides = {0, 1}) {
     Add(StrCat("kind: KIND_OPERATOR name: 'aten.op' line: ", line),
         StrCat("inputs { kind: KIND_TENSOR ", inputs, " } outputs { kind: KIND_TENSOR ", output,
                " }"),
-        std::move(sides));
+        sides);
   }
 
   // "KIND line" of each suspect whose difference reaches a gradient with this digest.

@@ -28,14 +28,19 @@ def batches(folder, stop_after=None, **options):
     random.seed(0), np.random.seed(0), torch.manual_seed(0)
     data = Noisy()
     loader = DataLoader(data, 3, shuffle=True, **options)
-    checkpoints = Checkpoints(folder, loader=loader, rng=data.rng)
+    other = DataLoader(data, 3, shuffle=True)
+    optimizer = torch.optim.SGD([torch.zeros(1)])
+    checkpoints = Checkpoints(folder, loader=loader, other=other, rng=data.rng)
+    next(iter(loader))
     checkpoints.restore()
     seen = []
     for _ in range(checkpoints.epoch, 3):
-        for batch in loader:
-            seen.append((batch.tolist(), torch.rand(1).item(), random.random()))
+        for index, pair in enumerate(zip(loader, other, strict=True), checkpoints.batch):
+            seen.append((index, torch.cat(pair).tolist(), torch.rand(1).item(), random.random()))
+            optimizer.step()
             if checkpoints.save() and checkpoints.step == stop_after:
                 return seen
+        seen.append(torch.cat(list(loader)).tolist())
     return seen
 
 
@@ -79,6 +84,13 @@ def test_only_the_best_is_saved_across_a_restart(tmp_path, monitor, mode, kept):
         for value in values:
             checkpoints.save(metrics={monitor: torch.tensor(value)})
     assert steps(checkpoints) == kept
+
+
+def test_a_forced_save_leaves_the_best(tmp_path):
+    checkpoints = Checkpoints(tmp_path, monitor="loss", keep=1)
+    checkpoints.save(metrics={"loss": 1})
+    checkpoints.save(force=True)
+    assert steps(checkpoints) == [1, 2]
 
 
 def test_wrappers_are_left_out_and_weights_only_leaves_the_rest(tmp_path):

@@ -142,6 +142,39 @@ def test_a_restart_from_nothing_diverges_although_it_ends_alike(project):
     assert "from nothing" in report["divergence"]["detail"]
 
 
+def test_a_lost_copy_counts_although_it_never_changes_again(project):
+    project.script(
+        """
+        model, best, done = nn.Linear(4, 1), nn.Linear(4, 1), 0
+        if os.path.exists("last.pt"):
+            model.load_state_dict(torch.load("last.pt"))
+            done = 3
+        for done in range(done + 1, 7):
+            train(1, model)
+            if done == 2:
+                best.load_state_dict(model.state_dict())
+            if done == 3:
+                torch.save(model.state_dict(), "last.pt")
+        """
+    )
+    assert lost(project.resume("DIVERGED", "--kill-after", 5)["restarts"][0]) == {"COPIES"}
+
+
+def test_each_start_may_save_under_another_name(project):
+    project.script(
+        """
+        model, done, starts = nn.Linear(4, 1), 0, os.path.exists("0.pt")
+        if starts:
+            weights, done = torch.load("0.pt")
+            model.load_state_dict(weights)
+        for done in range(done + 1, 7):
+            train(1, model)
+            torch.save((model.state_dict(), done), f"{starts:d}.pt")
+        """
+    )
+    project.resume("IDENTICAL", "--kill-after", 4)
+
+
 def test_skipped_steps_are_named(project):
     simple(project, slip="+ 1")
     report = project.resume("DIVERGED", "--kill-after", 5)

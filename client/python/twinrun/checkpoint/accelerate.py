@@ -23,11 +23,16 @@ class ExactResume:
         followed = list(accelerator._dataloaders)
         for number, loader in enumerate(followed):
             self._surroundings.follow(f"loader{number}", loader)
+            # A script that counts its own steps takes an epoch's last batch for the epoch's end.
+            self._surroundings.loaders[f"loader{number}"].rolls_over = True
         skip = accelerator.skip_first_batches
 
         def skip_first_batches(dataloader: Any, num_batches: int = 0) -> Any:
-            goes_on = self._restored and any(dataloader is loader for loader in followed)
-            return dataloader if goes_on else skip(dataloader, num_batches)
+            for loader, known in zip(followed, self._surroundings.loaders.values(), strict=True):
+                if self._restored and loader is dataloader:
+                    known.rolls_over = num_batches == 0
+                    return dataloader
+            return skip(dataloader, num_batches)
 
         accelerator.skip_first_batches = skip_first_batches
         accelerator.register_for_checkpointing(self)
@@ -35,7 +40,8 @@ class ExactResume:
     @property
     def epoch(self) -> int:
         """How many passes over the first prepared loader have ended."""
-        return self._surroundings.loaders["loader0"].epoch
+        loader = self._surroundings.loaders["loader0"]
+        return loader.epoch + loader.is_at_end()
 
     def state_dict(self) -> dict[str, Any]:
         return {"version": 1, "ranks": self._surroundings.gather(self._models)}

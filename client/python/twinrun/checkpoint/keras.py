@@ -1,5 +1,6 @@
 """Saves and resumes a Keras model on the torch backend: `fit(callbacks=[ExactResume("ckpt")])`."""
 
+import copy
 import os
 from collections.abc import Iterator
 from typing import Any
@@ -100,13 +101,19 @@ class ExactResume(keras.callbacks.Callback):  # type: ignore[misc]
         values = self._checkpoints.restore()
         if values is not None and not self._options.get("weights_only"):
             self.model._initial_epoch = values["epoch"]
-            self._replay.restore(ranks.own(values["replay"]), self._generators.get())
+            self._replay.restore(ranks.own(values["replay"]))
         train = self.model.train_function
+        optimizer = _Variables(self.model.optimizer.variables)
+        restored = copy.deepcopy(optimizer.state_dict()) if self._replay.is_catching_up() else {}
 
         # Keras cannot start an epoch part of the way in, so the batches before are passed over.
         def train_unless_done(data: Any) -> Any:
             self._done_before = self._replay.is_catching_up()
             self._replay.after_fetch()
+            if self._done_before and not self._replay.is_catching_up():
+                # A schedule has set this epoch's rate again, perhaps from the restored one.
+                optimizer.load_state_dict(restored)
+                restored.clear()
             return {} if self._done_before else train(data)
 
         self.model.train_function = train_unless_done

@@ -25,6 +25,7 @@ class ExactResume(Callback):  # type: ignore[misc]
         self._surroundings = Surroundings(generators)
         self._followed: list[object] = []
         self._loaded: dict[str, Any] | None = None
+        self._after_batch: dict[str, Any] = {}
 
     def on_save_checkpoint(self, trainer: Any, pl_module: Any, checkpoint: dict[str, Any]) -> None:
         # A checkpoint with only weights has no loops.
@@ -58,3 +59,12 @@ class ExactResume(Callback):  # type: ignore[misc]
 
     def on_train_epoch_start(self, trainer: Any, pl_module: Any) -> None:
         self._follow(trainer)
+
+    def on_train_batch_end(self, trainer: Any, pl_module: Any, *_: Any) -> None:
+        if trainer.enable_validation:
+            self._after_batch = self._surroundings.generators.get()
+
+    def on_validation_end(self, trainer: Any, pl_module: Any) -> None:
+        # Lightning may skip a validation when it resumes, so training must not depend on its draws.
+        if trainer.state.fn == "fit" and not trainer.sanity_checking:
+            self._surroundings.generators.set(self._after_batch)

@@ -4,13 +4,29 @@ A loader's order and its workers' augmentation all follow from the generators as
 So the epoch is begun again from those states, and the used batches are fetched and dropped.
 """
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
+from torch.optim.optimizer import register_optimizer_step_post_hook
 from torch.utils.data import DataLoader
 
 from .files import CheckpointError
 from .generators import Generators, State
+
+
+class _Updates:
+    """Counts optimizer steps, which tell a training pass from a peek or an evaluation."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        register_optimizer_step_post_hook(self._add)
+
+    def _add(self, *_: object) -> None:
+        self.count += 1
+
+
+_updates = functools.cache(_Updates)
 
 
 class Replay:
@@ -21,16 +37,15 @@ class Replay:
         self.batches = 0
         self._first: State = {}
         self._last: State = {}
-        # While a restored epoch is being caught up: its state, and the generators' at its end.
-        self._goal: tuple[State, State] | None = None
+        # While a restored epoch is being caught up: its state, and the generators' from before.
+        self._goal: State | None = None
+        self._before: State = {}
 
     def state(self) -> State:
-        if self._goal is not None:
-            return self._goal[0]
-        return {"batches": self.batches, "first": self._first, "last": self._last}
+        return self._goal or {"batches": self.batches, "first": self._first, "last": self._last}
 
-    def restore(self, state: State, generators_after: State) -> None:
-        self._goal = (state, generators_after) if state["batches"] else None
+    def restore(self, state: State) -> None:
+        self._goal = state if state["batches"] else None
 
     def is_catching_up(self) -> bool:
         return self._goal is not None
@@ -40,18 +55,19 @@ class Replay:
 
     def before_fetch(self) -> None:
         if self._goal is not None and self.batches == 0:
-            self._generators.set(self._goal[0]["first"])
+            self._before = self._generators.get()
+            self._generators.set(self._goal["first"])
         # A loader that reads one batch ahead made the next one during its last fetch.
-        elif self._goal is not None and self.batches == self._goal[0]["batches"] - 1:
-            self._generators.set(self._goal[0]["last"])
+        elif self._goal is not None and self.batches == self._goal["batches"] - 1:
+            self._generators.set(self._goal["last"])
         self._last = self._generators.get()
         if self.batches == 0:
             self._first = self._last
 
     def after_fetch(self) -> None:
         self.batches += 1
-        if self._goal is not None and self.batches == self._goal[0]["batches"]:
-            self._generators.set(self._goal[1])
+        if self._goal is not None and self.batches == self._goal["batches"]:
+            self._generators.set(self._before)
             self._goal = None
 
 
@@ -84,7 +100,11 @@ class FollowedLoader:
         self._seeks = any(
             kind.__name__ == "StatefulDataLoader" for kind in type(loader).__mro__
         ) and (loader.num_workers == 0 or hasattr(loader.dataset, "state_dict"))
-        self._sought: tuple[int, State] | None = None
+        self._sought = 0
+        self._updates = _updates()
+        self._updates_at_restore = 0
+        # Whether a restored pass with no batch left goes straight on into the next.
+        self.rolls_over = False
         self._generators = generators
         generators.own |= {f"{name}.{path}": found for path, found in _own_generators(loader)}
         # Workers that outlast an epoch carry their generators on from all the earlier ones.
@@ -94,34 +114,59 @@ class FollowedLoader:
         # Accelerate's loaders have a `__class__` of their own that cannot be set.
         vars(object)["__class__"].__set__(loader, followed)
 
+    @property
+    def batch(self) -> int:
+        """How many batches of the present pass have been used."""
+        return self._sought or int(self._replay.state()["batches"])
+
+    def is_at_end(self) -> bool:
+        return hasattr(self._loader.dataset, "__len__") and self.batch == len(self._loader)
+
     def _batches(self, kind: Any) -> Iterator[Any]:
-        replay, batches = self._replay, None
+        resuming = self._sought or self._replay.is_catching_up()
+        if resuming and self._updates.count != self._updates_at_restore:
+            raise CheckpointError(
+                "training went on after the restore without this loader, so its position is lost. "
+                "Read from the loader itself, and not from a copy that skips batches."
+            )
+        if resuming and self.rolls_over and self.is_at_end():
+            yield from self._pass(kind, resuming=True)
+            resuming = False
+        yield from self._pass(kind, resuming=bool(resuming))
+
+    def _pass(self, kind: Any, *, resuming: bool) -> Iterator[Any]:
+        replay, batches, updates = self._replay, None, self._updates.count
+        exhausted = False
         replay.begin()
         try:
             while True:
                 dropping = replay.is_catching_up()
                 replay.before_fetch()
                 if batches is None:
+                    states = self._generators.get()
                     batches = kind.__iter__(self._loader)
-                if self._sought is not None:
-                    replay.batches, states = self._sought
-                    self._generators.set(states)
-                    self._sought = None
+                    if self._sought:
+                        replay.batches, self._sought = self._sought, 0
+                        self._generators.set(states)
                 try:
                     batch = next(batches)
                 except StopIteration:
-                    if dropping:
-                        raise CheckpointError(
-                            f"the loader ends after {replay.batches} batches, and the checkpoint "
-                            "is from further on. Use the same data and batch size as before."
-                        ) from None
-                    return
+                    exhausted = True
+                    break
                 replay.after_fetch()
                 if not dropping:
                     yield batch
         finally:
-            self.epoch += 1
+            # With no optimizer there is no telling what a pass was for, so each whole one counts.
+            trained = self._updates.count != updates
+            self.epoch += trained or (exhausted and (resuming or self._updates.count == 0))
+            fetched = replay.batches
             replay.begin()
+        if dropping:
+            raise CheckpointError(
+                f"the loader ends after {fetched} batches, and the checkpoint is from further on. "
+                "Use the same data and batch size as before."
+            )
 
     def state(self) -> State:
         state = {"epoch": self.epoch, "replay": self._replay.state()}
@@ -131,12 +176,13 @@ class FollowedLoader:
             state["iteration"] = self._loader.iteration
         return state
 
-    def restore(self, state: State, generators: State, *, mid_epoch: bool = True) -> None:
+    def restore(self, state: State, *, mid_epoch: bool = True) -> None:
+        self._updates_at_restore = self._updates.count
         self.epoch = state["epoch"]
         if "iteration" in state:
             self._loader.set_epoch(state["iteration"])
         if mid_epoch and "position" in state:
             self._loader.load_state_dict(state["position"])
-            self._sought = (state["replay"]["batches"], generators)
+            self._sought = state["replay"]["batches"]
         elif mid_epoch:
-            self._replay.restore(state["replay"], generators)
+            self._replay.restore(state["replay"])

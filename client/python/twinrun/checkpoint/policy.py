@@ -32,6 +32,7 @@ class Policy:
             raise ValueError("every and keep must be at least 1. For keep, None keeps all.")
         self.keep = keep
         self.best: float | None = None
+        self.best_step = 0
         self._every = every
         self._monitor = monitor
         self._direction = 0 if monitor is None else _direction(monitor, mode)
@@ -50,5 +51,5 @@ class Policy:
             self.best is not None and (value - self.best) * self._direction <= 0
         ):
             return False
-        self.best = value
+        self.best, self.best_step = value, step
         return True

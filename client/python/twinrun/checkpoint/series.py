@@ -90,10 +90,18 @@ class Checkpoints:
 
     @property
     def epoch(self) -> int:
-        """How many passes over the first loader have ended."""
+        """How many training passes over the first loader have ended."""
+        return self._first_loader().epoch
+
+    @property
+    def batch(self) -> int:
+        """The place of its next batch, as in `enumerate(loader, checkpoints.batch)`."""
+        return self._first_loader().batch
+
+    def _first_loader(self) -> loaders.FollowedLoader:
         if not self._surroundings.loaders:
             raise CheckpointError("epochs are counted by a loader. Pass one, as in loader=loader.")
-        return next(iter(self._surroundings.loaders.values())).epoch
+        return next(iter(self._surroundings.loaders.values()))
 
     def paths(self) -> list[Path]:
         """The checkpoints in the folder, oldest first."""
@@ -117,6 +125,7 @@ class Checkpoints:
         state = {
             "step": self.step,
             "best": self._policy.best,
+            "best_step": self._policy.best_step,
             "hparams": self._hparams,
             "values": parts.plain(values),
             "parts": {name: parts.get(part) for name, part in self._parts.items()},
@@ -125,13 +134,17 @@ class Checkpoints:
             state["ranks"] = self._surroundings.gather(self._modules)
         return ranks.on_main(lambda: self._write(state))
 
+    def _path(self, step: int) -> Path:
+        return self.folder / f"step-{step:08}.pt"
+
     def _write(self, state: dict[str, Any]) -> Path:
-        path = self.folder / f"step-{self.step:08}.pt"
+        path = self._path(self.step)
         files.write(path, state)
         paths = self.paths()
         # Later ones are from a life that was given up, and stay.
         for old in paths[: paths.index(path) + 1][: -(self._policy.keep or len(paths))]:
-            old.unlink()
+            if old != self._path(self._policy.best_step):
+                old.unlink()
         return path
 
     def restore(self, path: str | os.PathLike[str] | None = None) -> dict[str, Any] | None:
@@ -149,6 +162,7 @@ class Checkpoints:
         for name, part in self._parts.items():
             parts.put(part, state["parts"][name])
         self.step, self._policy.best = state["step"], state["best"]
+        self._policy.best_step = state["best_step"]
         if not self._weights_only and "ranks" in state:
             self._surroundings.restore(state["ranks"], self._modules)
         values: dict[str, Any] = state["values"]

@@ -38,5 +38,5 @@ class Surroundings:
             parts.put_local(module, state["modules"][name])
         for name, loader in self.loaders.items():
             if name in state["loaders"]:
-                loader.restore(state["loaders"][name], state["generators"], mid_epoch=mid_epoch)
+                loader.restore(state["loaders"][name], mid_epoch=mid_epoch)
         self.generators.set(state["generators"])
