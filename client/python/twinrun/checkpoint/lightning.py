@@ -48,6 +48,18 @@ class ExactResume(Callback):  # type: ignore[misc]
             # Lightning has begun the epoch's pass already, where nothing followed it.
             iter(loop._data_fetcher)
 
+    def _undo_draws_of_skipping(self, loop: Any) -> None:
+        """To skip a validation, Lightning starts its loader, which draws a seed."""
+        generators = self._surroundings.generators
+
+        def skip() -> None:
+            del loop.increment_progress_to_evaluation_end
+            before = generators.get()
+            loop.increment_progress_to_evaluation_end()
+            generators.set(before)
+
+        loop.increment_progress_to_evaluation_end = skip
+
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
         self._follow(trainer)
         if self._loaded is not None:
@@ -56,6 +68,8 @@ class ExactResume(Callback):  # type: ignore[misc]
             model = {"model": pl_module}
             self._surroundings.restore(self._loaded["ranks"], model, mid_epoch=mid_epoch)
             self._loaded = None
+            self._undo_draws_of_skipping(trainer.fit_loop.epoch_loop.val_loop)
+            self._after_batch = self._surroundings.generators.get()
 
     def on_train_epoch_start(self, trainer: Any, pl_module: Any) -> None:
         self._follow(trainer)
