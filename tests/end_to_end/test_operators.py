@@ -75,7 +75,7 @@ def test_blame_stops_at_a_compiled_region_and_leaves_it_compiled(project):
     project.env["TORCHINDUCTOR_CACHE_DIR"] = str(project.base / "compiled")
     project.env["CXX"] = f"{sys.base_prefix}/bin/x86_64-conda-linux-gnu-g++"
     report = project.explain("--as-is", "--runs", 5)
-    line = "loss = compiled(edges, scale).mean()"
+    line = "def forward(self, edges, scale):"
     assert project.causes(report) == [("COMPILED_REGION", line, True)], json.dumps(report["causes"])
     assert not report["cause"]["op"]
     first_lines = {
