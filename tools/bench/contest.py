@@ -9,8 +9,8 @@ import hashlib
 import json
 import random
 import sys
+import time
 from collections.abc import Callable, Iterator
-from time import perf_counter
 from typing import Any
 
 import torch
@@ -18,9 +18,6 @@ import xxhash
 from torch import Tensor, nn
 from torch.utils._debug_mode import DebugMode
 from workloads import WORKLOADS
-
-from twinrun_probe import replay, trace
-from twinrun_probe.replay import journal, lines, tracing
 
 WARM_UP_STEPS = 3
 
@@ -52,32 +49,11 @@ def without_probe() -> Iterator[None]:
         table.update(kept)
 
 
-class Replay:
-    """Switches on, for a turn, all that a replay does in a traced step."""
-
-    def __init__(self) -> None:
-        replay.install()
-        self.__exit__()
-
-    def __enter__(self) -> None:
-        trace.listeners += self._listeners
-        tracing.start_operators(journal.lane())
-        lines.start()
-
-    def __exit__(self, *_: object) -> None:
-        lines.stop()
-        tracing.stop_operators(journal.lane())
-        self._listeners, trace.listeners = trace.listeners, []
-        if journal.is_stopped():
-            sys.exit("the journal has failed, so the replay would be timed without it")
-
-
 class Trainer:
     def __init__(self, name: str) -> None:
         torch.manual_seed(0)
         workload = WORKLOADS[name]()
         self._inside = 0.0
-        self._replay = Replay()
         self._batch = workload.batch
         self._model = workload.model
         self._model.forward = self._timed(self._model.forward)
@@ -89,9 +65,9 @@ class Trainer:
 
     def _timed(self, function: Callable[..., Any]) -> Callable[..., Any]:
         def timed(*args: Any, **kwargs: Any) -> Any:
-            start = perf_counter()
+            start = time.perf_counter()
             result = function(*args, **kwargs)
-            self._inside += perf_counter() - start
+            self._inside += time.perf_counter() - start
             return result
 
         return timed
@@ -106,7 +82,7 @@ class Trainer:
     def step(self, digest: Callable[[Tensor], object] | None) -> tuple[float, float]:
         inputs, targets = self._batch()
         self._optimizer.zero_grad()
-        self._inside, start = 0.0, perf_counter()
+        self._inside, start = 0.0, time.perf_counter()
         loss = self._loss(self._model(inputs), targets)
         loss.backward()
         self._optimizer.step()
@@ -114,14 +90,12 @@ class Trainer:
             with torch.no_grad():
                 for tensor in self.state():
                     digest(tensor)
-        whole = perf_counter() - start
+        whole = time.perf_counter() - start
         return whole, whole - self._inside
 
     def turn(self, contender: str, steps: int) -> list[tuple[float, float]]:
         with contextlib.ExitStack() as stack:
-            if contender == "twinrun replay":
-                stack.enter_context(self._replay)
-            elif contender != "twinrun":
+            if contender != "twinrun":
                 stack.enter_context(without_probe())
             if contender == "DebugMode":
                 stack.enter_context(DebugMode())
@@ -134,7 +108,7 @@ def main() -> None:
     trainer = Trainer(name)
     trainer.turn("twinrun", WARM_UP_STEPS)
     times: dict[str, list[tuple[float, float]]] = {
-        contender: [] for contender in ("bare", "twinrun", *PEERS, "twinrun replay", "DebugMode")
+        contender: [] for contender in ("bare", "twinrun", *PEERS, "DebugMode")
     }
     order = random.Random(0)
     for _ in range(rounds):

@@ -15,7 +15,6 @@ HERE = Path(__file__).resolve().parent
 # For each workload: how many rounds each of the two runs has, and how many steps make a turn.
 TURNS = {"mlp": (20, 10), "resnet18": (12, 1), "gpt": (5, 1)}
 CHECKS_TIMED = 3
-RIVALS = (("twinrun", "torch.hash_tensor"), ("twinrun replay", "DebugMode"))
 
 
 class Twinrun:
@@ -36,8 +35,8 @@ class Twinrun:
         return json.loads(self.output("check", "--json", *arguments, folder=folder))
 
 
-def measure_recorder(twinrun: Twinrun, workload: str) -> dict[str, float]:
-    """Prints one workload's table. Returns the seconds that each contender adds to a step."""
+def measure_recorder(twinrun: Twinrun, workload: str) -> bool:
+    """Prints one workload's table. Returns whether the recorder beat torch.hash_tensor."""
     report = twinrun.check(
         "--as-is", "--", sys.executable, "contest.py", workload, *map(str, TURNS[workload])
     )
@@ -52,10 +51,9 @@ def measure_recorder(twinrun: Twinrun, workload: str) -> dict[str, float]:
         )
 
     step = median("bare", 0)
-    # These work inside the operators, so only their whole step says anything.
-    whole = ("DebugMode", "twinrun replay")
+    # DebugMode works inside the operators, so only its whole step says anything.
     added = {
-        name: median(name, 0) - step if name in whole else median(name, 1) - median("bare", 1)
+        name: median(name, 0) - step if name == "DebugMode" else median(name, 1) - median("bare", 1)
         for name in runs[0]["times"]
         if name != "bare"
     }
@@ -66,7 +64,7 @@ def measure_recorder(twinrun: Twinrun, workload: str) -> dict[str, float]:
     for name, seconds in added.items():
         ratios = f"{seconds / added['read once (sum)']:13.2f}{median(name, 0) / step:11.3f}x"
         print(f"  {name:20}{seconds * 1e3:10.2f}{seconds / step:11.1%}{ratios}", flush=True)
-    return added
+    return added["twinrun"] < added["torch.hash_tensor"]
 
 
 def measure_check(twinrun: Twinrun) -> None:
@@ -92,10 +90,11 @@ def main() -> None:
     wanted = args.only or [*TURNS, "check"]
     with tempfile.TemporaryDirectory() as home:
         twinrun = Twinrun(args.twinrun, home)
-        added = {name: measure_recorder(twinrun, name) for name in TURNS if name in wanted}
-        for ours, theirs in RIVALS if added else ():
-            ratios = (f"{name} {times[ours] / times[theirs]:.2f}" for name, times in added.items())
-            print(f"\nwhat {ours} adds, over what {theirs} adds: {', '.join(ratios)}")
+        wins = {name: measure_recorder(twinrun, name) for name in TURNS if name in wanted}
+        if wins:
+            print(
+                f"\ntwinrun adds less than torch.hash_tensor on {sum(wins.values())} of {len(wins)}"
+            )
         if "check" in wanted:
             measure_check(twinrun)
 
