@@ -77,6 +77,9 @@ std::optional<Trouble> EndedFromOutside(const v1::Job& job, const v1::Run& run) 
           StrCat(name, " hangs: it took no step and printed nothing for ",
                  Limit(job.spec().stall_timeout()), ", after step ", run.steps()),
           "Its stderr shows where it was. If it is only slow there, raise --stall-timeout.");
+    case RunOutcome::END_OVER_LIMIT:
+      return MakeTrouble(Obstacle::KIND_OVER_LIMIT, StrCat("in ", name, ", ", outcome.error()),
+                         "Pass --steps N or --level light, or raise the server's --trace-limit.");
     case RunOutcome::END_NOT_STARTED:
       return MakeTrouble(Obstacle::KIND_NOT_STARTED,
                          StrCat(name, " did not start: ", outcome.error()),

@@ -9,9 +9,10 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/strip.h"
 #include "audit/log_chain.h"
 #include "client/terminal.h"
+#include "platform/enum_word.h"
+#include "platform/proto_time.h"
 #include "platform/text.h"
 
 namespace twinrun {
@@ -35,9 +36,7 @@ absl::Status ListTokens(Client& client, const CommandLine& line) {
   ABSL_ASSIGN_OR_RETURN(const v1::ListTokensResponse all, client.Tokens());
   std::vector<std::vector<std::string>> rows = {{"NAME", "ROLE", "CREATED", "REVOKED"}};
   for (const v1::Token& token : all.tokens()) {
-    rows.push_back({token.name(),
-                    absl::AsciiStrToLower(absl::StripPrefix(v1::Role_Name(token.role()), "ROLE_")),
-                    LocalTime(token.create_time()),
+    rows.push_back({token.name(), EnumWord(token.role()), LocalTime(token.create_time()),
                     token.has_revoke_time() ? LocalTime(token.revoke_time()) : "-"});
   }
   line.json ? PrintJson(all) : PrintTable(rows);
@@ -99,6 +98,28 @@ absl::StatusOr<ExitCode> ShowAuditLog(Client& client, const CommandLine& line) {
   PrintNote(last.number() == 0 ? "the audit log is empty"
                                : StrCat("the chain is whole up to entry ", last.number(),
                                         ". Its head, to keep for --head: ", last.sha256()));
+  return kExitSuccess;
+}
+
+absl::StatusOr<ExitCode> DeleteJob(Client& client, const CommandLine& line) {
+  ABSL_RETURN_IF_ERROR(client.DeleteJob(line.job));
+  PrintNote(StrCat("deleted job ", line.job, ". Its code goes at the next: twinrun gc"));
+  return kExitSuccess;
+}
+
+absl::StatusOr<ExitCode> CollectGarbage(Client& client, const CommandLine& line) {
+  v1::CollectGarbageRequest request;
+  if (line.keep) *request.mutable_keep() = ToProto(*line.keep);
+  request.set_dry_run(line.dry_run);
+  ABSL_ASSIGN_OR_RETURN(const v1::CollectGarbageResponse done, client.CollectGarbage(request));
+  if (line.json) {
+    PrintJson(done);
+  } else {
+    PrintOut(StrCat(line.dry_run ? "would delete " : "deleted ", Counted(done.jobs(), "job"),
+                    line.dry_run ? ", and free " : ", and freed ", ShortSize(done.freed_bytes()),
+                    "\n"));
+  }
+  if (!line.keep && done.jobs() == 0) PrintNote("to delete old jobs too, pass --keep, as in 90d");
   return kExitSuccess;
 }
 

@@ -15,6 +15,9 @@ absl::StatusOr<ExitCode> ManageTokens(Client& client, const CommandLine& line);
 // broken.
 absl::StatusOr<ExitCode> ShowAuditLog(Client& client, const CommandLine& line);
 
+absl::StatusOr<ExitCode> DeleteJob(Client& client, const CommandLine& line);
+absl::StatusOr<ExitCode> CollectGarbage(Client& client, const CommandLine& line);
+
 }  // namespace twinrun
 
 #endif  // CLIENT_ADMIN_H_

@@ -18,6 +18,8 @@ using Stub = v1::JobService::Stub;
 using AdminStub = v1::AdminService::Stub;
 
 constexpr absl::Duration kTimeout = absl::Minutes(2);
+// For calls that go through many files.
+constexpr absl::Duration kLongTimeout = absl::Hours(2);
 // How long a watch waits for a server that has gone.
 constexpr absl::Duration kRestartTime = absl::Minutes(2);
 
@@ -169,6 +171,15 @@ class GrpcClient final : public Client {
     return Call(&AdminStub::ReadAuditLog, request);
   }
 
+  absl::Status DeleteJob(const std::string& job) override {
+    return Call(&AdminStub::DeleteJob, About<v1::DeleteJobRequest>(job), kLongTimeout).status();
+  }
+
+  absl::StatusOr<v1::CollectGarbageResponse> CollectGarbage(
+      const v1::CollectGarbageRequest& request) override {
+    return Call(&AdminStub::CollectGarbage, request, kLongTimeout);
+  }
+
  private:
   // A call that timed out may have taken effect, and a request id makes it safe to ask again.
   template <typename Request, typename Response>
@@ -183,9 +194,9 @@ class GrpcClient final : public Client {
   template <typename Service, typename Request, typename Response>
   absl::StatusOr<Response> Call(grpc::Status (Service::*method)(grpc::ClientContext*,
                                                                 const Request&, Response*),
-                                const Request& request) {
+                                const Request& request, absl::Duration timeout = kTimeout) {
     grpc::ClientContext context;
-    connection_.Prepare(context, kTimeout);
+    connection_.Prepare(context, timeout);
     Response response;
     const absl::Status status =
         FromGrpc((std::get<Service>(stubs_).*method)(&context, request, &response));

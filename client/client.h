@@ -52,6 +52,9 @@ class Client {
   virtual absl::StatusOr<v1::ListTokensResponse> Tokens() = 0;
   virtual absl::Status RevokeToken(const std::string& name) = 0;
   virtual absl::StatusOr<v1::ReadAuditLogResponse> AuditLogAfter(int64_t number) = 0;
+  virtual absl::Status DeleteJob(const std::string& job) = 0;
+  virtual absl::StatusOr<v1::CollectGarbageResponse> CollectGarbage(
+      const v1::CollectGarbageRequest& request) = 0;
 };
 
 inline bool HasEnded(const v1::Job& job) { return job.has_end_time(); }

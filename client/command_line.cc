@@ -3,11 +3,13 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "client/spec_values.h"
 #include "client/terminal.h"
+#include "platform/version.h"
 
 namespace twinrun {
 namespace {
@@ -115,9 +117,7 @@ class Parser {
 
     CLI::App& list =
         Add(Command::kList, "list", "List jobs, newest first", "twinrun list --limit 100");
-    list.add_option("--limit", line_.limit, "How many (20)")
-        ->type_name("N")
-        ->check(CLI::Range(1, 1'000'000).description(""));
+    AddCount(list, "--limit", line_.limit, 1'000'000, "How many (20)");
     AddJson(list, "Print them as JSON");
 
     CLI::App& show = AddJob(
@@ -149,12 +149,7 @@ class Parser {
 
     AddServe();
     AddAdministration();
-    Add(Command::kWorker, "worker", "Carry out a shared server's runs",
-        "twinrun worker --server HOST:PORT --slots 2")
-        .add_option("--slots", line_.slots,
-                    "How many runs to take at once (one for each GPU, or 1)")
-        ->type_name("N")
-        ->check(CLI::Range(1, 1024).description(""));
+    AddWorker();
 
     CLI::App& selftest =
         Add(Command::kSelftest, "selftest", "Prove that audits work on this machine and its GPUs",
@@ -266,14 +261,9 @@ class Parser {
              "{seed}\n"
              "twinrun seeds --add 5");
     CLI::App& seeds = *app_.get_subcommand("seeds");
-    seeds.add_option("--slots", line_.slots, "With no server, how many runs at once (1)")
-        ->type_name("N")
-        ->check(CLI::Range(1, 1024).description(""));
-    CLI::Option* add = seeds
-                           .add_option("--add", line_.add_seeds,
-                                       "In place of a command: add seeds to a job that has ended")
-                           ->type_name("N")
-                           ->check(CLI::Range(1, 1000).description(""));
+    AddCount(seeds, "--slots", line_.slots, 1024, "With no server, how many runs at once (1)");
+    CLI::Option* add = AddCount(seeds, "--add", line_.add_seeds, 1000,
+                                "In place of a command: add seeds to a job that has ended");
     seeds.add_option("--job", line_.job, "That job's id (the newest seeds audit)")
         ->type_name("JOB")
         ->needs(add);
@@ -298,6 +288,53 @@ class Parser {
                     "Take back a worker's runs after this long without word (30)")
         ->type_name("SECONDS")
         ->check(CLI::Range(1.0, 86400.0).description(""));
+    serve
+        .add_option("--http", line_.http,
+                    "HOST:PORT for the pages and metrics, or none (the port after --listen's)")
+        ->type_name("ADDRESS");
+    AddCount(serve, "--attempts", line_.attempts, 100, "Give a run up after losing N workers (3)");
+    AddCount(serve, "--queue-limit", line_.queue_limit, 10'000'000,
+             "The most open jobs of one submitter (100000)");
+    serve.add_option("--trace-limit", line_.trace_limit, "The largest trace (256GiB)")
+        ->transform(CLI::AsSizeValue(false).description(""))
+        ->check(CLI::Range(int64_t{1}, INT64_MAX).description(""))
+        ->type_name("SIZE");
+    AddKeep(serve, "Each hour, delete the jobs that ended longer ago than this, such as 90d");
+    serve
+        .add_option("--slurm", line_.slurm_script,
+                    "Start a worker for each run, with sbatch and this batch script")
+        ->type_name("SCRIPT");
+    AddCount(serve, "--slurm-limit", line_.slurm_limit, 10'000,
+             "The most such workers at once (64)");
+  }
+
+  void AddWorker() {
+    CLI::App& worker = Add(Command::kWorker, "worker", "Carry out a shared server's runs",
+                           "twinrun worker --server HOST:PORT --slots 2");
+    AddCount(worker, "--slots", line_.slots, 1024,
+             "How many runs to take at once (one for each GPU, or 1)");
+    worker.add_option("--one-run-of", line_.one_run_of, "Take one run of this job, and exit")
+        ->type_name("JOB")
+        ->envname("TWINRUN_ONE_RUN_OF");
+  }
+
+  static CLI::Option* AddCount(CLI::App& app, const std::string& flag, int& count, int most,
+                               const std::string& help) {
+    return app.add_option(flag, count, help)
+        ->type_name("N")
+        ->check(CLI::Range(1, most).description(""));
+  }
+
+  void AddKeep(CLI::App& app, const std::string& help) {
+    const auto set = [this](const std::string& text) {
+      const absl::StatusOr<absl::Duration> span = ParseSpan(text);
+      if (!span.ok()) throw CLI::ValidationError("--keep", std::string(span.status().message()));
+      // Someone who means 90 days must not lose all but 90 seconds.
+      if (*span > absl::ZeroDuration() && absl::ascii_isdigit(text.back()))
+        throw CLI::ValidationError("--keep", absl::StrCat("give a unit, as in ", text, "d"));
+      line_.keep = *span;
+    };
+    app.add_option_function<std::string>("--keep", set, help)->type_name("TIME");
   }
 
   void AddAdministration() {
@@ -317,13 +354,23 @@ class Parser {
             "twinrun log\ntwinrun log 7\ntwinrun log --head SHA256");
     log.add_option("JOB", line_.job, "Show only this job's entries. For its output, see `logs`")
         ->type_name("");
-    log.add_option("--limit", line_.limit, "How many of the latest to show (20). All are checked")
-        ->type_name("N")
-        ->check(CLI::Range(1, 1'000'000).description(""));
+    AddCount(log, "--limit", line_.limit, 1'000'000,
+             "How many of the latest to show (20). All are checked");
     log.add_option("--head", line_.head,
                    "Also check that it still holds this head, from an earlier day")
         ->type_name("SHA256");
     AddJson(log, "Print the entries as JSON");
+
+    Add(Command::kDelete, "delete", "Remove a job that has ended, with its report and traces",
+        "twinrun delete 7")
+        .add_option("JOB", line_.job, "The job's id")
+        ->required()
+        ->type_name("");
+    CLI::App& gc = Add(Command::kGc, "gc", "Free space: delete old jobs, and what no job needs",
+                       "twinrun gc --keep 90d --dry-run\ntwinrun gc --keep 90d");
+    AddKeep(gc, "Delete the jobs that ended longer ago than this (the server's --keep, or none)");
+    gc.add_flag("--dry-run", line_.dry_run, "Only say what would go");
+    AddJson(gc, "Print the result as JSON");
 
     Add(Command::kBackup, "backup", "Copy all that TWINRUN_HOME holds, even while a server uses it",
         "twinrun backup /backups/twinrun-monday")

@@ -3,16 +3,18 @@
 #ifndef CLIENT_COMMAND_LINE_H_
 #define CLIENT_COMMAND_LINE_H_
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <utility>
 #include <variant>
 #include <vector>
 
+#include "absl/time/time.h"
 #include "platform/address.h"
+#include "platform/limits.h"
 
 namespace twinrun {
-
-inline constexpr char kVersion[] = "0.1.0";
 
 // As those of cmp.
 enum ExitCode : int {
@@ -41,6 +43,8 @@ struct CommandLine {
     kToken,
     kLog,
     kBackup,
+    kDelete,
+    kGc,
     kServe,
     kWorker,
     kSelftest
@@ -93,11 +97,24 @@ struct CommandLine {
   // backup.
   std::string backup_folder;
 
+  // gc and serve.
+  std::optional<absl::Duration> keep;
+  bool dry_run = false;
+
   // serve.
   std::string listen = kDefaultAddress;
   std::string tls_certificate;
   std::string tls_key;
+  // Empty for the port after that of `listen`.
+  std::string http;
   double lease_seconds = 30;
+  int attempts = kDefaultAttempts;
+  int queue_limit = kDefaultQueueLimit;
+  int64_t trace_limit = kDefaultTraceLimit;
+  std::string slurm_script;
+  int slurm_limit = kDefaultSlurmLimit;
+  // worker.
+  std::string one_run_of;
   // worker and seeds. 0 for the default.
   int slots = 0;
   // selftest and send. Empty for the default.

@@ -9,8 +9,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "absl/time/clock.h"
 #include "audit/baseline/entries.h"
-#include "audit/gpus.h"
 #include "audit/spec.h"
 #include "client/baseline_file.h"
 #include "client/follow.h"
@@ -27,18 +27,6 @@ namespace twinrun {
 namespace {
 
 constexpr int kJobsSearched = 1000;
-
-absl::Status WarnOfMissingGpus(Client& client, const v1::JobSpec& spec) {
-  if (spec.gpus() == 0) return absl::OkStatus();
-  ABSL_ASSIGN_OR_RETURN(const v1::ListWorkersResponse all, client.Workers());
-  const auto serves = [&](const v1::WorkerStatus& w) { return CheckGpus(spec, w.machine()).ok(); };
-  if (std::ranges::none_of(all.workers(), serves)) {
-    PrintNote(
-        absl::StrCat("no worker has ", Counted(spec.gpus(), "GPU"),
-                     " of one model, so the job waits for one that does. See: twinrun workers"));
-  }
-  return absl::OkStatus();
-}
 
 absl::Status SetFlags(const CommandLine& line, v1::JobSpec& spec) {
   for (const auto& [name, text] : line.spec_fields) {
@@ -112,6 +100,22 @@ absl::StatusOr<v1::Source> SendSource(Client& client, const CommandLine& line, J
   return source;
 }
 
+absl::StatusOr<v1::Job> SendJob(Client& client, const CommandLine& line, JobToSubmit& job,
+                                const fs::path& home) {
+  ABSL_ASSIGN_OR_RETURN(const v1::Source source, SendSource(client, line, job, home));
+  return client.Submit(job.spec, source);
+}
+
+// Its runs are planned a moment after it is submitted.
+void TellIfWaiting(Client& client, const std::string& id) {
+  absl::StatusOr<v1::Job> job = client.Job(id);
+  for (int tries = 0; tries < 20 && job.ok() && job->runs().empty(); ++tries) {
+    absl::SleepFor(absl::Milliseconds(10));
+    job = client.Job(id);
+  }
+  if (job.ok()) PrintWaitReason(*job);
+}
+
 absl::StatusOr<v1::Report> FollowOwnJob(Client& client, const CommandLine& line,
                                         const std::string& job) {
   const InterruptHandler on_interrupt([&](int) {
@@ -156,10 +160,12 @@ absl::StatusOr<JobToSubmit> ReadJob(const CommandLine& line) {
 
 absl::StatusOr<ExitCode> RunJob(Client& client, const CommandLine& line, JobToSubmit job,
                                 const fs::path& home) {
-  ABSL_ASSIGN_OR_RETURN(const v1::Source source, SendSource(client, line, job, home));
-  if (!line.server.empty()) ABSL_RETURN_IF_ERROR(WarnOfMissingGpus(client, job.spec));
-  ABSL_ASSIGN_OR_RETURN(const v1::Job submitted, client.Submit(job.spec, source));
+  absl::StatusOr<v1::Job> sent = SendJob(client, line, job, home);
+  // A gc has removed what was sent before the job could claim it.
+  if (absl::IsFailedPrecondition(sent.status())) sent = SendJob(client, line, job, home);
+  ABSL_ASSIGN_OR_RETURN(const v1::Job submitted, std::move(sent));
   if (line.detach) {
+    TellIfWaiting(client, submitted.id());
     line.json ? PrintJson(submitted) : PrintOut(submitted.id() + "\n");
     return kExitSuccess;
   }

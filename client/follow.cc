@@ -39,6 +39,11 @@ absl::StatusOr<v1::Job> ShowProgress(Client& client, const std::string& job) {
 
 }  // namespace
 
+void PrintWaitReason(const v1::Job& job) {
+  if (!job.wait_reason().empty())
+    PrintNote(absl::StrCat("job ", job.id(), " waits: ", job.wait_reason()));
+}
+
 void PrintReport(const v1::Report& report, const CommandLine& line) {
   if (line.json) return PrintJson(report);
   const Terminal terminal = Terminal::Of(STDOUT_FILENO);

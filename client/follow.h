@@ -11,6 +11,9 @@
 
 namespace twinrun {
 
+// Nothing if it has none.
+void PrintWaitReason(const v1::Job& job);
+
 void PrintReport(const v1::Report& report, const CommandLine& line);
 
 ExitCode ExitCodeOf(const v1::Report& report, const CommandLine& line);

@@ -1,6 +1,7 @@
 // The `twinrun` program. This file alone wires the server and the worker to the client.
 
 #include <sys/prctl.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <cstdlib>
@@ -46,18 +47,47 @@ absl::StatusOr<fs::path> Home() {
       "there is nowhere to keep jobs. Set TWINRUN_HOME to a folder.");
 }
 
+absl::StatusOr<std::optional<Address>> HttpAddress(const CommandLine& line, Address address) {
+  if (line.http == "none" || (line.http.empty() && !address.socket.empty())) return std::nullopt;
+  if (line.http.empty()) {
+    if (address.port != 0) ++address.port;
+  } else {
+    ABSL_ASSIGN_OR_RETURN(address, Address::Parse(line.http));
+  }
+  if (address.socket.empty() && address.port <= UINT16_MAX) return address;
+  return absl::InvalidArgumentError("--http takes HOST:PORT, or none.");
+}
+
+Address Shown(Address address) {
+  if (address.host == "0.0.0.0" || address.host == "[::]") address.host = "THIS-HOST";
+  return address;
+}
+
 absl::StatusOr<ExitCode> Serve(const CommandLine& line, const fs::path& home) {
   absl::Notification interrupted;
   const InterruptHandler on_interrupt([&](int) { interrupted.Notify(); });
+  std::signal(SIGPIPE, SIG_IGN);
   ABSL_ASSIGN_OR_RETURN(const Address address, Address::Parse(line.listen));
+  ABSL_ASSIGN_OR_RETURN(const std::optional<Address> http, HttpAddress(line, address));
   ABSL_ASSIGN_OR_RETURN(const auto server,
                         Server::StartService(home, {.address = address,
+                                                    .http = http,
                                                     .tls_certificate = line.tls_certificate,
                                                     .tls_key = line.tls_key,
-                                                    .lease = absl::Seconds(line.lease_seconds)}));
-  Address shown = server->address();
-  if (shown.host == "0.0.0.0" || shown.host == "[::]") shown.host = "THIS-HOST";
-  PrintNote("serving. Workers and clients connect with: --server " + ShellWords({shown.Text()}));
+                                                    .lease = absl::Seconds(line.lease_seconds),
+                                                    .attempts = line.attempts,
+                                                    .queue_limit = line.queue_limit,
+                                                    .trace_limit = line.trace_limit,
+                                                    .keep = line.keep,
+                                                    .slurm_script = line.slurm_script,
+                                                    .slurm_limit = line.slurm_limit,
+                                                    .log = STDOUT_FILENO}));
+  PrintNote("serving. Workers and clients connect with: --server " +
+            ShellWords({Shown(server->address()).Text()}));
+  if (const Address* pages = server->http_address()) {
+    PrintNote(absl::StrCat("pages and metrics are at ", pages->tls ? "" : "http://",
+                           Shown(*pages).Text()));
+  }
   PrintNote(absl::StrCat("your own token is in ",
                          (home / kServiceFolder / kOwnersTokenFile).string(),
                          ". Make others with: twinrun token create NAME --role ROLE"));
@@ -78,12 +108,16 @@ absl::StatusOr<ExitCode> Work(const CommandLine& line, const Endpoint& server,
       ended.Notify();
     });
   };
-  ABSL_ASSIGN_OR_RETURN(
-      const auto worker,
-      Worker::Start(
-          {.server = server, .home = home, .slots = line.slots, .log = PrintNote, .stopped = end}));
-  const InterruptHandler on_interrupt(
-      [&](int signal) { signal == SIGTERM ? worker->Drain() : end(absl::OkStatus()); });
+  ABSL_ASSIGN_OR_RETURN(const auto worker, Worker::Start({.server = server,
+                                                          .home = home,
+                                                          .slots = line.slots,
+                                                          .one_run_of = line.one_run_of,
+                                                          .log = PrintNote,
+                                                          .stopped = end}));
+  // On a cluster, SIGTERM reaches the run too, and SIGKILL follows.
+  const InterruptHandler on_interrupt([&](int signal) {
+    signal == SIGTERM&& line.one_run_of.empty() ? worker->Drain() : end(absl::OkStatus());
+  });
   ended.WaitForNotification();
   ABSL_RETURN_IF_ERROR(why);
   return kExitSuccess;
@@ -149,6 +183,8 @@ absl::StatusOr<ExitCode> Run(const CommandLine& line) {
   ABSL_ASSIGN_OR_RETURN(const auto client, Client::Connect(endpoint));
   if (line.command == Command::kToken) return ManageTokens(*client, line);
   if (line.command == Command::kLog) return ShowAuditLog(*client, line);
+  if (line.command == Command::kDelete) return DeleteJob(*client, line);
+  if (line.command == Command::kGc) return CollectGarbage(*client, line);
   if (line.add_seeds > 0) {
     ABSL_ASSIGN_OR_RETURN(const v1::Job old, JobToExtend(*client, line));
     if (server) {

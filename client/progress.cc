@@ -52,8 +52,7 @@ std::string Stage(const v1::Job& job) {
     if (IsTwin(run)) absl::StrAppend(&stage, " ", run.attempt());
     if (run.attempt() > 0) purpose = run.plan().purpose();
   }
-  stage += purpose;
-  return stage;
+  return absl::StrCat(stage, purpose, job.wait_reason());
 }
 
 }  // namespace
@@ -98,6 +97,7 @@ std::string DescribeProgress(const v1::Job& job) {
         ": ", run.steps() == 0 ? "starting" : absl::StrCat("step ", run.steps()),
         run.steps() == 0 || expected == 0 ? "" : absl::StrCat(" of ", expected)));
   }
+  if (!job.wait_reason().empty()) parts.push_back("waiting: " + job.wait_reason());
   if (parts.empty())
     parts.emplace_back(FirstIn(job, Run::STATE_QUEUED) ? "waiting for a worker" : "comparing");
   if (job.verdict() != v1::VERDICT_UNSPECIFIED && job.spec().no_explain())

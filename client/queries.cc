@@ -3,20 +3,21 @@
 #include <unistd.h>
 
 #include <array>
+#include <ranges>
+#include <set>
 #include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/status_macros.h"
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "absl/time/clock.h"
 #include "audit/gpus.h"
 #include "client/follow.h"
 #include "client/terminal.h"
+#include "platform/enum_word.h"
 #include "platform/proto_time.h"
 #include "platform/text.h"
 
@@ -25,9 +26,7 @@ namespace {
 
 using Command = CommandLine::Command;
 
-std::string StateName(const v1::Job& job) {
-  return absl::AsciiStrToLower(absl::StripPrefix(v1::Job::State_Name(job.state()), "STATE_"));
-}
+constexpr size_t kMostReasons = 5;
 
 absl::Status List(Client& client, const CommandLine& line) {
   ABSL_ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs, client.Jobs(line.limit));
@@ -38,7 +37,7 @@ absl::Status List(Client& client, const CommandLine& line) {
     *all.add_jobs() = job;
     const v1::JobSpec& spec = job.spec();
     rows.push_back(
-        {job.id(), LocalTime(job.create_time()), StateName(job),
+        {job.id(), LocalTime(job.create_time()), EnumWord(job.state()),
          job.verdict() == v1::VERDICT_UNSPECIFIED ? "-" : v1::Verdict_Name(job.verdict()),
          absl::StrCat(spec.name(), spec.name().empty() ? "" : ": ",
                       ShellWords({spec.command().begin(), spec.command().end()}))});
@@ -49,6 +48,10 @@ absl::Status List(Client& client, const CommandLine& line) {
     PrintNote("there are no jobs yet. Start one: twinrun check -- python train.py");
   } else {
     PrintTable(rows);
+    std::set<std::string> told;
+    for (const v1::Job& job : std::views::reverse(jobs)) {
+      if (told.size() < kMostReasons && told.insert(job.wait_reason()).second) PrintWaitReason(job);
+    }
   }
   return absl::OkStatus();
 }
@@ -193,6 +196,7 @@ absl::Status Show(Client& client, const CommandLine& line, const std::string& jo
   if (line.reproducer) return PrintReproducer(client, job);
   ABSL_ASSIGN_OR_RETURN(const v1::Report report, client.Report(job));
   PrintReport(report, line);
+  if (!report.final()) PrintWaitReason(client.Job(job).value_or(v1::Job()));
   return absl::OkStatus();
 }
 

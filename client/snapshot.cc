@@ -12,6 +12,7 @@
 #include "absl/time/time.h"
 #include "client/git_commit.h"
 #include "client/ignore_rules.h"
+#include "platform/limits.h"
 #include "platform/rpc.h"
 #include "platform/sha256.h"
 #include "platform/text.h"
@@ -21,7 +22,7 @@ namespace {
 
 using Entry = v1::SnapshotEntry;
 
-constexpr size_t kChunkBytes = size_t{1} << 20;
+constexpr size_t kChunkBytes = kMaxChunkBytes;
 constexpr char kWayOut[] =
     "Name large inputs with --data, and leave the rest out with --exclude or in .twinrunignore.";
 

@@ -3,7 +3,6 @@
 #ifndef CLIENT_SNAPSHOT_H_
 #define CLIENT_SNAPSHOT_H_
 
-#include <cstdint>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -11,9 +10,6 @@
 #include "platform/files.h"
 
 namespace twinrun {
-
-inline constexpr int64_t kMaxSnapshotBytes = int64_t{1} << 30;
-inline constexpr int kMaxSnapshotEntries = 100'000;
 
 // `folder` is where the command is to run, and `own` are twinrun's paths, which are left out.
 // The spec's data paths are rewritten so that those inside the snapshot's root are relative.

@@ -43,22 +43,6 @@ absl::StatusOr<bool> Truth(std::string_view text) {
   return NotA(text, "true or false");
 }
 
-// 90s, 2h, 1h30m, or a number of seconds.
-absl::StatusOr<absl::Duration> Span(std::string_view text) {
-  constexpr absl::Duration kLongest = absl::Hours(24 * 3650);
-  double seconds = 0;
-  absl::Duration span;
-  if (absl::SimpleAtod(text, &seconds) && std::isfinite(seconds)) {
-    span = absl::Seconds(seconds);
-  } else if (!absl::ParseDuration(
-                 absl::StrReplaceAll(absl::AsciiStrToLower(text), {{" ", ""}, {"min", "m"}}),
-                 &span)) {
-    span = absl::ZeroDuration();
-  }
-  if (span > absl::ZeroDuration() && span <= kLongest) return span;
-  return NotA(text, "a length of time, such as 90s, 30m or 2h");
-}
-
 // Values go by their names less the enum's own: "check" for AUDIT_KIND_CHECK.
 absl::StatusOr<int> Choice(const google::protobuf::EnumDescriptor& type, std::string_view text) {
   if (&type == v1::Direction_descriptor()) {
@@ -124,7 +108,8 @@ absl::Status SetSpecField(v1::JobSpec& spec, const FieldDescriptor& field, std::
     ABSL_ASSIGN_OR_RETURN(const int number, Choice(*field.enum_type(), text));
     reflection.SetEnumValue(&spec, &field, number);
   } else if (field.type() == FieldDescriptor::TYPE_MESSAGE) {
-    ABSL_ASSIGN_OR_RETURN(const absl::Duration span, Span(text));
+    ABSL_ASSIGN_OR_RETURN(const absl::Duration span, ParseSpan(text));
+    if (span == absl::ZeroDuration()) return NotA(text, "a length of time above zero");
     reflection.MutableMessage(&spec, &field)->CopyFrom(ToProto(span));
   } else if (field.type() == FieldDescriptor::TYPE_UINT32) {
     ABSL_ASSIGN_OR_RETURN(const int64_t number,
@@ -141,6 +126,29 @@ absl::Status SetSpecField(v1::JobSpec& spec, const FieldDescriptor& field, std::
     }
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<absl::Duration> ParseSpan(std::string_view text) {
+  constexpr absl::Duration kLongest = absl::Hours(24 * 36500);
+  const std::string units = absl::StrReplaceAll(
+      absl::AsciiStrToLower(text), {{" ", ""}, {"min", "m"}, {"days", "d"}, {"day", "d"}});
+  // Abseil knows no days.
+  const size_t day = units.find('d');
+  const std::string rest = units.substr(day + 1);
+  double days = 0;
+  double seconds = 0;
+  absl::Duration span;
+  if (absl::SimpleAtod(text, &seconds) && std::isfinite(seconds)) {
+    span = absl::Seconds(seconds);
+  } else if ((day == std::string::npos || absl::SimpleAtod(units.substr(0, day), &days)) &&
+             std::isfinite(days) && !units.empty() &&
+             (rest.empty() || absl::ParseDuration(rest, &span))) {
+    span += absl::Hours(24) * days;
+  } else {
+    span = -absl::InfiniteDuration();
+  }
+  if (span >= absl::ZeroDuration() && span <= kLongest) return span;
+  return NotA(text, "a length of time, such as 90s, 30m, 2h or 7d");
 }
 
 absl::StatusOr<std::vector<std::string>> SplitCommand(std::string_view line) {

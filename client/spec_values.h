@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/time/time.h"
 #include "twinrun/v1/spec.pb.h"
 
 namespace twinrun {
@@ -16,6 +17,9 @@ namespace twinrun {
 // the value, and leave it to the caller to say where it stood.
 absl::Status SetSpecField(v1::JobSpec& spec, const google::protobuf::FieldDescriptor& field,
                           std::string_view text);
+
+// 90s, 2h, 1h30m, 7d, or a number of seconds.
+absl::StatusOr<absl::Duration> ParseSpan(std::string_view text);
 
 // Splits a command as a POSIX shell would. What would need a shell to run, such as a pipe, is
 // refused.

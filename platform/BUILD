@@ -68,3 +68,32 @@ cc_library(
         "@conda//:abseil",
     ],
 )
+
+cc_library(
+    name = "enum_word",
+    hdrs = ["enum_word.h"],
+    deps = [
+        "@conda//:abseil",
+        "@conda//:protobuf",
+    ],
+)
+
+cc_library(
+    name = "limits",
+    hdrs = ["limits.h"],
+)
+
+cc_library(
+    name = "program",
+    srcs = ["program.cc"],
+    hdrs = ["program.h"],
+    deps = [
+        ":files",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "version",
+    hdrs = ["version.h"],
+)

@@ -17,6 +17,7 @@ inline constexpr char kDefaultAddress[] = "127.0.0.1:7447";
 // someone else may have its port while it is down.
 inline constexpr char kServiceFolder[] = "service";
 inline constexpr char kAddressFile[] = "address";
+inline constexpr char kHttpAddressFile[] = "http-address";
 inline constexpr char kOwnersTokenFile[] = "token";
 inline constexpr char kOwnersSocket[] = "owner.sock";
 

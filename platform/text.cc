@@ -80,6 +80,14 @@ std::string Counted(int64_t count, std::string_view noun) {
   return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
 }
 
+std::string ShortSize(int64_t bytes) {
+  if (bytes < 1024) return absl::StrCat(bytes, " B");
+  auto size = static_cast<double>(bytes) / 1024;
+  std::string_view units = "KMGTPE";
+  for (; size >= 1000; size /= 1024) units.remove_prefix(1);
+  return absl::StrFormat("%.3g %ciB", size, units[0]);
+}
+
 std::string ShortDuration(double seconds) {
   const int64_t whole = std::llround(std::max(seconds, 0.0));
   if (whole < 60) return absl::StrCat(whole, "s");

@@ -31,6 +31,9 @@ std::string ShellWords(const std::vector<std::string>& words);
 // "1 step", "2 steps".
 std::string Counted(int64_t count, std::string_view noun);
 
+// "512 B", "3.4 MiB".
+std::string ShortSize(int64_t bytes);
+
 // "45s", "3m 20s", "2h 05m".
 std::string ShortDuration(double seconds);
 

@@ -23,6 +23,9 @@ cc_library(
     hdrs = ["core.h"],
     deps = [
         ":access",
+        ":event_log",
+        ":metrics",
+        ":retention",
         ":run_files",
         ":scheduler",
         ":store",
@@ -50,6 +53,7 @@ cc_library(
         ":core",
         ":handlers",
         "//audit:spec",
+        "//platform:limits",
         "//platform:rpc",
         "//platform:sha256",
         "//proto:job_service",
@@ -73,7 +77,10 @@ cc_library(
     hdrs = ["run_files.h"],
     deps = [
         "//platform:files",
+        "//platform:limits",
+        "//platform:text",
         "//proto:run",
+        "//recorder:trace_format",
         "@conda//:abseil",
     ],
 )
@@ -83,10 +90,14 @@ cc_library(
     srcs = ["scheduler.cc"],
     hdrs = ["scheduler.h"],
     deps = [
+        ":queue",
         ":store",
         "//audit:gpus",
+        "//platform:enum_word",
+        "//platform:limits",
         "//platform:proto_time",
         "//platform:sha256",
+        "//platform:text",
         "//proto:job",
         "//proto:worker_service",
         "@conda//:abseil",
@@ -105,12 +116,18 @@ cc_library(
     deps = [
         ":admin_service",
         ":auditor",
+        ":core",
+        ":grpc_server",
         ":job_service",
         ":ownership",
+        ":slurm/supply",
         ":ticker",
+        ":web/http_server",
+        ":web/monitoring",
         ":worker_service",
         "//platform:address",
         "//platform:files",
+        "//platform:limits",
         "//platform:rpc",
         "//platform:sha256",
         "//proto:health_descriptor",
@@ -203,6 +220,7 @@ cc_library(
     hdrs = ["access.h"],
     deps = [
         ":store",
+        "//platform:enum_word",
         "//platform:proto_time",
         "//platform:sha256",
         "//proto:access",
@@ -250,9 +268,142 @@ cc_library(
         "//tests:__subpackages__",
     ],
     deps = [
+        ":retention",
         ":run_files",
         ":store",
         "//platform:files",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "event_log",
+    srcs = ["event_log.cc"],
+    hdrs = ["event_log.h"],
+    deps = [
+        ":job_events",
+        ":scheduler",
+        "//platform:enum_word",
+        "//platform:text",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "grpc_server",
+    srcs = ["grpc_server.cc"],
+    hdrs = ["grpc_server.h"],
+    deps = [
+        ":admin_service",
+        ":core",
+        ":job_service",
+        ":worker_service",
+        "//platform:address",
+        "//platform:rpc",
+        "@conda//:abseil",
+        "@conda//:grpc",
+    ],
+)
+
+cc_library(
+    name = "job_events",
+    srcs = ["job_events.cc"],
+    hdrs = ["job_events.h"],
+    deps = [
+        ":scheduler",
+    ],
+)
+
+cc_library(
+    name = "metrics",
+    srcs = ["metrics.cc"],
+    hdrs = ["metrics.h"],
+    deps = [
+        ":job_events",
+        ":scheduler",
+        "//platform:enum_word",
+        "//platform:proto_time",
+        "//platform:version",
+        "@conda//:abseil",
+        "@conda//:prometheus",
+    ],
+)
+
+cc_library(
+    name = "queue",
+    srcs = ["queue.cc"],
+    hdrs = ["queue.h"],
+    deps = [
+        ":store",
+        "//audit:gpus",
+        "//platform:proto_time",
+        "//platform:text",
+        "//proto:job",
+        "//proto:worker_service",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "retention",
+    srcs = ["retention.cc"],
+    hdrs = ["retention.h"],
+    deps = [
+        ":run_files",
+        ":store",
+        "//platform:proto_time",
+        "//platform:text",
+        "//proto:admin_service",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "slurm/commands",
+    srcs = ["slurm/commands.cc"],
+    hdrs = ["slurm/commands.h"],
+    deps = [
+        "//platform:files",
+        "//platform:program",
+        "//platform:sha256",
+        "//platform:text",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "slurm/supply",
+    srcs = ["slurm/supply.cc"],
+    hdrs = ["slurm/supply.h"],
+    deps = [
+        ":event_log",
+        ":scheduler",
+        ":slurm/commands",
+        ":store",
+        "//platform:proto_time",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "web/http_server",
+    srcs = ["web/http_server.cc"],
+    hdrs = ["web/http_server.h"],
+    deps = [
+        "//platform:address",
+        "@conda//:abseil",
+        "@conda//:httplib",
+        "@conda//:openssl",
+    ],
+)
+
+cc_library(
+    name = "web/monitoring",
+    srcs = ["web/monitoring.cc"],
+    hdrs = ["web/monitoring.h"],
+    deps = [
+        ":core",
+        ":web/http_server",
         "@conda//:abseil",
     ],
 )

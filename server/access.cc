@@ -6,7 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/strip.h"
+#include "platform/enum_word.h"
 #include "platform/proto_time.h"
 #include "platform/sha256.h"
 
@@ -15,12 +15,7 @@ namespace {
 
 using absl::StrCat;
 
-constexpr char kOwner[] = "owner";
 constexpr size_t kLongestName = 64;
-
-std::string RoleName(v1::Role role) {
-  return absl::AsciiStrToLower(absl::StripPrefix(v1::Role_Name(role), "ROLE_"));
-}
 
 bool Includes(v1::Role held, v1::Role needed) {
   return held == needed || held == v1::ROLE_ADMIN ||
@@ -58,8 +53,8 @@ absl::StatusOr<Caller> Access::Admit(std::string_view secret, v1::Role role) con
     return refuse(StrCat("the token ", token->name(), " has been revoked"));
   if (Includes(token->role(), role)) return Caller{token->name(), token->role()};
   return absl::PermissionDeniedError(StrCat("the token ", token->name(), " has the role ",
-                                            RoleName(token->role()), ". Use one with the role ",
-                                            RoleName(role), "."));
+                                            EnumWord(token->role()), ". Use one with the role ",
+                                            EnumWord(role), "."));
 }
 
 absl::StatusOr<std::pair<v1::Token, std::string>> Access::Create(const std::string& who,
@@ -81,7 +76,7 @@ absl::StatusOr<std::pair<v1::Token, std::string>> Access::Create(const std::stri
   std::string secret = "twinrun_" + RandomSecret();
   ABSL_RETURN_IF_ERROR(store_.Write([&](Tables& tables) -> absl::Status {
     ABSL_RETURN_IF_ERROR(tables.AddToken(token, Sha256Hex(secret)));
-    return tables.Log({now_(), who, "create-token", "token " + name, RoleName(role)});
+    return tables.Log({now_(), who, "create-token", "token " + name, EnumWord(role)});
   }));
   return std::pair(std::move(token), std::move(secret));
 }
@@ -93,7 +88,7 @@ absl::Status Access::Revoke(const std::string& who, const std::string& name) {
   });
 }
 
-absl::Status Access::ProvideOwnersToken(const fs::path& file) {
+absl::Status Access::ProvideToken(const fs::path& file, const std::string& name, v1::Role role) {
   const absl::StatusOr<std::string> text = ReadFile(file);
   if (!absl::IsNotFound(text.status())) ABSL_RETURN_IF_ERROR(text.status());
   // One that has been revoked stays, since that was meant.
@@ -101,9 +96,9 @@ absl::Status Access::ProvideOwnersToken(const fs::path& file) {
   if (absl::Status known = store_.Get(&Tables::Token, sha256).status(); !absl::IsNotFound(known))
     return known;
   const std::string who(kServiceItself);
-  if (absl::Status revoked = Revoke(who, kOwner); !absl::IsNotFound(revoked))
+  if (absl::Status revoked = Revoke(who, name); !absl::IsNotFound(revoked))
     ABSL_RETURN_IF_ERROR(revoked);
-  ABSL_ASSIGN_OR_RETURN(const auto made, Create(who, kOwner, v1::ROLE_ADMIN));
+  ABSL_ASSIGN_OR_RETURN(const auto made, Create(who, name, role));
   return WriteFile(file, made.second + "\n");
 }
 

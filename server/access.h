@@ -42,8 +42,8 @@ class Access {
                                                            const std::string& name, v1::Role role);
   absl::Status Revoke(const std::string& who, const std::string& name);
 
-  // Unless the file has a token of this store, puts a new admin's there, in place of any "owner".
-  absl::Status ProvideOwnersToken(const fs::path& file);
+  // Unless the file has a token of this store, puts a new one there, in place of any of that name.
+  absl::Status ProvideToken(const fs::path& file, const std::string& name, v1::Role role);
 
  private:
   Store& store_;

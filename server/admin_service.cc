@@ -53,6 +53,20 @@ class AdminService final : public v1::AdminService::Service {
     });
   }
 
+  grpc::Status DeleteJob(ServerContext* context, const v1::DeleteJobRequest* request,
+                         v1::DeleteJobResponse*) override {
+    return As(v1::ROLE_ADMIN, core_, context, [&](const Caller& caller) {
+      return core_.retention.DeleteJob(caller.name, request->job());
+    });
+  }
+
+  grpc::Status CollectGarbage(ServerContext* context, const v1::CollectGarbageRequest* request,
+                              v1::CollectGarbageResponse* response) override {
+    return As(v1::ROLE_ADMIN, core_, context, [&](const Caller& caller) {
+      return Reply(core_.retention.CollectGarbage(caller.name, *request), response);
+    });
+  }
+
  private:
   Core core_;
 };

@@ -23,26 +23,35 @@ absl::StatusOr<bool> Auditor::Advance(Audit& audit, const v1::Job& job, bool int
   return update.report.final();
 }
 
+absl::Status Auditor::AdvanceJob(int64_t number) {
+  const std::string id = absl::StrCat(number);
+  std::unique_ptr<Audit> audit = std::move(audits_[number]);
+  audits_.erase(number);
+  if (!scheduler_.Revision(id)) return absl::OkStatus();
+  ABSL_ASSIGN_OR_RETURN(const v1::Job job, store_.Get(&Tables::Job, id));
+  if (!audit) audit = MakeAudit(job.spec());
+  const absl::StatusOr<bool> ended = Advance(*audit, job, /*interrupted=*/false);
+  // The many that wait have read no trace yet, so there is nothing to keep for them.
+  if (job.state() == v1::Job::STATE_RUNNING && !ended.value_or(false))
+    audits_[number] = std::move(audit);
+  return ended.status();
+}
+
 absl::Status Auditor::AdvanceJobs() {
-  ABSL_ASSIGN_OR_RETURN(const auto open, store_.Get(&Tables::OpenJobs, scheduler_.options().owner));
-  std::erase_if(jobs_, [&](const auto& job) { return !open.contains(job.first); });
+  ABSL_RETURN_IF_ERROR(scheduler_.Refresh());
+  due_.merge(scheduler_.TakeChanged());
   std::vector<v1::Machine> machines = scheduler_.Machines();
   if (!std::ranges::equal(machines, machines_, {}, &v1::Machine::id, &v1::Machine::id)) {
     machines_ = std::move(machines);
-    for (auto& [id, known] : jobs_) known.revision = -1;
+    for (const auto& [id, audit] : audits_) due_.insert(id);
   }
   // One job's failure must not hold up the others.
   absl::Status first_failure;
-  for (const auto& [id, revision] : open) {
-    Known& known = jobs_[id];
-    if (known.revision == revision) continue;
-    const absl::StatusOr<v1::Job> job = store_.Get(&Tables::Job, absl::StrCat(id));
-    if (job.ok() && !known.audit) known.audit = MakeAudit(job->spec());
-    const absl::Status status =
-        job.ok() ? Advance(*known.audit, *job, /*interrupted=*/false).status() : job.status();
-    if (status.ok()) known.revision = job->revision();
+  std::erase_if(due_, [&](int64_t id) {
+    const absl::Status status = AdvanceJob(id);
     first_failure.Update(status);
-  }
+    return status.ok();
+  });
   return first_failure;
 }
 

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -29,11 +30,7 @@ class Auditor {
   absl::Status InterruptOrphans();
 
  private:
-  struct Known {
-    std::unique_ptr<Audit> audit;
-    int64_t revision = -1;
-  };
-
+  absl::Status AdvanceJob(int64_t number);
   // Returns whether the job has ended.
   absl::StatusOr<bool> Advance(Audit& audit, const v1::Job& job, bool interrupted);
 
@@ -41,7 +38,9 @@ class Auditor {
   Scheduler& scheduler_;
   const RunFiles& files_;
   fs::path home_;
-  std::map<int64_t, Known> jobs_;
+  // Of the jobs that have begun.
+  std::map<int64_t, std::unique_ptr<Audit>> audits_;
+  std::set<int64_t> due_;
   std::vector<v1::Machine> machines_;
 };
 

@@ -8,6 +8,7 @@
 #include "absl/status/status.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/numbers.h"
+#include "server/retention.h"
 #include "server/run_files.h"
 #include "server/store.h"
 
@@ -32,6 +33,7 @@ absl::Status CopyFiles(const v1::Job& job, const RunFiles& from, const RunFiles&
 }
 
 absl::StatusOr<int64_t> Fill(const fs::path& home, const fs::path& folder) {
+  ABSL_ASSIGN_OR_RETURN(const Fd lock, HoldDeletions(home));
   ABSL_ASSIGN_OR_RETURN(const auto live, Store::Open(home / kStoreFile));
   ABSL_RETURN_IF_ERROR(live->CopyTo(folder / kStoreFile));
   ABSL_ASSIGN_OR_RETURN(const auto copy, Store::Open(folder / kStoreFile));

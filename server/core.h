@@ -1,9 +1,15 @@
-// The parts of the server that the gRPC services call.
+// The parts of the server that the gRPC services and the HTTP routes call.
 
 #ifndef SERVER_CORE_H_
 #define SERVER_CORE_H_
 
+#include <functional>
+#include <string>
+
 #include "server/access.h"
+#include "server/event_log.h"
+#include "server/metrics.h"
+#include "server/retention.h"
 #include "server/run_files.h"
 #include "server/scheduler.h"
 #include "server/store.h"
@@ -18,6 +24,11 @@ struct Core {
   const RunFiles& files;
   Waiters& waiters;
   Access& access;
+  const Retention& retention;
+  Metrics& metrics;
+  EventLog& log;
+  // For Job.wait_reason.
+  std::function<std::string(const v1::Job&)> wait_reason;
 };
 
 }  // namespace twinrun

@@ -17,6 +17,8 @@ namespace {
 // "twnr".
 constexpr int64_t kApplicationId = 0x74776e72;
 constexpr absl::Duration kBusyTimeout = absl::Seconds(60);
+constexpr int kSynchronousNormal = 1;
+constexpr int kSynchronousFull = 2;
 
 // Write-ahead logging needs memory that all users of the file share.
 bool OnNetworkFileSystem(const fs::path& folder) {
@@ -68,6 +70,8 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(const fs::path& path,
     ABSL_ASSIGN_OR_RETURN(version, database->SchemaVersion(migrations.size()));
     return absl::OkStatus();
   }));
+  // So that the file can shrink. It takes only in a file that is still empty.
+  if (version == 0) database->Execute("PRAGMA auto_vacuum = INCREMENTAL").IgnoreError();
   ABSL_RETURN_IF_ERROR(database->Configure());
   if (version < migrations.size()) ABSL_RETURN_IF_ERROR(database->Migrate(migrations));
   return database;
@@ -107,12 +111,19 @@ absl::Status Database::Configure() {
     absl::SleepFor(absl::Milliseconds(5));
   }
   ABSL_RETURN_IF_ERROR(status);
-  // SQLite ignores a pragma that it does not know, so each is read back.
-  for (const auto& [name, value] : {std::pair("synchronous", 2), std::pair("foreign_keys", 1)}) {
-    ABSL_RETURN_IF_ERROR(Execute(absl::StrCat("PRAGMA ", name, " = ", value)));
-    ABSL_ASSIGN_OR_RETURN(const int64_t set, Number(absl::StrCat("PRAGMA ", name)));
-    if (set != value) return absl::InternalError(absl::StrCat("SQLite ignored the pragma ", name));
-  }
+  ABSL_RETURN_IF_ERROR(Query("PRAGMA journal_mode", {}, [&](const Row& row) {
+    has_write_ahead_log_ = row.Bytes(0) == "wal";
+    return absl::OkStatus();
+  }));
+  ABSL_RETURN_IF_ERROR(SetPragma("synchronous", kSynchronousFull));
+  return SetPragma("foreign_keys", 1);
+}
+
+// SQLite ignores a pragma that it does not know, so each is read back.
+absl::Status Database::SetPragma(std::string_view name, int value) {
+  ABSL_RETURN_IF_ERROR(Execute(absl::StrCat("PRAGMA ", name, " = ", value)));
+  ABSL_ASSIGN_OR_RETURN(const int64_t set, Number(absl::StrCat("PRAGMA ", name)));
+  if (set != value) return absl::InternalError(absl::StrCat("SQLite ignored the pragma ", name));
   return absl::OkStatus();
 }
 
@@ -178,7 +189,13 @@ absl::StatusOr<int64_t> Database::Number(std::string_view sql,
   return number;
 }
 
-absl::Status Database::Write(absl::FunctionRef<absl::Status()> work) {
+absl::Status Database::Write(absl::FunctionRef<absl::Status()> work, Sync sync) {
+  // With a rollback journal, a power cut could then damage the file.
+  if (has_write_ahead_log_ && sync != sync_) {
+    ABSL_RETURN_IF_ERROR(
+        SetPragma("synchronous", sync == Sync::kNow ? kSynchronousFull : kSynchronousNormal));
+    sync_ = sync;
+  }
   return Transact("BEGIN IMMEDIATE", work);
 }
 

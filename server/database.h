@@ -21,6 +21,10 @@ struct sqlite3_stmt;
 
 namespace twinrun {
 
+// When a commit is to be on disk. kLater is for what nobody is promised: a power cut may undo it,
+// until the next commit with kNow.
+enum class Sync { kNow, kLater };
+
 // Not thread-safe. Other processes may use the same file at the same time.
 class Database {
  public:
@@ -54,8 +58,8 @@ class Database {
   // The first column of the last row, or 0 if there is none.
   absl::StatusOr<int64_t> Number(std::string_view sql, std::initializer_list<Value> values = {});
 
-  // Commits, to disk, if `work` succeeds, and otherwise rolls back.
-  absl::Status Write(absl::FunctionRef<absl::Status()> work);
+  // Commits if `work` succeeds, and otherwise rolls back.
+  absl::Status Write(absl::FunctionRef<absl::Status()> work, Sync sync = Sync::kNow);
   // All that `work` reads is from one moment.
   absl::Status Read(absl::FunctionRef<absl::Status()> work);
 
@@ -66,10 +70,13 @@ class Database {
   absl::Status Transact(std::string_view begin, absl::FunctionRef<absl::Status()> work);
   absl::StatusOr<size_t> SchemaVersion(size_t newest);
   absl::Status Configure();
+  absl::Status SetPragma(std::string_view name, int value);
   absl::Status Migrate(std::span<const char* const> migrations);
 
   fs::path path_;
   sqlite3* connection_ = nullptr;
+  bool has_write_ahead_log_ = false;
+  Sync sync_ = Sync::kNow;
   absl::flat_hash_map<std::string, sqlite3_stmt*> statements_;
 };
 

@@ -8,7 +8,9 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/time/clock.h"
 #include "audit/spec.h"
+#include "platform/limits.h"
 #include "platform/rpc.h"
 #include "platform/sha256.h"
 #include "server/archive.h"
@@ -22,19 +24,28 @@ using grpc::ServerContext;
 
 constexpr int kDefaultPageSize = 20;
 constexpr int kMaxPageSize = 1000;
+constexpr size_t kMaxSourceSize = 64 << 10;
 constexpr size_t kLogPieceSize = size_t{1} << 20;
+// A watch looks this often for what no change to its job announces.
+constexpr absl::Duration kLookAgain = absl::Seconds(1);
 
-absl::Status CheckChunks(const v1::Snapshot& snapshot, Tables& tables) {
+absl::Status CheckSnapshot(const v1::Snapshot& snapshot, Tables& tables) {
+  const absl::Status too_large = absl::InvalidArgumentError(
+      "a snapshot holds up to 1 GiB in 100,000 files. Name large inputs as the spec's data.");
+  if (snapshot.entries_size() > kMaxSnapshotEntries) return too_large;
+  int64_t bytes = 0;
   for (const v1::SnapshotEntry& entry : snapshot.entries()) {
     for (const std::string& sha256 : entry.chunks()) {
-      ABSL_ASSIGN_OR_RETURN(const bool has, tables.HasChunk(sha256));
-      if (!has) return absl::FailedPreconditionError(absl::StrCat("send chunk ", sha256, " first"));
+      ABSL_ASSIGN_OR_RETURN(const std::optional<int64_t> size, tables.ChunkSize(sha256));
+      if (!size)
+        return absl::FailedPreconditionError(absl::StrCat("send chunk ", sha256, " first"));
+      if ((bytes += *size) > kMaxSnapshotBytes) return too_large;
     }
   }
   return absl::OkStatus();
 }
 
-// Sends the job whenever its revision has changed and the last message has gone.
+// Sends the job whenever it has changed and the last message has gone.
 class Watch : public grpc::ServerWriteReactor<v1::WatchJobResponse> {
  public:
   Watch(const Core& core, std::string job, std::string token)
@@ -45,12 +56,17 @@ class Watch : public grpc::ServerWriteReactor<v1::WatchJobResponse> {
     if (closing || cancelled_) return End(absl::UnavailableError("the server is shutting down"));
     if (writing_) return false;
     if (response_.has_job() && !IsOpen(response_.job())) return End(absl::OkStatus());
+    const bool unchanged = core_.scheduler.Revision(job_) == response_.job().revision();
+    if (unchanged && absl::Now() - looked_ < kLookAgain) return false;
+    looked_ = absl::Now();
     // Each time, since a watch can outlast its token.
     if (const auto caller = core_.access.Admit(token_, v1::ROLE_VIEWER); !caller.ok())
       return End(caller.status());
     absl::StatusOr<v1::Job> job = core_.store.Get(&Tables::Job, job_);
     if (!job.ok()) return End(job.status());
-    if (job->revision() != response_.job().revision()) {
+    job->set_wait_reason(core_.wait_reason(*job));
+    if (job->revision() != response_.job().revision() ||
+        job->wait_reason() != response_.job().wait_reason()) {
       *response_.mutable_job() = *std::move(job);
       writing_ = true;
       StartWrite(&response_);
@@ -76,6 +92,7 @@ class Watch : public grpc::ServerWriteReactor<v1::WatchJobResponse> {
   std::string job_;
   std::string token_;
   v1::WatchJobResponse response_;
+  absl::Time looked_ = absl::InfinitePast();
   std::atomic<bool> writing_ = false;
   std::atomic<bool> cancelled_ = false;
 };
@@ -91,8 +108,8 @@ class JobService final
     return As(v1::ROLE_SUBMITTER, core_, context, [&](const Caller&) {
       return core_.store.Read([&](Tables& tables) -> absl::Status {
         for (const std::string& sha256 : request->sha256()) {
-          ABSL_ASSIGN_OR_RETURN(const bool has, tables.HasChunk(sha256));
-          if (!has) response->add_sha256(sha256);
+          ABSL_ASSIGN_OR_RETURN(const std::optional<int64_t> size, tables.ChunkSize(sha256));
+          if (!size) response->add_sha256(sha256);
         }
         return absl::OkStatus();
       });
@@ -101,7 +118,8 @@ class JobService final
 
   grpc::Status PutChunks(ServerContext* context, const v1::PutChunksRequest* request,
                          v1::PutChunksResponse*) override {
-    return As(v1::ROLE_SUBMITTER, core_, context, [&](const Caller&) {
+    return As(v1::ROLE_SUBMITTER, core_, context, [&](const Caller&) -> absl::Status {
+      ABSL_RETURN_IF_ERROR(core_.files.CheckRoom(static_cast<int64_t>(request->ByteSizeLong())));
       for (const v1::Chunk& chunk : request->chunks()) {
         if (Sha256Hex(chunk.data()) == chunk.sha256()) continue;
         return absl::InvalidArgumentError(
@@ -119,7 +137,7 @@ class JobService final
                            v1::PutSnapshotResponse* response) override {
     return As(v1::ROLE_SUBMITTER, core_, context, [&](const Caller&) {
       return core_.store.Write([&](Tables& tables) -> absl::Status {
-        ABSL_RETURN_IF_ERROR(CheckChunks(request->snapshot(), tables));
+        ABSL_RETURN_IF_ERROR(CheckSnapshot(request->snapshot(), tables));
         return Reply(tables.PutSnapshot(request->snapshot()), response->mutable_id());
       });
     });
@@ -129,6 +147,10 @@ class JobService final
                          v1::SubmitJobResponse* response) override {
     return As(v1::ROLE_SUBMITTER, core_, context, [&](const Caller& caller) -> absl::Status {
       ABSL_ASSIGN_OR_RETURN(const v1::JobSpec spec, CompleteSpec(request->spec()));
+      if (request->source().ByteSizeLong() + request->request_id().size() > kMaxSourceSize) {
+        return absl::InvalidArgumentError("the source and the request id are over 64 KiB together");
+      }
+      ABSL_RETURN_IF_ERROR(core_.files.CheckRoom());
       return Reply(
           core_.scheduler.Submit(caller.name, spec, request->source(), request->request_id()),
           response->mutable_job());
@@ -137,8 +159,11 @@ class JobService final
 
   grpc::Status GetJob(ServerContext* context, const v1::GetJobRequest* request,
                       v1::GetJobResponse* response) override {
-    return As(v1::ROLE_VIEWER, core_, context, [&](const Caller&) {
-      return Reply(core_.store.Get(&Tables::Job, request->job()), response->mutable_job());
+    return As(v1::ROLE_VIEWER, core_, context, [&](const Caller&) -> absl::Status {
+      v1::Job& job = *response->mutable_job();
+      ABSL_ASSIGN_OR_RETURN(job, core_.store.Get(&Tables::Job, request->job()));
+      job.set_wait_reason(core_.wait_reason(job));
+      return absl::OkStatus();
     });
   }
 
@@ -158,7 +183,10 @@ class JobService final
         jobs.pop_back();
         response->set_next_page_token(jobs.back().id());
       }
-      for (v1::Job& job : jobs) *response->add_jobs() = std::move(job);
+      for (v1::Job& job : jobs) {
+        job.set_wait_reason(core_.wait_reason(job));
+        *response->add_jobs() = std::move(job);
+      }
       return absl::OkStatus();
     });
   }
@@ -207,14 +235,13 @@ class JobService final
 
   grpc::Status ListWorkers(ServerContext* context, const v1::ListWorkersRequest*,
                            v1::ListWorkersResponse* response) override {
-    return As(v1::ROLE_VIEWER, core_, context, [&](const Caller&) -> absl::Status {
-      ABSL_ASSIGN_OR_RETURN(const auto workers, core_.scheduler.Workers());
-      for (const Scheduler::Worker& worker : workers) {
+    return As(v1::ROLE_VIEWER, core_, context, [&](const Caller&) {
+      for (const Scheduler::Worker& worker : core_.scheduler.Workers()) {
         v1::WorkerStatus& status = *response->add_workers();
-        status.set_id(worker.id);
-        *status.mutable_machine() = worker.machine;
-        status.set_slots(worker.slots);
-        status.set_busy(worker.busy);
+        status.set_id(worker.request.worker());
+        *status.mutable_machine() = worker.request.machine();
+        status.set_slots(worker.request.slots());
+        status.set_busy(worker.load.runs);
       }
       return absl::OkStatus();
     });

@@ -1,13 +1,18 @@
 #include "server/run_files.h"
 
 #include <fcntl.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <algorithm>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "platform/limits.h"
+#include "platform/text.h"
+#include "recorder/trace_format.h"
 
 namespace twinrun {
 namespace {
@@ -30,18 +35,40 @@ absl::Status SyncFolder(const fs::path& path) {
 }  // namespace
 
 fs::path RunFiles::Folder(const v1::Run& run) const {
-  return home_ / "jobs" / run.job() / absl::StrCat(run.plan().name(), ".", run.attempt());
+  return Jobs() / run.job() / absl::StrCat(run.plan().name(), ".", run.attempt());
+}
+
+absl::StatusOr<int64_t> RunFiles::FreeBytes() const {
+  struct statvfs system = {};
+  if (statvfs(home_.c_str(), &system) != 0) return FileError("measure the disk of", home_);
+  return static_cast<int64_t>(system.f_bavail * system.f_frsize);
+}
+
+absl::Status RunFiles::CheckRoom(int64_t bytes) const {
+  // Some network file systems give no figure, and then only a write can tell.
+  const absl::StatusOr<int64_t> free = FreeBytes();
+  if (limits_.reserve == 0 || !free.ok() || *free - bytes >= limits_.reserve)
+    return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      "the server's disk is full. An admin can make room with: twinrun gc --keep 30d");
 }
 
 absl::Status RunFiles::Append(const v1::Run& run, std::string_view name, int64_t offset,
                               std::string_view bytes) const {
   ABSL_RETURN_IF_ERROR(CheckPlace(name, offset));
+  const bool is_trace = absl::StrContains(name, trace::kFileSuffix);
+  const int64_t limit = is_trace ? limits_.trace : kMaxLogSize;
+  if (offset > limit - std::ssize(bytes)) {
+    return absl::OutOfRangeError(absl::StrCat(is_trace ? "a trace" : name,
+                                              " passed the server's limit of ", ShortSize(limit)));
+  }
+  ABSL_RETURN_IF_ERROR(CheckRoom(std::ssize(bytes)));
   const fs::path path = Folder(run) / name;
   ABSL_RETURN_IF_ERROR(MakeFolders(path.parent_path()));
   ABSL_ASSIGN_OR_RETURN(const Fd file, OpenFile(path, O_WRONLY | O_CREAT));
   const int64_t size = lseek(file.get(), 0, SEEK_END);
   if (offset > size) {
-    return absl::OutOfRangeError(
+    return absl::DataLossError(
         absl::StrCat(name, " has ", size, " bytes, so it cannot go on at ", offset));
   }
   bytes.remove_prefix(std::min<size_t>(bytes.size(), size - offset));

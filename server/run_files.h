@@ -4,6 +4,7 @@
 #define SERVER_RUN_FILES_H_
 
 #include <cstdint>
+#include <limits>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,10 +18,22 @@ namespace twinrun {
 // Each method is about the run's present attempt. Thread-safe.
 class RunFiles {
  public:
+  struct Limits {
+    // The most bytes in one trace.
+    int64_t trace = std::numeric_limits<int64_t>::max();
+    // The bytes to leave free on the disk.
+    int64_t reserve = 0;
+  };
+
   explicit RunFiles(const fs::path& home) : home_(home) {}
+  RunFiles(const fs::path& home, const Limits& limits) : home_(home), limits_(limits) {}
+
+  absl::StatusOr<int64_t> FreeBytes() const;
+  // RESOURCE_EXHAUSTED if that much more would eat into the reserve.
+  absl::Status CheckRoom(int64_t bytes = 0) const;
 
   // The bytes are on disk when this returns OK. Those that the file already has are left as they
-  // are, so a repeated call does nothing.
+  // are, so a repeated call does nothing. OUT_OF_RANGE if it would pass its limit.
   absl::Status Append(const v1::Run& run, std::string_view name, int64_t offset,
                       std::string_view bytes) const;
 
@@ -32,9 +45,12 @@ class RunFiles {
   std::vector<std::string> List(const v1::Run& run, std::string_view suffix) const;
 
   fs::path Folder(const v1::Run& run) const;
+  // It holds a folder for each job, named by its id.
+  fs::path Jobs() const { return home_ / "jobs"; }
 
  private:
   fs::path home_;
+  Limits limits_;
 };
 
 }  // namespace twinrun

@@ -1,15 +1,15 @@
 #include "server/scheduler.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "absl/status/status_macros.h"
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/strip.h"
-#include "audit/gpus.h"
 #include "google/protobuf/util/message_differencer.h"
+#include "platform/enum_word.h"
 #include "platform/proto_time.h"
 #include "platform/sha256.h"
+#include "platform/text.h"
 
 namespace twinrun {
 namespace {
@@ -17,9 +17,6 @@ namespace {
 using google::protobuf::util::MessageDifferencer;
 using v1::Run;
 using v1::RunOutcome;
-
-// A worker looks at this many of each submitter's oldest jobs, which may be waiting on a twin.
-constexpr int kJobsConsidered = 1000;
 
 RunOutcome Outcome(RunOutcome::End end, const std::string& error = "") {
   RunOutcome outcome;
@@ -40,16 +37,17 @@ void CancelRun(Run& run, absl::Time now) {
 }
 
 // Queues the run again, unless it is not wanted or has been tried too often.
-void Lose(Run& run, const std::string& how, absl::Time now) {
+void Lose(Run& run, const std::string& how, int attempts, absl::Time now) {
   if (run.cancelling()) {
     End(run, Outcome(RunOutcome::END_CANCELLED), now);
-  } else if (run.attempt() >= kMaxAttempts) {
+  } else if (run.attempt() >= attempts) {
     End(run,
         Outcome(RunOutcome::END_LOST,
-                absl::StrCat(how, ", on the last of ", kMaxAttempts, " attempts")),
+                absl::StrCat(how, ", on the last of ", Counted(attempts, "attempt"))),
         now);
   } else {
     run.set_state(Run::STATE_QUEUED);
+    *run.mutable_queue_time() = ToProto(now);
     run.clear_worker();
     run.clear_steps();
     run.clear_gpus();
@@ -66,61 +64,29 @@ absl::Status LeaseLost(const v1::Lease& lease) {
       absl::StrCat("attempt ", lease.attempt(), " of run ", lease.run(), " is over"));
 }
 
-// The place among the job's runs of the one that the machine should start now, or -1.
-int NextRun(const v1::Job& job, const v1::Machine& machine, absl::Time now) {
-  for (const Run& run : job.runs()) {
-    // Twins on one host would share its ports and its GPUs' memory.
-    const bool alongside = run.state() == Run::STATE_RUNNING && run.host() == machine.host();
-    if (alongside && !job.spec().parallel() && !run.plan().alongside()) return -1;
-    if (run.has_start_time() && absl::AbsDuration(now - FromProto(run.start_time())) < kStartGap)
-      return -1;
-  }
-  const auto next = std::ranges::find_if(job.runs(), [&](const Run& run) {
-    const std::string& wanted =
-        run.plan().machine_id().empty() ? job.machine_id() : run.plan().machine_id();
-    return run.state() == Run::STATE_QUEUED && (wanted.empty() || wanted == machine.id());
-  });
-  return next == job.runs().end() ? -1 : static_cast<int>(next - job.runs().begin());
-}
-
-// What a worker has given out so far.
-struct Load {
-  int runs = 0;
-  std::vector<std::string> gpus = {};
-  // An older job waits for GPUs, and would never get several at once if later ones went first.
-  bool gpus_promised = false;
-  // The same for the whole worker.
-  bool closed = false;
-};
-
-// Starts the job's next run on the worker, if it can. Returns that run's place, or -1.
-int StartNext(v1::Job& job, const v1::PollRequest& request, Load& load, absl::Time now) {
-  const v1::Machine& machine = request.machine();
-  const int place = NextRun(job, machine, now);
-  if (place < 0) return -1;
-  Run& run = *job.mutable_runs(place);
-  const bool gets_one = !request.shares_gpus() && !machine.gpus().empty();
-  const int count = job.spec().has_gpus() ? job.spec().gpus() : static_cast<int>(gets_one);
-  const std::string model = run.plan().machine_id().empty() ? job.gpu_model() : "";
-  if (!PickGpus(machine, count, model, {}) || (count > 0 && load.gpus_promised)) return -1;
-  load.closed = run.plan().exclusive();
-  const auto gpus = PickGpus(machine, count, model, load.gpus);
-  load.gpus_promised = load.gpus_promised || !gpus;
-  if (!gpus || (load.closed && load.runs > 0)) return -1;
-
-  ++load.runs;
-  for (const v1::Gpu* gpu : *gpus) {
-    run.add_gpus(load.gpus.emplace_back(gpu->uuid()));
-    if (job.machine_id().empty()) job.set_gpu_model(gpu->name());
+void Start(v1::Job& job, const Queue::Placement& placement, const v1::PollRequest& request,
+           absl::Time now) {
+  Run& run = *job.mutable_runs(placement.place);
+  for (const v1::Gpu& gpu : placement.gpus) {
+    run.add_gpus(gpu.uuid());
+    if (job.machine_id().empty()) job.set_gpu_model(gpu.name());
   }
   job.set_state(v1::Job::STATE_RUNNING);
-  if (job.machine_id().empty()) job.set_machine_id(machine.id());
+  if (job.machine_id().empty()) job.set_machine_id(request.machine().id());
   run.set_state(Run::STATE_RUNNING);
   run.set_attempt(run.attempt() + 1);
   run.set_worker(request.worker());
-  run.set_host(machine.host());
+  run.set_host(request.machine().host());
   *run.mutable_start_time() = ToProto(now);
-  return place;
+}
+
+absl::Status CheckSource(Tables& tables, const v1::Source& source) {
+  ABSL_ASSIGN_OR_RETURN(const bool has_snapshot, tables.HasSnapshot(source.snapshot()));
+  ABSL_ASSIGN_OR_RETURN(const auto baseline, tables.ChunkSize(source.baseline()));
+  if ((has_snapshot || source.snapshot().empty()) && (baseline || source.baseline().empty()))
+    return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      "the server lacks the job's snapshot or baseline. Send it with PutChunks and PutSnapshot.");
 }
 
 void AddAssignment(const v1::Job& job, const Run& run, v1::PollResponse& response) {
@@ -138,33 +104,89 @@ void AddAssignment(const v1::Job& job, const Run& run, v1::PollResponse& respons
 Scheduler::Scheduler(Store& store, Options options)
     : store_(store), options_(std::move(options)), started_(options_.now()) {}
 
-absl::StatusOr<v1::Job> Scheduler::ChangeJob(std::string_view id, Change change) {
+void Scheduler::Remember(const v1::Job& job) {
+  const int64_t id = RowId(job.id());
+  const absl::MutexLock lock(mutex_);
+  changed_.insert(id);
+  if (open_.erase(id) > 0) --open_by_submitter_[job.submitter()];
+  if (!IsOpen(job)) return queue_.Remove(id);
+  open_[id] = job.revision();
+  ++open_by_submitter_[job.submitter()];
+  queue_.Put(job);
+}
+
+absl::Status Scheduler::Refresh() {
+  const absl::MutexLock writing(writing_);
+  ABSL_ASSIGN_OR_RETURN(const int64_t version, store_.Get(&Tables::OutsideVersion));
+  if (version == outside_version_) return absl::OkStatus();
+  ABSL_ASSIGN_OR_RETURN(auto stale, store_.Get(&Tables::OpenJobs, options_.owner));
+  {
+    const absl::MutexLock lock(mutex_);
+    std::erase_if(stale, [&](const auto& job) {
+      return open_.contains(job.first) && open_.at(job.first) == job.second;
+    });
+  }
+  for (const auto& [id, revision] : stale) {
+    ABSL_ASSIGN_OR_RETURN(const v1::Job job, store_.Get(&Tables::Job, absl::StrCat(id)));
+    Remember(job);
+  }
+  outside_version_ = version;
+  const absl::MutexLock lock(mutex_);
+  for (auto& [id, worker] : workers_) ++worker.news;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<v1::Job> Scheduler::ChangeJob(std::string_view id, Change change, Sync sync,
+                                             const v1::Report* report) {
+  const absl::MutexLock writing(writing_);
+  v1::Job before;
   v1::Job job;
-  bool changed = false;
-  ABSL_RETURN_IF_ERROR(store_.Write([&](Tables& tables) -> absl::Status {
-    ABSL_ASSIGN_OR_RETURN(const v1::Job before, tables.Job(id));
+  const auto write = [&](Tables& tables) -> absl::Status {
+    ABSL_ASSIGN_OR_RETURN(before, tables.Job(id));
     job = before;
     if (!IsOpen(job)) return absl::OkStatus();
     ABSL_RETURN_IF_ERROR(change(tables, job));
-    changed = !MessageDifferencer::Equals(before, job);
-    return changed ? tables.UpdateJob(before, job) : absl::OkStatus();
-  }));
-  if (changed) options_.changed();
+    return MessageDifferencer::Equals(before, job) ? absl::OkStatus()
+                                                   : tables.UpdateJob(before, job);
+  };
+  ABSL_RETURN_IF_ERROR(store_.Write(write, sync));
+  if (Revision(id).value_or(job.revision()) != job.revision()) Remember(job);
+  if (job.revision() == before.revision()) return job;
+  {
+    const absl::MutexLock lock(mutex_);
+    for (const Run& run : before.runs()) {
+      const auto worker = workers_.find(run.worker());
+      if (run.state() == Run::STATE_RUNNING && worker != workers_.end()) ++worker->second.news;
+    }
+  }
+  options_.changed({before, job, report});
   return job;
 }
 
 absl::StatusOr<v1::Job> Scheduler::Submit(const std::string& who, const v1::JobSpec& spec,
                                           const v1::Source& source, std::string_view request_id) {
+  ABSL_RETURN_IF_ERROR(Refresh());
+  const absl::MutexLock writing(writing_);
+  int open = 0;
+  {
+    const absl::MutexLock lock(mutex_);
+    open = open_by_submitter_[who];
+  }
   v1::Job job;
+  std::optional<std::string> known;
   ABSL_RETURN_IF_ERROR(store_.Write([&](Tables& tables) -> absl::Status {
-    ABSL_ASSIGN_OR_RETURN(const std::optional<std::string> known, tables.JobOfRequest(request_id));
+    ABSL_ASSIGN_OR_RETURN(known, tables.JobOfRequest(request_id));
     if (known) {
       ABSL_ASSIGN_OR_RETURN(job, tables.Job(*known));
       if (job.submitter() == who) return absl::OkStatus();
       return absl::AlreadyExistsError("someone else has used that request id. Make up another.");
     }
-    if (!source.snapshot().empty())
-      ABSL_RETURN_IF_ERROR(tables.Snapshot(source.snapshot()).status());
+    if (open >= options_.queue_limit) {
+      return absl::ResourceExhaustedError(absl::StrCat(
+          who, " has ", Counted(open, "open job"),
+          ", which is the server's --queue-limit. Wait for one to end, or cancel one."));
+    }
+    ABSL_RETURN_IF_ERROR(CheckSource(tables, source));
     *job.mutable_spec() = spec;
     *job.mutable_source() = source;
     *job.mutable_create_time() = ToProto(options_.now());
@@ -174,23 +196,26 @@ absl::StatusOr<v1::Job> Scheduler::Submit(const std::string& who, const v1::JobS
     // Not the command, which may hold a secret, since nothing can be taken out of the log.
     ABSL_RETURN_IF_ERROR(tables.Log(
         {options_.now(), who, "submit", "job " + job.id(),
-         absl::StrCat(absl::AsciiStrToLower(
-                          absl::StripPrefix(v1::AuditKind_Name(spec.audit()), "AUDIT_KIND_")),
-                      source.snapshot().empty() ? "" : " of snapshot ", source.snapshot())}));
+         absl::StrCat(EnumWord(spec.audit()), source.snapshot().empty() ? "" : " of snapshot ",
+                      source.snapshot())}));
     v1::Report report;
     report.set_job(job.id());
     return tables.PutReport(report);
   }));
-  options_.changed();
+  if (known) return job;
+  Remember(job);
+  options_.changed({v1::Job(), job});
   return job;
 }
 
 absl::StatusOr<v1::Job> Scheduler::Reopen(
     const std::string& who, std::string_view id, std::string_view request_id,
     absl::FunctionRef<absl::StatusOr<v1::JobSpec>(const v1::JobSpec&)> change) {
+  const absl::MutexLock writing(writing_);
+  v1::Job before;
   v1::Job job;
   ABSL_RETURN_IF_ERROR(store_.Write([&](Tables& tables) -> absl::Status {
-    ABSL_ASSIGN_OR_RETURN(const v1::Job before, tables.Job(id));
+    ABSL_ASSIGN_OR_RETURN(before, tables.Job(id));
     job = before;
     if (!request_id.empty() &&
         std::ranges::count(job.reopenings(), request_id, &v1::Reopening::request_id) > 0) {
@@ -218,7 +243,9 @@ absl::StatusOr<v1::Job> Scheduler::Reopen(
                     absl::StrCat(before.spec().seeds(), " to ", job.spec().seeds())}));
     return tables.UpdateJob(before, job);
   }));
-  options_.changed();
+  if (job.revision() == before.revision()) return job;
+  Remember(job);
+  options_.changed({before, job});
   return job;
 }
 
@@ -250,6 +277,7 @@ absl::Status Scheduler::Update(std::string_view id, const JobUpdate& update) {
       Run& run = *job.add_runs();
       run.set_job(job.id());
       run.set_state(Run::STATE_QUEUED);
+      *run.mutable_queue_time() = ToProto(options_.now());
       *run.mutable_plan() = plan;
     }
     for (Run& run : *job.mutable_runs()) {
@@ -275,7 +303,9 @@ absl::Status Scheduler::Update(std::string_view id, const JobUpdate& update) {
     }
     return tables.PutReport(update.report);
   };
-  return ChangeJob(id, change).status();
+  // A planner would say all but its last word again.
+  const Sync sync = update.report.final() ? Sync::kNow : Sync::kLater;
+  return ChangeJob(id, change, sync, &update.report).status();
 }
 
 absl::Status Scheduler::Hear(const v1::PollRequest& request) {
@@ -283,14 +313,23 @@ absl::Status Scheduler::Hear(const v1::PollRequest& request) {
     return absl::InvalidArgumentError("a worker must give its own id and its machine's");
   }
   const absl::MutexLock lock(mutex_);
-  workers_[request.worker()] = {.id = request.worker(),
-                                .machine = request.machine(),
-                                .slots = request.slots(),
-                                .heard = options_.now()};
+  Worker& worker = workers_[request.worker()];
+  worker.request = request;
+  worker.heard = options_.now();
   return absl::OkStatus();
 }
 
+bool Scheduler::HasNews(const std::string& id, int64_t& seen) {
+  const absl::MutexLock lock(mutex_);
+  const auto found = workers_.find(id);
+  if (found == workers_.end()) return false;
+  const Worker& worker = found->second;
+  return std::exchange(seen, worker.news) != worker.news ||
+         queue_.Next(worker.request, worker.load, options_.now());
+}
+
 absl::StatusOr<v1::PollResponse> Scheduler::Instruct(const v1::PollRequest& request) {
+  ABSL_RETURN_IF_ERROR(Refresh());
   ABSL_ASSIGN_OR_RETURN(const std::vector<Run> running,
                         store_.Get(&Tables::RunningRuns, options_.owner, request.worker()));
   v1::PollResponse response;
@@ -306,59 +345,49 @@ absl::StatusOr<v1::PollResponse> Scheduler::Instruct(const v1::PollRequest& requ
     }
     if (!MessageDifferencer::Equals(known, orders)) *response.add_orders() = std::move(orders);
   }
+  Queue::Load load;
   for (const Run& run : running) {
+    load.Add(run);
     const auto is_held = [&](const v1::Orders& known) { return Holds(known.lease(), run); };
     if (std::ranges::any_of(request.held(), is_held)) continue;
     // The reply that carried it was lost.
     ABSL_ASSIGN_OR_RETURN(const v1::Job job, store_.Get(&Tables::Job, run.job()));
     AddAssignment(job, run, response);
   }
-  if (std::ranges::none_of(running, [](const Run& run) { return run.plan().exclusive(); })) {
-    ABSL_RETURN_IF_ERROR(Assign(request, running, response));
+  ABSL_RETURN_IF_ERROR(Assign(request, load, response));
+
+  const absl::MutexLock lock(mutex_);
+  const bool idle = load.runs == 0 && request.held().empty();
+  response.set_dismissed(idle && !request.only_job().empty() &&
+                         !queue_.CouldServe(RowId(request.only_job()), request.machine()));
+  if (idle && (request.slots() == 0 || response.dismissed())) {
+    workers_.erase(request.worker());
+  } else if (const auto worker = workers_.find(request.worker()); worker != workers_.end()) {
+    worker->second.load = std::move(load);
   }
   return response;
 }
 
-absl::StatusOr<std::vector<std::string>> Scheduler::Queue(const v1::Machine& machine) {
-  ABSL_ASSIGN_OR_RETURN(std::vector<std::string> submitters,
-                        store_.Get(&Tables::SubmittersOfOpenJobs, options_.owner));
-  {
-    const absl::MutexLock lock(mutex_);
-    std::ranges::stable_sort(submitters, {},
-                             [&](const std::string& who) { return last_turn_[who]; });
-  }
-  // Everyone's oldest job, then everyone's second, and so on.
-  std::multimap<size_t, std::string> by_place;
-  for (const std::string& submitter : submitters) {
-    ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> own,
-                          store_.Get(&Tables::JobsWaitingFor, options_.owner, submitter,
-                                     machine.id(), kJobsConsidered));
-    for (size_t place = 0; place < own.size(); ++place) by_place.emplace(place, own[place]);
-  }
-  std::vector<std::string> queue;
-  queue.reserve(by_place.size());
-  for (const auto& [place, id] : by_place) queue.push_back(id);
-  return queue;
-}
-
-absl::Status Scheduler::Assign(const v1::PollRequest& request, const std::vector<Run>& running,
+absl::Status Scheduler::Assign(const v1::PollRequest& request, Queue::Load& load,
                                v1::PollResponse& response) {
-  Load load = {.runs = static_cast<int>(running.size())};
-  if (load.runs >= request.slots()) return absl::OkStatus();
-  for (const Run& run : running) std::ranges::copy(run.gpus(), std::back_inserter(load.gpus));
-  ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> waiting, Queue(request.machine()));
-  for (const std::string& id : waiting) {
-    int place = -1;
-    ABSL_ASSIGN_OR_RETURN(const v1::Job job, ChangeJob(id, [&](Tables&, v1::Job& changing) {
-                            place = StartNext(changing, request, load, options_.now());
+  const auto next = [&] {
+    const absl::MutexLock lock(mutex_);
+    return queue_.Next(request, load, options_.now());
+  };
+  while (const std::optional<Queue::Placement> placement = next()) {
+    // If the job has changed in the meantime, the queue learns of that here.
+    bool started = false;
+    ABSL_ASSIGN_OR_RETURN(const v1::Job job,
+                          ChangeJob(absl::StrCat(placement->job), [&](Tables&, v1::Job& changing) {
+                            started = changing.revision() == placement->revision;
+                            if (started) Start(changing, *placement, request, options_.now());
                             return absl::OkStatus();
                           }));
-    if (place >= 0) {
-      AddAssignment(job, job.runs(place), response);
-      const absl::MutexLock lock(mutex_);
-      last_turn_[job.submitter()] = ++turns_;
-    }
-    if (load.closed || load.runs == request.slots()) break;
+    if (!started) continue;
+    load.Add(job.runs(placement->place));
+    AddAssignment(job, job.runs(placement->place), response);
+    const absl::MutexLock lock(mutex_);
+    queue_.TakeTurn(job.submitter());
   }
   return absl::OkStatus();
 }
@@ -369,29 +398,33 @@ absl::StatusOr<Run> Scheduler::HeldRun(const v1::Lease& lease) {
   return run;
 }
 
-absl::Status Scheduler::ChangeHeldRun(const v1::Lease& lease,
+absl::Status Scheduler::ChangeHeldRun(const v1::Lease& lease, Sync sync,
                                       absl::FunctionRef<void(Run&)> change) {
   ABSL_ASSIGN_OR_RETURN(const Run held, HeldRun(lease));
   bool found = false;
-  ABSL_RETURN_IF_ERROR(ChangeJob(held.job(), [&](Tables&, v1::Job& job) {
-                         for (Run& run : *job.mutable_runs()) {
-                           if (!Holds(lease, run)) continue;
-                           found = true;
-                           change(run);
-                         }
-                         return absl::OkStatus();
-                       }).status());
+  const auto change_job = [&](Tables&, v1::Job& job) {
+    for (Run& run : *job.mutable_runs()) {
+      if (!Holds(lease, run)) continue;
+      found = true;
+      change(run);
+    }
+    return absl::OkStatus();
+  };
+  ABSL_RETURN_IF_ERROR(ChangeJob(held.job(), change_job, sync).status());
   return found ? absl::OkStatus() : LeaseLost(lease);
 }
 
 absl::Status Scheduler::Progress(const v1::Lease& lease, int64_t steps) {
-  return ChangeHeldRun(lease, [&](Run& run) { run.set_steps(std::max(run.steps(), steps)); });
+  // Finish gives the count again.
+  return ChangeHeldRun(lease, Sync::kLater,
+                       [&](Run& run) { run.set_steps(std::max(run.steps(), steps)); });
 }
 
-absl::Status Scheduler::Finish(const v1::Lease& lease, const RunOutcome& outcome) {
-  return ChangeHeldRun(lease, [&](Run& run) {
+absl::Status Scheduler::Finish(const v1::Lease& lease, const RunOutcome& outcome, int64_t steps) {
+  return ChangeHeldRun(lease, Sync::kNow, [&](Run& run) {
+    run.set_steps(std::max(run.steps(), steps));
     if (outcome.end() == RunOutcome::END_LOST) {
-      Lose(run, outcome.error(), options_.now());
+      Lose(run, outcome.error(), options_.attempts, options_.now());
     } else {
       End(run, outcome, options_.now());
     }
@@ -421,26 +454,58 @@ absl::Status Scheduler::ExpireLeases() {
   return absl::OkStatus();
 }
 
+std::set<int64_t> Scheduler::TakeChanged() {
+  const absl::MutexLock lock(mutex_);
+  return std::exchange(changed_, {});
+}
+
+std::optional<int64_t> Scheduler::Revision(std::string_view job) {
+  const absl::MutexLock lock(mutex_);
+  const auto found = open_.find(RowId(job));
+  return found == open_.end() ? std::nullopt : std::optional(found->second);
+}
+
+std::vector<const v1::Machine*> Scheduler::OpenMachines() const {
+  std::vector<const v1::Machine*> machines;
+  for (const auto& [id, worker] : workers_) {
+    if (worker.request.slots() > 0 && worker.request.only_job().empty())
+      machines.push_back(&worker.request.machine());
+  }
+  return machines;
+}
+
+std::string Scheduler::WhyUnservable(std::string_view job) {
+  const absl::MutexLock lock(mutex_);
+  return queue_.WhyUnservable(RowId(job), OpenMachines());
+}
+
+std::vector<int64_t> Scheduler::Front(size_t count) {
+  const absl::MutexLock lock(mutex_);
+  return queue_.Front(count);
+}
+
+Scheduler::Totals Scheduler::Count() {
+  const absl::MutexLock lock(mutex_);
+  return {std::ssize(open_), queue_.Count(OpenMachines())};
+}
+
+std::vector<Scheduler::Worker> Scheduler::Workers() {
+  const absl::MutexLock lock(mutex_);
+  const auto workers = std::views::values(workers_);
+  return {workers.begin(), workers.end()};
+}
+
 std::vector<v1::Machine> Scheduler::Machines() {
   const absl::MutexLock lock(mutex_);
-  std::map<std::string, const v1::Machine*> kinds;
-  for (const auto& [id, worker] : workers_) kinds.emplace(worker.machine.id(), &worker.machine);
+  std::map<std::string_view, const v1::Machine*> kinds;
+  for (const auto& [id, worker] : workers_) {
+    if (worker.request.only_job().empty())
+      kinds.emplace(worker.request.machine().id(), &worker.request.machine());
+  }
   std::vector<v1::Machine> machines;
   machines.reserve(kinds.size());
   for (const auto& [id, machine] : kinds) machines.push_back(*machine);
   return machines;
-}
-
-absl::StatusOr<std::vector<Scheduler::Worker>> Scheduler::Workers() {
-  ABSL_ASSIGN_OR_RETURN(const std::vector<Run> running,
-                        store_.Get(&Tables::RunningRuns, options_.owner, ""));
-  std::vector<Worker> workers;
-  const absl::MutexLock lock(mutex_);
-  for (const auto& [id, worker] : workers_) {
-    workers.push_back(worker);
-    workers.back().busy = static_cast<int>(std::ranges::count(running, id, &Run::worker));
-  }
-  return workers;
 }
 
 }  // namespace twinrun

@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,16 +17,13 @@
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
+#include "platform/limits.h"
+#include "server/queue.h"
 #include "server/store.h"
 #include "twinrun/v1/job.pb.h"
 #include "twinrun/v1/worker_service.pb.h"
 
 namespace twinrun {
-
-// A run is given up after this many workers have been lost with it.
-inline constexpr int kMaxAttempts = 3;
-// Runs of a job start at least this far apart, so that no two share a seed taken from the clock.
-inline constexpr absl::Duration kStartGap = absl::Milliseconds(1100);
 
 // What a job's planner wants. Runs go by their names, and what is already so is skipped.
 struct JobUpdate {
@@ -37,8 +36,17 @@ struct JobUpdate {
   bool interrupted = false;
 };
 
-// Thread-safe. All state but the workers and the turns is in the store, so a new scheduler on the
-// same store carries on, and gives the workers that hold runs a whole lease to come back.
+// A job before and after a change that has been stored. A new job's `before` is empty.
+struct JobChange {
+  const v1::Job& before;
+  const v1::Job& after;
+  // Set if the change came with one.
+  const v1::Report* report = nullptr;
+};
+
+// Thread-safe. What it holds in memory, but for the workers and the turns, is read from the store,
+// so a new scheduler on the same store carries on. That one gives the workers that hold runs a
+// whole lease to come back.
 class Scheduler {
  public:
   struct Options {
@@ -47,15 +55,24 @@ class Scheduler {
     // A worker that is not heard from for this long loses its runs.
     absl::Duration lease;
     std::function<absl::Time()> now;
-    // Called after each change to a job.
-    std::function<void()> changed;
+    // Called after each change to a job, in their order. It must not call the scheduler.
+    std::function<void(const JobChange&)> changed = [](const JobChange&) {};
+    // A run is given up after this many workers have been lost with it.
+    int attempts = kDefaultAttempts;
+    // The most open jobs that one submitter may have.
+    int queue_limit = kDefaultQueueLimit;
   };
   struct Worker {
-    std::string id;
-    v1::Machine machine;
-    int slots = 0;
-    int busy = 0;
+    // Its latest.
+    v1::PollRequest request;
     absl::Time heard;
+    Queue::Load load;
+    // Grows with each change to its runs.
+    int64_t news = 0;
+  };
+  struct Totals {
+    int64_t open_jobs = 0;
+    Queue::Totals queue;
   };
 
   Scheduler(Store& store, Options options);
@@ -79,14 +96,29 @@ class Scheduler {
   absl::Status Hear(const v1::PollRequest& request);
   // What the worker should do that it does not know yet. Often nothing.
   absl::StatusOr<v1::PollResponse> Instruct(const v1::PollRequest& request);
+  // Whether Instruct may have more to say than it had at the last call with this `seen`. It reads
+  // nothing from the store.
+  bool HasNews(const std::string& worker, int64_t& seen);
   // These give ABORTED for a lease that has been lost.
   absl::StatusOr<v1::Run> HeldRun(const v1::Lease& lease);
   absl::Status Progress(const v1::Lease& lease, int64_t steps);
-  absl::Status Finish(const v1::Lease& lease, const v1::RunOutcome& outcome);
+  absl::Status Finish(const v1::Lease& lease, const v1::RunOutcome& outcome, int64_t steps = 0);
 
-  // Takes back the runs of workers that have gone quiet. To be called every so often.
+  // These two are to be called every so often. The first takes back the runs of workers that have
+  // gone quiet, and the second reads what other processes have done to the owner's jobs.
   absl::Status ExpireLeases();
-  absl::StatusOr<std::vector<Worker>> Workers();
+  absl::Status Refresh();
+
+  // The rest answer from memory, and only of the owner's open jobs.
+  //
+  // Those that have changed since the last call, or have ended since then.
+  std::set<int64_t> TakeChanged();
+  std::optional<int64_t> Revision(std::string_view job);
+  // As in Queue.
+  std::string WhyUnservable(std::string_view job);
+  std::vector<int64_t> Front(size_t count);
+  Totals Count();
+  std::vector<Worker> Workers();
   // One of each kind that the workers have, in the order of their ids.
   std::vector<v1::Machine> Machines();
 
@@ -96,21 +128,31 @@ class Scheduler {
   using Change = absl::FunctionRef<absl::Status(Tables&, v1::Job&)>;
 
   // The one way in which an open job or its runs change.
-  absl::StatusOr<v1::Job> ChangeJob(std::string_view id, Change change);
-  absl::Status ChangeHeldRun(const v1::Lease& lease, absl::FunctionRef<void(v1::Run&)> change);
-  // The jobs that the machine could serve, in the order that they get the chance.
-  absl::StatusOr<std::vector<std::string>> Queue(const v1::Machine& machine);
-  absl::Status Assign(const v1::PollRequest& request, const std::vector<v1::Run>& running,
+  absl::StatusOr<v1::Job> ChangeJob(std::string_view id, Change change, Sync sync = Sync::kNow,
+                                    const v1::Report* report = nullptr);
+  absl::Status ChangeHeldRun(const v1::Lease& lease, Sync sync,
+                             absl::FunctionRef<void(v1::Run&)> change);
+  // Brings memory up to date with one of the owner's jobs.
+  void Remember(const v1::Job& job);
+  absl::Status Assign(const v1::PollRequest& request, Queue::Load& load,
                       v1::PollResponse& response);
+  // Of the workers that take runs of any job. It needs `mutex_`.
+  std::vector<const v1::Machine*> OpenMachines() const;
 
   Store& store_;
   const Options options_;
   const absl::Time started_;
+  // Held from a write to the store until memory agrees with it. It comes before `mutex_`.
+  absl::Mutex writing_;
+  std::optional<int64_t> outside_version_;
+
   absl::Mutex mutex_;
   std::map<std::string, Worker> workers_;
-  // How many runs have started, and by submitter that count at their latest.
-  int64_t turns_ = 0;
-  std::map<std::string, int64_t> last_turn_;
+  // The revision of each.
+  std::map<int64_t, int64_t> open_;
+  std::map<std::string, int> open_by_submitter_;
+  std::set<int64_t> changed_;
+  Queue queue_;
 };
 
 }  // namespace twinrun

@@ -1,89 +1,106 @@
 #include "server/server.h"
 
-#include <grpcpp/ext/proto_server_reflection_plugin.h>
-#include <grpcpp/health_check_service_interface.h>
-#include <grpcpp/impl/service_type.h>
-#include <grpcpp/security/server_credentials.h>
-#include <grpcpp/server.h>
-#include <grpcpp/server_builder.h>
 #include <pwd.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <optional>
+#include <array>
+#include <atomic>
+#include <functional>
+#include <limits>
+#include <string>
+#include <utility>
 
 #include "absl/log/log.h"
+#include "absl/status/status.h"
 #include "absl/status/status_macros.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "platform/rpc.h"
 #include "platform/sha256.h"
-#include "server/admin_service.h"
 #include "server/auditor.h"
-#include "server/job_service.h"
+#include "server/core.h"
+#include "server/grpc_server.h"
 #include "server/ownership.h"
+#include "server/slurm/supply.h"
 #include "server/ticker.h"
-#include "server/worker_service.h"
+#include "server/web/http_server.h"
+#include "server/web/monitoring.h"
 
 namespace twinrun {
+
 namespace {
 
-using ServerCredentials = std::shared_ptr<grpc::ServerCredentials>;
+// So that a full disk leaves the database room for cancelling and deleting jobs.
+constexpr int64_t kDiskReserve = int64_t{64} << 20;
+constexpr absl::Duration kCollectionInterval = absl::Hours(1);
+constexpr absl::Duration kQuietTime = absl::Seconds(30);
 
 std::string UserName() {
   const passwd* user = getpwuid(geteuid());
   return user != nullptr ? user->pw_name : absl::StrCat(geteuid());
 }
 
-absl::StatusOr<ServerCredentials> CredentialsFor(const Server::Options& options) {
-  if (options.tls_certificate.empty() && options.tls_key.empty()) {
-    if (!options.address.tls) return grpc::InsecureServerCredentials();
+absl::Status SettleTls(const Server::Options& options, Address& address) {
+  const bool has_tls = !options.tls_certificate.empty() || !options.tls_key.empty();
+  if (!has_tls && address.tls) {
     return absl::InvalidArgumentError(absl::StrCat(
-        options.address.HostAndPort(),
+        address.HostAndPort(),
         " needs TLS, or tokens would travel in clear. Pass --tls-cert and --tls-key, or listen on ",
         kDefaultAddress, "."));
   }
-  if (options.tls_certificate.empty() || options.tls_key.empty() ||
-      !options.address.socket.empty()) {
+  if (has_tls &&
+      (options.tls_certificate.empty() || options.tls_key.empty() || !address.socket.empty())) {
     return absl::InvalidArgumentError(
         "TLS takes both --tls-cert and --tls-key, and a TCP address.");
   }
-  grpc::SslServerCredentialsOptions tls;
-  auto& pair = tls.pem_key_cert_pairs.emplace_back();
-  ABSL_ASSIGN_OR_RETURN(pair.cert_chain, ReadFile(options.tls_certificate));
-  ABSL_ASSIGN_OR_RETURN(pair.private_key, ReadFile(options.tls_key));
-  return grpc::SslServerCredentials(tls);
+  address.tls = has_tls;
+  return absl::OkStatus();
+}
+
+// As another machine would write it.
+std::string Outward(Address address) {
+  std::array<char, 256> name = {};
+  if ((address.host == "0.0.0.0" || address.host == "[::]") &&
+      gethostname(name.data(), name.size() - 1) == 0) {
+    address.host = name.data();
+  }
+  return address.Text();
 }
 
 class RunningServer final : public Server {
  public:
-  RunningServer(const fs::path& home, Ownership ownership, std::unique_ptr<Store> store,
-                const std::string& owner, absl::Duration lease)
-      : ownership_(std::move(ownership)),
+  RunningServer(const fs::path& home, Ownership ownership, std::unique_ptr<Metrics> metrics,
+                std::unique_ptr<Store> store, const std::string& owner, const Options& options)
+      : home_(home),
+        ownership_(std::move(ownership)),
+        metrics_(std::move(metrics)),
+        log_(options.log),
         store_(std::move(store)),
-        files_(home),
+        files_(home, {options.trace_limit, owner == kServiceOwner ? kDiskReserve : 0}),
         scheduler_(*store_, {.owner = owner,
-                             .lease = lease,
+                             .lease = options.lease,
                              .now = absl::Now,
-                             .changed =
-                                 [this] {
-                                   waiters_.Wake();
-                                   audit_thread_.Wake();
-                                 }}),
+                             .changed = [this](const JobChange& change) { Announce(change); },
+                             .attempts = options.attempts,
+                             .queue_limit = options.queue_limit}),
         auditor_(*store_, scheduler_, files_, home),
         access_(*store_, absl::Now,
                 owner == kServiceOwner ? std::nullopt : std::optional(UserName())),
-        home_(home) {}
+        retention_(*store_, home, absl::Now, options.keep) {}
 
   ~RunningServer() override {
+    http_.reset();
     waiters_.Close();
-    if (server_) server_->Shutdown(absl::ToChronoTime(absl::Now() + absl::Seconds(1)));
-    audit_thread_.Stop();
+    grpc_.reset();
+    for (Ticker* ticker : {&slurm_thread_, &upkeep_thread_, &lease_thread_, &audit_thread_})
+      ticker->Stop();
   }
 
   static absl::StatusOr<std::unique_ptr<RunningServer>> Open(const fs::path& given_home,
                                                              const std::string& owner,
-                                                             absl::Duration lease) {
+                                                             const Options& options) {
     if (const absl::Status made = MakeFolders(given_home); !made.ok()) {
       return absl::FailedPreconditionError(
           absl::StrCat(made.message(), ". Set TWINRUN_HOME to a folder that you can write to."));
@@ -91,113 +108,164 @@ class RunningServer final : public Server {
     std::error_code ignored;
     const fs::path home = fs::canonical(given_home, ignored);
     ABSL_ASSIGN_OR_RETURN(Ownership ownership, Ownership::Take(home, owner));
-    ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Store> store, Store::Open(home / kStoreFile));
-    return std::make_unique<RunningServer>(home, std::move(ownership), std::move(store), owner,
-                                           lease);
+    auto metrics = std::make_unique<Metrics>();
+    ABSL_ASSIGN_OR_RETURN(
+        std::unique_ptr<Store> store,
+        Store::Open(home / kStoreFile, std::bind_front(&Metrics::NoteTransaction, metrics.get())));
+    return std::make_unique<RunningServer>(home, std::move(ownership), std::move(metrics),
+                                           std::move(store), owner, options);
   }
 
   absl::Status ListenPrivately() {
     ABSL_ASSIGN_OR_RETURN(TemporaryFolder folder, TemporaryFolder::Short());
-    return Listen({.socket = folder_.emplace(std::move(folder)).path() / "twinrun.sock"},
-                  grpc::InsecureServerCredentials());
+    return Listen({{.socket = folder_.emplace(std::move(folder)).path() / "twinrun.sock"}});
   }
 
-  absl::Status Serve(const Address& address, const ServerCredentials& credentials) {
+  absl::Status Serve(const Options& options) {
     const fs::path folder = home_ / kServiceFolder;
     ABSL_RETURN_IF_ERROR(MakeFolders(folder));
     if (chmod(folder.c_str(), 0700) != 0) return FileError("restrict", folder);
-    ABSL_RETURN_IF_ERROR(access_.ProvideOwnersToken(folder / kOwnersTokenFile));
-    ABSL_ASSIGN_OR_RETURN(owners_socket_, SocketAddress::Of(folder / kOwnersSocket));
-    ABSL_RETURN_IF_ERROR(Listen(address, credentials));
-    return WriteFile(folder / kAddressFile, address_.Text() + "\n");
+    ABSL_RETURN_IF_ERROR(access_.ProvideToken(folder / kOwnersTokenFile, "owner", v1::ROLE_ADMIN));
+    ABSL_RETURN_IF_ERROR(Listen(
+        {options.address, options.tls_certificate, options.tls_key, folder / kOwnersSocket}));
+    if (!options.slurm_script.empty()) ABSL_RETURN_IF_ERROR(UseSlurm(options, folder / "slurm"));
+    if (options.http) {
+      ABSL_ASSIGN_OR_RETURN(
+          http_, HttpServer::Start(*options.http, options.tls_certificate, options.tls_key,
+                                   [this](const HttpRequest& request) {
+                                     return AnswerMonitor(core_, request)
+                                         .value_or(HttpResponse{404, "there is no such page\n"});
+                                   }));
+    }
+    Every(lease_thread_, [this] { return scheduler_.ExpireLeases(); });
+    if (options.keep) Every(upkeep_thread_, [this] { return CollectIfDue(); });
+    const std::string http = http_ ? http_->address().Text() : "";
+    log_.Info("serving", {{"address", address().Text()}, {"http_address", http}});
+    ABSL_RETURN_IF_ERROR(WriteFile(folder / kHttpAddressFile, http + "\n"));
+    return WriteFile(folder / kAddressFile, address().Text() + "\n");
   }
 
-  const Address& address() const override { return address_; }
+  const Address& address() const override { return grpc_->address(); }
+  const Address* http_address() const override { return http_ ? &http_->address() : nullptr; }
 
  private:
-  absl::Status Listen(const Address& address, const ServerCredentials& credentials) {
+  absl::Status Listen(const GrpcServer::Options& options) {
     // Before any call is answered, so that a dead command's job is never shown as running.
     ABSL_RETURN_IF_ERROR(auditor_.InterruptOrphans());
-    address_ = address;
-    if (!address.socket.empty()) {
-      ABSL_ASSIGN_OR_RETURN(socket_, SocketAddress::Of(address.socket));
-    }
-    const Core core = {*store_, scheduler_, files_, waiters_, access_};
-    services_ = {MakeJobService(core), MakeWorkerService(core), MakeAdminService(core)};
-    grpc::EnableDefaultHealthCheckService(true);
-    grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-    grpc::ServerBuilder builder;
-    builder.AddListeningPort(address.socket.empty() ? address.HostAndPort() : socket_.target(),
-                             credentials, &address_.port);
-    if (!owners_socket_.target().empty())
-      builder.AddListeningPort(owners_socket_.target(), grpc::InsecureServerCredentials());
-    // Or a second server would share the port in silence.
-    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-    builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs);
-    builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
-                               kKeepaliveMs / 3);
-    builder.SetMaxReceiveMessageSize(kMaxMessageSize);
-    for (const auto& service : services_) builder.RegisterService(service.get());
-    server_ = builder.BuildAndStart();
-    if (!server_) {
-      return absl::FailedPreconditionError(absl::StrCat(
-          "cannot listen on ", address.Text(), ". If it is in use, pick another with --listen.",
-          address.tls ? " Check too that the certificate and its key are PEM, and a pair." : ""));
-    }
-    audit_thread_.Start([this] { Tick(); });
+    ABSL_RETURN_IF_ERROR(scheduler_.Refresh());
+    ABSL_ASSIGN_OR_RETURN(grpc_, GrpcServer::Start(core_, options));
+    Every(audit_thread_, [this] {
+      absl::Status status = auditor_.AdvanceJobs();
+      status.Update(auditor_.InterruptOrphans());
+      return status;
+    });
     return absl::OkStatus();
   }
 
-  // What fails here, as on a full disk, is tried again at the next tick.
-  void Tick() {
-    absl::Status status = scheduler_.ExpireLeases();
-    status.Update(auditor_.AdvanceJobs());
-    status.Update(auditor_.InterruptOrphans());
-    LOG_IF_EVERY_N_SEC(ERROR, !status.ok(), 30) << status.message();
+  absl::Status UseSlurm(const Options& options, const fs::path& folder) {
+    ABSL_RETURN_IF_ERROR(MakeFolders(folder));
+    ABSL_RETURN_IF_ERROR(access_.ProvideToken(folder / "token", "slurm", v1::ROLE_WORKER));
+    ABSL_ASSIGN_OR_RETURN(const std::string token, ReadFile(folder / "token"));
+    std::error_code ignored;
+    SlurmCommands commands(fs::absolute(options.slurm_script, ignored), folder,
+                           {"TWINRUN_SERVER=" + Outward(address()), "TWINRUN_TOKEN_FILE=",
+                            absl::StrCat("TWINRUN_TOKEN=", absl::StripAsciiWhitespace(token))});
+    if (const absl::Status checked = commands.Check(); !checked.ok()) {
+      return absl::FailedPreconditionError(absl::StrCat(
+          checked.message(), ". Check ", options.slurm_script.string(), ", or drop --slurm."));
+    }
+    slurm_ =
+        &slurm_supply_.emplace(std::move(commands), options.slurm_limit, *store_, scheduler_, log_);
+    Every(slurm_thread_, [this] { return slurm_supply_->Tick(); });
+    return absl::OkStatus();
   }
 
+  // What fails, as on a full disk, is tried again at the next tick.
+  void Every(Ticker& ticker, std::function<absl::Status()> work) {
+    ticker.Start([this, work = std::move(work), told = absl::InfinitePast()]() mutable {
+      const absl::Status status = work();
+      if (status.ok() || absl::Now() - told < kQuietTime) return;
+      told = absl::Now();
+      log_.Warning("failure", {{"error", status.message()}});
+      LOG(ERROR) << status.message();
+    });
+  }
+
+  absl::Status CollectIfDue() {
+    if (absl::Now() - collected_ < kCollectionInterval) return absl::OkStatus();
+    collected_ = absl::Now();
+    return retention_.CollectGarbage(std::string(kServiceItself), {}).status();
+  }
+
+  void Announce(const JobChange& change) {
+    metrics_->Note(change);
+    log_.Note(change);
+    waiters_.Wake();
+    audit_thread_.Wake();
+  }
+
+  std::string WaitReason(const v1::Job& job) {
+    if (!scheduler_.Revision(job.id())) return "";
+    if (const absl::Status room = files_.CheckRoom(kBatchSize); !room.ok())
+      return std::string(room.message());
+    const std::string unservable = scheduler_.WhyUnservable(job.id());
+    const SlurmSupply* slurm = slurm_;
+    return slurm == nullptr || unservable.empty() ? unservable : slurm->WaitReason(job);
+  }
+
+  fs::path home_;
   Ownership ownership_;
+  std::unique_ptr<Metrics> metrics_;
+  EventLog log_;
   std::unique_ptr<Store> store_;
   RunFiles files_;
   Waiters waiters_;
-  Ticker audit_thread_;
   Scheduler scheduler_;
   Auditor auditor_;
   Access access_;
-  fs::path home_;
+  Retention retention_;
+  const Core core_ = {*store_,   scheduler_, files_,
+                      waiters_,  access_,    retention_,
+                      *metrics_, log_,       std::bind_front(&RunningServer::WaitReason, this)};
+  absl::Time collected_ = absl::InfinitePast();
+  std::optional<SlurmSupply> slurm_supply_;
+  // Calls are being answered by the time that it is made, since it needs the port.
+  std::atomic<const SlurmSupply*> slurm_ = nullptr;
+  // Apart, so that a long comparison or a slow Slurm holds up nothing else.
+  Ticker audit_thread_;
+  Ticker lease_thread_;
+  Ticker upkeep_thread_;
+  Ticker slurm_thread_;
   std::optional<TemporaryFolder> folder_;
-  Address address_;
-  SocketAddress socket_;
-  SocketAddress owners_socket_;
-  std::array<std::unique_ptr<grpc::Service>, 3> services_;
-  std::unique_ptr<grpc::Server> server_;
+  std::unique_ptr<GrpcServer> grpc_;
+  std::unique_ptr<HttpServer> http_;
 };
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Server>> Server::StartEmbedded(const fs::path& home) {
   // Its worker lives and dies with it, so a lease would only run out across Ctrl-Z or a sleep.
-  ABSL_ASSIGN_OR_RETURN(auto server,
-                        RunningServer::Open(home, RandomId(), absl::InfiniteDuration()));
+  const Options options = {.address = {}, .trace_limit = std::numeric_limits<int64_t>::max()};
+  ABSL_ASSIGN_OR_RETURN(auto server, RunningServer::Open(home, RandomId(), options));
   ABSL_RETURN_IF_ERROR(server->ListenPrivately());
   return server;
 }
 
 absl::StatusOr<std::unique_ptr<Server>> Server::StartService(const fs::path& home,
-                                                             const Options& options) {
-  ABSL_ASSIGN_OR_RETURN(const ServerCredentials credentials, CredentialsFor(options));
-  auto server = RunningServer::Open(home, std::string(kServiceOwner), options.lease);
+                                                             Options options) {
+  ABSL_RETURN_IF_ERROR(SettleTls(options, options.address));
+  if (options.http) ABSL_RETURN_IF_ERROR(SettleTls(options, *options.http));
+  auto server = RunningServer::Open(home, std::string(kServiceOwner), options);
   if (absl::IsUnavailable(server.status())) {
     return absl::FailedPreconditionError(absl::StrCat("another `twinrun serve` is using ",
                                                       home.string(),
                                                       ". Stop it, or set another TWINRUN_HOME."));
   }
   ABSL_RETURN_IF_ERROR(server.status());
-  Address address = options.address;
-  address.tls = !options.tls_key.empty();
   std::error_code ignored;
-  if (!address.socket.empty()) address.socket = fs::absolute(address.socket, ignored);
-  ABSL_RETURN_IF_ERROR((*server)->Serve(address, credentials));
+  fs::path& socket = options.address.socket;
+  if (!socket.empty()) socket = fs::absolute(socket, ignored);
+  ABSL_RETURN_IF_ERROR((*server)->Serve(options));
   return *std::move(server);
 }
 

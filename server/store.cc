@@ -20,14 +20,9 @@ using Values = std::initializer_list<Database::Value>;
 constexpr const char* kMigrations[] = {
 #include "server/migrations/1_first.sql.inc"
     ,
+#include "absl/time/clock.h"
 #include "server/migrations/2_access.sql.inc"
 };
-
-// No row has the id -1.
-int64_t RowId(std::string_view id) {
-  int64_t number = 0;
-  return absl::SimpleAtoi(id, &number) ? number : -1;
-}
 
 // The first column of each row, as text or as a message.
 template <typename T>
@@ -52,11 +47,26 @@ absl::StatusOr<T> One(Database& database, std::string_view sql, const Database::
   return std::move(all.front());
 }
 
+absl::StatusOr<std::vector<Tables::Stored>> AllStored(Database& database, std::string_view sql,
+                                                      Values values) {
+  std::vector<Tables::Stored> all;
+  ABSL_RETURN_IF_ERROR(database.Query(sql, values, [&](const Row& row) {
+    all.push_back({row.Number(0), std::string(row.Bytes(1)), row.Number(2)});
+    return absl::OkStatus();
+  }));
+  return all;
+}
+
 std::string NoSuchJob(std::string_view id) {
   return absl::StrCat("there is no job ", id, ". `twinrun list` shows those that there are.");
 }
 
 }  // namespace
+
+int64_t RowId(std::string_view id) {
+  int64_t number = 0;
+  return absl::SimpleAtoi(id, &number) ? number : -1;
+}
 
 absl::Status Tables::AddJob(v1::Job& job, std::string_view owner, std::string_view request_id) {
   ABSL_ASSIGN_OR_RETURN(
@@ -130,6 +140,26 @@ absl::StatusOr<std::vector<v1::Job>> Tables::JobsBefore(int64_t id, int limit) {
                       {id, int64_t{limit}});
 }
 
+absl::StatusOr<std::vector<v1::Job>> Tables::JobsAfter(int64_t id, int limit) {
+  return All<v1::Job>(database_, "SELECT job FROM jobs WHERE id > ? ORDER BY id LIMIT ?",
+                      {id, int64_t{limit}});
+}
+
+absl::StatusOr<int64_t> Tables::JobSize(std::string_view id) {
+  return database_.Number(
+      "SELECT length(job) + (SELECT total(length(run)) FROM runs WHERE job = ?1) + "
+      "(SELECT total(length(report)) FROM reports WHERE job = ?1) FROM jobs WHERE id = ?1",
+      {RowId(id)});
+}
+
+absl::Status Tables::DeleteJob(std::string_view id) {
+  for (const char* sql : {"DELETE FROM reports WHERE job = ?", "DELETE FROM runs WHERE job = ?",
+                          "DELETE FROM jobs WHERE id = ?"}) {
+    ABSL_RETURN_IF_ERROR(database_.Execute(sql, {RowId(id)}));
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<std::map<int64_t, int64_t>> Tables::OpenJobs(std::string_view owner) {
   std::map<int64_t, int64_t> revisions;
   ABSL_RETURN_IF_ERROR(database_.Query("SELECT id, revision FROM jobs WHERE open AND owner = ?",
@@ -141,27 +171,13 @@ absl::StatusOr<std::map<int64_t, int64_t>> Tables::OpenJobs(std::string_view own
 }
 
 absl::StatusOr<std::vector<std::string>> Tables::OwnersOfOpenJobs() {
-  return All<std::string>(database_, "SELECT DISTINCT owner FROM jobs WHERE open", {});
-}
-
-absl::StatusOr<std::vector<std::string>> Tables::SubmittersOfOpenJobs(std::string_view owner) {
+  // DISTINCT would read the whole queue.
   return All<std::string>(
       database_,
-      "SELECT submitter FROM jobs WHERE open AND owner = ? GROUP BY submitter ORDER BY min(id)",
-      {owner});
-}
-
-absl::StatusOr<std::vector<std::string>> Tables::JobsWaitingFor(std::string_view owner,
-                                                                std::string_view submitter,
-                                                                std::string_view machine_id,
-                                                                int limit) {
-  return All<std::string>(
-      database_,
-      "SELECT id FROM jobs WHERE open AND owner = ? AND submitter = ? AND EXISTS (SELECT 1 FROM "
-      "runs "
-      "WHERE runs.job = jobs.id AND iif(runs.machine_id = '', jobs.machine_id, runs.machine_id) "
-      "IN ('', ?) AND +state = ?) ORDER BY id LIMIT ?",
-      {owner, submitter, machine_id, int64_t{v1::Run::STATE_QUEUED}, int64_t{limit}});
+      "WITH RECURSIVE owners(name) AS (SELECT min(owner) FROM jobs WHERE open UNION ALL "
+      "SELECT (SELECT min(owner) FROM jobs WHERE open AND owner > name) FROM owners "
+      "WHERE name NOT NULL) SELECT name FROM owners WHERE name NOT NULL",
+      {});
 }
 
 absl::StatusOr<v1::Run> Tables::Run(std::string_view id) {
@@ -187,10 +203,11 @@ absl::Status Tables::PutReport(const v1::Report& report) {
                            {RowId(report.job()), Blob{report.SerializeAsString()}});
 }
 
-absl::StatusOr<bool> Tables::HasChunk(std::string_view sha256) {
-  ABSL_ASSIGN_OR_RETURN(const int64_t found,
-                        database_.Number("SELECT 1 FROM chunks WHERE sha256 = ?", {sha256}));
-  return found != 0;
+absl::StatusOr<std::optional<int64_t>> Tables::ChunkSize(std::string_view sha256) {
+  ABSL_ASSIGN_OR_RETURN(
+      const int64_t over,
+      database_.Number("SELECT length(data) + 1 FROM chunks WHERE sha256 = ?", {sha256}));
+  return over == 0 ? std::nullopt : std::optional(over - 1);
 }
 
 absl::StatusOr<v1::Chunk> Tables::Chunk(std::string_view sha256) {
@@ -207,10 +224,15 @@ absl::Status Tables::PutChunk(const v1::Chunk& chunk) {
                            {chunk.sha256(), Blob{chunk.data()}});
 }
 
+absl::StatusOr<bool> Tables::HasSnapshot(std::string_view id) {
+  ABSL_ASSIGN_OR_RETURN(const int64_t found,
+                        database_.Number("SELECT 1 FROM snapshots WHERE id = ?", {id}));
+  return found != 0;
+}
+
 absl::StatusOr<v1::Snapshot> Tables::Snapshot(std::string_view id) {
-  return One<v1::Snapshot>(
-      database_, "SELECT snapshot FROM snapshots WHERE id = ?", id,
-      absl::StrCat("there is no snapshot ", id, ". Send it with PutSnapshot."));
+  return One<v1::Snapshot>(database_, "SELECT snapshot FROM snapshots WHERE id = ?", id,
+                           absl::StrCat("there is no snapshot ", id));
 }
 
 absl::StatusOr<std::string> Tables::PutSnapshot(const v1::Snapshot& snapshot) {
@@ -220,6 +242,32 @@ absl::StatusOr<std::string> Tables::PutSnapshot(const v1::Snapshot& snapshot) {
       database_.Execute("INSERT OR IGNORE INTO snapshots VALUES (?, ?)", {id, Blob{bytes}}));
   return id;
 }
+
+absl::StatusOr<std::vector<Tables::Stored>> Tables::ChunksAfter(int64_t row, int limit) {
+  return AllStored(
+      database_,
+      "SELECT rowid, sha256, length(data) FROM chunks WHERE rowid > ? ORDER BY rowid LIMIT ?",
+      {row, int64_t{limit}});
+}
+
+absl::StatusOr<std::vector<Tables::Stored>> Tables::SnapshotsAfter(int64_t row, int limit) {
+  return AllStored(
+      database_,
+      "SELECT rowid, id, length(snapshot) FROM snapshots WHERE rowid > ? ORDER BY rowid LIMIT ?",
+      {row, int64_t{limit}});
+}
+
+absl::Status Tables::DeleteChunk(std::string_view sha256) {
+  return database_.Execute("DELETE FROM chunks WHERE sha256 = ?", {sha256});
+}
+
+absl::Status Tables::DeleteSnapshot(std::string_view id) {
+  return database_.Execute("DELETE FROM snapshots WHERE id = ?", {id});
+}
+
+absl::Status Tables::Shrink() { return database_.Execute("PRAGMA incremental_vacuum"); }
+
+absl::StatusOr<int64_t> Tables::OutsideVersion() { return database_.Number("PRAGMA data_version"); }
 
 absl::Status Tables::AddToken(const v1::Token& token, std::string_view sha256) {
   ABSL_ASSIGN_OR_RETURN(
@@ -292,26 +340,39 @@ absl::StatusOr<std::vector<v1::AuditLogEntry>> Tables::LogAfter(int64_t number, 
   return entries;
 }
 
-absl::StatusOr<std::unique_ptr<Store>> Store::Open(const fs::path& path) {
+absl::StatusOr<std::unique_ptr<Store>> Store::Open(const fs::path& path, Timer timer) {
   ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Database> database, Database::Open(path, kMigrations));
-  return std::unique_ptr<Store>(new Store(std::move(database)));
+  return std::unique_ptr<Store>(new Store(std::move(database), std::move(timer)));
 }
 
-absl::Status Store::Write(absl::FunctionRef<absl::Status(Tables&)> work) {
+absl::Status Store::Timed(std::string_view kind, absl::FunctionRef<absl::Status(Tables&)> work) {
+  const absl::Time start = absl::Now();
   const absl::MutexLock lock(mutex_);
   Tables tables(*database_);
-  return database_->Write([&] { return work(tables); });
+  absl::Status status = work(tables);
+  if (timer_) timer_(kind, absl::Now() - start);
+  return status;
+}
+
+absl::Status Store::Write(absl::FunctionRef<absl::Status(Tables&)> work, Sync sync) {
+  return Timed("write", [&](Tables& tables) {
+    return database_->Write([&] { return work(tables); }, sync);
+  });
+}
+
+absl::Status Store::Read(absl::FunctionRef<absl::Status(Tables&)> work) {
+  return Timed("read",
+               [&](Tables& tables) { return database_->Read([&] { return work(tables); }); });
+}
+
+absl::Status Store::EmptyJournal() {
+  const absl::MutexLock lock(mutex_);
+  return database_->Execute("PRAGMA wal_checkpoint(TRUNCATE)");
 }
 
 absl::Status Store::CopyTo(const fs::path& path) {
   const absl::MutexLock lock(mutex_);
   return database_->Execute("VACUUM INTO ?", {path.string()});
-}
-
-absl::Status Store::Read(absl::FunctionRef<absl::Status(Tables&)> work) {
-  const absl::MutexLock lock(mutex_);
-  Tables tables(*database_);
-  return database_->Read([&] { return work(tables); });
 }
 
 }  // namespace twinrun

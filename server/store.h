@@ -4,6 +4,7 @@
 #define SERVER_STORE_H_
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -28,6 +29,9 @@ inline constexpr char kStoreFile[] = "twinrun.db";
 inline bool IsOpen(const v1::Job& job) {
   return job.state() == v1::Job::STATE_QUEUED || job.state() == v1::Job::STATE_RUNNING;
 }
+
+// The number of a job or a run, or -1 for text that is none.
+int64_t RowId(std::string_view id);
 
 // Who does what nobody asked for. No token can have this name.
 inline constexpr std::string_view kServiceItself = "twinrun";
@@ -57,15 +61,14 @@ class Tables {
   absl::StatusOr<std::optional<std::string>> JobOfRequest(std::string_view request_id);
   // Newest first, without their runs.
   absl::StatusOr<std::vector<v1::Job>> JobsBefore(int64_t id, int limit);
+  // The same, oldest first.
+  absl::StatusOr<std::vector<v1::Job>> JobsAfter(int64_t id, int limit);
+  // These two take in its runs and its report.
+  absl::StatusOr<int64_t> JobSize(std::string_view id);
+  absl::Status DeleteJob(std::string_view id);
   // The revision of each open job of the owner.
   absl::StatusOr<std::map<int64_t, int64_t>> OpenJobs(std::string_view owner);
   absl::StatusOr<std::vector<std::string>> OwnersOfOpenJobs();
-  // In the order of their oldest.
-  absl::StatusOr<std::vector<std::string>> SubmittersOfOpenJobs(std::string_view owner);
-  // Oldest first: those with a queued run that the machine could take.
-  absl::StatusOr<std::vector<std::string>> JobsWaitingFor(std::string_view owner,
-                                                          std::string_view submitter,
-                                                          std::string_view machine_id, int limit);
 
   absl::StatusOr<v1::Run> Run(std::string_view id);
   // Of the owner's jobs: on one worker, or with none named on any.
@@ -75,12 +78,30 @@ class Tables {
   absl::StatusOr<v1::Report> Report(std::string_view job);
   absl::Status PutReport(const v1::Report& report);
 
-  absl::StatusOr<bool> HasChunk(std::string_view sha256);
+  // Empty if there is no such chunk.
+  absl::StatusOr<std::optional<int64_t>> ChunkSize(std::string_view sha256);
   absl::StatusOr<v1::Chunk> Chunk(std::string_view sha256);
   absl::Status PutChunk(const v1::Chunk& chunk);
+  absl::StatusOr<bool> HasSnapshot(std::string_view id);
   absl::StatusOr<v1::Snapshot> Snapshot(std::string_view id);
   // Returns its id.
   absl::StatusOr<std::string> PutSnapshot(const v1::Snapshot& snapshot);
+
+  // Chunks and snapshots, in the order that they were stored.
+  struct Stored {
+    int64_t row;
+    std::string id;
+    int64_t size;
+  };
+  absl::StatusOr<std::vector<Stored>> ChunksAfter(int64_t row, int limit);
+  absl::StatusOr<std::vector<Stored>> SnapshotsAfter(int64_t row, int limit);
+  absl::Status DeleteChunk(std::string_view sha256);
+  absl::Status DeleteSnapshot(std::string_view id);
+  // Gives the room that deletions have left back to the file system.
+  absl::Status Shrink();
+
+  // Changes when another process has written.
+  absl::StatusOr<int64_t> OutsideVersion();
 
   // ALREADY_EXISTS if one in force has the name.
   absl::Status AddToken(const v1::Token& token, std::string_view sha256);
@@ -102,14 +123,20 @@ class Tables {
 // Thread-safe.
 class Store {
  public:
-  static absl::StatusOr<std::unique_ptr<Store>> Open(const fs::path& path);
+  // Told of each transaction: "read" or "write", and its time, with that spent waiting for others.
+  using Timer = std::function<void(std::string_view kind, absl::Duration)>;
 
-  // What `work` wrote is on disk when this returns OK, and is undone otherwise.
-  absl::Status Write(absl::FunctionRef<absl::Status(Tables&)> work);
+  static absl::StatusOr<std::unique_ptr<Store>> Open(const fs::path& path, Timer timer = nullptr);
+
+  // What `work` wrote is stored when this returns OK, and is undone otherwise.
+  absl::Status Write(absl::FunctionRef<absl::Status(Tables&)> work, Sync sync = Sync::kNow);
   absl::Status Read(absl::FunctionRef<absl::Status(Tables&)> work);
 
   // Writes a new database with all that this one holds at one moment. Others can go on writing.
   absl::Status CopyTo(const fs::path& path);
+
+  // Until then, a file that has shrunk may keep its size.
+  absl::Status EmptyJournal();
 
   // Reads one value: `store.Get(&Tables::Job, id)`.
   template <typename T, typename... Parameters, typename... Arguments>
@@ -123,10 +150,14 @@ class Store {
   }
 
  private:
-  explicit Store(std::unique_ptr<Database> database) : database_(std::move(database)) {}
+  Store(std::unique_ptr<Database> database, Timer timer)
+      : database_(std::move(database)), timer_(std::move(timer)) {}
+
+  absl::Status Timed(std::string_view kind, absl::FunctionRef<absl::Status(Tables&)> work);
 
   absl::Mutex mutex_;
   std::unique_ptr<Database> database_;
+  Timer timer_;
 };
 
 }  // namespace twinrun

@@ -25,16 +25,18 @@ class WorkerService final
     grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
     const Scheduler::Options& options = core_.scheduler.options();
     const absl::Time deadline = options.now() + std::min(options.lease / 3, absl::Seconds(10));
-    core_.waiters.Add([=, this, heard = false](bool closing) mutable {
+    core_.waiters.Add([=, this, heard = false, news = int64_t{-1}](bool closing) mutable {
       absl::StatusOr<v1::PollResponse> answer =
           absl::UnavailableError("the server is shutting down");
-      if (!closing && !context->IsCancelled())
+      const bool in_time = core_.scheduler.options().now() < deadline;
+      if (!closing && !context->IsCancelled()) {
+        if (!core_.scheduler.HasNews(request->worker(), news) && heard && in_time) return false;
         answer = Instruct(Credentials::Of(*context), *request, std::exchange(heard, true));
+      }
       if (answer.ok()) {
-        const bool nothing = answer->assignments().empty() && answer->orders().empty();
         // A worker that has drained asks once more, and leaves.
         const bool leaving = request->slots() == 0 && request->held().empty();
-        if (nothing && !leaving && core_.scheduler.options().now() < deadline) return false;
+        if (answer->ByteSizeLong() == 0 && !leaving && in_time) return false;
         *response = std::move(*answer);
       }
       reactor->Finish(ToGrpc(answer.status()));
@@ -76,6 +78,7 @@ class WorkerService final
       ABSL_ASSIGN_OR_RETURN(const v1::Run run, HeldRun(*context, request->lease()));
       for (const v1::FilePiece& piece : request->pieces()) {
         ABSL_RETURN_IF_ERROR(core_.files.Append(run, piece.name(), piece.offset(), piece.data()));
+        core_.metrics.NoteReceived(std::ssize(piece.data()));
       }
       return core_.scheduler.Progress(request->lease(), request->steps());
     });
@@ -85,7 +88,7 @@ class WorkerService final
                       v1::FinishResponse*) override {
     return As(v1::ROLE_WORKER, core_, context, [&](const Caller&) -> absl::Status {
       ABSL_RETURN_IF_ERROR(HeldRun(*context, request->lease()).status());
-      return core_.scheduler.Finish(request->lease(), request->outcome());
+      return core_.scheduler.Finish(request->lease(), request->outcome(), request->steps());
     });
   }
 

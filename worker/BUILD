@@ -134,6 +134,7 @@ cc_library(
         ":metric_file",
         ":server_link",
         "//platform:files",
+        "//platform:limits",
         "//platform:rpc",
         "//platform:text",
         "//proto:worker_service",
@@ -162,6 +163,10 @@ cc_library(
     name = "server_link",
     srcs = ["server_link.cc"],
     hdrs = ["server_link.h"],
+    visibility = [
+        "//tests:__subpackages__",
+        "//tools/bench:__pkg__",
+    ],
     deps = [
         "//platform:address",
         "//platform:files",

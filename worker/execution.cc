@@ -28,6 +28,9 @@ using v1::RunOutcome;
 // Each sending is synced to the server's disk.
 constexpr absl::Duration kSendInterval = absl::Milliseconds(250);
 constexpr absl::Duration kRetryInterval = absl::Milliseconds(200);
+constexpr absl::Duration kRoomInterval = absl::Seconds(2);
+// Between the first and the last signal of a pre-emption.
+constexpr absl::Duration kSignalSpread = absl::Seconds(1);
 
 v1::JobSpec WithTimeLimit(v1::JobSpec spec, const v1::RunPlan& plan) {
   if (plan.has_timeout() &&
@@ -116,10 +119,12 @@ bool Execution::Wanted() const {
 }
 
 absl::Status Execution::Persist(absl::FunctionRef<absl::Status()> call) {
-  absl::Status status;
-  while (IsPassing(status = call()) && !closing_ && !orders().abandon())
-    absl::SleepFor(kRetryInterval);
-  return status;
+  while (true) {
+    absl::Status status = call();
+    const bool full = absl::IsResourceExhausted(status) && workplace_.waits_for_room && Wanted();
+    if (!(full || IsPassing(status)) || closing_ || orders().abandon()) return status;
+    absl::SleepFor(full ? kRoomInterval : kRetryInterval);
+  }
 }
 
 void Execution::Run() {
@@ -132,10 +137,20 @@ void Execution::Run() {
     // Once the command has run, what fails is the sending, and another attempt may fare better.
     const bool ran = outcome.end() != RunOutcome::END_UNSPECIFIED;
     outcome.set_end(ran || !Wanted() ? RunOutcome::END_LOST : RunOutcome::END_NOT_STARTED);
+    if (over_limit_) outcome.set_end(RunOutcome::END_OVER_LIMIT);
     outcome.set_error(ValidUtf8(status.message()));
-  } else if (outcome.end() == RunOutcome::END_LOST) {
-    outcome.set_error("its worker was stopped");
   }
+  // A script that gets the signal first may even save and exit as if it had finished.
+  if (workplace_.can_be_preempted && outcome.end() == RunOutcome::END_EXITED) {
+    absl::SleepFor(kSignalSpread);
+    if (closing_) outcome.set_end(RunOutcome::END_LOST);
+  }
+  if (outcome.end() == RunOutcome::END_LOST && outcome.error().empty()) {
+    outcome.set_error(workplace_.can_be_preempted
+                          ? "its worker was pre-empted, or reached its time limit"
+                          : "its worker was stopped");
+  }
+  finish.set_steps(steps_);
   // If this never gets through, the lease runs out and the run is tried again.
   Persist([&] { return workplace_.server.Finish(finish); }).IgnoreError();
   done_ = true;
@@ -194,6 +209,7 @@ absl::Status Execution::RunPhase(const v1::Assignment& phase, const std::string&
   RunWatch watch(limits, process, output, notes);
   int64_t stop_after = phase.plan().stop_after();
   absl::Time sent = absl::InfinitePast();
+  absl::Duration interval = kSendInterval;
   while (watch.Step()) {
     const v1::Orders now = orders();
     if (!Wanted()) watch.End(now.cancel() ? RunOutcome::END_CANCELLED : RunOutcome::END_LOST);
@@ -201,9 +217,11 @@ absl::Status Execution::RunPhase(const v1::Assignment& phase, const std::string&
         SetStopStep(scratch, now.stop_after()).ok()) {
       stop_after = now.stop_after();
     }
-    if (absl::AbsDuration(absl::Now() - sent) < kSendInterval) continue;
+    if (absl::AbsDuration(absl::Now() - sent) < interval) continue;
     // Whatever fails to go now goes with the last sending, which is checked.
-    output.Send(workplace_.server).IgnoreError();
+    const absl::Status status = output.Send(workplace_.server);
+    if (absl::IsOutOfRange(status)) watch.End(RunOutcome::END_OVER_LIMIT);
+    interval = absl::IsResourceExhausted(status) ? kRoomInterval : kSendInterval;
     sent = absl::Now();
   }
   if (process.start_error() != 0) {
@@ -216,7 +234,10 @@ absl::Status Execution::RunPhase(const v1::Assignment& phase, const std::string&
     output.Follow(/*run_is_over=*/true);
   }
   NoteEnd(phase.job(), run, output, notes, outcome);
-  return Persist([&] { return output.Send(workplace_.server); });
+  steps_ = std::max(steps_, output.steps());
+  absl::Status status = Persist([&] { return output.Send(workplace_.server); });
+  over_limit_ = absl::IsOutOfRange(status);
+  return status;
 }
 
 absl::StatusOr<RunFolder> Execution::FetchFolder(const fs::path& top,

@@ -27,6 +27,10 @@ struct Workplace {
   Environment environment;
   // As in PollRequest.
   bool shares_gpus = false;
+  // A cluster may signal all its processes at once, to make room for others.
+  bool can_be_preempted = false;
+  // While the server's disk is full, runs keep their traces and wait.
+  bool waits_for_room = false;
 };
 
 // It runs on a thread of its own. The methods are thread-safe.
@@ -59,6 +63,8 @@ class Execution {
   const absl::Time start_ = absl::Now();
   mutable absl::Mutex mutex_;
   v1::Orders orders_;
+  int64_t steps_ = 0;
+  bool over_limit_ = false;
   std::atomic<bool> closing_ = false;
   std::atomic<bool> done_ = false;
   std::thread thread_;

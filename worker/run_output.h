@@ -11,14 +11,12 @@
 
 #include "absl/status/status.h"
 #include "platform/files.h"
+#include "platform/limits.h"
 #include "recorder/trace_reader.h"
 #include "twinrun/v1/worker_service.pb.h"
 #include "worker/server_link.h"
 
 namespace twinrun {
-
-// Of each file that is no trace, only this much is stored.
-inline constexpr int64_t kMaxLogSize = int64_t{256} << 20;
 
 // The files stay on the worker's disk until the run is over, so nothing is lost while the server
 // is away. Not thread-safe.
@@ -44,6 +42,7 @@ class RunOutput {
   // Whether that process has a stream with steps.
   bool HasTrained(pid_t pid) const;
 
+  int64_t steps() const { return steps_; }
   std::vector<std::string> TraceNames() const;
   std::vector<std::string> LogsOverLimit() const;
   // The last lines.

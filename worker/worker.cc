@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <list>
+#include <optional>
 #include <thread>
 
 #include "absl/status/status_macros.h"
@@ -17,6 +18,17 @@ namespace twinrun {
 namespace {
 
 constexpr absl::Duration kReconnectInterval = absl::Milliseconds(200);
+// A worker for one run holds a part of a cluster, so it does not wait for ever.
+constexpr absl::Duration kPatienceForOneRun = absl::Minutes(2);
+
+// Names the host as Slurm does. Returns the start of the worker's id, which tells its Slurm job.
+std::string NameOnSlurm(const Environment& environment, v1::Machine& machine) {
+  const auto node = environment.find("SLURMD_NODENAME");
+  const auto job = environment.find("SLURM_JOB_ID");
+  if (node == environment.end() || job == environment.end()) return machine.host();
+  machine.set_host(ValidUtf8(node->second));
+  return absl::StrCat(machine.host(), "-slurm", ValidUtf8(job->second));
+}
 
 class PollingWorker final : public Worker {
  public:
@@ -28,7 +40,11 @@ class PollingWorker final : public Worker {
                    .installation = installation,
                    .home = options_.home,
                    .environment = options_.is_local ? OwnEnvironment() : MinimalEnvironment(),
-                   .shares_gpus = options_.is_local},
+                   .shares_gpus = options_.is_local,
+                   .can_be_preempted = !options_.one_run_of.empty(),
+                   .waits_for_room = !options_.is_local},
+        name_(options_.one_run_of.empty() ? machine().host()
+                                          : NameOnSlurm(OwnEnvironment(), workplace_.machine)),
         thread_([this] { Work(); }) {}
 
   ~PollingWorker() override {
@@ -48,9 +64,11 @@ class PollingWorker final : public Worker {
  private:
   void Work() {
     v1::PollRequest request;
-    request.set_worker(workplace_.machine.host() + server_->id_ending());
+    request.set_worker(name_ + server_->id_ending());
     *request.mutable_machine() = workplace_.machine;
     request.set_slots(options_.slots > 0 ? options_.slots : std::max(machine().gpus_size(), 1));
+    request.set_only_job(ValidUtf8(options_.one_run_of));
+    if (!request.only_job().empty()) request.set_slots(1);
     request.set_shares_gpus(workplace_.shares_gpus);
     if (!machine().gpu_problem().empty()) {
       options_.log(absl::StrCat("this machine offers no GPUs. ", machine().gpu_problem()));
@@ -60,9 +78,14 @@ class PollingWorker final : public Worker {
                               Counted(machine().gpus_size(), "GPU")));
     std::list<Execution> executions;
     bool connected = true;
+    const absl::Time start = absl::Now();
     while (!stopping_.HasBeenNotified()) {
-      executions.remove_if([](const Execution& execution) { return execution.done(); });
-      if (draining_) request.set_slots(0);
+      if (draining_ || (!request.only_job().empty() && !executions.empty())) request.set_slots(0);
+      // One that is about to leave has no other lease to renew, and can wait for a run to clear up.
+      const bool last = request.slots() == 0 && executions.size() == 1;
+      executions.remove_if([&](const Execution& execution) {
+        return execution.done() || (last && execution.orders().abandon());
+      });
       request.clear_held();
       for (const Execution& execution : executions) *request.add_held() = execution.orders();
       const absl::StatusOr<v1::PollResponse> response = server_->Poll(request);
@@ -78,6 +101,10 @@ class PollingWorker final : public Worker {
           (!response.ok() || response->assignments().empty())) {
         return options_.stopped(absl::OkStatus());
       }
+      if (!request.only_job().empty() && executions.empty() &&
+          (!response.ok() || response->assignments().empty())) {
+        if (const auto end = EndWithNoRun(response, start)) return options_.stopped(*end);
+      }
       if (std::exchange(connected, response.ok()) != response.ok()) {
         options_.log(connected ? "the server is back"
                                : absl::StrCat("the server cannot be reached; trying again (",
@@ -89,6 +116,19 @@ class PollingWorker final : public Worker {
         stopping_.WaitForNotificationWithTimeout(kReconnectInterval);
       }
     }
+  }
+
+  // For a worker that is for one run, and has none yet. Empty if it should wait.
+  std::optional<absl::Status> EndWithNoRun(const absl::StatusOr<v1::PollResponse>& response,
+                                           absl::Time start) const {
+    if (response.ok() && response->dismissed()) {
+      options_.log(absl::StrCat("job ", options_.one_run_of, " has no run for this machine (kind ",
+                                machine().id().substr(0, 6), ", GPUs: ", machine().gpus_size(),
+                                ")"));
+    } else if (absl::Now() - start < kPatienceForOneRun) {
+      return std::nullopt;
+    }
+    return response.status();
   }
 
   void Obey(const v1::PollResponse& response, std::list<Execution>& executions) {
@@ -110,6 +150,7 @@ class PollingWorker final : public Worker {
   Options options_;
   std::unique_ptr<ServerLink> server_;
   Workplace workplace_;
+  std::string name_;
   std::atomic<bool> draining_ = false;
   absl::Notification stopping_;
   std::thread thread_;

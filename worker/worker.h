@@ -5,6 +5,7 @@
 
 #include <functional>
 #include <memory>
+#include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"
@@ -26,10 +27,12 @@ class Worker {
     // Gives runs all of this process's environment, and unless they ask for a number all of its
     // GPUs, as is right only for the user's own jobs.
     bool is_local = false;
+    // If not empty, it takes one run of this job and stops. It stops too if there is none for it.
+    std::string one_run_of = {};
     // Told of runs taken and of a server lost or found. Called on the worker's thread.
     std::function<void(std::string_view)> log = [](std::string_view) {};
-    // Told, on that thread, when it has no runs and will take no more: with OK if it has drained,
-    // or with the server's refusal of its token.
+    // Told, on that thread, when it has no runs and will take no more: with OK if it has drained
+    // or is done, or with the server's refusal of its token.
     std::function<void(absl::Status)> stopped = [](const absl::Status&) {};
   };
 

@@ -64,6 +64,7 @@ cc_test(
         "//audit:history/series",
         "//tests/support:fixtures",
         "@conda//:abseil",
+        "@conda//:gtest",
     ],
 )
 
@@ -79,5 +80,6 @@ cc_test(
         "//audit:text_report",
         "//tests/support:fixtures",
         "@conda//:abseil",
+        "@conda//:gtest",
     ],
 )

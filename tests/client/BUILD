@@ -22,6 +22,7 @@ cc_test(
         "//client:baseline_file",
         "//tests/support:fixtures",
         "@conda//:abseil",
+        "@conda//:gtest",
         "@conda//:protobuf",
     ],
 )

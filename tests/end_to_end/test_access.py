@@ -27,6 +27,7 @@ ALLOWED = {
     **dict.fromkeys(("CancelJob", "AddSeeds"), SUBMIT),
     **dict.fromkeys(("Poll", "GetSnapshot", "GetChunks", "Append", "Finish"), WORK),
     **dict.fromkeys(("CreateToken", "ListTokens", "RevokeToken"), ADMINISTER),
+    **dict.fromkeys(("DeleteJob", "CollectGarbage"), ADMINISTER),
     "ReadAuditLog": READ,
 }
 
@@ -80,6 +81,20 @@ def test_every_rpc_lets_in_its_roles_and_nobody_else(project):
         assert {call(project, method, token)[0] for token in strangers} == {"Unauthenticated"}
 
 
+def test_every_route_lets_in_its_roles_and_nobody_else(project):
+    project.serve()
+    tokens = {role: create(project, role, role) for role in ROLES}
+    tokens |= {"nobody": "", "stranger": "twinrun_0", "former": create(project, "former", "admin")}
+    project.run("token", "revoke", "former")
+    for path, allowed in {
+        "/healthz": set(tokens),
+        "/readyz": set(tokens),
+        "/metrics": READ,
+    }.items():
+        codes = {who: project.fetch(path, token).status for who, token in tokens.items()}
+        assert {who for who, code in codes.items() if code == 200} == allowed, path
+
+
 def test_the_owners_token_is_private_stored_hashed_and_sent_to_no_other_server(project):
     assert "127.0.0.1:7447" in project.run("serve", "--help").stdout
     server = project.serve()
@@ -126,8 +141,9 @@ def test_a_worker_may_start_before_its_servers_first_start(project):
 def test_no_token_travels_in_clear_beyond_this_machine(project):
     # Each is refused before anything listens or connects.
     for address in ("0.0.0.0:0", "[::]:0", "128.0.0.1:0", "localhost.invalid:0"):
-        done = project.run("serve", "--listen", address)
-        assert done.returncode == 2 and "needs TLS" in done.stderr
+        for flags in (("--listen", address), ("--listen", "127.0.0.1:0", "--http", address)):
+            done = project.run("serve", *flags)
+            assert done.returncode == 2 and "needs TLS" in done.stderr
     assert "never leaves it in clear" in project.run("list", "--server", "http://a.invalid").stderr
     done = project.run("list", "--server", "https://me:hunter2@a.invalid")
     assert "is no address" in done.stderr and "hunter2" not in done.stderr

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from support.project import PATIENCE, TESTONLY, is_alive, wait_for
+from support.project import PATIENCE, ROOT, TESTONLY, is_alive, wait_for
 
 GRPCURL = Path(sys.base_prefix) / "bin/grpcurl"
 # The first attempt waits half-way until the test lets it go on.
@@ -164,8 +164,22 @@ def test_a_detached_job_waits_for_a_worker_and_can_be_cancelled(project):
     project.write("audit.yaml", "command: 'true'")
     assert project.run("submit", "--detach", "audit.yaml").stdout == "1\n"
     assert project.json("list")["jobs"][0]["state"] == "STATE_QUEUED"
+    for command in ("list", "show"):
+        assert "job 1 waits: no worker is taking runs" in project.run(command).stderr
+    assert "waiting: no worker is taking runs" in project.start("watch").stderr.readline()
     project.run("cancel", "1")
     assert project.json("watch", "1")["obstacle"]["kind"] == "KIND_CANCELLED"
+
+
+def test_the_manuals_grpcurl_example_submits_a_job_that_reaches_a_verdict(project):
+    project.serve()
+    project.start("worker")
+    manual = (ROOT / "docs/service.md").read_text()
+    example = next(block for block in manual.split("```") if "SubmitJob" in block)
+    example = example.replace("127.0.0.1:7447", project.env["TWINRUN_SERVER"])
+    variables = {"TWINRUN_TOKEN": project.token("submitter"), "PATH": f"{GRPCURL.parent}:/bin"}
+    printed = subprocess.check_output(["bash", "-ec", example], env=variables, text=True)
+    assert '"verdict": "IDENTICAL"' in printed
 
 
 def test_a_stock_grpc_client_can_find_and_call_the_services(project):

@@ -54,8 +54,9 @@ cc_test(
     local_defines = ["PLANTED_BUG"],
     tags = ["generated"],
     deps = [
-        "//audit:gpus",
-        "//proto:worker_service",
+        "//platform:enum_word",
+        "//platform:limits",
+        "//server:queue",
         "//server:store",
         "//tests/support:fixtures",
         "@conda//:abseil",

@@ -27,7 +27,7 @@ class SchedulerTest : public testing::Test {
   void Restart(const std::string& owner = "me") {
     scheduler_.reset();
     store_ = *Store::Open(home_ / "db");
-    scheduler_.emplace(*store_, Scheduler::Options{owner, kLease, [this] { return now_; }, [] {}});
+    scheduler_.emplace(*store_, Scheduler::Options{owner, kLease, [this] { return now_; }});
   }
 
   std::string SubmitTwins(const std::string& spec = "", const std::string& second = "",
@@ -143,7 +143,7 @@ TEST_F(SchedulerTest, PollingKeepsALease) {
 
 TEST_F(SchedulerTest, ARunIsGivenUpAfterItsLastAttempt) {
   const std::string job = SubmitTwins();
-  for (int attempt = 1; attempt <= kMaxAttempts; ++attempt) {
+  for (int attempt = 1; attempt <= kDefaultAttempts; ++attempt) {
     EXPECT_EQ(Poll(one_), "a");
     Pass(2 * kLease);
   }
@@ -184,7 +184,7 @@ TEST_F(SchedulerTest, RunFilesTakeARepeatedPieceOnceAndRefuseAGapOrAPath) {
   const RunFiles files(home_);
   ASSERT_TRUE(files.Append(run, "stdout", 0, "abc").ok());
   ASSERT_TRUE(files.Append(run, "stdout", 1, "bcde").ok());
-  EXPECT_TRUE(absl::IsOutOfRange(files.Append(run, "stdout", 9, "x")));
+  EXPECT_TRUE(absl::IsDataLoss(files.Append(run, "stdout", 9, "x")));
   EXPECT_TRUE(absl::IsInvalidArgument(files.Append(run, "../x", 0, "x")));
   EXPECT_EQ(*files.Read(run, "stdout", 0, 99), "abcde");
 }
@@ -280,6 +280,51 @@ TEST_F(SchedulerTest, SubmittersTakeTurnsHoweverManyJobsOneHas) {
     Pass(kStartGap);
   }
   EXPECT_EQ(order, "abcabcaa");
+}
+
+TEST_F(SchedulerTest, AJobSaysWhyNoWorkerCanServeIt) {
+  const std::string large = SubmitTwins("gpus: 2");
+  const std::string small = SubmitTwins();
+  EXPECT_THAT(scheduler_->WhyUnservable(small), testing::HasSubstr("no worker is taking runs"));
+  EXPECT_EQ(Poll(one_), "a");
+  EXPECT_EQ(scheduler_->WhyUnservable(small), "");
+  EXPECT_THAT(scheduler_->WhyUnservable(large), testing::HasSubstr("no worker has 2 GPUs"));
+  Pass(kLease * 2);
+  Ask(NewWorker("three", "other"));
+  EXPECT_THAT(scheduler_->WhyUnservable(small), testing::HasSubstr("a machine of the kind m"));
+  EXPECT_EQ(scheduler_->Count().queue.unservable, 2);
+}
+
+TEST_F(SchedulerTest, AWorkerForOneJobTakesNoOtherAndIsDismissedIfItIsUnlike) {
+  SubmitTwins();
+  const std::string second = SubmitTwins();
+  TestWorker unlike = NewWorker("three", "other");
+  for (TestWorker* worker : {&one_, &unlike}) worker->request.set_only_job(second);
+  EXPECT_EQ(Poll(one_), "a");
+  EXPECT_EQ(FirstRun(second).worker(), "one");
+  EXPECT_TRUE(Ask(unlike).dismissed());
+}
+
+TEST_F(SchedulerTest, AWaitingWorkerHasNewsOnlyOfItsOwnRunsAndOfThoseThatItCouldStart) {
+  int64_t seen = 0;
+  const std::string job = SubmitTwins();
+  EXPECT_EQ(Poll(one_), "a");
+  scheduler_->HasNews("one", seen);
+  SubmitTwins("gpus: 1");
+  EXPECT_FALSE(scheduler_->HasNews("one", seen));
+  CHECK_OK(scheduler_->Cancel("me", job));
+  EXPECT_TRUE(scheduler_->HasNews("one", seen));
+  EXPECT_FALSE(scheduler_->HasNews("one", seen));
+  SubmitTwins();
+  EXPECT_TRUE(scheduler_->HasNews("one", seen));
+}
+
+TEST_F(SchedulerTest, AJobThatAnotherProcessHasCancelledIsNotStarted) {
+  const std::string job = SubmitTwins();
+  const auto other = *Store::Open(home_ / "db");
+  CHECK_OK(Scheduler(*other, {"other", kLease, [this] { return now_; }}).Cancel("me", job));
+  EXPECT_EQ(Poll(one_), "");
+  EXPECT_EQ(scheduler_->Count().queue.runs, 0);
 }
 
 TEST_F(SchedulerTest, AReopenedJobKeepsItsRunsAndGoesToItsNewOwner) {

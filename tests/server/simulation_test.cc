@@ -76,7 +76,7 @@ class World {
   void Restart() {
     scheduler_.reset();
     store_ = *Store::Open(path_);
-    scheduler_.emplace(*store_, Scheduler::Options{"me", kLease, [this] { return now_; }, [] {}});
+    scheduler_.emplace(*store_, Scheduler::Options{"me", kLease, [this] { return now_; }});
   }
 
   void Replace(size_t host) {
@@ -211,7 +211,7 @@ class World {
       ids.insert(job.id());
       std::set<std::string> hosts;
       for (const Run& run : job.runs()) {
-        Require(run.attempt() <= kMaxAttempts, "attempts are bounded");
+        Require(run.attempt() <= kDefaultAttempts, "attempts are bounded");
         if (run.state() == Run::STATE_RUNNING) {
           Require(hosts.insert(run.host()).second, "twins do not share a host");
           Require(++busy[run.worker()] <= (run.host() == "h1" ? 2 : 1), "slots are kept to");

@@ -48,3 +48,15 @@ cc_binary(
     linkshared = True,
     deps = ["@cuda//:headers"],
 )
+
+cc_library(
+    name = "tsan_locks",
+    testonly = False,
+    srcs = ["tsan_locks.cc"],
+    linkopts = [
+        "-ldl",
+        "-Wl,--export-dynamic-symbol=__tsan_default_*,--export-dynamic-symbol=_ZN*4absl*Mutex*",
+    ],
+    visibility = ["//visibility:public"],
+    alwayslink = True,
+)

@@ -1,19 +1,26 @@
 """A user's folder, with the real `twinrun` to run in it."""
 
+import contextlib
+import http.client
+import itertools
 import json
 import os
+import shutil
+import socket
 import subprocess
 import sys
 import textwrap
 import time
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).resolve().parents[2]
 # .dev, or .dev/cuda for the CUDA build of torch.
 PREFIX = Path(sys.prefix)
 # What only tests need: stand-ins for NVIDIA's libraries, and its tools.
 TESTONLY = PREFIX / "testonly"
-TWINRUN = PREFIX / "bin/twinrun"
+TWINRUN = Path(os.environ.get("TESTED_TWINRUN", PREFIX / "bin/twinrun"))
 EXIT_CODES = {"IDENTICAL": 0, "DIVERGED": 1, "INCONCLUSIVE": 2}
 PATIENCE = 300
 ON_LOOPBACK = ROOT / "tests/support/on_loopback.py"
@@ -22,6 +29,8 @@ TORCHRUN = ("python", ON_LOOPBACK, "torch.distributed.run", "--nproc-per-node=2"
 TORCHRUN += ("--master-addr=127.0.0.1", "--master-port={port}")
 ACCELERATE = ("python", ON_LOOPBACK, "accelerate.commands.launch", "--multi_gpu")
 ACCELERATE += ("--num_processes=2", "--main_process_ip=127.0.0.1", "--main_process_port={port}")
+
+_PORTS = itertools.count(20000 + os.getpid() % 200 * 50)
 
 # The start of most scripts. `first_run()` is true in exactly one run of the test.
 PRELUDE = """
@@ -58,6 +67,21 @@ def wait_for(condition):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.05)
     return value
+
+
+def program(name):
+    """The path of one that tools/system_programs.sh installs."""
+    found = shutil.which(name, path=os.environ["PATH"] + ":/usr/sbin")
+    if found is None:
+        (pytest.fail if os.environ.get("TESTS_NEED_ALL_PROGRAMS") else pytest.skip)(f"no {name}")
+    return found
+
+
+def free_port():
+    """For a program that cannot pick its own. Below those that the system hands out."""
+    while True:
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", next(_PORTS))) as s:
+            return s.getsockname()[1]
 
 
 def is_alive(pid):
@@ -129,6 +153,15 @@ class Project:
         self._started.append(process)
         return process
 
+    def start_other(self, *command, **options):
+        """Another program, for the length of the test. Its output goes to a file."""
+        with (self.base / f"{Path(command[0]).name}.log").open("a") as log:
+            process = subprocess.Popen(
+                list(map(str, command)), env=self.env, stdout=log, stderr=log, **options
+            )
+        self._started.append(process)
+        return process
+
     def run(self, *arguments, **options):
         process = self.start(*arguments, **options)
         stdout, stderr = process.communicate(timeout=PATIENCE)
@@ -136,10 +169,29 @@ class Project:
 
     def serve(self, *flags, listen="127.0.0.1:0"):
         """Starts the service, which later commands then use."""
-        server = self.start("serve", "--listen", listen, *flags)
+        with (self.base / "events").open("a") as events:
+            server = self.start("serve", "--listen", listen, *flags, stdout=events)
         assert "serving" in (line := server.stderr.readline()), line
         self.env["TWINRUN_SERVER"] = (self.home / "service/address").read_text().strip()
         return server
+
+    def token(self, role):
+        return self.run("token", "create", f"a-{role}", "--role", role).stdout.strip()
+
+    def fetch(self, path, token="", method="GET", body=None, headers=None):
+        """The service's HTTP answer, with its `text`. No redirect is followed."""
+        address = (self.home / "service/http-address").read_text().strip()
+        headers = ({"Authorization": f"Bearer {token}"} if token else {}) | (headers or {})
+        with contextlib.closing(http.client.HTTPConnection(address, timeout=PATIENCE)) as link:
+            link.request(method, path, body, headers)
+            answer = link.getresponse()
+            answer.text = answer.read().decode()
+        return answer
+
+    def events(self, name):
+        """From the service's structured log."""
+        lines = (self.base / "events").read_text().split("\n")[:-1]
+        return [event for event in map(json.loads, lines) if event["event"] == name]
 
     def json(self, *arguments):
         return json.loads(self.run(*arguments, "--json").stdout)

@@ -137,6 +137,25 @@ cc_library(
     deps = [":abseil"],
 )
 
+cc_library(
+    name = "prometheus",
+    linkopts = ["-lprometheus-cpp-core"],
+)
+
+cc_library(
+    name = "httplib",
+    defines = ["CPPHTTPLIB_OPENSSL_SUPPORT"],
+    linkopts = ["-lssl"],
+    deps = [":openssl"],
+)
+
+cc_library(
+    name = "libarchive",
+    linkopts = ["-larchive"],
+)
+
+cc_library(name = "inja")
+
 cc_library(name = "boost")
 
 cc_library(name = "cli11")

@@ -7,3 +7,14 @@ cc_binary(
         "@conda//:abseil",
     ],
 )
+
+cc_binary(
+    name = "load",
+    srcs = ["load.cc"],
+    deps = [
+        "//client",
+        "//recorder:trace_writer",
+        "//worker:server_link",
+        "@conda//:abseil",
+    ],
+)

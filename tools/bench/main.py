@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import scale
+import service
 import step_costs
 from program import Row, Twinrun
 
@@ -14,7 +15,13 @@ FOR_EACH_WORKLOAD = {
     "replay": step_costs.replay,
     "msprobe": step_costs.msprobe,
 }
-ONCE = {"memory": scale.memory, "comparison": scale.comparison, "check": scale.check}
+ONCE = {
+    "memory": scale.memory,
+    "comparison": scale.comparison,
+    "check": scale.check,
+    "load": service.load,
+    "listing": service.listing,
+}
 
 
 def main() -> None:

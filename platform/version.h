@@ -1,0 +1,12 @@
+// The version of this build.
+
+#ifndef PLATFORM_VERSION_H_
+#define PLATFORM_VERSION_H_
+
+namespace twinrun {
+
+inline constexpr char kVersion[] = "0.1.0";
+
+}  // namespace twinrun
+
+#endif  // PLATFORM_VERSION_H_

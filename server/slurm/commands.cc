@@ -1,0 +1,85 @@
+#include "server/slurm/commands.h"
+
+#include <string_view>
+#include <utility>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "platform/program.h"
+#include "platform/sha256.h"
+#include "platform/text.h"
+
+namespace twinrun {
+
+namespace {
+
+using absl::StrCat;
+
+absl::StatusOr<std::string> Output(const std::vector<std::string>& words,
+                                   const std::vector<std::string>& variables = {}) {
+  ABSL_ASSIGN_OR_RETURN(const ProgramResult result, RunProgram(words, absl::Minutes(1), variables));
+  if (result.code == 0) return result.out;
+  return absl::FailedPreconditionError(StrCat(
+      words[0], " failed: ",
+      absl::StrReplaceAll(absl::StripAsciiWhitespace(ValidUtf8(result.err)), {{"\n", "; "}})));
+}
+
+}  // namespace
+
+SlurmCommands::SlurmCommands(const fs::path& script, const fs::path& folder,
+                             std::vector<std::string> variables)
+    : script_(script),
+      folder_(folder),
+      variables_(std::move(variables)),
+      // One user may run several services.
+      name_("twinrun-" + Sha256Hex(folder.string()).substr(0, 8)) {}
+
+absl::Status SlurmCommands::Check() const {
+  return Output({"sbatch", "--test-only", script_}).status();
+}
+
+absl::StatusOr<Allocation> SlurmCommands::Submit(const SlurmRequest& request) const {
+  // The service asks again itself, and only if the run is still wanted.
+  std::vector<std::string> words = {
+      "sbatch",
+      "--parsable",
+      "--no-requeue",
+      "--nodes=1",
+      "--export=ALL",
+      "--job-name=" + name_,
+      "--comment=" + request.job,
+      StrCat("--output=", absl::StrReplaceAll(folder_.string(), {{"%", "%%"}}), "/%j.log")};
+  if (request.gpus)
+    words.push_back(*request.gpus == 0 ? "--gres=none" : StrCat("--gres=gpu:", *request.gpus));
+  if (request.time) words.push_back(StrCat("--time=", absl::ToInt64Minutes(*request.time)));
+  if (!request.node.empty()) words.push_back("--nodelist=" + request.node);
+  words.push_back(script_);
+  // Not among the words, which every user of the machine can read.
+  std::vector<std::string> variables = variables_;
+  variables.push_back("TWINRUN_ONE_RUN_OF=" + request.job);
+  ABSL_ASSIGN_OR_RETURN(const std::string answer, Output(words, variables));
+  return Allocation{.id = answer.substr(0, answer.find_first_of(";\n")), .job = request.job};
+}
+
+absl::StatusOr<std::vector<Allocation>> SlurmCommands::List() const {
+  ABSL_ASSIGN_OR_RETURN(
+      const std::string table,
+      Output({"squeue", "--me", "--all", "--noheader", "--name=" + name_,
+              "--states=PENDING,CONFIGURING,RUNNING,SUSPENDED", "--format=%i|%k|%T|%r"}));
+  std::vector<Allocation> all;
+  for (const std::string_view line : absl::StrSplit(table, '\n', absl::SkipEmpty())) {
+    const std::vector<std::string> cells = absl::StrSplit(line, absl::MaxSplits('|', 3));
+    if (cells.size() == 4)
+      all.push_back({cells[0], cells[1], cells[2] == "PENDING", ValidUtf8(cells[3])});
+  }
+  return all;
+}
+
+absl::Status SlurmCommands::Cancel(const std::string& id) const {
+  return Output({"scancel", id}).status();
+}
+
+}  // namespace twinrun

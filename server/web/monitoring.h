@@ -1,0 +1,22 @@
+// The routes for machines: /healthz, /readyz and /metrics.
+
+#ifndef SERVER_WEB_MONITORING_H_
+#define SERVER_WEB_MONITORING_H_
+
+#include <optional>
+
+#include "absl/status/status.h"
+#include "server/core.h"
+#include "server/web/http_server.h"
+
+namespace twinrun {
+
+// Empty for any other path.
+std::optional<HttpResponse> AnswerMonitor(const Core& core, const HttpRequest& request);
+
+// 401, 403, 404 and so on.
+int HttpStatusOf(const absl::Status& status);
+
+}  // namespace twinrun
+
+#endif  // SERVER_WEB_MONITORING_H_

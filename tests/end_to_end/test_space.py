@@ -1,0 +1,138 @@
+"""Deleting jobs, retention, the service's limits, and a disk that fills."""
+
+import json
+import random
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support.project import TWINRUN, wait_for
+
+
+def size(folder):
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
+def jobs(project):
+    return [job["id"] for job in project.json("list")["jobs"]]
+
+
+def deeds(project, *actions):
+    entries = project.json("log")["entries"]
+    return [f"{e['action']} {e['subject']}" for e in entries if e["action"] in actions]
+
+
+def test_gc_frees_what_only_old_jobs_held_and_leaves_an_open_job_whole(project):
+    contents = random.Random(0)
+    project.write("job.yaml", "command: cat shared own")
+    project.write("shared", "in both ")
+    (project.folder / "large").write_bytes(contents.randbytes(8 << 20))
+    project.write("own", "jobs, first")
+    project.run("submit", "job.yaml")
+    (project.folder / "large").unlink()
+    project.write("own", "jobs, second")
+    project.serve()
+    project.run("submit", "--detach", "job.yaml")
+    (project.home / "jobs/99").mkdir()
+    before = size(project.home)
+
+    assert project.json("gc")["jobs"] == project.json("gc", "--keep", "1d")["jobs"] == 0
+    assert "give a unit, as in 30d" in project.run("gc", "--keep", 30).stderr
+    planned = project.json("gc", "--keep", 0, "--dry-run")
+    assert jobs(project) == ["2", "1"] and planned["jobs"] == 1 and planned["freed_bytes"] > 8 << 20
+    assert project.json("gc", "--keep", 0) == planned
+    assert jobs(project) == ["2"] and size(project.home) < before - (8 << 20)
+    assert not list((project.home / "jobs").iterdir())
+    assert deeds(project, "delete", "gc") == ["gc home", "gc home", "delete job 1", "gc home"]
+    project.start("worker")
+    project.run("watch", 2)
+    assert project.run("logs", 2).stdout == "in both jobs, second"
+
+
+def test_only_a_job_that_has_ended_is_deleted_and_its_id_is_never_used_again(project):
+    project.serve()
+    project.write("job.yaml", "command: ls")
+    project.run("submit", "--detach", "job.yaml")
+    assert "twinrun cancel 1" in project.run("delete", 1).stderr
+    project.start("worker")
+    project.run("watch", 1)
+    assert project.run("delete", 1).returncode == 0 and not (project.home / "jobs/1").exists()
+    assert "no job 1" in project.run("delete", 1).stderr
+    assert project.run("submit", "--detach", "job.yaml").stdout == "2\n"
+    assert deeds(project, "delete") == ["delete job 1"] and project.run("log").returncode == 0
+
+
+def test_a_service_applies_its_own_retention(project):
+    project.run("check", "--", "ls")
+    project.serve("--keep", "0")
+    wait_for(lambda: deeds(project, "delete", "gc") == ["delete job 1", "gc home"])
+
+
+def test_a_full_queue_refuses_only_its_own_submitter_until_a_job_ends(project):
+    project.serve("--queue-limit", 1)
+    project.write("job.yaml", "command: ls")
+    submit = ("submit", "--detach", "job.yaml")
+    assert project.run(*submit).returncode == 0
+    refused = project.run(*submit)
+    assert refused.returncode == 2 and "owner has 1 open job" in refused.stderr
+    other = project.write("../token", project.token("submitter"))
+    assert project.run(*submit, "--token-file", other).returncode == 0
+    project.run("cancel", 1)
+    project.run("watch", 1)
+    assert project.run(*submit).returncode == 0
+
+
+def test_a_trace_over_the_limit_ends_its_run_with_the_way_out(project):
+    project.serve("--trace-limit", "20KiB")
+    project.start("worker")
+    project.script("train(10**9)")
+    obstacle = project.check("INCONCLUSIVE")["obstacle"]
+    assert obstacle["kind"] == "KIND_OVER_LIMIT" and "20 KiB" in obstacle["summary"]
+    assert not (project.home / "jobs/1/twin-1.2").exists()
+
+
+@pytest.mark.parametrize("left", [32 << 20, 0])
+def test_a_full_disk_holds_a_job_up_and_changes_no_verdict(project, left):
+    disk = project.base / "disk"
+    disk.mkdir()
+    mount = f"mount -t tmpfs -o size=100m none {shlex.quote(str(disk))}"
+    private = ("unshare", "--map-root-user", "--mount", "sh", "-ec")
+    if subprocess.run([*private, mount], capture_output=True).returncode != 0:
+        pytest.skip("this user cannot mount a small disk")
+    serve = shlex.join(["env", f"TWINRUN_HOME={disk}", str(TWINRUN), "serve"])
+    server = project.start_other(*private, f"{mount}; exec {serve} --listen 127.0.0.1:0")
+    seen = Path(f"/proc/{server.pid}/root{disk}")
+    wait_for((seen / "service/address").exists)
+    project.env["TWINRUN_SERVER"] = (seen / "service/address").read_text().strip()
+    project.env["TWINRUN_TOKEN"] = (seen / "service/token").read_text().strip()
+    project.start("worker")
+    project.home = seen
+    project.script("""
+        def pause(step):
+            if step == 4 and first_run():
+                while not os.path.exists(os.environ["MARKS"] + "/go"):
+                    time.sleep(0.05)
+        train(300, each=pause)
+    """)
+    spec = {"command": "python train.py", "env": {"MARKS": str(project.marks)}}
+    project.write("job.json", json.dumps(spec))
+    project.run("submit", "--detach", "job.json")
+    wait_for((project.marks / "first").exists)
+
+    with (seen / "filler").open("wb", buffering=0) as filler:
+        filler.write(bytes(100 << 20))
+        filler.truncate(filler.tell() - left)
+    (project.marks / "go").touch()
+    assert project.fetch("/readyz").status == 503 and project.fetch("/healthz").status == 200
+    assert "disk is full" in project.json("list")["jobs"][0]["wait_reason"]
+    refused = project.run("submit", "--detach", "job.json")
+    assert refused.returncode == 2 and "disk is full" in refused.stderr
+    token = project.env["TWINRUN_TOKEN"]
+    turned_away = 'twinrun_rpcs_total{code="RESOURCE_EXHAUSTED",method="Append"}'
+    wait_for(lambda: turned_away in project.fetch("/metrics", token).text)
+
+    (seen / "filler").unlink()
+    assert project.report(project.start("watch", "--json"), "IDENTICAL")["steps_compared"] == 300
+    assert sorted(path.name for path in (seen / "jobs/1").iterdir()) == ["twin-1.1", "twin-2.1"]
