@@ -7,6 +7,7 @@ genrule(
         "//client:twinrun",
         "//recorder:libtwinrun_recorder.so",
         "//client:scripts",
+        "//examples:demo",
         "//recorder:python",
         "//recorder:shipped_headers",
         "//recorder/libtorch:sources",
@@ -24,7 +25,7 @@ genrule(
         for file in $(locations //recorder:python); do
             install -D -m 644 $$file $$prefix/lib/twinrun/$${file#recorder/}
         done
-        for file in $(locations //client:scripts); do
+        for file in $(locations //client:scripts) $(locations //examples:demo); do
             install -D -m 644 $$file $$prefix/lib/twinrun/$${file#client/}
         done
         for file in $(locations //recorder:shipped_headers) $(locations //recorder/libtorch:sources); do

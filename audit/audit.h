@@ -25,6 +25,8 @@ struct Surroundings {
   std::vector<v1::Machine> machines;
   // The contents of a stored chunk, by its SHA-256.
   std::function<absl::StatusOr<std::string>(const std::string&)> chunk = nullptr;
+  // False where there are no journals, and only the verdict is wanted.
+  bool finds_causes = true;
 };
 
 // Runs go by their names. Carrying out the same actions twice does no harm.

@@ -18,8 +18,6 @@ using v1::Observation;
 using v1::Obstacle;
 using v1::RunOutcome;
 
-constexpr std::string_view kNoDeterministicForm = " does not have a deterministic implementation";
-
 const Observation* Find(const RunOutcome& outcome, Observation::Kind kind) {
   const auto found = std::ranges::find(outcome.observations(), kind, &Observation::kind);
   return found == outcome.observations().end() ? nullptr : &*found;
@@ -81,12 +79,12 @@ std::optional<Trouble> EndedFromOutside(const v1::Job& job, const v1::Run& run) 
       return MakeTrouble(Obstacle::KIND_OVER_LIMIT, StrCat("in ", name, ", ", outcome.error()),
                          "Pass --steps N or --level light, or raise the server's --trace-limit.");
     case RunOutcome::END_NOT_STARTED:
-      return MakeTrouble(Obstacle::KIND_NOT_STARTED,
-                         StrCat(name, " did not start: ", outcome.error()),
-                         job.spec().reference().empty()
-                             ? "Check the command, and the paths given to --data."
-                             : "Build it against your LibTorch, as docs/libtorch.md says, and put "
-                               "it on the worker's PATH.");
+      return MakeTrouble(
+          Obstacle::KIND_NOT_STARTED, StrCat(name, " did not start: ", outcome.error()),
+          job.spec().reference().empty()
+              ? "Check the command, and the paths given to --data."
+              : "Build it against your LibTorch, as docs/frameworks.md says, and put "
+                "it on the worker's PATH.");
     default:
       return MakeTrouble(Obstacle::KIND_INTERRUPTED, StrCat(name, " was lost: ", outcome.error()),
                          "Run the job again.");

@@ -5,12 +5,17 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "audit/trace_scan.h"
 #include "twinrun/v1/job.pb.h"
 
 namespace twinrun {
+
+// From torch's error for an operator that it refuses.
+inline constexpr std::string_view kNoDeterministicForm =
+    " does not have a deterministic implementation";
 
 struct Trouble {
   v1::Obstacle obstacle;

@@ -1,10 +1,61 @@
-package(default_visibility = ["//tests:__subpackages__"])
+load("//tools/bazel:embed.bzl", "embedded_text")
+
+package(default_visibility = [
+    "//client:__subpackages__",
+    "//tests:__subpackages__",
+])
+
+cc_library(
+    name = "admin",
+    srcs = ["admin.cc"],
+    hdrs = ["admin.h"],
+    deps = [
+        ":client",
+        ":command_line",
+        ":terminal",
+        "//audit:log_chain",
+        "//platform:enum_word",
+        "//platform:proto_time",
+        "//platform:text",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "arguments",
+    srcs = ["arguments.cc"],
+    hdrs = ["arguments.h"],
+    copts = ["-O0"],
+    deps = [
+        ":command_line",
+        ":command_tree",
+        ":spec_values",
+        ":terminal",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "baseline_file",
+    srcs = ["baseline_file.cc"],
+    hdrs = ["baseline_file.h"],
+    deps = [
+        ":users_file",
+        ":yaml",
+        "//audit/baseline:entries",
+        "//platform:files",
+        "//platform:text",
+        "//proto:baseline",
+        "@conda//:abseil",
+    ],
+)
 
 cc_library(
     name = "client",
     srcs = ["client.cc"],
     hdrs = ["client.h"],
     visibility = [
+        "//client:__subpackages__",
         "//tests:__subpackages__",
         "//tools/bench:__pkg__",
     ],
@@ -15,6 +66,7 @@ cc_library(
         "//platform:sha256",
         "//platform:text",
         "//proto:admin_service",
+        "//proto:evidence_service",
         "//proto:job_service",
         "@conda//:abseil",
         "@conda//:grpc",
@@ -23,14 +75,23 @@ cc_library(
 
 cc_library(
     name = "command_line",
-    srcs = ["command_line.cc"],
     hdrs = ["command_line.h"],
-    copts = ["-O0"],
     deps = [
-        ":spec_values",
-        ":terminal",
         "//platform:address",
         "//platform:limits",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "command_tree",
+    srcs = ["command_tree.cc"],
+    hdrs = ["command_tree.h"],
+    copts = ["-O0"],
+    deps = [
+        ":command_line",
+        ":spec_flags",
+        ":spec_values",
         "//platform:version",
         "@conda//:abseil",
         "@conda//:cli11",
@@ -47,21 +108,89 @@ cc_library(
         ":command_line",
         ":follow",
         ":interrupts",
-        ":progress",
         ":snapshot",
         ":spec_file",
         ":spec_values",
         ":terminal",
         ":users_file",
-        "//audit:baseline/entries",
-        "//audit:gpus",
         "//audit:spec",
-        "//audit:text_report",
+        "//audit/baseline:entries",
         "//platform:files",
-        "//platform:proto_time",
         "//platform:sha256",
         "//platform:text",
         "//proto:baseline",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "completions",
+    srcs = ["completions.cc"],
+    hdrs = ["completions.h"],
+    deps = [
+        ":twinrun_bash",
+        ":twinrun_fish",
+        ":twinrun_zsh",
+    ],
+)
+
+cc_library(
+    name = "endpoint",
+    srcs = ["endpoint.cc"],
+    hdrs = ["endpoint.h"],
+    deps = [
+        ":command_line",
+        ":users_file",
+        "//platform:address",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "evidence",
+    srcs = ["evidence.cc"],
+    hdrs = ["evidence.h"],
+    deps = [
+        ":client",
+        ":command_line",
+        ":exported",
+        ":terminal",
+        ":users_file",
+        "//audit/evidence:sign_off",
+        "//audit/report:findings",
+        "//platform:text",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "exported",
+    srcs = ["exported.cc"],
+    hdrs = ["exported.h"],
+    deps = [
+        "//audit/evidence:archives",
+        "//audit/evidence:bag",
+        "//audit/evidence:verification",
+        "//platform:signing",
+        "//platform:text",
+        "//proto:evidence",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "follow",
+    srcs = ["follow.cc"],
+    hdrs = ["follow.h"],
+    deps = [
+        ":client",
+        ":command_line",
+        ":progress",
+        ":terminal",
+        ":users_file",
+        "//audit/report:findings",
+        "//audit/report:junit",
+        "//audit/report:text",
         "@conda//:abseil",
     ],
 )
@@ -73,7 +202,6 @@ cc_library(
     deps = [
         "//platform:files",
         "//platform:program",
-        "//platform:text",
         "@conda//:abseil",
     ],
 )
@@ -86,34 +214,27 @@ cc_library(
 )
 
 cc_library(
+    name = "init",
+    srcs = ["init.cc"],
+    hdrs = ["init.h"],
+    deps = [
+        ":command_line",
+        ":first_spec_yaml",
+        ":terminal",
+        ":users_file",
+        "//platform:json",
+        "//platform:text",
+        "//proto:spec",
+        "//proto:spec_schema_json",
+        "@conda//:abseil",
+        "@conda//:yaml_cpp",
+    ],
+)
+
+cc_library(
     name = "interrupts",
     srcs = ["interrupts.cc"],
     hdrs = ["interrupts.h"],
-)
-
-cc_binary(
-    name = "twinrun",
-    srcs = ["main.cc"],
-    visibility = ["//:__pkg__"],
-    deps = [
-        ":admin",
-        ":client",
-        ":command_line",
-        ":commands",
-        ":endpoint",
-        ":interrupts",
-        ":python_script",
-        ":queries",
-        ":send",
-        ":terminal",
-        "//audit:gpus",
-        "//platform:text",
-        "//server",
-        "//server:backup",
-        "//worker",
-        "//worker:installation",
-        "@conda//:abseil",
-    ],
 )
 
 cc_library(
@@ -125,6 +246,70 @@ cc_library(
         "//platform:proto_time",
         "//platform:text",
         "//proto:job",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "python_script",
+    srcs = ["python_script.cc"],
+    hdrs = ["python_script.h"],
+    deps = [
+        ":command_line",
+        "//platform:files",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "queries",
+    srcs = ["queries.cc"],
+    hdrs = ["queries.h"],
+    deps = [
+        ":client",
+        ":command_line",
+        ":follow",
+        ":show",
+        ":terminal",
+        "//audit:gpus",
+        "//platform:enum_word",
+        "//platform:proto_time",
+        "//platform:text",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "send",
+    srcs = ["send.cc"],
+    hdrs = ["send.h"],
+    deps = [
+        ":client",
+        ":command_line",
+        ":python_script",
+        ":queries",
+        ":terminal",
+        "//platform:files",
+        "//platform:json",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "show",
+    srcs = ["show.cc"],
+    hdrs = ["show.h"],
+    deps = [
+        ":client",
+        ":command_line",
+        ":follow",
+        ":interrupts",
+        ":terminal",
+        ":users_file",
+        "//audit:secrets",
+        "//audit/history:stored_runs",
+        "//audit/report:formats",
+        "//platform:program",
         "@conda//:abseil",
     ],
 )
@@ -152,6 +337,7 @@ cc_library(
     hdrs = ["spec_file.h"],
     deps = [
         ":spec_values",
+        ":users_file",
         ":yaml",
         "//platform:files",
         "//platform:text",
@@ -159,6 +345,11 @@ cc_library(
         "@conda//:abseil",
         "@conda//:yaml_cpp",
     ],
+)
+
+cc_library(
+    name = "spec_flags",
+    hdrs = ["spec_flags.h"],
 )
 
 cc_library(
@@ -178,93 +369,9 @@ cc_library(
     srcs = ["terminal.cc"],
     hdrs = ["terminal.h"],
     deps = [
+        "//platform:json",
         "//platform:proto_time",
         "//platform:text",
-        "@conda//:abseil",
-        "@conda//:protobuf",
-    ],
-)
-
-filegroup(
-    name = "scripts",
-    srcs = glob([
-        "selftest/**/*.py",
-        "trackers/*.py",
-    ]),
-    visibility = ["//:__pkg__"],
-)
-
-cc_library(
-    name = "baseline_file",
-    srcs = ["baseline_file.cc"],
-    hdrs = ["baseline_file.h"],
-    deps = [
-        ":users_file",
-        ":yaml",
-        "//audit:baseline/entries",
-        "//platform:files",
-        "//platform:text",
-        "//proto:baseline",
-        "@conda//:abseil",
-    ],
-)
-
-cc_library(
-    name = "follow",
-    srcs = ["follow.cc"],
-    hdrs = ["follow.h"],
-    deps = [
-        ":client",
-        ":command_line",
-        ":progress",
-        ":terminal",
-        ":users_file",
-        "//audit:junit_report",
-        "//audit:text_report",
-        "@conda//:abseil",
-    ],
-)
-
-cc_library(
-    name = "python_script",
-    srcs = ["python_script.cc"],
-    hdrs = ["python_script.h"],
-    deps = [
-        ":command_line",
-        "//platform:files",
-        "@conda//:abseil",
-    ],
-)
-
-cc_library(
-    name = "queries",
-    srcs = ["queries.cc"],
-    hdrs = ["queries.h"],
-    deps = [
-        ":client",
-        ":command_line",
-        ":follow",
-        ":terminal",
-        "//audit:gpus",
-        "//platform:enum_word",
-        "//platform:proto_time",
-        "//platform:text",
-        "@conda//:abseil",
-    ],
-)
-
-cc_library(
-    name = "send",
-    srcs = ["send.cc"],
-    hdrs = ["send.h"],
-    deps = [
-        ":client",
-        ":command_line",
-        ":python_script",
-        ":queries",
-        ":terminal",
-        "//platform:files",
-        "@conda//:abseil",
     ],
 )
 
@@ -279,40 +386,93 @@ cc_library(
 )
 
 cc_library(
+    name = "verify",
+    srcs = ["verify.cc"],
+    hdrs = ["verify.h"],
+    deps = [
+        ":command_line",
+        ":exported",
+        ":terminal",
+        ":users_file",
+        "//audit/evidence:weights_match",
+        "//audit/report:findings",
+        "//audit/report:text",
+        "//platform:text",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
     name = "yaml",
     srcs = ["yaml.cc"],
     hdrs = ["yaml.h"],
     deps = [
+        "//platform:files",
         "//platform:text",
         "@conda//:abseil",
         "@conda//:protobuf",
+        "@conda//:re2",
         "@conda//:yaml_cpp",
     ],
 )
 
-cc_library(
-    name = "admin",
-    srcs = ["admin.cc"],
-    hdrs = ["admin.h"],
+embedded_text(
+    name = "twinrun_bash",
+    src = "completions/twinrun.bash",
+)
+
+embedded_text(
+    name = "twinrun_fish",
+    src = "completions/twinrun.fish",
+)
+
+embedded_text(
+    name = "twinrun_zsh",
+    src = "completions/twinrun.zsh",
+)
+
+embedded_text(
+    name = "first_spec_yaml",
+    src = "first_spec.yaml",
+)
+
+cc_binary(
+    name = "twinrun",
+    srcs = ["main.cc"],
+    visibility = ["//:__pkg__"],
     deps = [
+        ":admin",
+        ":arguments",
         ":client",
         ":command_line",
+        ":commands",
+        ":completions",
+        ":endpoint",
+        ":evidence",
+        ":init",
+        ":interrupts",
+        ":python_script",
+        ":queries",
+        ":send",
+        ":show",
         ":terminal",
-        "//audit:log_chain",
-        "//platform:enum_word",
-        "//platform:proto_time",
+        ":verify",
+        "//audit:gpus",
         "//platform:text",
+        "//server",
+        "//server:backup",
+        "//worker",
+        "//worker:installation",
         "@conda//:abseil",
     ],
 )
 
-cc_library(
-    name = "endpoint",
-    srcs = ["endpoint.cc"],
-    hdrs = ["endpoint.h"],
-    deps = [
-        ":command_line",
-        "//platform:address",
-        "@conda//:abseil",
-    ],
+filegroup(
+    name = "scripts",
+    srcs = glob([
+        "demo/*.py",
+        "selftest/**/*.py",
+        "trackers/*.py",
+    ]),
+    visibility = ["//:__pkg__"],
 )

@@ -58,12 +58,12 @@ void PrintEntries(const std::deque<v1::AuditLogEntry>& entries, const CommandLin
 }  // namespace
 
 absl::StatusOr<ExitCode> ManageTokens(Client& client, const CommandLine& line) {
-  const bool creates = line.token_action == "create";
-  if ((line.token_action == "list") != line.token_name.empty() || creates == line.role.empty()) {
+  const bool creates = line.action == "create";
+  if ((line.action == "list") != line.token_name.empty() || creates == line.role.empty()) {
     return absl::InvalidArgumentError(
         "write one of: token create NAME --role ROLE, token list, token revoke NAME");
   }
-  if (line.token_action == "revoke") {
+  if (line.action == "revoke") {
     ABSL_RETURN_IF_ERROR(client.RevokeToken(line.token_name));
     PrintNote("revoked the token " + line.token_name);
   } else {

@@ -9,6 +9,7 @@
 #include "platform/sha256.h"
 #include "platform/text.h"
 #include "twinrun/v1/admin_service.grpc.pb.h"
+#include "twinrun/v1/evidence_service.grpc.pb.h"
 #include "twinrun/v1/job_service.grpc.pb.h"
 
 namespace twinrun {
@@ -16,6 +17,7 @@ namespace {
 
 using Stub = v1::JobService::Stub;
 using AdminStub = v1::AdminService::Stub;
+using EvidenceStub = v1::EvidenceService::Stub;
 
 constexpr absl::Duration kTimeout = absl::Minutes(2);
 // For calls that go through many files.
@@ -47,7 +49,7 @@ class GrpcClient final : public Client {
   GrpcClient(Address address, Connection connection)
       : address_(std::move(address)),
         connection_(std::move(connection)),
-        stubs_(connection_.channel(), connection_.channel()) {}
+        stubs_(connection_.channel(), connection_.channel(), connection_.channel()) {}
 
   absl::StatusOr<v1::FindMissingChunksResponse> FindMissingChunks(
       const v1::FindMissingChunksRequest& request) override {
@@ -180,6 +182,32 @@ class GrpcClient final : public Client {
     return Call(&AdminStub::CollectGarbage, request, kLongTimeout);
   }
 
+  absl::Status Export(const v1::ExportJobRequest& request,
+                      absl::FunctionRef<absl::Status(const v1::ExportJobResponse&)> take) override {
+    grpc::ClientContext context;
+    connection_.Prepare(context, absl::InfiniteDuration());
+    const auto stream = std::get<EvidenceStub>(stubs_).ExportJob(&context, request);
+    absl::Status taken;
+    for (v1::ExportJobResponse piece; taken.ok() && stream->Read(&piece);) taken = take(piece);
+    if (!taken.ok()) context.TryCancel();
+    const absl::Status status = FromGrpc(stream->Finish());
+    return !taken.ok() ? taken : absl::IsUnavailable(status) ? NoServer(address_, status) : status;
+  }
+
+  absl::Status RecordSignOff(const std::string& envelope) override {
+    v1::RecordSignOffRequest request;
+    request.set_envelope(ValidUtf8(envelope));
+    return Call(&EvidenceStub::RecordSignOff, request).status();
+  }
+
+  absl::StatusOr<v1::ListKeysResponse> Keys() override {
+    return Call(&EvidenceStub::ListKeys, v1::ListKeysRequest());
+  }
+
+  absl::StatusOr<v1::RotateKeyResponse> RotateKey() override {
+    return Call(&EvidenceStub::RotateKey, v1::RotateKeyRequest());
+  }
+
  private:
   // A call that timed out may have taken effect, and a request id makes it safe to ask again.
   template <typename Request, typename Response>
@@ -206,7 +234,7 @@ class GrpcClient final : public Client {
 
   Address address_;
   Connection connection_;
-  std::tuple<Stub, AdminStub> stubs_;
+  std::tuple<Stub, AdminStub, EvidenceStub> stubs_;
 };
 
 }  // namespace

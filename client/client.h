@@ -13,11 +13,12 @@
 #include "platform/address.h"
 #include "platform/files.h"
 #include "twinrun/v1/admin_service.pb.h"
+#include "twinrun/v1/evidence_service.pb.h"
 #include "twinrun/v1/job_service.pb.h"
 
 namespace twinrun {
 
-// The methods mirror twinrun.v1.JobService and AdminService. Thread-safe.
+// The methods mirror twinrun.v1.JobService, AdminService and EvidenceService. Thread-safe.
 class Client {
  public:
   static absl::StatusOr<std::unique_ptr<Client>> Connect(const Endpoint& server);
@@ -55,6 +56,13 @@ class Client {
   virtual absl::Status DeleteJob(const std::string& job) = 0;
   virtual absl::StatusOr<v1::CollectGarbageResponse> CollectGarbage(
       const v1::CollectGarbageRequest& request) = 0;
+
+  virtual absl::Status Export(
+      const v1::ExportJobRequest& request,
+      absl::FunctionRef<absl::Status(const v1::ExportJobResponse&)> take) = 0;
+  virtual absl::Status RecordSignOff(const std::string& envelope) = 0;
+  virtual absl::StatusOr<v1::ListKeysResponse> Keys() = 0;
+  virtual absl::StatusOr<v1::RotateKeyResponse> RotateKey() = 0;
 };
 
 inline bool HasEnded(const v1::Job& job) { return job.has_end_time(); }

@@ -1,4 +1,4 @@
-// The commands and flags of `twinrun`, with their help.
+// What `twinrun` has been asked to do.
 
 #ifndef CLIENT_COMMAND_LINE_H_
 #define CLIENT_COMMAND_LINE_H_
@@ -7,7 +7,6 @@
 #include <optional>
 #include <string>
 #include <utility>
-#include <variant>
 #include <vector>
 
 #include "absl/time/time.h"
@@ -39,6 +38,10 @@ struct CommandLine {
     kCompare,
     kHistory,
     kSend,
+    kExport,
+    kSign,
+    kVerify,
+    kKey,
     kWorkers,
     kToken,
     kLog,
@@ -47,7 +50,10 @@ struct CommandLine {
     kGc,
     kServe,
     kWorker,
-    kSelftest
+    kSelftest,
+    kDemo,
+    kInit,
+    kCompletions
   };
   Command command = Command::kAudit;
   // The address of a shared server. Empty for an embedded one.
@@ -66,13 +72,18 @@ struct CommandLine {
   // seeds: how many to add to `job`.
   int add_seeds = 0;
 
-  // submit.
-  std::string spec_file;
+  // submit and init.
+  std::string spec_file = "twinrun.yaml";
+  bool schema = false;
   bool detach = false;
   // The job that the command is about. Empty for the newest.
   std::string job;
   // show.
   bool reproducer = false;
+  bool open = false;
+  // show, compare and export.
+  std::string output;
+  std::string format;
   // list and log.
   int limit = 20;
   // logs.
@@ -86,16 +97,26 @@ struct CommandLine {
   std::string tracker_place;
   std::string project = "twinrun";
 
-  // token.
-  std::string token_action;
+  // export.
+  bool with_source = false;
+  bool with_logs = false;
+  bool with_reproducers = false;
+  bool pdf = false;
+  // sign, verify, key and backup.
+  std::string path;
+  std::vector<std::string> keys;
+  std::vector<std::string> weights;
+  std::string signer;
+  std::string meaning;
+  bool record_only = false;
+
+  // token and key.
+  std::string action;
   std::string token_name;
   std::string role;
 
   // log.
   std::string head;
-
-  // backup.
-  std::string backup_folder;
 
   // gc and serve.
   std::optional<absl::Duration> keep;
@@ -115,14 +136,13 @@ struct CommandLine {
   int slurm_limit = kDefaultSlurmLimit;
   // worker.
   std::string one_run_of;
-  // worker and seeds. 0 for the default.
+  // worker, seeds and submit. 0 for the default.
   int slots = 0;
-  // selftest and send. Empty for the default.
+  // demo, selftest and send. Empty for the default.
   std::string python;
+  // completions.
+  std::string shell;
 };
-
-// For --help, --version or a mistake, it prints what is due and gives the code to exit with.
-std::variant<CommandLine, ExitCode> ParseCommandLine(const std::vector<std::string>& arguments);
 
 }  // namespace twinrun
 

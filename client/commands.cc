@@ -132,7 +132,10 @@ absl::StatusOr<JobToSubmit> ReadJob(const CommandLine& line) {
   if (!line.junit.empty()) ABSL_RETURN_IF_ERROR(PrepareJunit(line.junit));
   if (line.command == CommandLine::Command::kSubmit) {
     ABSL_ASSIGN_OR_RETURN(job.spec, ReadSpecFile(line.spec_file));
-    job.folder = (job.folder / line.spec_file).parent_path();
+    // A pipe, as from <(...), is in no folder.
+    std::error_code ignored;
+    if (!line.spec_file.starts_with("/dev/") && fs::is_regular_file(line.spec_file, ignored))
+      job.folder = (job.folder / line.spec_file).parent_path();
   }
   ABSL_RETURN_IF_ERROR(SetFlags(line, job.spec));
   if (line.detach && line.server.empty()) {

@@ -3,27 +3,22 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
-#include <fstream>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/strip.h"
 #include "absl/time/clock.h"
+#include "client/users_file.h"
 
 namespace twinrun {
 namespace {
 
 constexpr size_t kLongestToken = 1000;
 
-// As a stream, since a token is safest when it comes through a pipe.
 absl::StatusOr<std::string> ReadLine(const fs::path& file) {
-  std::ifstream stream(file);
-  std::string text(kLongestToken + 1, '\0');
-  text.resize(stream.read(text.data(), std::ssize(text)).gcount());
-  if (!stream.is_open() || stream.bad()) return FileError("read", file);
-  return std::string(absl::StripAsciiWhitespace(absl::StripPrefix(text, "\xef\xbb\xbf")));
+  ABSL_ASSIGN_OR_RETURN(const std::string text, ReadUsersFile(file));
+  return std::string(absl::StripAsciiWhitespace(text));
 }
 
 bool IsOwnServer(const Address& address, const fs::path& folder) {

@@ -4,8 +4,9 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
-#include "audit/junit_report.h"
-#include "audit/text_report.h"
+#include "audit/report/findings.h"
+#include "audit/report/junit.h"
+#include "audit/report/text.h"
 #include "client/progress.h"
 #include "client/terminal.h"
 #include "client/users_file.h"
@@ -45,7 +46,11 @@ void PrintWaitReason(const v1::Job& job) {
 }
 
 void PrintReport(const v1::Report& report, const CommandLine& line) {
-  if (line.json) return PrintJson(report);
+  if (line.json) {
+    v1::Report brief = report;
+    brief.clear_timelines();
+    return PrintJson(brief);
+  }
   const Terminal terminal = Terminal::Of(STDOUT_FILENO);
   PrintOut(TextReport(report, {.colour = terminal.colour,
                                .width = terminal.width,

@@ -14,15 +14,21 @@
 #include "absl/synchronization/notification.h"
 #include "audit/gpus.h"
 #include "client/admin.h"
+#include "client/arguments.h"
 #include "client/client.h"
 #include "client/command_line.h"
 #include "client/commands.h"
+#include "client/completions.h"
 #include "client/endpoint.h"
+#include "client/evidence.h"
+#include "client/init.h"
 #include "client/interrupts.h"
 #include "client/python_script.h"
 #include "client/queries.h"
 #include "client/send.h"
+#include "client/show.h"
 #include "client/terminal.h"
+#include "client/verify.h"
 #include "platform/text.h"
 #include "server/backup.h"
 #include "server/server.h"
@@ -63,7 +69,8 @@ Address Shown(Address address) {
   return address;
 }
 
-absl::StatusOr<ExitCode> Serve(const CommandLine& line, const fs::path& home) {
+absl::StatusOr<ExitCode> Serve(const CommandLine& line) {
+  ABSL_ASSIGN_OR_RETURN(const fs::path home, Home());
   absl::Notification interrupted;
   const InterruptHandler on_interrupt([&](int) { interrupted.Notify(); });
   std::signal(SIGPIPE, SIG_IGN);
@@ -95,8 +102,13 @@ absl::StatusOr<ExitCode> Serve(const CommandLine& line, const fs::path& home) {
   return kExitSuccess;
 }
 
-absl::StatusOr<ExitCode> Work(const CommandLine& line, const Endpoint& server,
-                              const fs::path& home) {
+absl::StatusOr<ExitCode> Work(const CommandLine& line, const std::string& token) {
+  if (line.server.empty()) {
+    return absl::InvalidArgumentError(
+        "a worker needs a server. Pass --server with the address that `twinrun serve` prints.");
+  }
+  ABSL_ASSIGN_OR_RETURN(const fs::path home, Home());
+  ABSL_ASSIGN_OR_RETURN(const Endpoint server, FindEndpoint(line, token, home));
   // Its jobs run as the same user, who could otherwise read the token from its memory.
   prctl(PR_SET_DUMPABLE, 0);
   absl::Notification ended;
@@ -146,62 +158,146 @@ absl::StatusOr<std::unique_ptr<Worker>> StartOwnWorker(const CommandLine& line,
   return worker;
 }
 
-absl::StatusOr<ExitCode> Run(const CommandLine& line) {
-  const std::string token = TakeTokenFromEnvironment();
-  if (line.command == Command::kSelftest) {
-    ABSL_ASSIGN_OR_RETURN(const fs::path installation, FindInstallation());
-    return RunSelftest(line, installation);
-  }
-  ABSL_ASSIGN_OR_RETURN(const fs::path home, Home());
-  if (line.command == Command::kServe) return Serve(line, home);
-  if (line.command == Command::kBackup) {
-    ABSL_ASSIGN_OR_RETURN(const int64_t jobs, BackUp(home, line.backup_folder));
-    PrintNote(absl::StrCat("copied ", Counted(jobs, "job"), " to ", line.backup_folder,
-                           ". To restore, make that folder TWINRUN_HOME"));
-    return kExitSuccess;
-  }
-  Endpoint endpoint;
-  if (!line.server.empty()) {
-    ABSL_ASSIGN_OR_RETURN(endpoint, FindEndpoint(line, token, home));
-    if (line.command == Command::kWorker) return Work(line, endpoint, home);
-  } else if (line.command == Command::kWorker) {
-    return absl::InvalidArgumentError(
-        "a worker needs a server. Pass --server with the address that `twinrun serve` prints.");
-  }
+absl::StatusOr<ExitCode> Done(const absl::Status& status) {
+  if (!status.ok()) return status;
+  return kExitSuccess;
+}
 
+// A client of the server that the line names, or else of one for the length of the command.
+struct Session {
+  fs::path home;
+  // Null with a shared server.
+  std::unique_ptr<Server> server = {};
+  std::unique_ptr<Client> client = {};
+};
+
+absl::StatusOr<Session> Connect(const CommandLine& line, const std::string& token) {
+  ABSL_ASSIGN_OR_RETURN(const fs::path home, Home());
+  Session session = {home};
+  Endpoint endpoint;
+  if (line.server.empty()) {
+    ABSL_ASSIGN_OR_RETURN(session.server, Server::StartEmbedded(home));
+    endpoint.address = session.server->address();
+  } else {
+    ABSL_ASSIGN_OR_RETURN(endpoint, FindEndpoint(line, token, home));
+  }
+  ABSL_ASSIGN_OR_RETURN(session.client, Client::Connect(endpoint));
+  return session;
+}
+
+absl::StatusOr<ExitCode> RunAudit(const CommandLine& line, const std::string& token) {
   std::optional<JobToSubmit> job;
-  if ((line.command == Command::kAudit && line.add_seeds == 0) ||
-      line.command == Command::kSubmit) {
+  if (line.add_seeds == 0) {
     ABSL_ASSIGN_OR_RETURN(job, ReadJob(line));
   }
-  std::unique_ptr<Server> server;
+  ABSL_ASSIGN_OR_RETURN(const Session session, Connect(line, token));
+  v1::Job old;
+  if (!job) {
+    ABSL_ASSIGN_OR_RETURN(old, JobToExtend(*session.client, line));
+  }
   std::unique_ptr<Worker> worker;
-  if (line.server.empty()) {
-    ABSL_ASSIGN_OR_RETURN(server, Server::StartEmbedded(home));
-    endpoint.address = server->address();
+  if (session.server) {
+    ABSL_ASSIGN_OR_RETURN(worker, StartOwnWorker(line, *session.server, session.home,
+                                                 job ? job->spec : old.spec(), old.machine_id()));
   }
-  ABSL_ASSIGN_OR_RETURN(const auto client, Client::Connect(endpoint));
-  if (line.command == Command::kToken) return ManageTokens(*client, line);
-  if (line.command == Command::kLog) return ShowAuditLog(*client, line);
-  if (line.command == Command::kDelete) return DeleteJob(*client, line);
-  if (line.command == Command::kGc) return CollectGarbage(*client, line);
-  if (line.add_seeds > 0) {
-    ABSL_ASSIGN_OR_RETURN(const v1::Job old, JobToExtend(*client, line));
-    if (server) {
-      ABSL_ASSIGN_OR_RETURN(worker,
-                            StartOwnWorker(line, *server, home, old.spec(), old.machine_id()));
+  return job ? RunJob(*session.client, line, *std::move(job), session.home)
+             : AddSeeds(*session.client, line, old.id());
+}
+
+// The sign-off stands even if no log can be told of it, as when a reviewer has only the export.
+absl::Status Sign(const CommandLine& line, const std::string& token) {
+  ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> envelopes, SignExport(line));
+  std::error_code ignored;
+  absl::Status recorded = absl::NotFoundError("that export was made elsewhere");
+  if (!line.server.empty() || fs::exists(Home().value_or("") / "jobs", ignored)) {
+    const absl::StatusOr<Session> session = Connect(line, token);
+    recorded = session.ok() ? RecordSignOffs(*session->client, envelopes) : session.status();
+  }
+  if (recorded.ok() || line.record_only) return recorded;
+  PrintNote(absl::StrCat("it is not in the audit log yet (", recorded.message(),
+                         "). Where the export was made, run: twinrun sign --record ",
+                         ShellWords({line.path})));
+  return absl::OkStatus();
+}
+
+absl::Status Open(const Session& session, const CommandLine& line) {
+  ABSL_ASSIGN_OR_RETURN(const std::string id, JobOrNewest(*session.client, line));
+  if (!session.server) return OpenSavedReport(*session.client, id, session.home);
+  ABSL_ASSIGN_OR_RETURN(const v1::Job job, session.client->Job(id));
+  ABSL_ASSIGN_OR_RETURN(const std::string url, session.server->ServePages("/jobs/" + job.id()));
+  std::signal(SIGPIPE, SIG_IGN);
+  ShowInBrowser(url);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<ExitCode> Ask(const CommandLine& line, const std::string& token) {
+  ABSL_ASSIGN_OR_RETURN(const Session session, Connect(line, token));
+  Client& client = *session.client;
+  switch (line.command) {
+    case Command::kToken:
+      return ManageTokens(client, line);
+    case Command::kLog:
+      return ShowAuditLog(client, line);
+    case Command::kDelete:
+      return DeleteJob(client, line);
+    case Command::kGc:
+      return CollectGarbage(client, line);
+    case Command::kKey:
+      return Done(ManageServiceKeys(client, line));
+    case Command::kExport: {
+      ABSL_ASSIGN_OR_RETURN(const std::string job, JobOrNewest(client, line));
+      return Done(ExportJob(client, line, job));
     }
-    return AddSeeds(*client, line, old.id());
+    case Command::kSend: {
+      ABSL_ASSIGN_OR_RETURN(const fs::path installation, FindInstallation());
+      return SendToTracker(client, line, installation, session.home);
+    }
+    default:
+      return line.open ? Done(Open(session, line)) : RunQuery(client, line);
   }
-  if (line.command == Command::kSend) {
-    ABSL_ASSIGN_OR_RETURN(const fs::path installation, FindInstallation());
-    return SendToTracker(*client, line, installation, home);
+}
+
+absl::StatusOr<ExitCode> BackUpHome(const CommandLine& line) {
+  ABSL_ASSIGN_OR_RETURN(const fs::path home, Home());
+  ABSL_ASSIGN_OR_RETURN(const int64_t jobs, BackUp(home, line.path));
+  PrintNote(absl::StrCat("copied ", Counted(jobs, "job"), " to ", line.path,
+                         ". To restore, make that folder TWINRUN_HOME"));
+  return kExitSuccess;
+}
+
+absl::StatusOr<ExitCode> Run(const CommandLine& line) {
+  const std::string token = TakeTokenFromEnvironment();
+  switch (line.command) {
+    case Command::kAudit:
+    case Command::kSubmit:
+      return RunAudit(line, token);
+    case Command::kSelftest: {
+      ABSL_ASSIGN_OR_RETURN(const fs::path installation, FindInstallation());
+      return RunSelftest(line, installation);
+    }
+    case Command::kDemo: {
+      ABSL_ASSIGN_OR_RETURN(const fs::path installation, FindInstallation());
+      return RunDemo(line, installation);
+    }
+    case Command::kInit:
+      return Done(InitSpec(line));
+    case Command::kCompletions:
+      PrintOut(CompletionScript(line.shell));
+      return kExitSuccess;
+    case Command::kServe:
+      return Serve(line);
+    case Command::kWorker:
+      return Work(line, token);
+    case Command::kBackup:
+      return BackUpHome(line);
+    case Command::kVerify:
+      return VerifyExport(line);
+    case Command::kSign:
+      return Done(Sign(line, token));
+    default:
+      return line.command == Command::kKey && line.action == "create" ? Done(CreateKey(line))
+                                                                      : Ask(line, token);
   }
-  if (!job) return RunQuery(*client, line);
-  if (server) {
-    ABSL_ASSIGN_OR_RETURN(worker, StartOwnWorker(line, *server, home, job->spec, ""));
-  }
-  return RunJob(*client, line, *std::move(job), home);
 }
 
 }  // namespace

@@ -44,6 +44,12 @@ absl::StatusOr<ExitCode> RunPythonScript(const CommandLine& line, const fs::path
   return static_cast<ExitCode>(std::min<int>(WEXITSTATUS(status), kExitTrouble));
 }
 
+absl::StatusOr<ExitCode> RunDemo(const CommandLine& line, const fs::path& installation) {
+  return RunPythonScript(line, installation, "demo/run_demo.py",
+                         {Programs(installation) / "twinrun"},
+                         "Pass --python with one that has torch.");
+}
+
 absl::StatusOr<ExitCode> RunSelftest(const CommandLine& line, const fs::path& installation) {
   std::vector<std::string> arguments = {Programs(installation) / "twinrun"};
   if (line.json) arguments.emplace_back("--json");

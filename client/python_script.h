@@ -20,7 +20,7 @@ absl::StatusOr<ExitCode> RunPythonScript(const CommandLine& line, const fs::path
                                          std::vector<std::string> arguments,
                                          std::string_view way_out);
 
-// `twinrun selftest`.
+absl::StatusOr<ExitCode> RunDemo(const CommandLine& line, const fs::path& installation);
 absl::StatusOr<ExitCode> RunSelftest(const CommandLine& line, const fs::path& installation);
 
 }  // namespace twinrun

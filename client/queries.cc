@@ -12,10 +12,10 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "audit/gpus.h"
 #include "client/follow.h"
+#include "client/show.h"
 #include "client/terminal.h"
 #include "platform/enum_word.h"
 #include "platform/proto_time.h"
@@ -149,20 +149,6 @@ absl::Status Cancel(Client& client, const std::string& id) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<ExitCode> Compare(Client& client, const CommandLine& line) {
-  v1::CompareRunsRequest request;
-  for (const int side : {0, 1}) {
-    const std::pair<std::string, std::string> parts =
-        absl::StrSplit(ValidUtf8(line.runs[side]), absl::MaxSplits('/', 1));
-    v1::RunName& name = side == 0 ? *request.mutable_first() : *request.mutable_second();
-    name.set_job(parts.first);
-    name.set_run(parts.second);
-  }
-  ABSL_ASSIGN_OR_RETURN(const v1::Report report, client.CompareRuns(request));
-  PrintReport(report, line);
-  return ExitCodeOf(report, line);
-}
-
 absl::Status PrintHistory(Client& client, const CommandLine& line, const std::string& job) {
   ABSL_ASSIGN_OR_RETURN(const v1::GetHistoryResponse history, client.History(job));
   std::vector<std::vector<std::string>> rows = {
@@ -192,14 +178,6 @@ absl::Status PrintHistory(Client& client, const CommandLine& line, const std::st
   return absl::OkStatus();
 }
 
-absl::Status Show(Client& client, const CommandLine& line, const std::string& job) {
-  if (line.reproducer) return PrintReproducer(client, job);
-  ABSL_ASSIGN_OR_RETURN(const v1::Report report, client.Report(job));
-  PrintReport(report, line);
-  if (!report.final()) PrintWaitReason(client.Job(job).value_or(v1::Job()));
-  return absl::OkStatus();
-}
-
 }  // namespace
 
 absl::StatusOr<std::string> JobOrNewest(Client& client, const CommandLine& line) {
@@ -224,7 +202,8 @@ absl::StatusOr<ExitCode> RunQuery(Client& client, const CommandLine& line) {
       ABSL_ASSIGN_OR_RETURN(const v1::Report report, Follow(client, line, job));
       return ExitCodeOf(report, line);
     }
-    status = line.command == Command::kShow      ? Show(client, line, job)
+    status = line.reproducer                     ? PrintReproducer(client, job)
+             : line.command == Command::kShow    ? Show(client, line, job)
              : line.command == Command::kLogs    ? PrintLogs(client, line, job)
              : line.command == Command::kHistory ? PrintHistory(client, line, job)
                                                  : Cancel(client, job);

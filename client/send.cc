@@ -8,6 +8,7 @@
 #include "client/python_script.h"
 #include "client/queries.h"
 #include "client/terminal.h"
+#include "platform/json.h"
 
 namespace twinrun {
 

@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "client/spec_values.h"
+#include "client/users_file.h"
 #include "client/yaml.h"
 #include "platform/text.h"
 
@@ -17,8 +18,6 @@ namespace twinrun {
 namespace {
 
 using google::protobuf::FieldDescriptor;
-
-constexpr size_t kMaxFileSize = size_t{1} << 20;
 
 // Letter case, '-' and '_' make no difference: as_is, as-is and asIs are one key.
 std::string Folded(std::string_view key) {
@@ -36,8 +35,9 @@ absl::StatusOr<const FieldDescriptor*> FindField(const std::string& key) {
 }
 
 absl::Status SetVariables(v1::JobSpec& spec, const FieldDescriptor& field, const YAML::Node& map) {
-  for (const auto& variable : map) {
+  for (const auto& variable : EntriesOf(map)) {
     const std::string& name = variable.first.Scalar();
+    if (name == "<<") return absl::InvalidArgumentError("<< takes a map, or a list of maps");
     if (spec.env().contains(name)) return absl::InvalidArgumentError(name + " is given twice");
     if (!variable.second.IsScalar() && !variable.second.IsNull()) {
       return absl::InvalidArgumentError(name + " must have a single value");
@@ -64,10 +64,13 @@ absl::Status AddVariant(v1::JobSpec& spec, const FieldDescriptor& field, const s
 
 // A map from names to arguments, or a list of NAME=ARGS or of {name, args}.
 absl::Status SetVariants(v1::JobSpec& spec, const FieldDescriptor& field, const YAML::Node& all) {
-  for (const auto& item : all) {
-    if (all.IsMap()) {
-      ABSL_RETURN_IF_ERROR(AddVariant(spec, field, item.first.Scalar(), item.second));
-    } else if (item.IsScalar()) {
+  if (all.IsMap()) {
+    for (const auto& [name, args] : EntriesOf(all))
+      ABSL_RETURN_IF_ERROR(AddVariant(spec, field, name.Scalar(), args));
+    return absl::OkStatus();
+  }
+  for (const YAML::Node& item : all) {
+    if (item.IsScalar()) {
       ABSL_RETURN_IF_ERROR(SetSpecField(spec, field, item.Scalar()));
     } else if (item.IsMap() && item["name"] && item.size() == (item["args"] ? 2U : 1U)) {
       ABSL_RETURN_IF_ERROR(AddVariant(spec, field, item["name"].Scalar(),
@@ -115,8 +118,9 @@ absl::StatusOr<v1::JobSpec> ParseSpec(const std::string& text, const std::string
   }
   v1::JobSpec spec;
   std::set<const FieldDescriptor*> given;
-  for (const auto& entry : documents[0]) {
+  for (const auto& entry : EntriesOf(documents[0])) {
     const std::string& key = entry.first.Scalar();
+    if (key == "$schema" || key.starts_with("x-")) continue;
     const absl::StatusOr<const FieldDescriptor*> field = FindField(key);
     const absl::Status status = !field.ok() ? field.status()
                                 : !given.insert(*field).second
@@ -131,11 +135,12 @@ absl::StatusOr<v1::JobSpec> ParseSpec(const std::string& text, const std::string
 }
 
 absl::StatusOr<v1::JobSpec> ReadSpecFile(const fs::path& path) {
-  ABSL_ASSIGN_OR_RETURN(const std::string text, ReadFile(path, 0, kMaxFileSize + 1));
-  if (text.size() > kMaxFileSize) {
-    return absl::InvalidArgumentError(path.string() + " is over the limit of 1 MiB for a spec");
-  }
-  return ParseSpec(text, path.string());
+  std::error_code ignored;
+  if (path != "-" && (!fs::exists(path, ignored) || fs::is_directory(path, ignored)))
+    return absl::NotFoundError("there is no file " + path.string() +
+                               ". Name a spec, or write one: twinrun init");
+  ABSL_ASSIGN_OR_RETURN(const std::string text, ReadUsersFile(path == "-" ? "/dev/stdin" : path));
+  return ParseSpec(text, path == "-" ? "the spec" : path.string());
 }
 
 }  // namespace twinrun

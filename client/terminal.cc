@@ -7,8 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "absl/log/check.h"
-#include "google/protobuf/json/json.h"
+#include "platform/json.h"
 #include "platform/proto_time.h"
 #include "platform/text.h"
 
@@ -40,17 +39,6 @@ void PrintOut(std::string_view text) {
 
 void PrintNote(std::string_view text) {
   std::fprintf(stderr, "twinrun: %s\n", Printable(text).c_str());
-}
-
-std::string ToJson(const google::protobuf::Message& message) {
-  google::protobuf::json::PrintOptions options;
-  options.add_whitespace = true;
-  options.preserve_proto_field_names = true;
-  options.always_print_fields_with_no_presence = true;
-  options.unquote_int64_if_possible = true;
-  std::string json;
-  CHECK_OK(google::protobuf::json::MessageToJsonString(message, &json, options));
-  return json;
 }
 
 void PrintJson(const google::protobuf::Message& message) { PrintOut(ToJson(message)); }

@@ -30,7 +30,6 @@ void PrintOut(std::string_view text);
 // One line on stderr: "twinrun: ...".
 void PrintNote(std::string_view text);
 // With the proto's field names, and with zero values present.
-std::string ToJson(const google::protobuf::Message& message);
 void PrintJson(const google::protobuf::Message& message);
 // "2026-03-01 14:05".
 std::string LocalTime(const google::protobuf::Timestamp& time);

@@ -3,9 +3,23 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <fstream>
+
 #include "absl/status/status_macros.h"
+#include "absl/strings/strip.h"
 
 namespace twinrun {
+
+absl::StatusOr<std::string> ReadUsersFile(const fs::path& path) {
+  constexpr size_t kLargest = size_t{1} << 20;
+  std::ifstream stream(path);
+  std::string text(kLargest + 1, '\0');
+  text.resize(stream.read(text.data(), std::ssize(text)).gcount());
+  if (!stream.is_open() || stream.bad()) return FileError("read", path);
+  if (text.size() > kLargest)
+    return absl::InvalidArgumentError(path.string() + " is over the limit of 1 MiB");
+  return std::string(absl::StripPrefix(text, "\xef\xbb\xbf"));
+}
 
 absl::Status PrepareUsersFile(const fs::path& path) {
   std::error_code error;

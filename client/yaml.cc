@@ -1,15 +1,23 @@
 #include "client/yaml.h"
 
+#include <yaml-cpp/emitfromevents.h>
+
 #include <algorithm>
 #include <map>
+#include <sstream>
+#include <utility>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/strip.h"
 #include "google/protobuf/text_format.h"
+#include "platform/files.h"
 #include "platform/text.h"
+#include "re2/re2.h"
 
 namespace twinrun {
 namespace {
@@ -18,9 +26,44 @@ using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 using google::protobuf::TextFormat;
 
-// The parser takes CRLF and UTF-16, but not the lone CRs of a file that has no other line ends.
-std::string WithUnixLines(const std::string& text) {
-  return absl::StrContains(text, '\n') ? text : absl::StrReplaceAll(text, {{"\r", "\n"}});
+// The parser reads UTF-16 too, but the mending below could not.
+std::string AsUtf8(const std::string& text) {
+  const bool has_mark = text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff");
+  if (text.size() < 2 || !(has_mark || (text[0] == '\0') != (text[1] == '\0'))) return text;
+  const int high = text[0] == '\xfe' || text[0] == '\0' ? 0 : 1;
+  std::u16string units;
+  for (size_t i = has_mark ? 2 : 0; i + 1 < text.size(); i += 2)
+    units += static_cast<uint8_t>(text[i + high]) << 8 | static_cast<uint8_t>(text[i + 1 - high]);
+  // UTF-32, which is left to the parser.
+  if (units.find(u'\0') != std::u16string::npos) return text;
+  try {
+    return fs::path(units).string();
+  } catch (const fs::filesystem_error&) {
+    throw YAML::ParserException({}, "it is neither UTF-8 nor UTF-16");
+  }
+}
+
+// JSON may write a character such as an emoji as two escapes, which the parser refuses.
+std::string WithPairsJoined(std::string_view json) {
+  static const RE2 pair(R"(\\u([dD][89abAB][[:xdigit:]]{2})\\u([dD][c-fC-F][[:xdigit:]]{2}))");
+  std::string joined;
+  while (!json.empty()) {
+    if (int high = 0, low = 0;
+        json[0] == '\\' && RE2::Consume(&json, pair, RE2::Hex(&high), RE2::Hex(&low))) {
+      absl::StrAppendFormat(&joined, "\\U%08x", 0x10000 + ((high & 0x3ff) << 10) + (low & 0x3ff));
+      continue;
+    }
+    const std::string_view next = json.substr(0, json[0] == '\\' ? 2 : 1);
+    joined += next;
+    json.remove_prefix(next.size());
+  }
+  return joined;
+}
+
+std::string Mended(const std::string& bytes) {
+  std::string text(absl::StripPrefix(AsUtf8(bytes), "\xef\xbb\xbf"));
+  absl::StrReplaceAll({{"\r\r\n", "\n"}, {"\r\n", "\n"}, {"\r", "\n"}}, &text);
+  return absl::StripLeadingAsciiWhitespace(text).starts_with('{') ? WithPairsJoined(text) : text;
 }
 
 // What pasting from a web page or an editor leaves behind, and the parser does not name.
@@ -112,6 +155,23 @@ absl::Status AddValue(const YAML::Node& node, const std::string& name, const Fie
   return YamlError(name, node.Mark(), absl::StrCat("this is no value for ", field->name()));
 }
 
+// At a stray comma, yaml-cpp gives empty documents for ever, and takes all memory for them.
+void CheckThatItEnds(const std::string& text) {
+  struct Documents : YAML::EmitFromEvents {
+    using EmitFromEvents::EmitFromEvents;
+    void OnDocumentStart(const YAML::Mark& mark) override {
+      if (std::exchange(last, mark.pos) == mark.pos)
+        throw YAML::ParserException(mark, "a comma or a bracket is out of place");
+    }
+    int last = -1;
+  };
+  std::istringstream stream(text);
+  YAML::Emitter unused;
+  Documents documents(unused);
+  for (YAML::Parser parser(stream); parser.HandleNextDocument(documents);) {
+  }
+}
+
 }  // namespace
 
 absl::Status YamlError(const std::string& name, const YAML::Mark& mark, std::string_view what) {
@@ -122,15 +182,42 @@ absl::Status YamlError(const std::string& name, const YAML::Mark& mark, std::str
 absl::StatusOr<std::vector<YAML::Node>> ParseYaml(const std::string& text,
                                                   const std::string& name) {
   std::vector<YAML::Node> documents;
+  std::string mended;
   try {
+    mended = Mended(text);
+    CheckThatItEnds(mended);
     // Erasing from the list would not do, since assigning to a node changes what it refers to.
-    std::ranges::copy_if(YAML::LoadAll(WithUnixLines(text)), std::back_inserter(documents),
+    std::ranges::copy_if(YAML::LoadAll(mended), std::back_inserter(documents),
                          [](const YAML::Node& document) { return !document.IsNull(); });
   } catch (const YAML::Exception& failure) {
     return YamlError(name, failure.mark,
-                     absl::StrCat("this is not valid YAML: ", failure.msg, LikelyCause(text)));
+                     absl::StrCat("this is not valid YAML: ", failure.msg, LikelyCause(mended)));
   }
   return documents;
+}
+
+std::vector<std::pair<YAML::Node, YAML::Node>> EntriesOf(const YAML::Node& map) {
+  std::vector<std::pair<YAML::Node, YAML::Node>> entries;
+  std::set<std::string> taken;
+  // A map may merge itself, so each is read once.
+  std::set<int> seen;
+  for (std::vector<YAML::Node> left = {map}; !left.empty();) {
+    const YAML::Node next = left.back();
+    left.pop_back();
+    if (!seen.insert(next.Mark().pos).second) continue;
+    const size_t first = entries.size();
+    for (const auto& entry : next) {
+      std::vector<YAML::Node> merged = {entry.second};
+      if (entry.second.IsSequence()) merged = entry.second.as<std::vector<YAML::Node>>();
+      if (entry.first.Scalar() == "<<" && std::ranges::all_of(merged, &YAML::Node::IsMap)) {
+        std::copy(merged.rbegin(), merged.rend(), std::back_inserter(left));
+      } else if (!taken.contains(entry.first.Scalar())) {
+        entries.emplace_back(entry.first, entry.second);
+      }
+    }
+    for (size_t i = first; i < entries.size(); ++i) taken.insert(entries[i].first.Scalar());
+  }
+  return entries;
 }
 
 std::string ToYaml(const Message& message, const std::set<std::string>& one_line) {

@@ -6,6 +6,7 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -20,6 +21,9 @@ absl::Status YamlError(const std::string& name, const YAML::Mark& mark, std::str
 
 // The documents that are not empty.
 absl::StatusOr<std::vector<YAML::Node>> ParseYaml(const std::string& text, const std::string& name);
+
+// A map's keys and values, and then those that "<<" merges in and that it lacks.
+std::vector<std::pair<YAML::Node, YAML::Node>> EntriesOf(const YAML::Node& map);
 
 // These two take fields of text, whole numbers, truth values, enums and messages, and maps of text.
 // Equal messages give equal text. Each item of a list named in `one_line` gets a single line.

@@ -1,4 +1,4 @@
-# A server, a worker and Prometheus on one machine. docs/deploying.md has the steps before `up`.
+# A server, a worker and Prometheus on one machine. docs/service.md has the steps before `up`.
 name: twinrun
 
 services:

@@ -7,59 +7,6 @@ package(default_visibility = [
 ])
 
 cc_library(
-    name = "files",
-    srcs = ["files.cc"],
-    hdrs = ["files.h"],
-    deps = ["@conda//:abseil"],
-)
-
-cc_library(
-    name = "sha256",
-    srcs = ["sha256.cc"],
-    hdrs = ["sha256.h"],
-    deps = [
-        "@conda//:abseil",
-        "@conda//:openssl",
-    ],
-)
-
-cc_library(
-    name = "text",
-    srcs = ["text.cc"],
-    hdrs = ["text.h"],
-    deps = ["@conda//:abseil"],
-)
-
-cc_library(
-    name = "proto_time",
-    hdrs = ["proto_time.h"],
-    deps = [
-        "@conda//:abseil",
-        "@conda//:protobuf",
-    ],
-)
-
-cc_library(
-    name = "rpc",
-    srcs = ["rpc.cc"],
-    hdrs = ["rpc.h"],
-    visibility = [
-        "//client:__subpackages__",
-        "//server:__subpackages__",
-        "//tests:__subpackages__",
-        "//worker:__subpackages__",
-    ],
-    deps = [
-        ":address",
-        ":files",
-        ":sha256",
-        ":text",
-        "@conda//:abseil",
-        "@conda//:grpc",
-    ],
-)
-
-cc_library(
     name = "address",
     srcs = ["address.cc"],
     hdrs = ["address.h"],
@@ -79,6 +26,23 @@ cc_library(
 )
 
 cc_library(
+    name = "files",
+    srcs = ["files.cc"],
+    hdrs = ["files.h"],
+    deps = ["@conda//:abseil"],
+)
+
+cc_library(
+    name = "json",
+    srcs = ["json.cc"],
+    hdrs = ["json.h"],
+    deps = [
+        "@conda//:abseil",
+        "@conda//:protobuf",
+    ],
+)
+
+cc_library(
     name = "limits",
     hdrs = ["limits.h"],
 )
@@ -91,6 +55,57 @@ cc_library(
         ":files",
         "@conda//:abseil",
     ],
+)
+
+cc_library(
+    name = "proto_time",
+    hdrs = ["proto_time.h"],
+    deps = [
+        "@conda//:abseil",
+        "@conda//:protobuf",
+    ],
+)
+
+cc_library(
+    name = "rpc",
+    srcs = ["rpc.cc"],
+    hdrs = ["rpc.h"],
+    deps = [
+        ":address",
+        ":files",
+        ":sha256",
+        ":text",
+        "@conda//:abseil",
+        "@conda//:grpc",
+    ],
+)
+
+cc_library(
+    name = "sha256",
+    srcs = ["sha256.cc"],
+    hdrs = ["sha256.h"],
+    deps = [
+        "@conda//:abseil",
+        "@conda//:openssl",
+    ],
+)
+
+cc_library(
+    name = "signing",
+    srcs = ["signing.cc"],
+    hdrs = ["signing.h"],
+    deps = [
+        ":sha256",
+        "@conda//:abseil",
+        "@conda//:openssl",
+    ],
+)
+
+cc_library(
+    name = "text",
+    srcs = ["text.cc"],
+    hdrs = ["text.h"],
+    deps = ["@conda//:abseil"],
 )
 
 cc_library(

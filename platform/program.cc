@@ -30,7 +30,8 @@ std::vector<char*> Pointers(const std::vector<std::string>& texts) {
 }
 
 absl::StatusOr<pid_t> Spawn(const std::vector<std::string>& words,
-                            const std::vector<std::string>& added, const Fd& out, const Fd& err) {
+                            const std::vector<std::string>& added, const Fd& out, const Fd& err,
+                            int16_t flags = 0) {
   std::vector<char*> arguments = Pointers(words);
   arguments.push_back(nullptr);
   std::vector<char*> variables = Pointers(added);
@@ -45,9 +46,13 @@ absl::StatusOr<pid_t> Spawn(const std::vector<std::string>& words,
   posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
   posix_spawn_file_actions_adddup2(&files, out.get(), STDOUT_FILENO);
   posix_spawn_file_actions_adddup2(&files, err.get(), STDERR_FILENO);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setflags(&attributes, flags);
   pid_t child = 0;
   const int error =
-      posix_spawnp(&child, arguments[0], &files, nullptr, arguments.data(), variables.data());
+      posix_spawnp(&child, arguments[0], &files, &attributes, arguments.data(), variables.data());
+  posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&files);
   if (error != 0) return absl::ErrnoToStatus(error, "cannot run " + words[0]);
   return child;
@@ -80,6 +85,11 @@ absl::StatusOr<ProgramResult> RunProgram(const std::vector<std::string>& words,
   ABSL_ASSIGN_OR_RETURN(result.out, ReadAt(out, words[0], 0, kMostOutput));
   ABSL_ASSIGN_OR_RETURN(result.err, ReadAt(err, words[0], 0, kMostOutput));
   return result;
+}
+
+absl::Status StartProgram(const std::vector<std::string>& words) {
+  ABSL_ASSIGN_OR_RETURN(const Fd nowhere, OpenFile("/dev/null", O_WRONLY));
+  return Spawn(words, {}, nowhere, nowhere, POSIX_SPAWN_SETSID).status();
 }
 
 }  // namespace twinrun

@@ -25,6 +25,9 @@ absl::StatusOr<ProgramResult> RunProgram(const std::vector<std::string>& words,
                                          absl::Duration timeout,
                                          const std::vector<std::string>& added = {});
 
+// Starts it with no input or output, and leaves it to outlive this process.
+absl::Status StartProgram(const std::vector<std::string>& words);
+
 }  // namespace twinrun
 
 #endif  // PLATFORM_PROGRAM_H_

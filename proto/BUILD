@@ -1,3 +1,4 @@
+load("//tools/bazel:embed.bzl", "embedded_text")
 load("//tools/bazel:proto.bzl", "proto_cc_library")
 
 package(default_visibility = [
@@ -17,6 +18,11 @@ IMPORTS = {
         "spec",
     ],
     "cause": [],
+    "evidence": [
+        "access",
+        "report",
+    ],
+    "evidence_service": ["evidence"],
     "fingerprint": [],
     "history": [
         "fingerprint",
@@ -34,6 +40,7 @@ IMPORTS = {
         "report",
         "snapshot",
         "spec",
+        "timeline",
     ],
     "journal": ["cause"],
     "report": [
@@ -42,6 +49,7 @@ IMPORTS = {
         "fingerprint",
         "seeds",
         "spec",
+        "timeline",
     ],
     "run": [
         "cause",
@@ -52,6 +60,7 @@ IMPORTS = {
     "seeds": ["spec"],
     "snapshot": [],
     "spec": [],
+    "timeline": [],
     "worker_service": [
         "fingerprint",
         "job",
@@ -76,4 +85,9 @@ proto_cc_library(
     src = "grpc/health/v1/health.proto",
     imports = ["grpc/health/v1/health.proto"],
     alwayslink = True,
+)
+
+embedded_text(
+    name = "spec_schema_json",
+    src = "spec.schema.json",
 )

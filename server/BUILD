@@ -1,6 +1,54 @@
 load("//tools/bazel:embed.bzl", "embedded_text")
 
-package(default_visibility = ["//tests:__subpackages__"])
+package(default_visibility = [
+    "//server:__subpackages__",
+    "//tests:__subpackages__",
+])
+
+cc_library(
+    name = "access",
+    srcs = ["access.cc"],
+    hdrs = ["access.h"],
+    deps = [
+        ":store",
+        "//platform:enum_word",
+        "//platform:proto_time",
+        "//platform:sha256",
+        "//proto:access",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "admin_service",
+    srcs = ["admin_service.cc"],
+    hdrs = ["admin_service.h"],
+    deps = [
+        ":core",
+        ":handlers",
+        "//proto:admin_service",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "archive",
+    srcs = ["archive.cc"],
+    hdrs = ["archive.h"],
+    deps = [
+        ":run_files",
+        ":store",
+        "//audit",
+        "//audit:source_lines",
+        "//audit/history",
+        "//audit/history:code_diff",
+        "//audit/history:series",
+        "//audit/history:stored_runs",
+        "//audit/report:document",
+        "//proto:job_service",
+        "@conda//:abseil",
+    ],
+)
 
 cc_library(
     name = "auditor",
@@ -14,6 +62,25 @@ cc_library(
         ":store",
         "//audit",
         "//audit:planner",
+        "//audit/timeline:timelines",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "backup",
+    srcs = ["backup.cc"],
+    hdrs = ["backup.h"],
+    visibility = [
+        "//client:__pkg__",
+        "//server:__subpackages__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        ":retention",
+        ":run_files",
+        ":store",
+        "//platform:files",
         "@conda//:abseil",
     ],
 )
@@ -45,6 +112,68 @@ cc_library(
 )
 
 cc_library(
+    name = "event_log",
+    srcs = ["event_log.cc"],
+    hdrs = ["event_log.h"],
+    deps = [
+        ":job_events",
+        ":scheduler",
+        "//platform:enum_word",
+        "//platform:text",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "evidence_service",
+    srcs = ["evidence_service.cc"],
+    hdrs = ["evidence_service.h"],
+    deps = [
+        ":core",
+        ":handlers",
+        ":notary",
+        "//proto:evidence_service",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "grpc_server",
+    srcs = ["grpc_server.cc"],
+    hdrs = ["grpc_server.h"],
+    deps = [
+        ":admin_service",
+        ":core",
+        ":evidence_service",
+        ":job_service",
+        ":worker_service",
+        "//platform:address",
+        "//platform:rpc",
+        "@conda//:abseil",
+        "@conda//:grpc",
+        "@conda//:grpc_reflection",
+    ],
+)
+
+cc_library(
+    name = "handlers",
+    hdrs = ["handlers.h"],
+    deps = [
+        ":core",
+        "//platform:rpc",
+        "@conda//:abseil",
+        "@conda//:grpc",
+    ],
+)
+
+cc_library(
+    name = "job_events",
+    srcs = ["job_events.cc"],
+    hdrs = ["job_events.h"],
+    deps = [":scheduler"],
+)
+
+cc_library(
     name = "job_service",
     srcs = ["job_service.cc"],
     hdrs = ["job_service.h"],
@@ -62,11 +191,94 @@ cc_library(
 )
 
 cc_library(
+    name = "metrics",
+    srcs = ["metrics.cc"],
+    hdrs = ["metrics.h"],
+    deps = [
+        ":job_events",
+        ":scheduler",
+        "//platform:enum_word",
+        "//platform:proto_time",
+        "//platform:version",
+        "@conda//:abseil",
+        "@conda//:prometheus",
+    ],
+)
+
+cc_library(
+    name = "notary",
+    srcs = ["notary.cc"],
+    hdrs = ["notary.h"],
+    deps = [
+        ":archive",
+        ":pdf",
+        "//audit/evidence:bag",
+        "//audit/evidence:export",
+        "//audit/evidence:sign_off",
+        "//audit/evidence:statement",
+        "//platform:proto_time",
+        "//platform:signing",
+        "//proto:evidence_service",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
     name = "ownership",
     srcs = ["ownership.cc"],
     hdrs = ["ownership.h"],
     deps = [
         "//platform:files",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "pdf",
+    srcs = ["pdf.cc"],
+    hdrs = ["pdf.h"],
+    deps = [
+        "//platform:files",
+        "//platform:program",
+        "//platform:text",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "queue",
+    srcs = ["queue.cc"],
+    hdrs = ["queue.h"],
+    deps = [
+        ":store",
+        "//audit:gpus",
+        "//platform:proto_time",
+        "//platform:text",
+        "//proto:job",
+        "//proto:worker_service",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "retention",
+    srcs = ["retention.cc"],
+    hdrs = ["retention.h"],
+    deps = [
+        ":run_files",
+        ":store",
+        "//platform:proto_time",
+        "//platform:text",
+        "//proto:admin_service",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "rows",
+    hdrs = ["rows.h"],
+    deps = [
+        ":database",
         "@conda//:abseil",
     ],
 )
@@ -92,7 +304,6 @@ cc_library(
     deps = [
         ":queue",
         ":store",
-        "//audit:gpus",
         "//platform:enum_word",
         "//platform:limits",
         "//platform:proto_time",
@@ -111,45 +322,46 @@ cc_library(
     hdrs = ["server.h"],
     visibility = [
         "//client:__pkg__",
+        "//server:__subpackages__",
         "//tests:__subpackages__",
     ],
     deps = [
-        ":admin_service",
         ":auditor",
         ":core",
         ":grpc_server",
-        ":job_service",
         ":ownership",
-        ":slurm/supply",
         ":ticker",
-        ":web/http_server",
-        ":web/monitoring",
-        ":worker_service",
         "//platform:address",
         "//platform:files",
         "//platform:limits",
         "//platform:rpc",
         "//platform:sha256",
         "//proto:health_descriptor",
+        "//server/slurm:supply",
+        "//server/web:http_server",
+        "//server/web:monitoring",
+        "//server/web:site",
         "@conda//:abseil",
-        "@conda//:grpc",
-        "@conda//:grpc_reflection",
     ],
 )
 
 cc_library(
     name = "store",
-    srcs = ["store.cc"],
+    srcs = [
+        "store.cc",
+        "store_records.cc",
+    ],
     hdrs = ["store.h"],
     deps = [
-        ":access_sql",
+        ":1_first_sql",
         ":database",
-        ":first_sql",
+        ":rows",
         "//audit:log_chain",
         "//platform:proto_time",
         "//platform:sha256",
         "//platform:text",
         "//proto:access",
+        "//proto:evidence",
         "//proto:job",
         "//proto:snapshot",
         "@conda//:abseil",
@@ -188,67 +400,8 @@ cc_library(
 )
 
 embedded_text(
-    name = "first_sql",
+    name = "1_first_sql",
     src = "migrations/1_first.sql",
-)
-
-cc_library(
-    name = "archive",
-    srcs = ["archive.cc"],
-    hdrs = ["archive.h"],
-    deps = [
-        ":run_files",
-        ":store",
-        "//audit",
-        "//audit:history/code_diff",
-        "//audit:history/history",
-        "//audit:history/series",
-        "//audit:history/stored_runs",
-        "//proto:job_service",
-        "@conda//:abseil",
-    ],
-)
-
-embedded_text(
-    name = "access_sql",
-    src = "migrations/2_access.sql",
-)
-
-cc_library(
-    name = "access",
-    srcs = ["access.cc"],
-    hdrs = ["access.h"],
-    deps = [
-        ":store",
-        "//platform:enum_word",
-        "//platform:proto_time",
-        "//platform:sha256",
-        "//proto:access",
-        "@conda//:abseil",
-    ],
-)
-
-cc_library(
-    name = "admin_service",
-    srcs = ["admin_service.cc"],
-    hdrs = ["admin_service.h"],
-    deps = [
-        ":core",
-        ":handlers",
-        "//proto:admin_service",
-        "@conda//:abseil",
-    ],
-)
-
-cc_library(
-    name = "handlers",
-    hdrs = ["handlers.h"],
-    deps = [
-        ":core",
-        "//platform:rpc",
-        "@conda//:abseil",
-        "@conda//:grpc",
-    ],
 )
 
 exports_files(
@@ -257,153 +410,4 @@ exports_files(
         "scheduler.h",
     ],
     visibility = ["//tests/server:__pkg__"],
-)
-
-cc_library(
-    name = "backup",
-    srcs = ["backup.cc"],
-    hdrs = ["backup.h"],
-    visibility = [
-        "//client:__pkg__",
-        "//tests:__subpackages__",
-    ],
-    deps = [
-        ":retention",
-        ":run_files",
-        ":store",
-        "//platform:files",
-        "@conda//:abseil",
-    ],
-)
-
-cc_library(
-    name = "event_log",
-    srcs = ["event_log.cc"],
-    hdrs = ["event_log.h"],
-    deps = [
-        ":job_events",
-        ":scheduler",
-        "//platform:enum_word",
-        "//platform:text",
-        "@conda//:abseil",
-    ],
-)
-
-cc_library(
-    name = "grpc_server",
-    srcs = ["grpc_server.cc"],
-    hdrs = ["grpc_server.h"],
-    deps = [
-        ":admin_service",
-        ":core",
-        ":job_service",
-        ":worker_service",
-        "//platform:address",
-        "//platform:rpc",
-        "@conda//:abseil",
-        "@conda//:grpc",
-    ],
-)
-
-cc_library(
-    name = "job_events",
-    srcs = ["job_events.cc"],
-    hdrs = ["job_events.h"],
-    deps = [
-        ":scheduler",
-    ],
-)
-
-cc_library(
-    name = "metrics",
-    srcs = ["metrics.cc"],
-    hdrs = ["metrics.h"],
-    deps = [
-        ":job_events",
-        ":scheduler",
-        "//platform:enum_word",
-        "//platform:proto_time",
-        "//platform:version",
-        "@conda//:abseil",
-        "@conda//:prometheus",
-    ],
-)
-
-cc_library(
-    name = "queue",
-    srcs = ["queue.cc"],
-    hdrs = ["queue.h"],
-    deps = [
-        ":store",
-        "//audit:gpus",
-        "//platform:proto_time",
-        "//platform:text",
-        "//proto:job",
-        "//proto:worker_service",
-        "@conda//:abseil",
-    ],
-)
-
-cc_library(
-    name = "retention",
-    srcs = ["retention.cc"],
-    hdrs = ["retention.h"],
-    deps = [
-        ":run_files",
-        ":store",
-        "//platform:proto_time",
-        "//platform:text",
-        "//proto:admin_service",
-        "@conda//:abseil",
-    ],
-)
-
-cc_library(
-    name = "slurm/commands",
-    srcs = ["slurm/commands.cc"],
-    hdrs = ["slurm/commands.h"],
-    deps = [
-        "//platform:files",
-        "//platform:program",
-        "//platform:sha256",
-        "//platform:text",
-        "@conda//:abseil",
-    ],
-)
-
-cc_library(
-    name = "slurm/supply",
-    srcs = ["slurm/supply.cc"],
-    hdrs = ["slurm/supply.h"],
-    deps = [
-        ":event_log",
-        ":scheduler",
-        ":slurm/commands",
-        ":store",
-        "//platform:proto_time",
-        "@conda//:abseil",
-    ],
-)
-
-cc_library(
-    name = "web/http_server",
-    srcs = ["web/http_server.cc"],
-    hdrs = ["web/http_server.h"],
-    deps = [
-        "//platform:address",
-        "@conda//:abseil",
-        "@conda//:httplib",
-        "@conda//:openssl",
-    ],
-)
-
-cc_library(
-    name = "web/monitoring",
-    srcs = ["web/monitoring.cc"],
-    hdrs = ["web/monitoring.h"],
-    deps = [
-        ":core",
-        ":web/http_server",
-        "@conda//:abseil",
-    ],
 )

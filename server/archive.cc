@@ -1,5 +1,6 @@
 #include "server/archive.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 #include <ranges>
@@ -9,18 +10,26 @@
 #include <vector>
 
 #include "absl/status/status_macros.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "audit/history/code_diff.h"
 #include "audit/history/history.h"
 #include "audit/history/series.h"
 #include "audit/history/stored_runs.h"
+#include "audit/source_lines.h"
 
 namespace twinrun {
 namespace {
 
 constexpr size_t kLongestHistory = 1000;
 constexpr int kJobsAtOnce = 200;
+constexpr int kDefaultPageSize = 20;
+constexpr int kMaxPageSize = 1000;
+constexpr size_t kLogPieceSize = size_t{1} << 20;
 // About 2 MB.
 constexpr size_t kScalarsInPage = 200'000;
 
@@ -29,14 +38,26 @@ absl::StatusOr<StoredRun> Find(Store& store, const v1::RunName& name) {
   return PickRun(std::move(job), name.run());
 }
 
-absl::StatusOr<v1::Snapshot> SnapshotOf(Store& store, const v1::Job& job) {
-  if (job.source().snapshot().empty()) return v1::Snapshot();
-  return store.Get(&Tables::Snapshot, job.source().snapshot());
+bool Matches(const v1::ListJobsRequest& request, const v1::Job& job) {
+  if ((request.verdict() != 0 && request.verdict() != job.verdict()) ||
+      (request.state() != 0 && request.state() != job.state()) ||
+      (request.audit() != 0 && request.audit() != job.spec().audit())) {
+    return false;
+  }
+  if (request.search().empty()) return true;
+  const std::string text = absl::AsciiStrToLower(
+      absl::StrJoin({job.id(), job.spec().name(), absl::StrJoin(job.spec().command(), " "),
+                     job.submitter(), job.source().git_commit(), job.headline()},
+                    " "));
+  const std::vector<std::string> words =
+      absl::StrSplit(absl::AsciiStrToLower(request.search()), ' ');
+  return std::ranges::all_of(
+      words, [&](const std::string& word) { return absl::StrContains(text, word); });
 }
 
 }  // namespace
 
-Archive::Archive(Store& store, const RunFiles& files) : store_(store) {
+Archive::Archive(Store& store, const RunFiles& files) : store_(store), files_(files) {
   surroundings_.files = [&files](const v1::Run& run, std::string_view suffix) {
     return files.List(run, suffix);
   };
@@ -44,6 +65,64 @@ Archive::Archive(Store& store, const RunFiles& files) : store_(store) {
     ABSL_ASSIGN_OR_RETURN(const v1::Chunk chunk, store.Get(&Tables::Chunk, sha256));
     return chunk.data();
   };
+}
+
+absl::StatusOr<v1::Snapshot> Archive::SnapshotOf(const v1::Job& job) const {
+  if (job.source().snapshot().empty()) return v1::Snapshot();
+  return store_.Get(&Tables::Snapshot, job.source().snapshot());
+}
+
+absl::StatusOr<v1::ListJobsResponse> Archive::ListJobs(const v1::ListJobsRequest& request) const {
+  int64_t before = std::numeric_limits<int64_t>::max();
+  if (request.page_size() < 0 ||
+      (!request.page_token().empty() && !absl::SimpleAtoi(request.page_token(), &before)))
+    return absl::InvalidArgumentError("page_size is negative, or page_token is not from ListJobs");
+  const int size =
+      request.page_size() == 0 ? kDefaultPageSize : std::min(request.page_size(), kMaxPageSize);
+  v1::ListJobsResponse response;
+  // In turns, so that a long search does not keep the store to itself.
+  for (int wanted = size + 1;; wanted = kJobsAtOnce) {
+    ABSL_ASSIGN_OR_RETURN(auto jobs, store_.Get(&Tables::JobsBefore, before, wanted));
+    for (v1::Job& job : jobs) {
+      before = RowId(job.id());
+      if (!Matches(request, job)) continue;
+      if (response.jobs_size() == size) {
+        response.set_next_page_token(response.jobs(size - 1).id());
+        return response;
+      }
+      *response.add_jobs() = std::move(job);
+    }
+    if (std::ssize(jobs) < wanted) return response;
+  }
+}
+
+absl::StatusOr<v1::Report> Archive::GetReport(const std::string& id) const {
+  ABSL_ASSIGN_OR_RETURN(v1::Report report, store_.Get(&Tables::Report, id));
+  if (report.causes().empty()) return report;
+  ABSL_ASSIGN_OR_RETURN(const v1::Job job, store_.Get(&Tables::Job, id));
+  ABSL_ASSIGN_OR_RETURN(const v1::Snapshot snapshot, SnapshotOf(job));
+  AddSourceLines(job.source(), snapshot, surroundings_, report);
+  return report;
+}
+
+absl::StatusOr<std::string> Archive::ReadLog(const v1::ReadLogRequest& request) const {
+  const std::string log = request.log().substr(0, request.log().find('.'));
+  if (log != "stdout" && log != "stderr" && log != "reproducer")
+    return absl::InvalidArgumentError("a log is stdout, stderr or reproducer");
+  ABSL_ASSIGN_OR_RETURN(const v1::Job job, store_.Get(&Tables::Job, request.job()));
+  std::vector<std::string> names;
+  for (const v1::Run& run : job.runs()) {
+    names.push_back(run.plan().name());
+    if (names.back() == request.run())
+      return files_.Read(run, request.log(), request.offset(), kLogPieceSize);
+  }
+  return absl::NotFoundError(absl::StrCat("job ", job.id(), " has no run ", request.run(),
+                                          ". It has: ", absl::StrJoin(names, ", ")));
+}
+
+std::vector<LogTail> Archive::LogTails(const v1::Job& job, const v1::Report& report) const {
+  return ReadLogTails(job, report,
+                      [&](const v1::ReadLogRequest& request) { return ReadLog(request); });
 }
 
 absl::StatusOr<v1::Report> Archive::CompareRuns(const v1::CompareRunsRequest& request) const {
@@ -55,8 +134,8 @@ absl::StatusOr<v1::Report> Archive::CompareRuns(const v1::CompareRunsRequest& re
                                                    ". Name two jobs, or two runs as JOB/RUN."));
   }
   v1::Report report = CompareStoredRuns(first, second, surroundings_);
-  ABSL_ASSIGN_OR_RETURN(const v1::Snapshot before, SnapshotOf(store_, first.job));
-  ABSL_ASSIGN_OR_RETURN(const v1::Snapshot after, SnapshotOf(store_, second.job));
+  ABSL_ASSIGN_OR_RETURN(const v1::Snapshot before, SnapshotOf(first.job));
+  ABSL_ASSIGN_OR_RETURN(const v1::Snapshot after, SnapshotOf(second.job));
   ABSL_RETURN_IF_ERROR(AddCodeDiff(before, after, surroundings_, report));
   return report;
 }

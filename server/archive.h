@@ -1,10 +1,11 @@
-// Answers questions about runs that have ended, from the store and their files.
+// Answers questions about jobs and their runs, from the store and their files.
 
 #ifndef SERVER_ARCHIVE_H_
 #define SERVER_ARCHIVE_H_
 
 #include "absl/status/statusor.h"
 #include "audit/audit.h"
+#include "audit/report/document.h"
 #include "server/run_files.h"
 #include "server/store.h"
 #include "twinrun/v1/job_service.pb.h"
@@ -19,12 +20,20 @@ class Archive {
   // What audits may read. It lasts as long as the store and the files.
   const Surroundings& surroundings() const { return surroundings_; }
 
+  absl::StatusOr<v1::ListJobsResponse> ListJobs(const v1::ListJobsRequest& request) const;
+  absl::StatusOr<v1::Report> GetReport(const std::string& job) const;
+  absl::StatusOr<std::string> ReadLog(const v1::ReadLogRequest& request) const;
   absl::StatusOr<v1::Report> CompareRuns(const v1::CompareRunsRequest& request) const;
   absl::StatusOr<v1::GetHistoryResponse> GetHistory(const v1::GetHistoryRequest& request) const;
   absl::StatusOr<v1::ReadScalarsResponse> ReadScalars(const v1::ReadScalarsRequest& request) const;
 
+  // Empty for a job with no files.
+  absl::StatusOr<v1::Snapshot> SnapshotOf(const v1::Job& job) const;
+  std::vector<LogTail> LogTails(const v1::Job& job, const v1::Report& report) const;
+
  private:
   Store& store_;
+  const RunFiles& files_;
   Surroundings surroundings_;
 };
 

@@ -5,6 +5,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "audit/planner.h"
+#include "audit/timeline/timelines.h"
 #include "server/archive.h"
 #include "server/ownership.h"
 
@@ -14,6 +15,7 @@ absl::StatusOr<bool> Auditor::Advance(Audit& audit, const v1::Job& job, bool int
   Surroundings surroundings = Archive(store_, files_).surroundings();
   surroundings.machines = machines_;
   Actions actions = audit.Advance(job, surroundings);
+  if (actions.report.final()) AddTimelines(job, surroundings, actions.report);
   const JobUpdate update = {.start = std::move(actions.start),
                             .stop_after = std::move(actions.stop_after),
                             .cancel = std::move(actions.cancel),

@@ -20,6 +20,7 @@
 #include "absl/time/clock.h"
 #include "platform/rpc.h"
 #include "server/admin_service.h"
+#include "server/evidence_service.h"
 #include "server/job_service.h"
 #include "server/worker_service.h"
 
@@ -76,7 +77,8 @@ absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> CredentialsFor(
 class RunningGrpcServer final : public GrpcServer {
  public:
   explicit RunningGrpcServer(const Core& core)
-      : services_{MakeJobService(core), MakeWorkerService(core), MakeAdminService(core)} {}
+      : services_{MakeJobService(core), MakeWorkerService(core), MakeAdminService(core),
+                  MakeEvidenceService(core)} {}
 
   ~RunningGrpcServer() override {
     if (server_) server_->Shutdown(absl::ToChronoTime(absl::Now() + absl::Seconds(1)));
@@ -86,8 +88,8 @@ class RunningGrpcServer final : public GrpcServer {
     address_ = options.address;
     ABSL_ASSIGN_OR_RETURN(const auto credentials, CredentialsFor(options));
     if (!address_.socket.empty()) {
- ABSL_ASSIGN_OR_RETURN(socket_, SocketAddress::Of(address_.socket));
- }
+      ABSL_ASSIGN_OR_RETURN(socket_, SocketAddress::Of(address_.socket));
+    }
     grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
@@ -123,7 +125,7 @@ class RunningGrpcServer final : public GrpcServer {
   Address address_;
   SocketAddress socket_;
   SocketAddress second_socket_;
-  std::array<std::unique_ptr<grpc::Service>, 3> services_;
+  std::array<std::unique_ptr<grpc::Service>, 4> services_;
   std::unique_ptr<grpc::Server> server_;
 };
 

@@ -1,13 +1,9 @@
 #include "server/job_service.h"
 
-#include <algorithm>
 #include <atomic>
-#include <limits>
 
 #include "absl/status/status_macros.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "audit/spec.h"
 #include "platform/limits.h"
@@ -22,10 +18,7 @@ namespace {
 
 using grpc::ServerContext;
 
-constexpr int kDefaultPageSize = 20;
-constexpr int kMaxPageSize = 1000;
 constexpr size_t kMaxSourceSize = 64 << 10;
-constexpr size_t kLogPieceSize = size_t{1} << 20;
 // A watch looks this often for what no change to its job announces.
 constexpr absl::Duration kLookAgain = absl::Seconds(1);
 
@@ -170,23 +163,8 @@ class JobService final
   grpc::Status ListJobs(ServerContext* context, const v1::ListJobsRequest* request,
                         v1::ListJobsResponse* response) override {
     return As(v1::ROLE_VIEWER, core_, context, [&](const Caller&) -> absl::Status {
-      int64_t before = std::numeric_limits<int64_t>::max();
-      if (request->page_size() < 0 ||
-          (!request->page_token().empty() && !absl::SimpleAtoi(request->page_token(), &before))) {
-        return absl::InvalidArgumentError(
-            "page_size is negative, or page_token is not from ListJobs");
-      }
-      const int size = request->page_size() == 0 ? kDefaultPageSize
-                                                 : std::min(request->page_size(), kMaxPageSize);
-      ABSL_ASSIGN_OR_RETURN(auto jobs, core_.store.Get(&Tables::JobsBefore, before, size + 1));
-      if (std::ssize(jobs) > size) {
-        jobs.pop_back();
-        response->set_next_page_token(jobs.back().id());
-      }
-      for (v1::Job& job : jobs) {
-        job.set_wait_reason(core_.wait_reason(job));
-        *response->add_jobs() = std::move(job);
-      }
+      ABSL_ASSIGN_OR_RETURN(*response, archive_.ListJobs(*request));
+      for (v1::Job& job : *response->mutable_jobs()) job.set_wait_reason(core_.wait_reason(job));
       return absl::OkStatus();
     });
   }
@@ -208,28 +186,15 @@ class JobService final
 
   grpc::Status ReadLog(ServerContext* context, const v1::ReadLogRequest* request,
                        v1::ReadLogResponse* response) override {
-    return As(v1::ROLE_VIEWER, core_, context, [&](const Caller&) -> absl::Status {
-      const std::string log = request->log().substr(0, request->log().find('.'));
-      if (log != "stdout" && log != "stderr" && log != "reproducer") {
-        return absl::InvalidArgumentError("a log is stdout, stderr or reproducer");
-      }
-      ABSL_ASSIGN_OR_RETURN(const v1::Job job, core_.store.Get(&Tables::Job, request->job()));
-      std::vector<std::string> names;
-      for (const v1::Run& run : job.runs()) {
-        names.push_back(run.plan().name());
-        if (names.back() != request->run()) continue;
-        return Reply(core_.files.Read(run, request->log(), request->offset(), kLogPieceSize),
-                     response->mutable_data());
-      }
-      return absl::NotFoundError(absl::StrCat("job ", job.id(), " has no run ", request->run(),
-                                              ". It has: ", absl::StrJoin(names, ", ")));
+    return As(v1::ROLE_VIEWER, core_, context, [&](const Caller&) {
+      return Reply(archive_.ReadLog(*request), response->mutable_data());
     });
   }
 
   grpc::Status GetReport(ServerContext* context, const v1::GetReportRequest* request,
                          v1::GetReportResponse* response) override {
     return As(v1::ROLE_VIEWER, core_, context, [&](const Caller&) {
-      return Reply(core_.store.Get(&Tables::Report, request->job()), response->mutable_report());
+      return Reply(archive_.GetReport(request->job()), response->mutable_report());
     });
   }
 

@@ -1,4 +1,4 @@
-// The server's Prometheus metrics. docs/monitoring.md lists them.
+// The server's Prometheus metrics. docs/service.md lists them.
 
 #ifndef SERVER_METRICS_H_
 #define SERVER_METRICS_H_

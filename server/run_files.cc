@@ -84,7 +84,11 @@ absl::Status RunFiles::Append(const v1::Run& run, std::string_view name, int64_t
 
 absl::StatusOr<std::string> RunFiles::Read(const v1::Run& run, std::string_view name,
                                            int64_t offset, size_t limit) const {
-  ABSL_RETURN_IF_ERROR(CheckPlace(name, offset));
+  ABSL_RETURN_IF_ERROR(CheckPlace(name, 0));
+  if (std::error_code error; offset < 0) {
+    const auto size = static_cast<int64_t>(fs::file_size(Folder(run) / name, error));
+    offset = error ? 0 : std::max<int64_t>(0, size + offset);
+  }
   absl::StatusOr<std::string> bytes = ReadFile(Folder(run) / name, offset, limit);
   return absl::IsNotFound(bytes.status()) ? std::string() : bytes;
 }

@@ -37,7 +37,7 @@ class RunFiles {
   absl::Status Append(const v1::Run& run, std::string_view name, int64_t offset,
                       std::string_view bytes) const;
 
-  // Nothing if there is no such file yet.
+  // Nothing if there is no such file yet. A negative offset counts from its end.
   absl::StatusOr<std::string> Read(const v1::Run& run, std::string_view name, int64_t offset,
                                    size_t limit) const;
 

@@ -27,6 +27,7 @@
 #include "server/ticker.h"
 #include "server/web/http_server.h"
 #include "server/web/monitoring.h"
+#include "server/web/site.h"
 
 namespace twinrun {
 
@@ -130,11 +131,13 @@ class RunningServer final : public Server {
         {options.address, options.tls_certificate, options.tls_key, folder / kOwnersSocket}));
     if (!options.slurm_script.empty()) ABSL_RETURN_IF_ERROR(UseSlurm(options, folder / "slurm"));
     if (options.http) {
+      site_.emplace(core_, Site::Entry::kByToken);
       ABSL_ASSIGN_OR_RETURN(
           http_, HttpServer::Start(*options.http, options.tls_certificate, options.tls_key,
                                    [this](const HttpRequest& request) {
-                                     return AnswerMonitor(core_, request)
-                                         .value_or(HttpResponse{404, "there is no such page\n"});
+                                     std::optional<HttpResponse> answer =
+                                         AnswerMonitor(core_, request);
+                                     return answer ? *std::move(answer) : site_->Answer(request);
                                    }));
     }
     Every(lease_thread_, [this] { return scheduler_.ExpireLeases(); });
@@ -147,6 +150,13 @@ class RunningServer final : public Server {
 
   const Address& address() const override { return grpc_->address(); }
   const Address* http_address() const override { return http_ ? &http_->address() : nullptr; }
+
+  absl::StatusOr<std::string> ServePages(const std::string& path) override {
+    site_.emplace(core_, Site::Entry::kByLink);
+    ABSL_ASSIGN_OR_RETURN(http_, HttpServer::Start({.host = "127.0.0.1"}, {}, {},
+                                                   std::bind_front(&Site::Answer, &*site_)));
+    return absl::StrCat("http://", http_->address().HostAndPort(), site_->LinkTo(path));
+  }
 
  private:
   absl::Status Listen(const GrpcServer::Options& options) {
@@ -238,6 +248,7 @@ class RunningServer final : public Server {
   Ticker slurm_thread_;
   std::optional<TemporaryFolder> folder_;
   std::unique_ptr<GrpcServer> grpc_;
+  std::optional<Site> site_;
   std::unique_ptr<HttpServer> http_;
 };
 

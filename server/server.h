@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
@@ -53,6 +54,10 @@ class Server {
   virtual const Address& address() const = 0;
   // Null if it serves no HTTP.
   virtual const Address* http_address() const = 0;
+
+  // Once, for an embedded server: serves its pages on loopback. Returns a URL that lets one browser
+  // in, and leads it to the path.
+  virtual absl::StatusOr<std::string> ServePages(const std::string& path) = 0;
 };
 
 }  // namespace twinrun

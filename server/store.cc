@@ -3,11 +3,10 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "audit/log_chain.h"
+#include "absl/time/clock.h"
 #include "google/protobuf/util/message_differencer.h"
-#include "platform/proto_time.h"
 #include "platform/sha256.h"
-#include "platform/text.h"
+#include "server/rows.h"
 
 namespace twinrun {
 namespace {
@@ -19,33 +18,7 @@ using Values = std::initializer_list<Database::Value>;
 // A released migration is never edited: a change of schema is a new file at the end.
 constexpr const char* kMigrations[] = {
 #include "server/migrations/1_first.sql.inc"
-    ,
-#include "absl/time/clock.h"
-#include "server/migrations/2_access.sql.inc"
 };
-
-// The first column of each row, as text or as a message.
-template <typename T>
-absl::StatusOr<std::vector<T>> All(Database& database, std::string_view sql, Values values) {
-  std::vector<T> all;
-  ABSL_RETURN_IF_ERROR(database.Query(sql, values, [&](const Row& row) {
-    if constexpr (std::is_same_v<T, std::string>) {
-      all.emplace_back(row.Bytes(0));
-    } else if (!all.emplace_back().ParseFromString(row.Bytes(0))) {
-      return absl::DataLossError(absl::StrCat("a stored ", T::descriptor()->name(), " is damaged"));
-    }
-    return absl::OkStatus();
-  }));
-  return all;
-}
-
-template <typename T>
-absl::StatusOr<T> One(Database& database, std::string_view sql, const Database::Value& key,
-                      const std::string& missing) {
-  ABSL_ASSIGN_OR_RETURN(std::vector<T> all, All<T>(database, sql, {key}));
-  if (all.empty()) return absl::NotFoundError(missing);
-  return std::move(all.front());
-}
 
 absl::StatusOr<std::vector<Tables::Stored>> AllStored(Database& database, std::string_view sql,
                                                       Values values) {
@@ -72,7 +45,7 @@ absl::Status Tables::AddJob(v1::Job& job, std::string_view owner, std::string_vi
   ABSL_ASSIGN_OR_RETURN(
       const int64_t id,
       database_.Number(
-          "INSERT INTO jobs VALUES (NULL, nullif(?, ''), ?, 1, 0, '', '', x'', ?) RETURNING id",
+          "INSERT INTO jobs VALUES (NULL, nullif(?, ''), ?, ?, 1, 0, '', '', x'') RETURNING id",
           {request_id, owner, job.submitter()}));
   job.set_id(absl::StrCat(id));
   return UpdateJob({}, job);
@@ -193,6 +166,12 @@ absl::StatusOr<std::vector<v1::Run>> Tables::RunningRuns(std::string_view owner,
                       {int64_t{v1::Run::STATE_RUNNING}, owner, worker});
 }
 
+absl::StatusOr<std::vector<v1::Run>> Tables::EndedRuns(std::string_view worker, int limit) {
+  return All<v1::Run>(
+      database_, "SELECT run FROM runs WHERE state = ? AND worker = ? ORDER BY id DESC LIMIT ?",
+      {int64_t{v1::Run::STATE_ENDED}, worker, int64_t{limit}});
+}
+
 absl::StatusOr<v1::Report> Tables::Report(std::string_view job) {
   return One<v1::Report>(database_, "SELECT report FROM reports WHERE job = ?", RowId(job),
                          NoSuchJob(job));
@@ -268,77 +247,6 @@ absl::Status Tables::DeleteSnapshot(std::string_view id) {
 absl::Status Tables::Shrink() { return database_.Execute("PRAGMA incremental_vacuum"); }
 
 absl::StatusOr<int64_t> Tables::OutsideVersion() { return database_.Number("PRAGMA data_version"); }
-
-absl::Status Tables::AddToken(const v1::Token& token, std::string_view sha256) {
-  ABSL_ASSIGN_OR_RETURN(
-      const int64_t taken,
-      database_.Number("SELECT 1 FROM tokens WHERE name = ? AND NOT revoked", {token.name()}));
-  if (taken != 0) {
-    return absl::AlreadyExistsError(absl::StrCat("there is a token named ", token.name(),
-                                                 ". Revoke it first, or pick another name."));
-  }
-  return database_.Execute("INSERT INTO tokens VALUES (NULL, ?, ?, 0, ?)",
-                           {sha256, token.name(), Blob{token.SerializeAsString()}});
-}
-
-absl::Status Tables::RevokeToken(std::string_view name, absl::Time now) {
-  ABSL_ASSIGN_OR_RETURN(
-      v1::Token token,
-      One<v1::Token>(
-          database_, "SELECT token FROM tokens WHERE name = ? AND NOT revoked", name,
-          absl::StrCat("no token in force is named ", name, ". See: twinrun token list")));
-  *token.mutable_revoke_time() = ToProto(now);
-  return database_.Execute(
-      "UPDATE tokens SET revoked = 1, token = ? WHERE name = ? AND NOT revoked",
-      {Blob{token.SerializeAsString()}, name});
-}
-
-absl::StatusOr<v1::Token> Tables::Token(std::string_view sha256) {
-  return One<v1::Token>(database_, "SELECT token FROM tokens WHERE sha256 = ?", sha256,
-                        "there is no such token");
-}
-
-absl::StatusOr<std::vector<v1::Token>> Tables::Tokens() {
-  return All<v1::Token>(database_, "SELECT token FROM tokens ORDER BY id", {});
-}
-
-absl::Status Tables::Log(const Deed& deed) {
-  v1::AuditLogEntry last;
-  ABSL_RETURN_IF_ERROR(database_.Query(
-      "SELECT number, sha256 FROM audit_log ORDER BY number DESC LIMIT 1", {}, [&](const Row& row) {
-        last.set_number(row.Number(0));
-        last.set_sha256(row.Bytes(1));
-        return absl::OkStatus();
-      }));
-  v1::AuditLogEntry entry;
-  entry.set_time(absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", deed.time, absl::UTCTimeZone()));
-  entry.set_who(ValidUtf8(deed.who));
-  entry.set_action(deed.action);
-  entry.set_subject(ValidUtf8(deed.subject));
-  entry.set_detail(ValidUtf8(deed.detail));
-  entry = Chained(last, std::move(entry));
-  return database_.Execute("INSERT INTO audit_log VALUES (?, ?, ?, ?, ?, ?, ?)",
-                           {entry.number(), entry.time(), entry.who(), entry.action(),
-                            entry.subject(), entry.detail(), entry.sha256()});
-}
-
-absl::StatusOr<std::vector<v1::AuditLogEntry>> Tables::LogAfter(int64_t number, int limit) {
-  std::vector<v1::AuditLogEntry> entries;
-  ABSL_RETURN_IF_ERROR(database_.Query(
-      "SELECT * FROM audit_log WHERE number > ? ORDER BY number LIMIT ?", {number, int64_t{limit}},
-      [&](const Row& row) {
-        v1::AuditLogEntry& entry = entries.emplace_back();
-        entry.set_number(row.Number(0));
-        int column = 0;
-        for (std::string* field :
-             {entry.mutable_time(), entry.mutable_who(), entry.mutable_action(),
-              entry.mutable_subject(), entry.mutable_detail(), entry.mutable_sha256()}) {
-          *field = ValidUtf8(row.Bytes(++column));
-        }
-        return absl::OkStatus();
-      }));
-  return entries;
-}
 
 absl::StatusOr<std::unique_ptr<Store>> Store::Open(const fs::path& path, Timer timer) {
   ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Database> database, Database::Open(path, kMigrations));

@@ -1,4 +1,4 @@
-// Jobs, runs, reports, snapshots, tokens and the audit log in SQLite.
+// Jobs, runs, reports, snapshots, tokens, keys and the audit log in SQLite.
 
 #ifndef SERVER_STORE_H_
 #define SERVER_STORE_H_
@@ -18,6 +18,7 @@
 #include "absl/time/time.h"
 #include "server/database.h"
 #include "twinrun/v1/access.pb.h"
+#include "twinrun/v1/evidence.pb.h"
 #include "twinrun/v1/job.pb.h"
 #include "twinrun/v1/snapshot.pb.h"
 
@@ -75,6 +76,9 @@ class Tables {
   absl::StatusOr<std::vector<v1::Run>> RunningRuns(std::string_view owner,
                                                    std::string_view worker = "");
 
+  // Newest first.
+  absl::StatusOr<std::vector<v1::Run>> EndedRuns(std::string_view worker, int limit);
+
   absl::StatusOr<v1::Report> Report(std::string_view job);
   absl::Status PutReport(const v1::Report& report);
 
@@ -113,6 +117,14 @@ class Tables {
   // To be called in the transaction that does the deed.
   absl::Status Log(const Deed& deed);
   absl::StatusOr<std::vector<v1::AuditLogEntry>> LogAfter(int64_t number, int limit);
+  absl::StatusOr<v1::LogExcerpt> LogAbout(std::string_view subject);
+
+  // Oldest first.
+  absl::StatusOr<std::vector<v1::SigningKey>> Keys();
+  // That of the key in use, as PEM. NOT_FOUND before the first.
+  absl::StatusOr<std::string> PrivateKey();
+  // It retires the one before.
+  absl::Status AddKey(const v1::SigningKey& key, std::string_view private_key);
 
  private:
   absl::Status PutRun(v1::Run& run);

@@ -1,5 +1,6 @@
 import pytest
 
+from support.audits import run_every_kind
 from support.project import Project
 
 
@@ -8,3 +9,14 @@ def project(tmp_path):
     made = Project(tmp_path)
     yield made
     made.end_processes()
+
+
+@pytest.fixture(scope="session")
+def audited(tmp_path_factory):
+    """A project with the jobs of support.audits. Its users are in the xdist group "audited"."""
+    made = Project(tmp_path_factory.mktemp("audited"))
+    try:
+        run_every_kind(made)
+        yield made
+    finally:
+        made.end_processes()

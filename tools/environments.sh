@@ -55,14 +55,16 @@ environment() {
 }
 
 # Prints the folder of the packages from PyPI in tools/locks/NAME.txt, installing them if need be.
+# They are for the Python of NAME.yml, if there is one.
 packages() {
-  local lock=tools/locks/$1.txt folder
+  local lock=tools/locks/$1.txt folder python=cpu
+  [[ ! -e tools/locks/$1.yml ]] || python=$1
   folder=$CACHE/envs/$1-$(short_hash <"$lock")
   if [[ ! -e $folder/.complete ]]; then
     say "installing the $1 in $folder (once)"
     rm -rf "$folder"
     # These ask for OpGuard's build for the CPU.
-    OPGUARD_TRACING_BUILD=0 OPGUARD_CALLSITE_TRACER=0 "$(environment cpu)/bin/python" -m pip \
+    OPGUARD_TRACING_BUILD=0 OPGUARD_CALLSITE_TRACER=0 "$(environment "$python")/bin/python" -m pip \
       install --quiet --no-deps --target "$folder" --requirement "$lock" >&2
     # It would load OpGuard into every process.
     rm -f "$folder/usercustomize.py"

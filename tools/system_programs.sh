@@ -6,7 +6,8 @@ cd "$(dirname "$0")/.."
 # shellcheck source=tools/environments.sh
 source tools/environments.sh
 
-PACKAGES=(chromium chromium-driver fonts-dejavu-core munge poppler-utils slurm-client slurmctld slurmd systemd)
+PACKAGES=(bubblewrap chromium chromium-driver cmake fish fonts-dejavu-core make munge poppler-utils
+  slurm-client slurmctld slurmd systemd zsh)
 UNPACKED=$CACHE/prometheus
 
 apt() {

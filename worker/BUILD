@@ -1,4 +1,12 @@
-package(default_visibility = ["//tests:__subpackages__"])
+package(default_visibility = [
+    "//tests:__subpackages__",
+    "//worker:__subpackages__",
+])
+
+cc_library(
+    name = "cpu_load",
+    hdrs = ["cpu_load.h"],
+)
 
 cc_library(
     name = "data_digest",
@@ -39,7 +47,11 @@ cc_library(
     name = "installation",
     srcs = ["installation.cc"],
     hdrs = ["installation.h"],
-    visibility = ["//client:__pkg__"],
+    visibility = [
+        "//client:__pkg__",
+        "//tests:__subpackages__",
+        "//worker:__subpackages__",
+    ],
     deps = [
         "//platform:files",
         "@conda//:abseil",
@@ -64,6 +76,17 @@ cc_library(
 )
 
 cc_library(
+    name = "left_files",
+    srcs = ["left_files.cc"],
+    hdrs = ["left_files.h"],
+    deps = [
+        "//platform:files",
+        "//platform:text",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
     name = "machine",
     srcs = ["machine.cc"],
     hdrs = ["machine.h"],
@@ -77,6 +100,29 @@ cc_library(
         "//proto:fingerprint",
         "//recorder:instruction_set",
         "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "metric_file",
+    srcs = ["metric_file.cc"],
+    hdrs = ["metric_file.h"],
+    deps = [
+        "//platform:files",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "nvml",
+    srcs = ["nvml.cc"],
+    hdrs = ["nvml.h"],
+    linkopts = ["-ldl"],
+    deps = [
+        "//platform:text",
+        "//proto:fingerprint",
+        "@conda//:abseil",
+        "@cuda//:headers",
     ],
 )
 
@@ -166,10 +212,10 @@ cc_library(
     visibility = [
         "//tests:__subpackages__",
         "//tools/bench:__pkg__",
+        "//worker:__subpackages__",
     ],
     deps = [
         "//platform:address",
-        "//platform:files",
         "//platform:rpc",
         "//platform:sha256",
         "//proto:worker_service",
@@ -178,73 +224,9 @@ cc_library(
     ],
 )
 
-cc_binary(
-    name = "twinrun-supervisor",
-    srcs = ["supervisor.cc"],
-    linkopts = [
-        "-static-libstdc++",
-        "-static-libgcc",
-    ],
-    visibility = ["//:__pkg__"],
-    deps = [
-        ":process_tree",
-        ":supervisor_protocol",
-    ],
-)
-
 cc_library(
     name = "supervisor_protocol",
     hdrs = ["supervisor_protocol.h"],
-)
-
-cc_library(
-    name = "worker",
-    srcs = ["worker.cc"],
-    hdrs = ["worker.h"],
-    visibility = [
-        "//client:__pkg__",
-        "//tests:__subpackages__",
-    ],
-    deps = [
-        ":execution",
-        ":installation",
-        ":machine",
-        "//platform:address",
-        "//platform:files",
-        "//platform:sha256",
-        "//platform:text",
-        "//proto:fingerprint",
-        "@conda//:abseil",
-    ],
-)
-
-cc_library(
-    name = "cpu_load",
-    hdrs = ["cpu_load.h"],
-)
-
-cc_library(
-    name = "left_files",
-    srcs = ["left_files.cc"],
-    hdrs = ["left_files.h"],
-    deps = [
-        "//platform:files",
-        "//platform:text",
-        "@conda//:abseil",
-    ],
-)
-
-cc_library(
-    name = "nvml",
-    srcs = ["nvml.cc"],
-    hdrs = ["nvml.h"],
-    linkopts = ["-ldl"],
-    deps = [
-        "//platform:text",
-        "//proto:fingerprint",
-        "@conda//:abseil",
-        "@cuda//:headers",
-    ],
 )
 
 cc_library(
@@ -259,11 +241,36 @@ cc_library(
 )
 
 cc_library(
-    name = "metric_file",
-    srcs = ["metric_file.cc"],
-    hdrs = ["metric_file.h"],
+    name = "worker",
+    srcs = ["worker.cc"],
+    hdrs = ["worker.h"],
+    visibility = [
+        "//client:__pkg__",
+        "//tests:__subpackages__",
+        "//worker:__subpackages__",
+    ],
     deps = [
+        ":execution",
+        ":installation",
+        ":machine",
+        "//platform:address",
         "//platform:files",
+        "//platform:text",
+        "//proto:fingerprint",
         "@conda//:abseil",
+    ],
+)
+
+cc_binary(
+    name = "twinrun-supervisor",
+    srcs = ["supervisor.cc"],
+    linkopts = [
+        "-static-libstdc++",
+        "-static-libgcc",
+    ],
+    visibility = ["//:__pkg__"],
+    deps = [
+        ":process_tree",
+        ":supervisor_protocol",
     ],
 )

@@ -312,6 +312,7 @@ class Inquiry {
 }  // namespace
 
 void Explain(Lab& lab, Replays& replays, const v1::Report& twins, v1::Report& report) {
+  if (!lab.surroundings().finds_causes) return;
   const int before = lab.asked();
   const int budget = lab.job().spec().explain_runs();
   lab.Limit(budget);

@@ -4,6 +4,8 @@
 #include <map>
 #include <tuple>
 
+#include "audit/blame/event_trace.h"
+#include "audit/blame/event_values.h"
 #include "audit/blame/pairing.h"
 #include "audit/blame/taint.h"
 
@@ -13,36 +15,6 @@ namespace {
 using v1::Cause;
 using v1::JournalSite;
 using v1::JournalValue;
-using Values = google::protobuf::RepeatedPtrField<JournalValue>;
-
-// Pairs values of one name in order. `second` is null for an event that one run lacks.
-std::vector<ValuePair> PairValues(const std::array<const Values*, 2>& lists) {
-  std::vector<ValuePair> pairs;
-  std::multimap<std::string_view, const JournalValue*> others;
-  if (lists[1] != nullptr) {
-    for (const JournalValue& value : *lists[1]) others.emplace(value.name(), &value);
-  }
-  for (int i = 0; lists[0] != nullptr && i < lists[0]->size(); ++i) {
-    const JournalValue& value = (*lists[0])[i];
-    const auto other = others.lower_bound(value.name());
-    const bool found = other != others.end() && other->first == value.name();
-    pairs.push_back({{&value, found ? other->second : nullptr}});
-    if (found) others.erase(other);
-  }
-  for (const auto& [name, value] : others) pairs.push_back({{nullptr, value}});
-  return pairs;
-}
-
-std::vector<ValuePair> Inputs(const EventPair& pair) {
-  const auto [a, b] = pair.events;
-  return PairValues({a == nullptr ? nullptr : &a->inputs(), b == nullptr ? nullptr : &b->inputs()});
-}
-
-std::vector<ValuePair> Outputs(const EventPair& pair) {
-  const auto [a, b] = pair.events;
-  return PairValues(
-      {a == nullptr ? nullptr : &a->outputs(), b == nullptr ? nullptr : &b->outputs()});
-}
 
 bool IsUnseeded(const JournalValue& value) {
   return value.kind() == JournalValue::KIND_UNSEEDED ||
@@ -104,7 +76,8 @@ class Follower {
     }
   }
 
-  Flow Finish() && {
+  // `pairs` holds all that it has taken.
+  Flow Finish(const std::vector<EventPair>& pairs) && {
     for (const auto& [key, lane] : lanes_) {
       if (!lane.trains) sink_.Hint(lane.stack[0].direct);
     }
@@ -119,6 +92,11 @@ class Follower {
         origins_[i].kind = Cause::KIND_UNSPECIFIED;
       }
     }
+    for (size_t i = 0; i < origins_.size(); ++i) {
+      // Most allocations turn out to be no origin.
+      if (origins_[i].kind == Cause::KIND_UNSPECIFIED) continue;
+      origins_[i].trace = TraceRound(pairs, shown_at_[i] - pairs.data(), sites_);
+    }
     return {.origins = std::move(origins_),
             .traced = {sink_.traced.begin(), sink_.traced.end()},
             .hinted = {sink_.hinted.begin(), sink_.hinted.end()}};
@@ -132,6 +110,7 @@ class Follower {
                   bool unordered = false) {
     const auto [place, is_new] = known_.try_emplace({kind, &site, subject}, origins_.size());
     if (is_new) {
+      shown_at_.push_back(pair_);
       origins_.push_back({.kind = kind,
                           .site = site,
                           .subject = subject,
@@ -351,6 +330,7 @@ class Follower {
 
   std::map<std::string, LaneState> lanes_;
   std::vector<Origin> origins_;
+  std::vector<const EventPair*> shown_at_;
   std::map<std::tuple<Cause::Kind, const JournalSite*, std::string>, int> known_;
   TaintTable table_;
   // The origin of each storage that no operator has written, and those that one has read.
@@ -364,8 +344,9 @@ class Follower {
 Flow FollowDifferences(const Journal& first, const Journal& second, const SiteTable& sites,
                        const v1::Divergence* divergence) {
   Follower follower(first, sites, divergence);
-  for (const EventPair& pair : PairEvents(first, second)) follower.Take(pair);
-  return std::move(follower).Finish();
+  const std::vector<EventPair> pairs = PairEvents(first, second);
+  for (const EventPair& pair : pairs) follower.Take(pair);
+  return std::move(follower).Finish(pairs);
 }
 
 }  // namespace twinrun

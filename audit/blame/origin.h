@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "twinrun/v1/journal.pb.h"
 
@@ -27,6 +28,7 @@ struct Origin {
   std::set<std::string> also_at = {};
   // For a generator that is seeded late: where that is.
   v1::JournalSite seeding = {};
+  std::vector<v1::TracedEvent> trace = {};
 };
 
 }  // namespace twinrun

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "audit/history/stored_runs.h"
-#include "twinrun/v1/history.pb.h"
+#include "twinrun/v1/timeline.pb.h"
 
 namespace twinrun {
 

@@ -8,14 +8,18 @@
 #include <string>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "audit/fingerprint_diff.h"
 #include "audit/headline.h"
 #include "audit/obstacle.h"
 #include "audit/repeat_audit.h"
 #include "audit/resume/broken_run.h"
 #include "audit/run_summary.h"
+#include "audit/secrets.h"
+#include "audit/timeline/timelines.h"
 #include "platform/text.h"
 
 namespace twinrun {
@@ -43,6 +47,11 @@ std::map<std::string, std::string> Given(const StoredRun& stored) {
     for (const auto& [name, value] : *env) given["env." + name] = value;
   }
   return given;
+}
+
+std::string HiddenCommand(const StoredRun& stored) {
+  const Secrets secrets(stored.job.spec());
+  return Given({secrets.Hidden(stored.job), secrets.Hidden(stored.run)})["command"];
 }
 
 v1::Report CompareAsTwins(const StoredRun& first, const StoredRun& second,
@@ -89,7 +98,8 @@ v1::Report CompareWithRestart(const StoredRun& unbroken, const StoredRun& broken
   } else {
     whole.sound = true;
     const BrokenRun result = CompareBrokenRun(broken.job, whole, broken.run, surroundings);
-    const v1::Restart& restart = *report.add_restarts() = result.restart;
+    v1::Restart& restart = *report.add_restarts() = result.restart;
+    restart.set_run(NameOf(broken));
     report.set_verdict(restart.verdict());
     if (restart.has_divergence()) *report.mutable_divergence() = restart.divergence();
     if (restart.has_obstacle()) *report.mutable_obstacle() = restart.obstacle();
@@ -104,6 +114,15 @@ v1::Report CompareWithRestart(const StoredRun& unbroken, const StoredRun& broken
 }
 
 }  // namespace
+
+v1::RunName ParseRunName(std::string_view text) {
+  const std::pair<std::string, std::string> parts =
+      absl::StrSplit(ValidUtf8(absl::StripAsciiWhitespace(text)), absl::MaxSplits('/', 1));
+  v1::RunName name;
+  name.set_job(parts.first);
+  name.set_run(parts.second);
+  return name;
+}
 
 absl::StatusOr<StoredRun> PickRun(v1::Job job, std::string_view name) {
   std::vector<std::string> names;
@@ -127,8 +146,10 @@ std::vector<v1::FingerprintDifference> DiffRuns(const StoredRun& first, const St
   for (const auto& [name, value] : Given(first)) given[name][0] = value;
   for (const auto& [name, value] : Given(second)) given[name][1] = value;
   std::vector<v1::FingerprintDifference> differences;
-  for (const auto& [name, values] : given) {
+  for (auto& [name, values] : given) {
     if (values[0] == values[1]) continue;
+    // Once its words are joined, there is no telling which of them is a secret.
+    if (name == "command") values = {HiddenCommand(first), HiddenCommand(second)};
     differences.emplace_back().set_field(name);
     differences.back().set_first(values[0]);
     differences.back().set_second(values[1]);
@@ -148,6 +169,7 @@ v1::Report CompareStoredRuns(const StoredRun& first, const StoredRun& second,
                       : KilledAfter(second) > 0 ? CompareWithRestart(first, second, surroundings)
                                                 : CompareWithRestart(second, first, surroundings);
   report.set_job(second.job.id());
+  AddTimelines({{NameOf(first), &first.run}, {NameOf(second), &second.run}}, surroundings, report);
   report.clear_fingerprint_diff();
   for (auto& difference : DiffRuns(first, second)) {
     *report.add_fingerprint_diff() = std::move(difference);

@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "audit/audit.h"
+#include "twinrun/v1/job_service.pb.h"
 
 namespace twinrun {
 
@@ -15,6 +16,9 @@ struct StoredRun {
   v1::Job job;
   v1::Run run;
 };
+
+// From "JOB" or "JOB/RUN".
+v1::RunName ParseRunName(std::string_view text);
 
 // With no name, the job's first run. Fails with the way out if there is none that has ended.
 absl::StatusOr<StoredRun> PickRun(v1::Job job, std::string_view name);

@@ -16,7 +16,6 @@ namespace {
 using absl::StrCat;
 using v1::Obstacle;
 
-constexpr int64_t kLossPoints = 500;
 constexpr int64_t kGapSteps = 100;
 
 // Null unless exactly one has the key.
@@ -24,24 +23,6 @@ const TraceSummary* StreamOf(const EndedRun& run, const std::string& key) {
   std::vector<const TraceSummary*> streams = TrainedStreams(run.traces);
   std::erase_if(streams, [&](const TraceSummary* trace) { return trace->stream.key != key; });
   return streams.size() == 1 ? streams[0] : nullptr;
-}
-
-void AddPoints(const TraceSummary& trace, int64_t last, int64_t offset, int64_t total,
-               v1::RunSummary& summary) {
-  const int64_t stride = total / kLossPoints + 1;
-  for (TraceScan scan(trace.path); scan.Peek() != nullptr && scan.Peek()->step <= last;
-       scan.Pop()) {
-    const trace::Record& record = *scan.Peek();
-    const bool wanted =
-        record.step == 1 || record.step == last || (record.step + offset) % stride == 0;
-    const auto loss = wanted && record.kind == trace::RecordKind::kStep
-                          ? LossOf(scan.reader(), record)
-                          : std::nullopt;
-    if (!loss) continue;
-    v1::LossPoint& point = *summary.add_losses();
-    point.set_step(record.step + offset);
-    point.set_loss(*loss);
-  }
 }
 
 class Judge {
@@ -174,8 +155,6 @@ class Judge {
       result_.summary.set_steps(from + restarted.steps);
       result_.summary.set_seconds(broken_.outcome().seconds() +
                                   broken_.outcome().earlier_phases(0).seconds());
-      AddPoints(killed, from, 0, unbroken.steps, result_.summary);
-      AddPoints(restarted, restarted.steps, from, unbroken.steps, result_.summary);
     }
     std::ranges::copy(comparison.Warnings(), std::back_inserter(result_.comparison.warnings));
     if (!is_first && position >= position_) return;
@@ -248,11 +227,6 @@ EndedRun ReadEndedRun(const std::vector<std::string>& paths) {
   run.traces = ScanTraces(paths);
   run.stopped = std::ranges::count(run.traces, trace::EndReason::kStopped, &TraceSummary::end) > 0;
   return run;
-}
-
-void AddLosses(const EndedRun& run, v1::RunSummary& summary) {
-  const std::vector<const TraceSummary*> streams = TrainedStreams(run.traces);
-  if (!streams.empty()) AddPoints(*streams[0], streams[0]->steps, 0, streams[0]->steps, summary);
 }
 
 }  // namespace twinrun

@@ -25,9 +25,6 @@ BrokenRun CompareBrokenRun(const v1::Job& job, const EndedRun& unbroken, const v
 
 EndedRun ReadEndedRun(const std::vector<std::string>& paths);
 
-// Adds the losses of the run's first stream.
-void AddLosses(const EndedRun& run, v1::RunSummary& summary);
-
 }  // namespace twinrun
 
 #endif  // AUDIT_RESUME_BROKEN_RUN_H_

@@ -158,7 +158,7 @@ void ResumeAudit::Conclude(const std::vector<const BrokenRun*>& broken, v1::Repo
   const EndedRun& traces = unbroken_.value();
   ReportObservations(lab_.job(), report);
   ReportDrift(traces.traces, report);
-  AddLosses(traces, *report.add_runs() = Summarise(unbroken, traces.traces));
+  *report.add_runs() = Summarise(unbroken, traces.traces);
   for (const BrokenRun* run : broken) {
     *report.add_restarts() = run->restart;
     *report.add_runs() = run->summary;

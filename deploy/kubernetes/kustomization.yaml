@@ -1,4 +1,4 @@
-# docs/deploying.md has the two secrets that this needs.
+# docs/service.md has the two secrets that this needs.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: twinrun

@@ -1,4 +1,4 @@
-# Builds twinrun's LibTorch API against your own LibTorch. docs/libtorch.md shows how to use it.
+# Builds twinrun's LibTorch API against your own LibTorch. docs/frameworks.md shows how to use it.
 cmake_minimum_required(VERSION 3.18)
 project(twinrun_libtorch CXX)
 

@@ -129,6 +129,17 @@ std::string HttpRequest::BearerToken() const {
   return absl::StartsWithIgnoreCase(header, kScheme) ? header.substr(kScheme.size()) : "";
 }
 
+std::string WithQuery(const std::string& path,
+                      const std::map<std::string, std::string>& parameters) {
+  std::string target = path;
+  for (const auto& [name, value] : parameters) {
+    if (!value.empty())
+      absl::StrAppend(&target, target == path ? "?" : "&", name, "=",
+                      httplib::encode_uri_component(value));
+  }
+  return target;
+}
+
 absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const Address& address,
                                                               const fs::path& certificate,
                                                               const fs::path& key,

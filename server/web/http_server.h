@@ -41,6 +41,10 @@ struct HttpResponse {
   std::map<std::string, std::string> headers = {};
 };
 
+// With each value escaped, and those that are empty left out.
+std::string WithQuery(const std::string& path,
+                      const std::map<std::string, std::string>& parameters);
+
 // Serves until it is destroyed.
 class HttpServer {
  public:

@@ -7,8 +7,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "audit/check_audit.h"
+#include "audit/report/text.h"
 #include "audit/spec.h"
-#include "audit/text_report.h"
 #include "tests/support/fixtures.h"
 
 namespace twinrun {

@@ -6,11 +6,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "audit/report/text.h"
 #include "audit/seeds/metric_text.h"
 #include "audit/seeds/plan.h"
 #include "audit/seeds/seeds_audit.h"
 #include "audit/spec.h"
-#include "audit/text_report.h"
 #include "tests/support/fixtures.h"
 
 namespace twinrun {

@@ -18,7 +18,7 @@ cc_test(
     size = "small",
     srcs = ["baseline_file_test.cc"],
     deps = [
-        "//audit:baseline/entries",
+        "//audit/baseline:entries",
         "//client:baseline_file",
         "//tests/support:fixtures",
         "@conda//:abseil",

@@ -31,6 +31,22 @@ TEST(SpecFile, ReadsValuesAsPeopleTypeThem) {
   }
 }
 
+TEST(SpecFile, ReadsAnchorsUtf16AndEscapedPairs) {
+  const auto expected =
+      Parse<v1::JobSpec>("command: '🙂' steps: 2 runs: 3 env { key: 'A' value: '1' }");
+  const std::u16string wide = u"\ufeffcommand: 🙂\r\nsteps: 2\r\nruns: 3\r\nenv: {A: 1}\r\n";
+  for (
+      const std::string& text : std::vector<std::string>{
+          "x-a: &a {steps: 1, runs: 3}\nx-b: &b {runs: 4, <<: *b}\nx-c: &c {A: 1}\n"
+          "<<: [*a, *b]\nsteps: 2\ncommand: 🙂\nenv: {<<: *c}\n",
+          R"({"$schema": "a.json", "command": ["\ud83d\ude42"], "steps": 2.0, "runs": 3, "env": {"A": 1}})",
+          {reinterpret_cast<const char*>(wide.data()), 2 * wide.size()}}) {
+    const auto spec = ParseSpec(text, "spec");
+    ASSERT_TRUE(spec.ok()) << spec.status();
+    EXPECT_EQ(spec->SerializeAsString(), expected.SerializeAsString()) << text;
+  }
+}
+
 TEST(SpecFile, ReadsVariantsInEachForm) {
   const auto expected = Parse<v1::JobSpec>(
       "command: 'a' direction: DIRECTION_HIGHER variants { name: 'plain' } "
@@ -52,6 +68,7 @@ TEST(SpecFile, ErrorsGiveTheLineAndTheCause) {
            {"command: a\ntimeout: soon", "spec:2: timeout: 'soon' is not a length of time"},
            {"command: a | b", "spec:1: command: the command has a '|', which needs a shell"},
            {"command: [a", "this is not valid YAML"},
+           {"!,d", "a comma or a bracket is out of place"},
            {"command: a\n---\ncommand: b", "spec:3: a spec file holds one job"},
            {"command: a\nenv:\n\tA: b", "Indent with spaces"},
            {"command: a\rruns: x\r", "spec:2: runs: 'x' is not"},

@@ -65,7 +65,7 @@ def test_the_metrics_and_the_log_tell_what_happened(project):
     assert {name: now[name] for name in expected} == expected
     text = project.fetch("/metrics", token).text
     promtool("check", "metrics", text=text)
-    documented = set(re.findall(r"`(twinrun_\w+)`", (ROOT / "docs/monitoring.md").read_text()))
+    documented = set(re.findall(r"`(twinrun_\w+)`", (ROOT / "docs/service.md").read_text()))
     assert set(re.findall(r"# TYPE (\w+)", text)) == documented
     verdicts = [event["verdict"] for event in project.events("job_ended")]
     assert verdicts == ["INCONCLUSIVE", "IDENTICAL", "DIVERGED"]

@@ -27,8 +27,8 @@ ALLOWED = {
     **dict.fromkeys(("CancelJob", "AddSeeds"), SUBMIT),
     **dict.fromkeys(("Poll", "GetSnapshot", "GetChunks", "Append", "Finish"), WORK),
     **dict.fromkeys(("CreateToken", "ListTokens", "RevokeToken"), ADMINISTER),
-    **dict.fromkeys(("DeleteJob", "CollectGarbage"), ADMINISTER),
-    "ReadAuditLog": READ,
+    **dict.fromkeys(("DeleteJob", "CollectGarbage", "RotateKey"), ADMINISTER),
+    **dict.fromkeys(("ReadAuditLog", "ExportJob", "RecordSignOff", "ListKeys"), READ),
 }
 
 
@@ -86,7 +86,12 @@ def test_every_route_lets_in_its_roles_and_nobody_else(project):
     tokens = {role: create(project, role, role) for role in ROLES}
     tokens |= {"nobody": "", "stranger": "twinrun_0", "former": create(project, "former", "admin")}
     project.run("token", "revoke", "former")
+    project.write("job.yaml", "command: ls")
+    project.run("submit", "--detach", "job.yaml")
+    of_job = ("", "/logs", "/history", "/report.html", "/report.md", "/report.csv", "/report.json")
     for path, allowed in {
+        **dict.fromkeys(("/", "/jobs", "/workers", "/compare"), READ),
+        **{"/jobs/1" + page: READ for page in of_job},
         "/healthz": set(tokens),
         "/readyz": set(tokens),
         "/metrics": READ,

@@ -5,12 +5,10 @@ import os
 import pty
 import signal
 import sqlite3
-import subprocess
-import sys
 
 import pytest
 
-from support.project import ROOT, TWINRUN, is_alive, place, wait_for
+from support.project import is_alive, place, wait_for
 
 # A run that never ends, with a grandchild that has left its session and ignores SIGTERM.
 ENDLESS = """
@@ -27,8 +25,9 @@ def start_endless(project):
 
 
 def test_the_demo_gives_one_verdict_of_each_kind(project):
-    demo = [sys.executable, ROOT / "examples/digits/demo.py", "--twinrun", TWINRUN]
-    text = subprocess.check_output(demo, env=project.env, text=True)
+    done = project.run("demo")
+    text = done.stdout
+    assert done.returncode == 0, done.stderr
     assert "IDENTICAL: 2 runs match bit for bit for 115 steps" in text
     assert "DIVERGED at step 24 (identical through step 23)" in text
 

@@ -71,9 +71,9 @@ def test_a_whole_checkpoint_is_identical_at_each_kill_that_it_picks(project):
         (9, 8, "last.pt"),
     ]
     assert len(restarts[0]["states"]) == 10 and not lost(restarts[0])
-    unbroken, killed = report["runs"][:2]
-    assert [point["step"] for point in killed["losses"]] == list(range(1, 11))
-    assert killed["losses"] == unbroken["losses"]
+    unbroken, killed, restarted = project.timelines()[0]["losses"]
+    assert list(map(int, killed["steps"] + restarted["steps"])) == [*range(1, 6), *range(5, 11)]
+    assert killed["values"][:4] + restarted["values"] == unbroken["values"]
 
 
 def test_each_thing_that_is_not_restored_is_named(project):

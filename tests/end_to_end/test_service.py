@@ -174,8 +174,9 @@ def test_a_detached_job_waits_for_a_worker_and_can_be_cancelled(project):
 def test_the_manuals_grpcurl_example_submits_a_job_that_reaches_a_verdict(project):
     project.serve()
     project.start("worker")
-    manual = (ROOT / "docs/service.md").read_text()
+    manual = (ROOT / "docs/api.md").read_text()
     example = next(block for block in manual.split("```") if "SubmitJob" in block)
+    example = example.removeprefix("shell")
     example = example.replace("127.0.0.1:7447", project.env["TWINRUN_SERVER"])
     variables = {"TWINRUN_TOKEN": project.token("submitter"), "PATH": f"{GRPCURL.parent}:/bin"}
     printed = subprocess.check_output(["bash", "-ec", example], env=variables, text=True)

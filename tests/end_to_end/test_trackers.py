@@ -104,9 +104,10 @@ def test_a_job_sent_twice_is_there_once_with_one_curve_for_each_run(audited, tra
 
     assert sorted(run["name"] for run in runs) == sorted(run["name"] for run in report["runs"])
     unbroken = report["runs"][0]
-    assert len(unbroken["losses"]) == 24
+    losses = project.timelines()[0]["losses"][0]["values"]
+    assert len(losses) == 24
     for run in runs:
-        assert run["loss"] == [[point["step"], point["loss"]] for point in unbroken["losses"]]
+        assert run["loss"] == [[step, loss] for step, loss in enumerate(losses, 1)]
         assert run["facts"]["twinrun.verdict"] == "IDENTICAL"
         assert run["facts"]["twinrun.code_sha256"] == unbroken["fingerprint"]["code_sha256"]
         assert run["given"]["args.exact"] == "True"

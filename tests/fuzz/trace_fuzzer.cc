@@ -25,7 +25,7 @@ std::string Framed(std::string_view input) {
     const size_t covered = file.size() - sizeof(Digest);
     file.append(reinterpret_cast<const char*>(&header), sizeof header).append(payload);
     Digest sum;
- BestInstructionSet().hash(&file[covered], file.size() - covered, &sum);
+    BestInstructionSet().hash(&file[covered], file.size() - covered, &sum);
     file.append(sum.begin(), sum.end());
   }
   return file;

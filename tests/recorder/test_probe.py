@@ -6,7 +6,7 @@ import struct
 import pytest
 
 from support.formats import digest, read_trace
-from support.project import place
+from support.project import PRELUDE, place
 
 FLIPPING = """
     import copy
@@ -378,3 +378,32 @@ def test_each_way_of_saving_is_recorded_whichever_is_imported_first(project):
     """,
     )
     assert project.check("IDENTICAL")["coverage"]["outputs"] == 5
+
+
+def test_private_functions_that_torch_lacks_lower_the_coverage_and_nothing_else(project):
+    # They are away while the probe looks for them, since torch itself needs them later.
+    hiding = """
+import sys
+PATHS = '''_C.DisableTorchFunction _C._DisableTorchDispatch _C._len_torch_dispatch_stack
+    _C._get_dispatch_stack_at _C._get_dispatch_mode _C._TorchDispatchModeKey _C._get_tracing_state
+    _C._are_functorch_transforms_active _C._dynamo _C._set_deterministic_algorithms _C._autograd
+    _C._current_graph_task_id _C._current_autograd_node autograd.graph._engine_run_backward
+    utils._python_dispatch.TorchDispatchMode'''.split()
+hidden = []
+
+def hide(event, arguments):
+    if event == "import" and arguments[0] == "twinrun_probe.torch_private":
+        for path in PATHS:
+            owner, _, name = f"torch.{path}".rpartition(".")
+            hidden.append((sys.modules[owner], name, vars(sys.modules[owner]).pop(name)))
+    elif event == "import" and hasattr(sys.modules.get("twinrun_probe.torch_private"), "holders"):
+        while hidden:
+            setattr(*hidden.pop())
+
+sys.addaudithook(hide)
+"""
+    noisy = "import random; train(3, batch=lambda step: torch.ones(4) * random.Random().random())"
+    project.write("train.py", hiding + PRELUDE + noisy)
+    report = project.explain()
+    assert place(report) == (1, "INPUT", "args[0]") and report["cause"]["confirmed"]
+    assert any("has no _C._current_graph_task_id" in text for text in report["coverage"]["skipped"])

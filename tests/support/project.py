@@ -21,6 +21,8 @@ PREFIX = Path(sys.prefix)
 # What only tests need: stand-ins for NVIDIA's libraries, and its tools.
 TESTONLY = PREFIX / "testonly"
 TWINRUN = Path(os.environ.get("TESTED_TWINRUN", PREFIX / "bin/twinrun"))
+# What `python` means in an audited command.
+SCRIPTS_PYTHON = Path(os.environ.get("SCRIPTS_PYTHON", PREFIX), "bin/python")
 EXIT_CODES = {"IDENTICAL": 0, "DIVERGED": 1, "INCONCLUSIVE": 2}
 PATIENCE = 300
 ON_LOOPBACK = ROOT / "tests/support/on_loopback.py"
@@ -117,7 +119,7 @@ class Project:
         } | {
             "TWINRUN_HOME": str(self.home),
             "MARKS": str(self.marks),
-            "PATH": f"{PREFIX / 'bin'}:{os.environ['PATH']}",
+            "PATH": f"{SCRIPTS_PYTHON.parent}:{PREFIX / 'bin'}:{os.environ['PATH']}",
             # Tests run side by side, and threads that spin would starve each other.
             "OMP_WAIT_POLICY": "PASSIVE",
         }
@@ -196,6 +198,9 @@ class Project:
     def json(self, *arguments):
         return json.loads(self.run(*arguments, "--json").stdout)
 
+    def timelines(self):
+        return json.loads(self.run("show", "--format", "json").stdout)["timelines"]
+
     def check(self, verdict, *flags, command=("python", "train.py"), **options):
         """Runs twins that must give the verdict, and returns their report."""
         process = self.start("check", "--json", "--no-explain", *flags, "--", *command, **options)
@@ -237,7 +242,7 @@ class Project:
     def bare_output(self):
         """What train.py prints without twinrun."""
         return subprocess.check_output(
-            [sys.executable, "train.py"], cwd=self.folder, env=self.env, text=True
+            [SCRIPTS_PYTHON, "train.py"], cwd=self.folder, env=self.env, text=True
         )
 
     def traces(self, run="twin-1.1", job="1"):

@@ -149,9 +149,18 @@ cc_library(
     deps = [":openssl"],
 )
 
+# Static, so that only zip and tar come along, and not the GPL library of a format that is unused.
 cc_library(
     name = "libarchive",
-    linkopts = ["-larchive"],
+    linkopts = [
+        "-l:libarchive.a",
+        "-l:libbz2.a",
+        "-l:libiconv.a",
+        "-l:liblzma.so.5",
+        "-lzstd",
+        "-lz",
+        "-lcrypto",
+    ],
 )
 
 cc_library(name = "inja")

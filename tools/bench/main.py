@@ -4,6 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
+import page
 import scale
 import service
 import step_costs
@@ -18,6 +19,7 @@ FOR_EACH_WORKLOAD = {
 ONCE = {
     "memory": scale.memory,
     "comparison": scale.comparison,
+    "page": page.opening,
     "check": scale.check,
     "load": service.load,
     "listing": service.listing,

@@ -29,7 +29,7 @@ class Twinrun:
         command = [str(self.prefix / "bin/twinrun"), *arguments]
         environment = os.environ | {"TWINRUN_HOME": str(self.home)}
         done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-        if done.returncode != 0:
+        if done.returncode not in (0, 1):
             sys.exit(f"{' '.join(command)} failed:\n{done.stdout}{done.stderr}")
         return done.stdout
 
@@ -39,5 +39,6 @@ class Twinrun:
     def printed_by_twins(self, *script: object, flags: Sequence[str] = ()) -> list[Any]:
         """The last line of each, which is JSON."""
         report = self.check("--as-is", *flags, "--", sys.executable, *map(str, script))
+        assert report["verdict"] == "IDENTICAL", report["headline"]
         logs = (self.output("logs", report["job"], "--run", run["name"]) for run in report["runs"])
         return [json.loads(log.splitlines()[-1]) for log in logs]

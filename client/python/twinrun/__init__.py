@@ -1,13 +1,46 @@
 """twinrun audits PyTorch training for reproducibility.
 
+`check`, `resume`, `seeds` and `diagnose` run an audit, and `Client` talks to a shared server.
+
 An audit needs no change to a script. `step`, `watch` and `log` are for what it cannot see alone,
 and do nothing outside an audit. `twinrun.checkpoint` saves and restores a run exactly.
 """
 
+import importlib
 import sys
+from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
-__all__ = ["log", "step", "watch"]
+__all__ = [
+    "Client",
+    "Error",
+    "Report",
+    "check",
+    "diagnose",
+    "log",
+    "resume",
+    "seeds",
+    "step",
+    "watch",
+]
+
+if TYPE_CHECKING:
+    from ._audits import check, diagnose, resume, seeds
+    from ._client import Client
+    from ._program import Error
+    from ._report import Report
+else:
+    # A training script that imports this package loads none of them.
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'twinrun' has no attribute {name!r}")
+        module = {"Client": "_client", "Error": "_program", "Report": "_report"}.get(
+            name, "_audits"
+        )
+        return getattr(importlib.import_module(f"twinrun.{module}"), name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]
 
 
 def _tell_probe(function: str, *args: object) -> None:

@@ -4,21 +4,23 @@ import importlib.util
 import os
 import signal
 import sys
-from pathlib import Path
+
+from ._program import PROGRAM
+
+# The commands that run a script of their own, and the packages of which it takes one.
+_NEEDS = {"demo": ["torch"], "selftest": ["torch"], "send": ["comet_ml", "mlflow", "tensorboard"]}
 
 
 def main() -> None:
-    # A wheel holds the program. In a checkout it is installed in the environment.
-    packaged = Path(__file__).resolve().parent / "_prefix"
-    program = (packaged if packaged.exists() else Path(sys.prefix)) / "bin/twinrun"
     arguments = sys.argv[1:]
     names_python = any(argument.startswith("--python") for argument in arguments)
-    if arguments[:1] == ["selftest"] and not names_python and importlib.util.find_spec("torch"):
+    needs = _NEEDS.get(arguments[0], []) if arguments else []
+    if not names_python and any(map(importlib.util.find_spec, needs)):
         arguments += ["--python", sys.executable]
     # Python ignores these, and the program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    os.execv(program, ["twinrun", *arguments])
+    os.execv(PROGRAM, ["twinrun", *arguments])
 
 
 if __name__ == "__main__":

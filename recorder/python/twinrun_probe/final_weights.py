@@ -2,7 +2,9 @@
 
 import ctypes
 import hashlib
+import json
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,6 +15,18 @@ from .torch_private import Holder
 _CAN_HOLD_NAN = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 
 
+class Weights(NamedTuple):
+    """An `IndexedModel` of evidence.proto, with which a weights file can be checked later."""
+
+    label: str
+    sha256: str
+    tensors: list[dict[str, object]]
+
+
+def index(models: Iterable[Weights]) -> str:
+    return json.dumps({"models": [model._asdict() for model in models]}, separators=(",", ":"))
+
+
 def saved_tensors(holders: Iterable[Holder]) -> Iterator[tuple[str, Tensor]]:
     for holder in holders:
         for name, tensor in (*holder.parameters.items(), *holder.buffers.items()):
@@ -20,12 +34,20 @@ def saved_tensors(holders: Iterable[Holder]) -> Iterator[tuple[str, Tensor]]:
                 yield holder.prefix + name, tensor
 
 
-def sha256(tensors: Iterable[tuple[str, Tensor]]) -> str:
+def read(label: str, tensors: Iterable[tuple[str, Tensor]]) -> Weights:
     """Also reports the first tensor that holds NaN, since a match of NaNs says little."""
     digest = hashlib.sha256()
     seen_nan = False
+    listed: list[dict[str, object]] = []
+    first_names: dict[int, str] = {}
     for name, tensor in tensors:
-        for _, part in values.readable_parts(name, tensor, on_host=True):
+        for part_name, part in values.readable_parts(name, tensor, on_host=True):
+            key = part_name.removeprefix(label + ".")
+            listed.append(
+                {"name": key, "dtype": values.dtype_name(part.dtype), "shape": part.shape}
+            )
+            if part_name == name and first_names.setdefault(id(tensor), key) != key:
+                listed[-1]["tied_to"] = first_names[id(tensor)]
             if part.numel() == 0:
                 continue
             whole = part.detach().contiguous()
@@ -33,7 +55,7 @@ def sha256(tensors: Iterable[tuple[str, Tensor]]) -> str:
             if not seen_nan and whole.dtype in _CAN_HOLD_NAN and _has_nan(whole):
                 seen_nan = True
                 run.observe("NAN_WEIGHTS", subject=name)
-    return digest.hexdigest()
+    return Weights(label, digest.hexdigest(), listed)
 
 
 def _has_nan(tensor: Tensor) -> bool:

@@ -38,8 +38,8 @@ def is_child() -> bool:
 
 
 def in_loader_worker() -> bool:
-    worker = sys.modules.get("torch.utils.data._utils.worker")
-    return worker is not None and worker.get_worker_info() is not None
+    info = getattr(sys.modules.get("torch.utils.data"), "get_worker_info", None)
+    return info is not None and info() is not None
 
 
 @faults.contained

@@ -54,10 +54,9 @@ class Roster:
 
 class LastState(NamedTuple):
     tick: int
-    label: str
     entries: list[Entry]
-    # Empty for a model that was not trained.
-    weights_sha256: str
+    # None for a model that was not trained.
+    weights: final_weights.Weights | None
 
 
 def _last_state(model: Model, holders: list[Holder], known: dict[int, str]) -> LastState:
@@ -66,14 +65,14 @@ def _last_state(model: Model, holders: list[Holder], known: dict[int, str]) -> L
     # Optional, since which of two models a shared tensor goes with depends on which died first.
     entries = Survey(native.OPTIONAL, known).add(holders).take()
     if not model.trained:
-        return LastState(model.tick, model.label, entries, "")
+        return LastState(model.tick, entries, None)
     # So a tensor that only one run has, as after pruning, must show here.
     names = " ".join(h.prefix + name for h in holders for name in (*h.parameters, *h.buffers))
     label = f"{model.label} (which tensors it has)"
     flags = native.OPTIONAL | native.AUXILIARY
     entries.append(values.blob(native.PARAMETER, flags, label, names.encode(errors="replace")))
-    sha256 = final_weights.sha256(final_weights.saved_tensors(holders))
-    return LastState(model.tick, model.label, entries, sha256)
+    weights = final_weights.read(model.label, final_weights.saved_tensors(holders))
+    return LastState(model.tick, entries, weights)
 
 
 class Models:
@@ -251,7 +250,7 @@ class Models:
             return []
         return survey.groups()
 
-    def closing(self, *, threads_are_done: bool) -> tuple[list[Entry], dict[str, str]]:
+    def closing(self, *, threads_are_done: bool) -> tuple[list[Entry], list[final_weights.Weights]]:
         """The last state of everything, and the SHA-256 of each trained model's weights."""
         # A pool's worker has gone on to other tasks, whose modules are not this stream's.
         if not self._pooled:
@@ -264,11 +263,11 @@ class Models:
         known: dict[int, str] = {}
         states = [_last_state(m, m.look(), known) for m in (*self._live.values(), *idle)]
         entries = [entry for state in (*states, *self._past) for entry in state.entries]
-        weights = {s.label: s.weights_sha256 for s in (*states, *self._past) if s.weights_sha256}
+        weights = {s.weights.label: s.weights for s in (*states, *self._past) if s.weights}
         if bare := dict(self._bare.values()):
             entries += Survey(native.OPTIONAL, known).add([Holder("", bare, {}, set())]).take()
-            weights["tensors"] = final_weights.sha256(bare.items())
-        return entries, weights
+            weights["tensors"] = final_weights.read("tensors", bare.items())
+        return entries, list(weights.values())
 
 
 def _global_name(tensor: Tensor, taken: set[str]) -> str | None:

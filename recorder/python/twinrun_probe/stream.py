@@ -12,7 +12,17 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-from . import census, lifetime, native, optimizers, run, torch_private, values, watched
+from . import (
+    census,
+    final_weights,
+    lifetime,
+    native,
+    optimizers,
+    run,
+    torch_private,
+    values,
+    watched,
+)
 from .models import Models, Roster
 from .optimizers import Settings
 from .trace import Trace
@@ -201,8 +211,9 @@ class Stream:
                 native.CLOSING,
                 self.steps,
                 leftover + entries + self._optimizer_state() + watched.take(),
+                label=final_weights.index(weights),
             )
-            for label, sha256 in weights.items():
+            for label, sha256, _ in weights:
                 run.observe("FINAL_WEIGHTS", subject=f"{self._key}: {label}", detail=sha256)
         self._trace.close(reason)
 

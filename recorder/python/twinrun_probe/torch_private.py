@@ -1,34 +1,68 @@
-"""Every use of a torch API that is not public, so that a new torch breaks one file at most."""
+"""Every use of a torch API that is not public, so that a new torch breaks one file at most.
 
+One that is missing gets a substitute, and the report lists what is then not covered. A module's own
+tables can have none: without them the probe fails, and the audit is INCONCLUSIVE.
+"""
+
+import contextlib
 import ctypes
 import dataclasses
 import operator
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
-from torch.utils._python_dispatch import TorchDispatchMode
 
-from . import keras_models, patches
+from . import keras_models, patches, run
 
-without_torch_function = torch._C.DisableTorchFunction
-without_dispatch_modes = torch._C._DisableTorchDispatch
 
+def _note_missing(path: str, loss: str) -> None:
+    run.observe("SKIPPED", subject=loss, detail=f"torch {torch.__version__} has no {path}")
+
+
+def _private(path: str, substitute: object, loss: str) -> Any:
+    """The thing at that path in torch. `loss` is what cannot be covered without it, if anything."""
+    try:
+        return operator.attrgetter(path)(torch)
+    except AttributeError:
+        if loss:
+            _note_missing(path, loss)
+        return substitute
+
+
+_IN_BACKWARD = "what happens inside a backward pass, such as an optimizer's step"
+_TRANSFORMS = "training under torch.jit.trace, torch.func or torch.export"
+_OPERATORS = "the search for causes among operators"
+
+without_torch_function = _private(
+    "_C.DisableTorchFunction", contextlib.nullcontext, "tensor subclasses that override functions"
+)
+without_dispatch_modes = _private("_C._DisableTorchDispatch", contextlib.nullcontext, _OPERATORS)
+_count_modes = _private("_C._len_torch_dispatch_stack", lambda: 0, _OPERATORS)
+_mode_at = _private("_C._get_dispatch_stack_at", lambda _: None, _OPERATORS)
+_mode_of_kind = _private("_C._get_dispatch_mode", lambda _: None, _TRANSFORMS)
+_FAKE = _private("_C._TorchDispatchModeKey.FAKE", None, _TRANSFORMS)
+_in_functorch = _private("_C._are_functorch_transforms_active", lambda: False, _TRANSFORMS)
+is_tracing = _private("_C._get_tracing_state", lambda: None, _TRANSFORMS)
+_frames = _private("_C._dynamo.eval_frame", None, "steps inside torch.compile")
+_set_strictness = _private(
+    "_C._set_deterministic_algorithms", torch.use_deterministic_algorithms, ""
+)
 
 # That of the backward pass which this thread is running, or -1.
-backward_number = torch._C._current_graph_task_id
+backward_number = _private("_C._current_graph_task_id", lambda: -1, _IN_BACKWARD)
+
+# Calls back at the end of the backward pass under way, before any that is added later.
+after_backward = _private(
+    "autograd.Variable._execution_engine.queue_callback", lambda callback: callback(), ""
+)
 
 
 def in_backward() -> bool:
     return bool(backward_number() != -1)
-
-
-def after_backward(callback: Callable[[], Any]) -> None:
-    """Calls back at the end of the backward pass under way, before any that is added later."""
-    torch.autograd.Variable._execution_engine.queue_callback(callback)
 
 
 def optimizer_hook_tables() -> list[dict[int, Any]]:
@@ -36,19 +70,18 @@ def optimizer_hook_tables() -> list[dict[int, Any]]:
     return [module._global_optimizer_pre_hooks, module._global_optimizer_post_hooks]
 
 
-is_tracing = torch._C._get_tracing_state
-
-
 def in_transform() -> bool:
     """Whether tensors stand for something else now: under torch.jit.trace, vmap or export."""
-    return (
+    return bool(
         is_tracing() is not None
-        or torch._C._are_functorch_transforms_active()
-        or (
-            torch._C._len_torch_dispatch_stack() > 0
-            and torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None
-        )
+        or _in_functorch()
+        or (_count_modes() > 0 and _FAKE is not None and _mode_of_kind(_FAKE) is not None)
     )
+
+
+def started_workers(iterator: object) -> int:
+    """Of a DataLoader's iterator."""
+    return len(getattr(iterator, "_workers", ()))
 
 
 _bytes_at: Callable[[int, int], bytes] = ctypes.PYFUNCTYPE(
@@ -69,12 +102,11 @@ def host_bytes(tensor: Tensor) -> bytes:
 
 def cudnn_number() -> int | None:
     """As `torch.backends.cudnn.version`, which would start CUDA to ask each GPU what it can do."""
-    cudnn = getattr(torch._C, "_cudnn", None)
-    return None if cudnn is None else int(cudnn.getVersionInt())
+    return cast(int | None, _private("_C._cudnn.getVersionInt", lambda: None, "")())
 
 
 def set_strictness(*, warn_only: bool) -> None:
-    torch._C._set_deterministic_algorithms(True, warn_only=warn_only)
+    _set_strictness(True, warn_only=warn_only)
 
 
 def use_deterministic_algorithms(*, warn_only: bool = False) -> None:
@@ -90,30 +122,29 @@ def use_deterministic_algorithms(*, warn_only: bool = False) -> None:
 
 def hide_from_compiler(function: Callable[..., Any], *, with_callees: bool) -> None:
     """Keeps torch.compile from compiling the function's own frame, and maybe those it calls."""
-    frames: Any = torch._C._dynamo.eval_frame
-    if hasattr(frames, "set_code_exec_strategy"):
-        action = frames._FrameAction
+    if hasattr(_frames, "set_code_exec_strategy"):
+        action = _frames._FrameAction
         callees = action.SKIP if with_callees else action.DEFAULT
-        frames.set_code_exec_strategy(
-            function.__code__, frames._FrameExecStrategy(action.SKIP, callees)
+        _frames.set_code_exec_strategy(
+            function.__code__, _frames._FrameExecStrategy(action.SKIP, callees)
         )
-    else:
-        frames.skip_code(function.__code__)
+    elif hasattr(_frames, "skip_code"):
+        _frames.skip_code(function.__code__)
     if with_callees:
         # Compiled code that calls it breaks its graph there instead of tracing into it.
         function._torchdynamo_disable = True  # type: ignore[attr-defined]
 
 
-class OperatorMode(TorchDispatchMode):
+_Mode = _private("utils._python_dispatch.TorchDispatchMode", contextlib.nullcontext, _OPERATORS)
+
+
+class OperatorMode(_Mode):  # type: ignore[misc,valid-type]
     """Sees each operator of the threads that enter it, and leaves torch.compile as it was.
 
     A plain mode would turn compilation off for good, and so change the run's bits.
     """
 
     supports_higher_order_operators = True
-
-    def __init__(self) -> None:
-        TorchDispatchMode.__init__(self)
 
     @classmethod
     def ignore_compile_internals(cls) -> bool:
@@ -130,14 +161,13 @@ class OperatorMode(TorchDispatchMode):
         raise NotImplementedError
 
     def enter(self) -> None:
-        TorchDispatchMode.__enter__(self)
+        _Mode.__enter__(self)
 
     def leave(self) -> bool:
         """False if it cannot now: in a backward pass, or with another mode entered since."""
-        count = torch._C._len_torch_dispatch_stack()
-        if in_backward() or count == 0 or torch._C._get_dispatch_stack_at(count - 1) is not self:
+        if in_backward() or (count := _count_modes()) == 0 or _mode_at(count - 1) is not self:
             return False
-        TorchDispatchMode.__exit__(self, None, None, None)
+        _Mode.__exit__(self, None, None, None)
         return True
 
 
@@ -146,23 +176,25 @@ hide_from_compiler(OperatorMode.__torch_dispatch__, with_callees=True)
 
 def operator_modes() -> list[object]:
     """Those in force on this thread, which for autograd's threads are their caller's."""
-    return list(map(torch._C._get_dispatch_stack_at, range(torch._C._len_torch_dispatch_stack())))
+    return list(map(_mode_at, range(_count_modes())))
 
 
 # The code of the frames that run a module, and a backward pass.
-MODULE_CALL = nn.Module._call_impl.__code__
-BACKWARD_CALL = torch.autograd.graph._engine_run_backward.__code__
+MODULE_CALL = _private("nn.Module._call_impl", lambda: None, "").__code__
+BACKWARD_CALL = _private("autograd.graph._engine_run_backward", lambda: None, "").__code__
 
-running_node = torch._C._current_autograd_node
+# Without these, an operator of the backward pass is blamed at the line that calls `backward`.
+running_node = _private("_C._current_autograd_node", lambda: None, "")
+_next_node_number = _private("_C._autograd._get_sequence_nr", lambda: 0, "")
 
 
 def node_number(node: Any) -> int:
-    return int(node._sequence_nr())
+    return int(node._sequence_nr()) if hasattr(node, "_sequence_nr") else -2
 
 
 def newest_node_number() -> int:
     """That of the autograd node which this thread made last."""
-    return int(torch._C._autograd._get_sequence_nr()) - 1
+    return int(_next_node_number()) - 1
 
 
 def schema(operator: Any) -> Any:
@@ -174,8 +206,9 @@ def wrap_compiled_graphs(make: Callable[[patches.Function], patches.Function]) -
     """Wraps the call of each graph that Inductor makes. It takes a list, which it empties."""
 
     def wrap(module: ModuleType) -> None:
-        wrapper = patches.wrap(module.CompiledFxGraph, "__call__", make)
-        hide_from_compiler(wrapper, with_callees=True)
+        if hasattr(module, "CompiledFxGraph"):
+            wrapper = patches.wrap(module.CompiledFxGraph, "__call__", make)
+            hide_from_compiler(wrapper, with_callees=True)
 
     patches.when_imported("torch._inductor.output_code", wrap)
 
@@ -260,7 +293,7 @@ def is_shard(tensor: Tensor) -> bool:
 
 
 def has_accumulation_hook(tensor: Tensor, hook: object) -> bool:
-    return hook in (tensor._post_accumulate_grad_hooks or {}).values()
+    return hook in (getattr(tensor, "_post_accumulate_grad_hooks", None) or {}).values()
 
 
 def inner_tensors(tensor: Tensor) -> Iterator[tuple[str, Tensor]] | None:
@@ -293,10 +326,13 @@ def inner_tensors(tensor: Tensor) -> Iterator[tuple[str, Tensor]] | None:
 
 
 def is_all_zeros_without_storage(tensor: Tensor) -> bool:
-    return tensor._is_zerotensor()
+    return hasattr(tensor, "_is_zerotensor") and tensor._is_zerotensor()
 
 
 def scaler_state(scaler: Any) -> dict[str, Tensor]:
     """A GradScaler's state, without the wait for the device that `state_dict` has."""
+    if not (hasattr(scaler, "_scale") and hasattr(scaler, "_growth_tracker")):
+        _note_missing("GradScaler._scale", "the scaler's state")
+        return {}
     state = {"scale": scaler._scale, "growth_tracker": scaler._growth_tracker}
     return {name: tensor for name, tensor in state.items() if tensor is not None}

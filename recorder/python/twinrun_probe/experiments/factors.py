@@ -14,12 +14,14 @@ _LEAST_WAIT = 0.1
 
 def _changing_workers(original: Function) -> Function:
     def iterate(self: Any) -> Any:
+        from .. import torch_private
+
         if "_twinrun_workers" not in vars(self):
             before = self._twinrun_workers = self.num_workers
             self.num_workers = before - 1 if before > 1 else 2
             self.prefetch_factor = self.prefetch_factor or 2
         iterator = original(self)
-        started = len(getattr(iterator, "_workers", ()))
+        started = torch_private.started_workers(iterator)
         if started != self._twinrun_workers:
             run.observe("VARIED", detail=f"{started} instead of {self._twinrun_workers}")
         return iterator

@@ -1,0 +1,194 @@
+package(default_visibility = [
+    "//audit:__subpackages__",
+    "//client:__subpackages__",
+    "//server:__subpackages__",
+    "//tests:__subpackages__",
+])
+
+cc_library(
+    name = "archives",
+    srcs = ["archives.cc"],
+    hdrs = ["archives.h"],
+    deps = [
+        ":bag",
+        "//audit",
+        "//platform:files",
+        "//platform:text",
+        "//proto:snapshot",
+        "@conda//:abseil",
+        "@conda//:libarchive",
+    ],
+)
+
+cc_library(
+    name = "bag",
+    srcs = ["bag.cc"],
+    hdrs = ["bag.h"],
+    deps = [
+        "//platform:files",
+        "//platform:sha256",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "derived_files",
+    srcs = ["derived_files.cc"],
+    hdrs = ["derived_files.h"],
+    deps = [
+        "//audit:trace_scan",
+        "//audit/report:csv",
+        "//platform:files",
+        "//proto:evidence",
+        "//proto:report",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "evidence_document",
+    srcs = ["evidence_document.cc"],
+    hdrs = ["evidence_document.h"],
+    deps = [
+        "//audit/report:document",
+        "//audit/report:findings",
+        "//platform:text",
+        "//platform:version",
+        "//proto:evidence",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "export",
+    srcs = ["export.cc"],
+    hdrs = ["export.h"],
+    deps = [
+        ":archives",
+        ":bag",
+        ":derived_files",
+        ":evidence_document",
+        ":recomputation",
+        ":statement",
+        "//audit",
+        "//audit:obstacle",
+        "//audit:secrets",
+        "//audit/report:document",
+        "//audit/report:html",
+        "//platform:files",
+        "//platform:json",
+        "//platform:proto_time",
+        "//platform:signing",
+        "//platform:version",
+        "//proto:evidence",
+        "//proto:snapshot",
+        "//recorder:trace_format",
+        "@conda//:abseil",
+        "@conda//:re2",
+    ],
+)
+
+cc_library(
+    name = "pickled_tensors",
+    srcs = ["pickled_tensors.cc"],
+    hdrs = ["pickled_tensors.h"],
+    deps = ["@conda//:abseil"],
+)
+
+cc_library(
+    name = "recomputation",
+    srcs = ["recomputation.cc"],
+    hdrs = ["recomputation.h"],
+    deps = [
+        ":bag",
+        "//audit:planner",
+        "//audit:spec",
+        "//platform:files",
+        "//proto:job",
+        "@conda//:abseil",
+        "@conda//:protobuf",
+    ],
+)
+
+cc_library(
+    name = "sign_off",
+    srcs = ["sign_off.cc"],
+    hdrs = ["sign_off.h"],
+    deps = [
+        ":bag",
+        ":statement",
+        "//platform:proto_time",
+        "//platform:signing",
+        "//platform:text",
+        "//proto:evidence",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "statement",
+    srcs = ["statement.cc"],
+    hdrs = ["statement.h"],
+    deps = [
+        ":bag",
+        "//platform:json",
+        "//platform:signing",
+        "//platform:version",
+        "//proto:evidence",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "verification",
+    srcs = ["verification.cc"],
+    hdrs = ["verification.h"],
+    deps = [
+        ":bag",
+        ":derived_files",
+        ":recomputation",
+        ":sign_off",
+        ":statement",
+        "//audit:log_chain",
+        "//audit/report:html",
+        "//platform:json",
+        "//platform:sha256",
+        "//platform:signing",
+        "//platform:text",
+        "//proto:evidence",
+        "@conda//:abseil",
+        "@conda//:protobuf",
+    ],
+)
+
+cc_library(
+    name = "weights_files",
+    srcs = ["weights_files.cc"],
+    hdrs = ["weights_files.h"],
+    deps = [
+        ":archives",
+        ":bag",
+        ":pickled_tensors",
+        "//platform:files",
+        "//platform:json",
+        "//platform:sha256",
+        "@conda//:abseil",
+        "@conda//:protobuf",
+        "@conda//:re2",
+    ],
+)
+
+cc_library(
+    name = "weights_match",
+    srcs = ["weights_match.cc"],
+    hdrs = ["weights_match.h"],
+    deps = [
+        ":bag",
+        ":weights_files",
+        "//audit:trace_scan",
+        "//platform:json",
+        "//platform:text",
+        "//proto:evidence",
+        "@conda//:abseil",
+    ],
+)

@@ -1,0 +1,157 @@
+#include "audit/evidence/evidence_document.h"
+
+#include <map>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "audit/report/findings.h"
+#include "platform/text.h"
+#include "platform/version.h"
+
+namespace twinrun {
+namespace {
+
+using absl::StrCat;
+
+std::string Question(const v1::JobSpec& spec) {
+  if (!spec.baseline().empty())
+    return "Does one run of the command give the bits that a stored baseline holds?";
+  switch (spec.audit()) {
+    case v1::AUDIT_KIND_RESUME:
+      return "Does a run that is killed and started again from its checkpoint give the same bits "
+             "as one that is left alone?";
+    case v1::AUDIT_KIND_SEEDS:
+      return "How much does the result vary from seed to seed, and is a variant's difference "
+             "larger than that?";
+    case v1::AUDIT_KIND_DIAGNOSE:
+      return "Which settings does the command need in order to give the same bits twice, and what "
+             "else changes its bits?";
+    default:
+      return StrCat("Do ", spec.runs(), " runs of the same command give the same bits?");
+  }
+}
+
+void AddSubject(const v1::Job& job, const v1::Report& report, Outline& page) {
+  const v1::JobSpec& spec = job.spec();
+  page.Row("question", Question(spec));
+  page.Row(
+      "method",
+      StrCat("Each run started from its own copy of the same files. The loss, and digests of the "
+             "inputs, gradients, weights and optimizer state, were recorded ",
+             spec.level() == v1::LEVEL_LIGHT ? "(the last three at every 16th step and at the end)"
+                                             : "at every step",
+             " and compared exactly, with no tolerance. ",
+             spec.as_is() ? "The script ran with its own settings."
+                          : "twinrun enforced seeds and deterministic settings.",
+             spec.steps() > 0
+                 ? StrCat(" Runs were stopped after ", Counted(spec.steps(), "step"), ".")
+                 : "",
+             report.has_seeds() ? " Variants were paired by seed and compared with two-sided tests "
+                                  "at 5%, with Holm's correction."
+                                : ""));
+  if (report.runs().empty()) return;
+  const v1::Fingerprint& print = report.runs(0).fingerprint();
+  page.Block("code SHA-256", print.code_sha256());
+  for (const auto& [path, sha256] :
+       std::map<std::string, std::string>(print.data().begin(), print.data().end()))
+    page.Block("data SHA-256", StrCat(sha256, "  ", path));
+  const v1::Machine& machine = print.machine();
+  if (!machine.id().empty())
+    page.Row("machine", StrCat(machine.cpu_model(), ", ", Counted(machine.cores(), "core"),
+                               ", Linux ", machine.kernel()));
+  for (const v1::Gpu& gpu : print.software().gpus())
+    page.Row("GPU", StrCat(gpu.name(), ", driver ", machine.gpu_driver()));
+  const v1::Software& software = print.software();
+  std::vector<std::string> versions;
+  for (const auto& [name, version] : {std::pair("torch", software.torch()),
+                                      {"Python", software.python()},
+                                      {"CUDA", software.cuda()},
+                                      {"cuDNN", software.cudnn()},
+                                      {"NCCL", software.nccl()},
+                                      {"twinrun", kVersion}}) {
+    if (!version.empty()) versions.push_back(StrCat(name, " ", version));
+  }
+  page.Row("software", absl::StrJoin(versions, ", "));
+  double seconds = 0;
+  for (const v1::Run& run : job.runs()) seconds += run.outcome().seconds();
+  page.Row("compute",
+           StrCat(Counted(job.runs_size(), "run"), ", ", ShortDuration(seconds), " in all"));
+}
+
+void AddPeople(const v1::LogExcerpt& log, const std::string& key_id, Outline& page) {
+  Grid grid = {{"entry", "time", "who", "action"}};
+  for (const v1::LinkedEntry& linked : log.entries()) {
+    const v1::AuditLogEntry& entry = linked.entry();
+    grid.rows.push_back(
+        {{StrCat(entry.number())}, {entry.time()}, {entry.who()}, {entry.action()}});
+  }
+  page.Add(std::move(grid));
+  page.Block("log's head", log.entries().rbegin()->entry().sha256());
+  page.Block("service's key", key_id);
+  page.Row("sign-offs",
+           "People sign after this page is made. Their names, dates and meanings are in the "
+           "export's folder sign-offs, if it has one.");
+  page.Row(
+      "to check",
+      "Run twinrun verify on the export, with --key and a public key that you got from its owner.");
+}
+
+void AddLimits(Outline& page) {
+  page.Row("not for ever",
+           "Runs that matched here may differ on other hardware, with other libraries or settings, "
+           "or in steps that were not run. A rare race can go unseen in a few runs.");
+  page.Row("not quality",
+           "A match says nothing of whether the model is accurate, fair, safe or fit for a "
+           "purpose, or of whether its data was lawful to use.");
+  page.Row("not honesty",
+           "The runs recorded themselves, on machines that their operator controls. The digests "
+           "detect accidents, not forgery. The signature shows who vouches for these files, and "
+           "that they have not changed since.");
+  page.Row("not the history",
+           "The operator could rewrite the whole audit log. Only someone who kept an earlier head, "
+           "such as this export's, would see that.");
+}
+
+void AddRules(Outline& page) {
+  page.Add(
+      Paragraph{"This export may serve as evidence for the provisions below. None of them asks for "
+                "equal bits, and nothing here shows that a system complies with any of them."});
+  page.Table(
+      {{"provision", "its subject", "evidence in this export"},
+       {"AI Act, Annex IV 1(c)", "Versions of the software",
+        "Each run's fingerprint.json, and the digests of the code in digests.json"},
+       {"AI Act, Annex IV 2(c)", "The compute used in development and testing",
+        "The hardware and the time of each run, in job.json. It covers this audit's runs alone"},
+       {"AI Act, Annex IV 2(g)", "Test procedures, logs and reports, dated and signed",
+        "spec.json, the traces, losses.csv and this report; the sign-offs, once those responsible "
+        "have made them"},
+       {"21 CFR 11.10(b)", "Complete copies, for people and for machines",
+        "This page, report.json and the traces"},
+       {"21 CFR 11.10(a), (c)", "Telling altered records, and protecting them",
+        "The manifests and the signed statement, which cover every file"},
+       {"21 CFR 11.10(e)", "A time-stamped trail of who did what",
+        "audit-log.json, with the signed head of the log"},
+       {"21 CFR 11.50", "A signature's name, time and meaning",
+        "Each sign-off, with a readable copy beside it"}});
+}
+
+}  // namespace
+
+Document EvidenceDocument(const v1::Job& job, const v1::Report& report,
+                          const std::vector<LogTail>& logs, const v1::LogExcerpt& log,
+                          const std::string& key_id) {
+  Document document = ReportDocument(&job, report, logs);
+  document.title = "Reproducibility audit · " + document.title;
+  // What is folded does not print, and only the list of every package is too long to.
+  for (Section& section : document.sections)
+    section.folded = section.title.starts_with("Fingerprint");
+  AddSubject(job, report,
+             document.sections.emplace_front("What was tested, how, and on what").body);
+  AddPeople(log, key_id, document.Add("By whom"));
+  AddLimits(document.Add("What a match does not prove"));
+  AddRules(document.Add("The EU AI Act and 21 CFR Part 11"));
+  return document;
+}
+
+}  // namespace twinrun

@@ -1,0 +1,60 @@
+// Writes a job's evidence as a signed BagIt bag.
+
+#ifndef AUDIT_EVIDENCE_EXPORT_H_
+#define AUDIT_EVIDENCE_EXPORT_H_
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/time/time.h"
+#include "audit/audit.h"
+#include "audit/report/document.h"
+#include "audit/secrets.h"
+#include "platform/files.h"
+#include "platform/signing.h"
+#include "twinrun/v1/evidence.pb.h"
+#include "twinrun/v1/snapshot.pb.h"
+
+namespace twinrun {
+
+// Its methods are called once each, in their order.
+class Export {
+ public:
+  // What goes in only on request.
+  struct Extras {
+    // Null for no source.
+    const v1::Snapshot* source = nullptr;
+    bool logs = false;
+    bool reproducers = false;
+  };
+
+  // The job has ended. `folder` is empty.
+  Export(const v1::Job& job, const v1::Report& report, const Extras& extras, fs::path folder);
+
+  // DATA_LOSS unless they give the report again, so that nothing is signed which would not verify.
+  absl::Status WriteRuns(const Surroundings& surroundings);
+  // `log` ends with the export's own entry.
+  absl::Status WriteReport(const v1::LogExcerpt& log, const std::vector<LogTail>& logs,
+                           const PublicKey& key);
+  // It covers whatever else has been put under data/ by then.
+  absl::Status Sign(const PrivateKey& key, absl::Time now);
+
+ private:
+  absl::Status WriteRun(const v1::Run& run, const Surroundings& surroundings);
+  absl::Status CopyRunFile(const fs::path& from, const fs::path& to);
+  absl::Status Put(const std::string& path, std::string_view bytes) const;
+
+  Secrets secrets_;
+  // As they are exported.
+  v1::Job job_;
+  v1::Report report_;
+  Extras extras_;
+  fs::path folder_;
+  v1::LogHead head_;
+};
+
+}  // namespace twinrun
+
+#endif  // AUDIT_EVIDENCE_EXPORT_H_

@@ -1,0 +1,33 @@
+// Adds a person's sign-off to an export.
+
+#ifndef AUDIT_EVIDENCE_SIGN_OFF_H_
+#define AUDIT_EVIDENCE_SIGN_OFF_H_
+
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/time/time.h"
+#include "audit/evidence/bag.h"
+#include "platform/signing.h"
+#include "twinrun/v1/evidence.pb.h"
+
+namespace twinrun {
+
+// Their paths in the bag. Numbers count from 1.
+std::string SignOffEnvelope(int number);
+std::string SignOffText(int number);
+
+// INVALID_ARGUMENT unless the name and the meaning are each a short line of text.
+absl::Status CheckSignOff(const v1::SignOff& sign_off);
+
+// To a bag that has just been found intact, with these files. It covers the statement and all
+// earlier sign-offs.
+absl::Status AddSignOff(const fs::path& folder, bag::Hashes files, const v1::Verification& found,
+                        const v1::SignOff& sign_off, const PrivateKey& key, absl::Time now);
+
+// The readable copy of a sign-off.
+std::string DescribeSignOff(const v1::Predicate& predicate, const std::string& key_id);
+
+}  // namespace twinrun
+
+#endif  // AUDIT_EVIDENCE_SIGN_OFF_H_

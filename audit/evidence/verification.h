@@ -1,0 +1,20 @@
+// Checks an export, with nothing but its files.
+
+#ifndef AUDIT_EVIDENCE_VERIFICATION_H_
+#define AUDIT_EVIDENCE_VERIFICATION_H_
+
+#include <vector>
+
+#include "audit/evidence/bag.h"
+#include "platform/signing.h"
+#include "twinrun/v1/evidence.pb.h"
+
+namespace twinrun {
+
+// `files` are the folder's. `keys` are those that the caller trusts.
+v1::Verification Verify(const fs::path& folder, const bag::Hashes& files,
+                        const std::vector<PublicKey>& keys);
+
+}  // namespace twinrun
+
+#endif  // AUDIT_EVIDENCE_VERIFICATION_H_

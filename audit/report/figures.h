@@ -1,0 +1,71 @@
+// Plots that have been laid out. Each `at`, `from`, `to` and `size` is a percentage of the plot's
+// width from the left, or of its height from the top.
+
+#ifndef AUDIT_REPORT_FIGURES_H_
+#define AUDIT_REPORT_FIGURES_H_
+
+#include <string>
+#include <vector>
+
+namespace twinrun {
+
+struct Tick {
+  double at = 0;
+  std::string label;
+};
+
+struct PlotLine {
+  std::string name;
+  // SVG paths in a box of 100 by 100. The second may be empty.
+  std::string path;
+  std::string band;
+};
+
+// What the pointer shows between two places.
+struct Readout {
+  double from = 0;
+  double size = 0;
+  double at = 0;
+  std::vector<std::string> lines = {};
+};
+
+struct Plot {
+  std::string title;
+  std::vector<Tick> x_ticks = {};
+  std::vector<Tick> y_ticks = {};
+  std::vector<PlotLine> lines = {};
+  std::vector<Tick> marks = {};
+  std::vector<Readout> readouts = {};
+  // Some of the values, for whoever has no pointer. The first row is the heading.
+  std::vector<std::vector<std::string>> values = {};
+};
+
+struct Shape {
+  // "dot", "interval" or "mean"; or for a cell of a map, "same", "some" or "all".
+  std::string kind;
+  double at = 0;
+  double size = 0;
+  // Shown on hover.
+  std::string text;
+};
+
+struct Strip {
+  std::string label;
+  // What its shapes show, in words.
+  std::string summary;
+  std::vector<Shape> shapes = {};
+};
+
+// Labelled rows over one axis.
+struct Strips {
+  std::string title;
+  bool is_map = false;
+  std::vector<Strip> rows = {};
+  std::vector<Tick> ticks = {};
+  // Lines through all rows.
+  std::vector<Tick> marks = {};
+};
+
+}  // namespace twinrun
+
+#endif  // AUDIT_REPORT_FIGURES_H_

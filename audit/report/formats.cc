@@ -1,0 +1,31 @@
+#include "audit/report/formats.h"
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/strip.h"
+#include "audit/report/csv.h"
+#include "audit/report/html.h"
+#include "audit/report/markdown.h"
+#include "audit/report/text.h"
+#include "audit/secrets.h"
+#include "platform/json.h"
+
+namespace twinrun {
+
+const ReportFormat* FindReportFormat(std::string_view name) {
+  const std::string word = absl::AsciiStrToLower(absl::StripPrefix(name, "."));
+  for (const ReportFormat& format : kReportFormats) {
+    if (word == format.name || word == format.extension.substr(1)) return &format;
+  }
+  return nullptr;
+}
+
+std::string SavedReport(const ReportFormat& format, const v1::Job* job, const v1::Report& report,
+                        const std::vector<LogTail>& logs) {
+  if (format.name == "html") return Html(ReportDocument(job, report, logs));
+  if (format.name == "markdown") return Markdown(ReportDocument(job, report, {}));
+  const v1::Report hidden = (job != nullptr ? Secrets(job->spec()) : Secrets()).Hidden(report);
+  if (format.name == "csv") return CsvReport(hidden);
+  return format.name == "json" ? ToJson(hidden) : TextReport(hidden, {.names_job = false});
+}
+
+}  // namespace twinrun

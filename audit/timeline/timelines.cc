@@ -1,0 +1,205 @@
+#include "audit/timeline/timelines.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <set>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "audit/stream_comparison.h"
+#include "audit/timeline/difference_map.h"
+#include "audit/timeline/thinned_series.h"
+#include "audit/trace_scan.h"
+#include "platform/text.h"
+
+namespace twinrun {
+namespace {
+
+constexpr int64_t kStepsBefore = 4;
+constexpr size_t kMostPairsTried = 64;
+
+struct Stream {
+  std::string path;
+  std::string key;
+  int rank;
+};
+
+// Of the streams that trained, all that have the key, or with none the lowest rank's.
+std::vector<Stream> StreamsOf(const std::vector<std::string>& paths, std::string key) {
+  std::vector<Stream> streams;
+  for (const std::string& path : paths) {
+    trace::Reader reader(path);
+    const trace::Record* first = reader.Next();
+    if (first != nullptr && first->kind == trace::RecordKind::kStep)
+      streams.push_back({path, ValidUtf8(reader.stream().key), reader.stream().rank});
+  }
+  std::ranges::stable_sort(streams, {}, &Stream::rank);
+  if (!streams.empty() && std::ranges::count(streams, key, &Stream::key) == 0) key = streams[0].key;
+  std::erase_if(streams, [&](const Stream& stream) { return stream.key != key; });
+  return streams;
+}
+
+// The streams of a pool share a key. Of those, the two that match longest, and yet part where the
+// report says, belong together.
+std::array<std::string, 2> Partners(const std::vector<Stream>& firsts,
+                                    const std::vector<Stream>& seconds,
+                                    const v1::Divergence* divergence) {
+  if (firsts.size() == 1 && seconds.size() == 1) return {firsts[0].path, seconds[0].path};
+  size_t tried = 0;
+  for (const Stream& first : firsts) {
+    std::pair<int64_t, std::string> best(-1, "");
+    for (size_t i = 0; i < seconds.size() && tried++ < kMostPairsTried; ++i) {
+      StreamComparison comparison(first.path, seconds[i].path, 0);
+      comparison.Advance();
+      best = std::max(best, {comparison.position().first, seconds[i].path});
+    }
+    if (best.first ==
+        (divergence != nullptr ? divergence->step() : std::numeric_limits<int64_t>::max()))
+      return {first.path, best.second};
+  }
+  return {firsts[0].path, ""};
+}
+
+// One trace, as a curve.
+class Track {
+ public:
+  Track(const std::string& path, int64_t offset, const std::set<int64_t>& kept)
+      : scan_(path), offset_(offset), losses_(kept) {}
+
+  // Null after the last step.
+  const trace::Record* record() {
+    const trace::Record* front = scan_.Peek();
+    return front != nullptr && front->kind == trace::RecordKind::kStep ? front : nullptr;
+  }
+  int64_t step() { return record()->step + offset_; }
+  const trace::Reader& reader() const { return scan_.reader(); }
+
+  // Returns the loss of the step that it leaves.
+  std::optional<double> Next() {
+    const std::optional<double> loss = LossOf(reader(), *record());
+    if (loss) losses_.Add(step(), *loss);
+    scan_.Pop();
+    return loss;
+  }
+
+  void Finish(const std::string& name, v1::Timeline& timeline) {
+    while (record() != nullptr) Next();
+    if (v1::Series series = losses_.Take(name); !series.steps().empty())
+      *timeline.add_losses() = std::move(series);
+  }
+
+ private:
+  TraceScan scan_;
+  int64_t offset_;
+  ThinnedSeries losses_;
+};
+
+void FollowDifference(Track& first, Track& second, const v1::Divergence& divergence,
+                      const std::set<int64_t>& kept, v1::Timeline& timeline) {
+  DifferenceMapper mapper(divergence);
+  ThinnedSeries gap(kept);
+  while (first.record() != nullptr && second.record() != nullptr) {
+    const int64_t step = first.step();
+    if (step != second.step()) {
+      (step < second.step() ? first : second).Next();
+      continue;
+    }
+    // A restart's step 0 stands for a step that it never took.
+    const bool shown = step >= divergence.step() - kStepsBefore &&
+                       (second.record()->step > 0 || divergence.step() == 0);
+    if (shown)
+      mapper.Add(step, {&first.reader(), &second.reader()}, {first.record(), second.record()});
+    const std::optional<double> a = first.Next();
+    const std::optional<double> b = second.Next();
+    if (!shown || !a || !b) continue;
+    gap.Add(step, *a == *b || (std::isnan(*a) && std::isnan(*b)) ? 0 : std::abs(*a - *b));
+  }
+  *timeline.mutable_gap() = gap.Take("gap");
+  *timeline.mutable_map() = mapper.Take();
+}
+
+class Tracer {
+ public:
+  Tracer(const std::map<std::string, const v1::Run*>& runs, const Surroundings& surroundings)
+      : runs_(runs), surroundings_(surroundings) {}
+
+  // `restart` is the second run's, if that was killed.
+  void Add(const std::vector<std::string>& names, const v1::Divergence* divergence,
+           const v1::Restart* restart, v1::Report& report) const {
+    const std::vector<Stream> firsts =
+        Streams(names[0], "", divergence != nullptr ? divergence->stream() : "");
+    if (firsts.empty()) return;
+    const std::string& key = firsts[0].key;
+    std::set<int64_t> kept;
+    for (const int64_t step :
+         {divergence != nullptr ? divergence->step() : 0, report.loss_gap().first_step(),
+          restart != nullptr ? restart->resumed_from() : 0}) {
+      kept.insert({step - 1, step, step + 1});
+    }
+    v1::Timeline& timeline = *report.add_timelines();
+    timeline.mutable_runs()->Assign(names.begin(), names.end());
+    timeline.set_stream(key);
+    const std::string& other = names.back();
+    const auto paths = names.size() == 1 ? std::array{firsts[0].path, std::string()}
+                                         : Partners(firsts, Streams(other, "", key), divergence);
+    const std::vector<Stream> before =
+        restart != nullptr ? Streams(other, ".1", key) : std::vector<Stream>();
+    const int64_t from = restart != nullptr ? restart->resumed_from() : 0;
+    Track first(paths[0], 0, kept);
+    Track second(paths[1], from, kept);
+    Track killed(before.empty() ? "" : before[0].path, 0, kept);
+    if (divergence != nullptr && divergence->component() != v1::STEP_COUNT &&
+        divergence->component() != v1::OUTPUT && !divergence->after_last_step()) {
+      FollowDifference(first, restart != nullptr && from == 0 ? killed : second, *divergence, kept,
+                       timeline);
+    }
+    first.Finish(names[0], timeline);
+    killed.Finish(other + ", up to the kill", timeline);
+    second.Finish(restart != nullptr ? other + ", from the restart" : other, timeline);
+  }
+
+ private:
+  std::vector<Stream> Streams(const std::string& name, std::string_view phase,
+                              const std::string& key) const {
+    const auto run = runs_.find(name);
+    if (run == runs_.end()) return {};
+    return StreamsOf(surroundings_.files(*run->second, absl::StrCat(trace::kFileSuffix, phase)),
+                     key);
+  }
+
+  const std::map<std::string, const v1::Run*>& runs_;
+  const Surroundings& surroundings_;
+};
+
+}  // namespace
+
+void AddTimelines(const std::map<std::string, const v1::Run*>& runs,
+                  const Surroundings& surroundings, v1::Report& report) {
+  if (report.runs().empty() || (report.has_seeds() && !report.has_divergence())) return;
+  const Tracer tracer(runs, surroundings);
+  for (const v1::Restart& restart : report.restarts()) {
+    tracer.Add({report.runs(0).name(), restart.run()},
+               restart.has_divergence() ? &restart.divergence() : nullptr, &restart, report);
+  }
+  if (!report.restarts().empty()) return;
+  std::vector<std::string> names = {report.runs(0).name()};
+  if (report.runs_size() > 1) names.push_back(report.runs(1).name());
+  const auto& diverged = report.divergence().runs();
+  if (!diverged.empty() && report.baseline().empty())
+    names.assign(diverged.begin(), diverged.end());
+  tracer.Add(names, report.has_divergence() ? &report.divergence() : nullptr, nullptr, report);
+}
+
+void AddTimelines(const v1::Job& job, const Surroundings& surroundings, v1::Report& report) {
+  std::map<std::string, const v1::Run*> runs;
+  for (const v1::Run& run : job.runs()) runs[run.plan().name()] = &run;
+  AddTimelines(runs, surroundings, report);
+}
+
+}  // namespace twinrun

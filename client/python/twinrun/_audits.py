@@ -1,0 +1,93 @@
+"""The four audits.
+
+`command` is a line or a list of words, and runs in `folder`. In it, `python` is this Python. The
+options are the keys of a job spec. With TWINRUN_SERVER set, the job goes to that server.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from . import _json, _program
+from ._json import Command
+from ._report import Report, report_of
+from .messages import Options
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+Folder = str | os.PathLike[str]
+
+
+def _audit(
+    audit: str,
+    command: Command,
+    folder: Folder,
+    progress: bool,
+    options: Mapping[str, object],
+    *flags: str,
+) -> Report:
+    # The report finds its job by these, wherever this process is by then.
+    where = {"TWINRUN_SERVER": os.environ.get("TWINRUN_SERVER", "")}
+    for name in ("TWINRUN_HOME", "TWINRUN_TOKEN_FILE", "TWINRUN_CA"):
+        where[name] = os.path.abspath(path) if (path := os.environ.get(name)) else ""
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)])
+    output = _program.run(
+        *("submit", "-", "--json", *flags),
+        variables=where | {"PATH": path},
+        folder=folder,
+        given=_json.spec_of(audit, command, options),
+        progress=progress,
+    )
+    return report_of(json.loads(output), where)
+
+
+def check(
+    command: Command = (),
+    *,
+    folder: Folder = ".",
+    progress: bool = True,
+    **options: Unpack[Options],
+) -> Report:
+    """Runs the command twice, and names the step, the line and the fix if the runs differ."""
+    return _audit("check", command, folder, progress, options)
+
+
+def resume(
+    command: Command = (),
+    *,
+    folder: Folder = ".",
+    progress: bool = True,
+    **options: Unpack[Options],
+) -> Report:
+    """Kills a run and starts it again, and names the state that its checkpoint loses."""
+    return _audit("resume", command, folder, progress, options)
+
+
+def diagnose(
+    command: Command = (),
+    *,
+    folder: Folder = ".",
+    progress: bool = True,
+    **options: Unpack[Options],
+) -> Report:
+    """Finds which settings the command needs, their cost, and what else changes its bits."""
+    return _audit("diagnose", command, folder, progress, options)
+
+
+def seeds(
+    command: Command = (),
+    *,
+    folder: Folder = ".",
+    progress: bool = True,
+    slots: int = 0,
+    **options: Unpack[Options],
+) -> Report:
+    """Compares variants against the noise between seeds, with `slots` runs at once."""
+    return _audit(
+        "seeds", command, folder, progress, options, *([f"--slots={slots}"] if slots else [])
+    )

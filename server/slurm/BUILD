@@ -1,0 +1,31 @@
+package(default_visibility = [
+    "//server:__subpackages__",
+    "//tests:__subpackages__",
+])
+
+cc_library(
+    name = "commands",
+    srcs = ["commands.cc"],
+    hdrs = ["commands.h"],
+    deps = [
+        "//platform:files",
+        "//platform:program",
+        "//platform:sha256",
+        "//platform:text",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "supply",
+    srcs = ["supply.cc"],
+    hdrs = ["supply.h"],
+    deps = [
+        ":commands",
+        "//platform:proto_time",
+        "//server:event_log",
+        "//server:scheduler",
+        "//server:store",
+        "@conda//:abseil",
+    ],
+)

@@ -1,0 +1,90 @@
+package(default_visibility = [
+    "//server:__subpackages__",
+    "//tests:__subpackages__",
+])
+
+cc_library(
+    name = "http_server",
+    srcs = ["http_server.cc"],
+    hdrs = ["http_server.h"],
+    deps = [
+        "//platform:address",
+        "@conda//:abseil",
+        "@conda//:httplib",
+        "@conda//:openssl",
+    ],
+)
+
+cc_library(
+    name = "job_pages",
+    srcs = ["job_pages.cc"],
+    hdrs = ["job_pages.h"],
+    deps = [
+        ":http_server",
+        "//audit:secrets",
+        "//audit/history",
+        "//audit/history:stored_runs",
+        "//audit/report:findings",
+        "//audit/report:formats",
+        "//server:archive",
+        "//server:core",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "list_pages",
+    srcs = ["list_pages.cc"],
+    hdrs = ["list_pages.h"],
+    deps = [
+        ":http_server",
+        "//audit:gpus",
+        "//audit:secrets",
+        "//audit/report:findings",
+        "//audit/report:outline",
+        "//platform:enum_word",
+        "//platform:text",
+        "//server:archive",
+        "//server:core",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "monitoring",
+    srcs = ["monitoring.cc"],
+    hdrs = ["monitoring.h"],
+    deps = [
+        ":http_server",
+        "//server:core",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "sessions",
+    srcs = ["sessions.cc"],
+    hdrs = ["sessions.h"],
+    deps = [
+        "//platform:sha256",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "site",
+    srcs = ["site.cc"],
+    hdrs = ["site.h"],
+    deps = [
+        ":http_server",
+        ":job_pages",
+        ":list_pages",
+        ":monitoring",
+        ":sessions",
+        "//audit/report:html",
+        "//platform:sha256",
+        "//platform:text",
+        "//server:core",
+        "@conda//:abseil",
+    ],
+)

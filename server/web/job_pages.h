@@ -1,0 +1,34 @@
+// The pages about one job, and the comparison of two runs.
+
+#ifndef SERVER_WEB_JOB_PAGES_H_
+#define SERVER_WEB_JOB_PAGES_H_
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "audit/report/formats.h"
+#include "server/archive.h"
+#include "server/core.h"
+
+namespace twinrun {
+
+class JobPages {
+ public:
+  explicit JobPages(const Core& core) : core_(core), archive_(core.store, core.files) {}
+
+  absl::StatusOr<Document> Report(const std::string& id) const;
+  absl::StatusOr<std::string> Saved(const std::string& id, const ReportFormat& format) const;
+  absl::StatusOr<Document> History(const std::string& id) const;
+  // With no run, the first.
+  absl::StatusOr<Document> Logs(const std::string& id, std::string run) const;
+  // Each is JOB or JOB/RUN. With none, it only asks for them.
+  absl::StatusOr<Document> Comparison(const std::string& first, const std::string& second) const;
+
+ private:
+  const Core& core_;
+  Archive archive_;
+};
+
+}  // namespace twinrun
+
+#endif  // SERVER_WEB_JOB_PAGES_H_

@@ -1,0 +1,119 @@
+"""Runs what the manual shows, and checks its links and flags."""
+
+import re
+import sys
+import textwrap
+
+import pytest
+
+from support.isolation import run_isolated
+from support.project import ROOT
+
+PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+
+# The reader's own script.
+TRAIN = """
+    rate = float(sys.argv[2]) if sys.argv[1:] else 0.01
+    model, done = nn.Linear(4, 1), 0
+    if os.path.exists("last.pt"):
+        weights, done, generator = torch.load("last.pt")
+        model.load_state_dict(weights), torch.set_rng_state(generator)
+    for done in range(done + 1, 201):
+        train(1, model, batch=lambda step: torch.rand(2, 4) * rate * 50)
+        if done % 50 == 0:
+            torch.save((model.state_dict(), done, torch.get_rng_state()), "last.pt")
+    torch.save(model.state_dict(), "model.pt")
+"""
+# What a page's Python takes for granted, and what shows that it has done its job.
+AROUND = {
+    "divergences.md": (
+        """
+        import torch
+        model, loss_of = torch.nn.Linear(4, 1), torch.nn.MSELoss()
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+        loader = torch.utils.data.DataLoader([(torch.rand(4), torch.rand(1))] * 5)
+        """,
+        "assert open('ckpt/step-00000050.pt')",
+    ),
+    "formats.md": (
+        "",
+        f"""
+        import sys; sys.path.append({str(ROOT / "tests")!r})
+        from support import formats
+        assert digest(bytes(100_000)) == formats.digest(bytes(100_000))
+        """,
+    ),
+    "api.md": ("", "test_training_repeats(); assert report and client"),
+}
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", PAGES[page].read_text(), re.M | re.S)
+
+
+def with_blocks(language):
+    return pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, language)])
+
+
+@with_blocks("sh")
+def test_the_commands_succeed(project, page):
+    project.script(TRAIN)
+    # A reader waits for the server's first line.
+    script = "".join(blocks(page, "sh")).replace("serve &\n", "serve &\n$await\n")
+    waiting = 'ready() { until [ -s "$TWINRUN_HOME/service/address" ]; do sleep 0.1; done; }'
+    assert run_isolated(project, "bash", "-exc", f"{waiting}; await=ready\n{script}")
+
+
+@with_blocks("python")
+def test_the_python_runs(project, page):
+    project.script(TRAIN)
+    if page == "api.md":
+        project.serve(listen=f"unix:{project.base}/twinrun.sock"), project.start("worker")
+        project.env["TWINRUN_TOKEN"] = project.token("submitter")
+    before, after = map(textwrap.dedent, AROUND[page])
+    code = "\n".join([before, *blocks(page, "python"), after, "print('done')"])
+    assert run_isolated(project, sys.executable, "-c", code).endswith("done\n")
+
+
+@with_blocks("yaml")
+def test_the_specs_are_accepted(project, page):
+    (project.base / "imagenet").mkdir()
+    project.serve()
+    for spec in blocks(page, "yaml"):
+        project.write("twinrun.yaml", spec)
+        done = project.run("submit", "--detach")
+        assert done.returncode == 0, done.stderr
+
+
+def test_the_manual_and_the_help_have_the_same_commands_and_flags(project):
+    commands = re.findall(r"^  ([a-z]+)  ", project.run("--help").stdout, re.M)
+    flags = {
+        command: set(
+            re.findall(r"^ +(?:-\w,)? +(--[a-z-]+)", project.run(command, "-h").stdout, re.M)
+        )
+        for command in commands
+    }
+    assert len(commands) > 20 and "--as-is" in flags["check"]
+    manual = "\n".join(path.read_text() for path in PAGES.values())
+    assert not [command for command in commands if f"twinrun {command}" not in manual]
+    assert set().union(*flags.values()) - set(re.findall(r"--[a-z-]+", manual)) == set()
+    for page in PAGES:
+        for line in "".join(blocks(page, "shell")).splitlines():
+            if called := re.search(r"(?:^|run |&& |-- )twinrun ([a-z]+)(.*?)(?: -- |$)", line):
+                assert set(re.findall(r" (--[a-z-]+)", called[2])) <= flags[called[1]], line
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    def anchors(path):
+        text = re.sub(r"^```.*?^```", "", path.read_text(), flags=re.M | re.S)
+        titles = re.findall(r"^#+ (.*)", text, re.M)
+        return [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+
+    assert page == "README.md" or f"(docs/{page})" in PAGES["README.md"].read_text()
+    for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", PAGES[page].read_text()):
+        target = PAGES[page].parent / (file or page)
+        assert target.exists() and (not anchor or anchors(target).count(anchor) == 1), (
+            file,
+            anchor,
+        )
