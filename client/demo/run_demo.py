@@ -17,7 +17,7 @@ def main() -> int:
         return 2
     folder, script, subject = (
         ("digits", "train.py", "scikit-learn's digits")
-        if importlib.util.find_spec("sklearn")
+        if (sklearn := importlib.util.find_spec("sklearn")) and sklearn.origin
         else ("bars", "train_bars.py", "pictures of bars")
     )
     path = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", "")])

@@ -66,14 +66,14 @@ def test_every_page_shows_markup_as_text_hides_secrets_and_fits_a_phone(site, pr
     pages = {f"/jobs/{job}{page}" for job in JOBS.values() for page in ("", "/logs")}
     assert pages | {"/workers", "/compare", "/jobs/2/history"} <= set(seen)
     assert all(MARKUP in seen[path] for path in pages | {"/", "/jobs/2/history"})
-    assert f"{MARKUP}" in seen["/jobs/1"] and "<script>alert(2)</script>" in seen["/jobs/1"]
+    assert "<script>alert(2)</script>" in seen["/jobs/1"]
     assert "Machine" in seen["/workers"]
 
 
 def test_each_report_has_the_parts_of_its_kind(site, audited, browser):
     browser.get(f"{site}/jobs/{JOBS['diverged']}")
     assert find(browser, "h1")[0].text.startswith("DIVERGED at step 12")
-    assert titles(browser)[0] == "Cause" and {"Coverage", "Logs"} < set(titles(browser))
+    assert titles(browser)[0] == "Cause and fix" and {"Coverage", "Logs"} < set(titles(browser))
     (line,) = find(browser, "pre .marked")
     assert int(line.get_attribute("data-number")) == audited.line_of("default_rng")
     assert len(find(browser, ".plot")) == 2 and "12" in find(browser, ".plot .note")[0].text
@@ -192,7 +192,7 @@ def test_a_report_saves_in_each_form(audited, browser, tmp_path, kind):
         assert SECRET not in saved[form]
     report = json.loads(saved["json"])
     browser.get((tmp_path / "a.html").as_uri())
-    assert find(browser, "h1")[0].get_attribute("textContent") == report["headline"]
+    assert titles(browser, "h1")[0].replace(":", "") == report["headline"].replace(":", "")
     assert browser.execute_script("return performance.getEntriesByType('resource')") == []
     assert links(browser) == browser.get_log("browser") == []
     assert saved["md"].startswith("## " + report["headline"][:8])

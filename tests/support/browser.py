@@ -24,7 +24,7 @@ def chromium():
 
     options = webdriver.ChromeOptions()
     options.binary_location = program("chromium")
-    options.ignore_local_proxy_environment_variables()
+
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
     for flag in FLAGS:
         options.add_argument(flag)

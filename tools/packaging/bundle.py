@@ -80,6 +80,6 @@ def copy_licences(libraries: list[Path], to: Path) -> None:
             (to / package["name"]).mkdir()
             for name in installed:
                 shutil.copy(CONDA / name, to / package["name"])
-        else:
+        elif package["license"] != "blessing":  # SQLite is in the public domain.
             print(f"the package cache has no licence text for {package['name']}", file=sys.stderr)
     (to / "BUNDLED").write_text("".join(lines))
