@@ -131,6 +131,7 @@ cc_library(
         "//platform:text",
         "//proto:job",
         "@conda//:abseil",
+        "@conda//:re2",
     ],
 )
 

@@ -161,7 +161,8 @@ void ReportObservations(const v1::Job& job, v1::Report& report) {
        "A run read what another had written, so they did not start alike: ", "."},
       {Observation::KIND_CHECKPOINT_READ, "The script loaded ",
        " from the job's folder. If that resumes an old run, leave it out with --exclude."},
-      {Observation::KIND_CONNECTION, "The script connected to ", ". What it got there may change."},
+      {Observation::KIND_CONNECTION, "The script connected to ",
+       ". What it got there may change, so pin the revision of what it downloads."},
       {Observation::KIND_LOG_CUT, "Only the start of these logs was kept: ", "."},
   };
   for (const Warning& warning : kWarnings) {

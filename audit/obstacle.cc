@@ -9,6 +9,7 @@
 #include "audit/refused_operator.h"
 #include "platform/proto_time.h"
 #include "platform/text.h"
+#include "re2/re2.h"
 
 namespace twinrun {
 namespace {
@@ -52,6 +53,33 @@ Trouble NondeterministicOpTrouble(const std::string& op, const Observation* exce
   return trouble;
 }
 
+std::string StartAdvice(const v1::JobSpec& spec) {
+  if (!spec.reference().empty())
+    return "Build it against your LibTorch, as docs/frameworks.md says, and put it on the worker's "
+           "PATH.";
+  const std::string program = spec.command().empty() ? "" : spec.command(0);
+  const std::string start = program.substr(0, program.find(' '));
+  if (absl::StrContains(start, '='))
+    return "No shell reads the command. Set a variable with --env NAME=VALUE.";
+  if (start != program && !absl::StrContains(start, '/'))
+    return "The command was given as one word. Drop the quotes round it.";
+  if (program.ends_with(".py") || program.ends_with(".sh"))
+    return StrCat("Put ", program.ends_with(".py") ? "python" : "bash",
+                  " in front of the script's name.");
+  return "Check the command, and the paths given to --data.";
+}
+
+// Of all the files that the script was kept from changing, unless that is near the root.
+std::string RefusedPath(const RunOutcome& outcome, const Observation& first) {
+  std::string common = first.subject();
+  for (const Observation& seen : outcome.observations()) {
+    if (seen.kind() != first.kind()) continue;
+    while (!common.empty() && !StrCat(seen.subject(), "/").starts_with(common + "/"))
+      common.resize(absl::StrContains(common, '/') ? common.rfind('/') : 0);
+  }
+  return std::ranges::count(common, '/') >= 2 ? common : first.subject();
+}
+
 std::optional<Trouble> EndedFromOutside(const v1::Job& job, const v1::Run& run) {
   const RunOutcome& outcome = run.outcome();
   const std::string& name = run.plan().name();
@@ -79,12 +107,9 @@ std::optional<Trouble> EndedFromOutside(const v1::Job& job, const v1::Run& run) 
       return MakeTrouble(Obstacle::KIND_OVER_LIMIT, StrCat("in ", name, ", ", outcome.error()),
                          "Pass --steps N or --level light, or raise the server's --trace-limit.");
     case RunOutcome::END_NOT_STARTED:
-      return MakeTrouble(
-          Obstacle::KIND_NOT_STARTED, StrCat(name, " did not start: ", outcome.error()),
-          job.spec().reference().empty()
-              ? "Check the command, and the paths given to --data."
-              : "Build it against your LibTorch, as docs/frameworks.md says, and put "
-                "it on the worker's PATH.");
+      return MakeTrouble(Obstacle::KIND_NOT_STARTED,
+                         StrCat(name, " did not start: ", outcome.error()),
+                         StartAdvice(job.spec()));
     default:
       return MakeTrouble(Obstacle::KIND_INTERRUPTED, StrCat(name, " was lost: ", outcome.error()),
                          "Run the job again.");
@@ -108,7 +133,7 @@ std::optional<Trouble> Crash(const v1::Job& job, const v1::Run& run,
                        StrCat("the script tried to ", refused->detail(), " ", refused->subject(),
                               ", which is outside its private folder. The file is unchanged"),
                        StrCat("Save to a relative path, or let it: --allow-write ",
-                              ShellWords({refused->subject()})));
+                              ShellWords({RefusedPath(outcome, *refused)})));
   }
   const std::string how =
       exception != nullptr ? StrCat("crashed", Place(*exception), " with ",
@@ -123,6 +148,13 @@ std::optional<Trouble> Crash(const v1::Job& job, const v1::Run& run,
     next =
         StrCat(missing->subject(), " is not in the run's private copy of the folder. Pass --data ",
                ShellWords({missing->subject()}), ", or --root for code in a parent folder.");
+  } else if (absl::StrContains(how, "No module named 'torch'")) {
+    next =
+        "That Python has no torch. Activate the script's environment, or give its python's path.";
+  } else if (RE2::PartialMatch(outcome.stderr_tail(),
+                               "unrecognized arguments:.* --(steps|as-is|runs|json|data)\\b")) {
+    next =
+        "twinrun's own options go before the command: twinrun check --steps 200 -- python train.py";
   } else if (outcome.signal() == SIGKILL) {
     next = "That is usually the system running out of memory. Free some, or use a smaller batch.";
   }
@@ -190,9 +222,15 @@ std::optional<Trouble> BadTraces(const v1::Run& run, const std::vector<TraceSumm
     }
   }
   if (std::ranges::none_of(traces, [](const TraceSummary& trace) { return trace.steps > 0; })) {
-    return MakeTrouble(Obstacle::KIND_NO_STEPS, "the script never took a training step",
-                       "A step is a call of optimizer.step(), or a change of the weights after a "
-                       "backward pass. Check that these arguments make the script train.");
+    const Observation* old = Find(run.outcome(), Observation::KIND_CHECKPOINT_READ);
+    return MakeTrouble(
+        Obstacle::KIND_NO_STEPS, "the script never took a training step",
+        old != nullptr
+            ? StrCat(
+                  "It loaded ", old->subject(),
+                  ". If that is from a run that has finished, leave its folder out with --exclude.")
+            : "A step is a call of optimizer.step(), or a change of the weights after a "
+              "backward pass. Check that these arguments make the script train.");
   }
   return std::nullopt;
 }
@@ -205,6 +243,12 @@ Trouble MakeTrouble(Obstacle::Kind kind, const std::string& summary, const std::
   trouble.obstacle.set_summary(summary);
   trouble.obstacle.set_next_step(next_step);
   return trouble;
+}
+
+Trouble UnreadTrace() {
+  return MakeTrouble(Obstacle::KIND_BAD_TRACE,
+                     "a trace that was whole when its run ended could not be read to its end again",
+                     "Check the disk under TWINRUN_HOME, and run it again.");
 }
 
 std::optional<Trouble> FindTrouble(const v1::Job& job, const v1::Run& run,

@@ -26,6 +26,9 @@ struct Trouble {
 Trouble MakeTrouble(v1::Obstacle::Kind kind, const std::string& summary,
                     const std::string& next_step);
 
+// For a comparison that fell short.
+Trouble UnreadTrace();
+
 // Empty only if the run, which has ended, trained and was recorded in full.
 std::optional<Trouble> FindTrouble(const v1::Job& job, const v1::Run& run,
                                    const std::vector<TraceSummary>& traces);

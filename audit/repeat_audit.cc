@@ -143,6 +143,7 @@ std::optional<Trouble> RepeatAudit::FirstTrouble(const v1::Job& job) const {
   if (cancelled) return cancelled;
   for (const auto& [twin, pairing] : pairings_) {
     const Comparison& result = pairing.result;
+    if (result.fell_short) return UnreadTrace();
     if (result.unpaired_stream.empty() && (result.steps_compared > 0 || result.divergence))
       continue;
     return MakeTrouble(v1::Obstacle::KIND_BAD_TRACE,

@@ -67,6 +67,7 @@ std::shared_ptr<StreamComparison> RunComparison::Finished(const TraceSummary& fi
   // One that was stopped and one that went on to the script's end close in different states.
   const bool comparable = first.end == second.end || first.steps != second.steps;
   comparison->Finish(sound && comparable && first.end && second.end);
+  fell_short_ = fell_short_ || comparison->FellShortOf(first, second);
   return comparison;
 }
 
@@ -125,6 +126,7 @@ Comparison RunComparison::Finish(const EndedRun& first, const EndedRun& second,
   // Keys differ between twins where a script's name is made up as it runs.
   if (whole) PairByContents(rest, sound, true, pairs);
   Comparison result = Summarise(pairs);
+  result.fell_short = fell_short_;
 
   for (const Pair& pair : pairs) {
     const int64_t steps = pair.comparison->steps_compared();

@@ -28,6 +28,8 @@ struct Comparison {
   std::vector<std::string> warnings;
   // A stream of one stopped run that has no counterpart in the other, and so was not compared.
   std::string unpaired_stream;
+  // As StreamComparison::FellShortOf, for any stream. The runs are then not known to match.
+  bool fell_short = false;
 };
 
 // A run that has ended.
@@ -67,6 +69,7 @@ class RunComparison {
   static Comparison Summarise(const std::vector<Pair>& pairs);
 
   int64_t gap_steps_;
+  bool fell_short_ = false;
   // By path.
   std::map<std::string, trace::StreamInfo> streams_;
   std::map<std::pair<std::string, std::string>, std::shared_ptr<StreamComparison>> live_;

@@ -18,8 +18,8 @@ inline constexpr std::string_view kLoss = "loss";
 // Returns whether to go on.
 using ScalarVisitor = absl::FunctionRef<bool(int64_t step, std::string_view name, double value)>;
 
-// The steps' loss is kLoss, and a metric of that name is "logged_loss". What was logged after the
-// last step has the number that the next would have had.
+// The steps' loss is kLoss, and a metric of that name is "logged_loss". What a framework logs goes
+// with the step that has ended, and what `twinrun.log` does with the one under way or next.
 void ForEachScalar(const std::string& trace, ScalarVisitor visit);
 
 // Those with steps, the lowest rank first.

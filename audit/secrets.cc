@@ -7,7 +7,10 @@
 #include "absl/functional/function_ref.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "google/protobuf/descriptor.h"
 #include "re2/re2.h"
 
@@ -24,8 +27,17 @@ constexpr size_t kShortestToSeek = 8;
 constexpr char kSecretName[] = "(?:token|secret|password|passwd|key|apikey|credentials?|auth)";
 
 bool IsSecretName(std::string_view name) {
-  static const RE2 pattern(absl::StrCat(R"((?i)(?:[\w.-]*[._-])?)", kSecretName));
+  static const RE2 pattern(
+      absl::StrCat(R"((?i)[\w.-]*(?:password|passwd|secret)|(?:[\w.-]*[._-])?)", kSecretName));
   return RE2::FullMatch(name, pattern);
+}
+
+// The value of --sort-key or --pad-token says what was run, and is an ordinary word elsewhere.
+bool IsOrdinary(std::string_view name, std::string_view value) {
+  static const RE2 surely_secret("(?i)pass|secret|api|auth|cred");
+  return !RE2::PartialMatch(name, surely_secret) && std::ranges::all_of(value, [](char c) {
+    return absl::ascii_islower(c) || c == '_' || c == '/';
+  });
 }
 
 // Calls back with each secret's name, and the place in its word where the value starts.
@@ -52,6 +64,10 @@ void HideAssignments(std::string& text) {
   for (std::string_view rest = text; RE2::FindAndConsume(&rest, assigned, &value);) {
     // Unlike "key=operator.itemgetter", which is code.
     if (std::ranges::count_if(value, absl::ascii_isdigit) < 2) continue;
+    // Or "loss per token: 0.123456789012".
+    if (double number = 0;
+        absl::StrContains(value, '.') && absl::SimpleAtod(absl::StripSuffix(value, "."), &number))
+      continue;
     result.append(text, done, value.data() - text.data() - done).append(kHidden);
     done = value.data() + value.size() - text.data();
   }
@@ -67,12 +83,7 @@ bool IsIdentifier(const FieldDescriptor& field) {
 }  // namespace
 
 void Secrets::Note(std::string_view name, std::string_view value) {
-  // Not the value of --sort-key or --pad-token, which is an ordinary word elsewhere.
-  const bool is_word = std::ranges::all_of(
-      value, [](char c) { return absl::ascii_islower(c) || c == '_' || c == '/'; });
-  const bool is_password =
-      absl::StrContainsIgnoreCase(name, "pass") || absl::StrContainsIgnoreCase(name, "secret");
-  if (value.size() >= kShortestToSeek && (is_password || !is_word)) values_.emplace(value, kHidden);
+  if (value.size() >= kShortestToSeek && !IsOrdinary(name, value)) values_.emplace(value, kHidden);
 }
 
 void Secrets::Learn(const v1::JobSpec& spec) {
@@ -81,10 +92,19 @@ void Secrets::Learn(const v1::JobSpec& spec) {
   }
   std::vector<const Words*> lists = {&spec.command(), &spec.resume_args()};
   for (const v1::Variant& variant : spec.variants()) lists.push_back(&variant.args());
-  for (const Words* words : lists) {
-    FindInWords(*words, [&](std::string_view name, int word, size_t start) {
-      Note(name, (*words)[word].substr(start));
+  const auto learn = [&](const Words& words) {
+    FindInWords(words, [&](std::string_view name, int word, size_t start) {
+      Note(name, words[word].substr(start));
     });
+  };
+  for (const Words* words : lists) {
+    learn(*words);
+    // A word may be a command itself, as after bash -c.
+    for (const std::string& word : *words) {
+      const std::vector<std::string> parts =
+          absl::StrSplit(word, absl::ByAnyChar(" \t\n'\";"), absl::SkipEmpty());
+      if (parts.size() > 1) learn({parts.begin(), parts.end()});
+    }
   }
 }
 
@@ -129,7 +149,8 @@ void Secrets::HideIn(Message& message) const {
       const Words words(list.begin(), list.end());
       for (int i = 0; i < words.size(); ++i)
         access.SetRepeatedString(&message, field, i, Hide(words[i]));
-      FindInWords(words, [&](std::string_view, int word, size_t start) {
+      FindInWords(words, [&](std::string_view flag, int word, size_t start) {
+        if (IsOrdinary(flag, words[word].substr(start))) return;
         access.SetRepeatedString(&message, field, word,
                                  absl::StrCat(words[word].substr(0, start), kHidden));
       });

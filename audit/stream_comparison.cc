@@ -101,11 +101,13 @@ void StreamComparison::Advance() {
 }
 
 void StreamComparison::Finish(bool both_runs_sound) {
+  ends_count_ = both_runs_sound;
   Advance();
   const std::array records = {scans_[0].Peek(), scans_[1].Peek()};
   if (divergence_ || !both_runs_sound || records[0] == nullptr || records[1] == nullptr) return;
   if (records[0]->kind == records[1]->kind) {
     CompareRecords(records);
+    closings_compared_ = records[0]->kind == RecordKind::kClosing;
     if (divergence_ && divergence_->step() == steps_) {
       divergence_->set_after_last_step(true);
       divergence_order_ = kLastOrder;
@@ -125,6 +127,16 @@ void StreamComparison::Finish(bool both_runs_sound) {
   };
   divergence_->set_detail(absl::StrCat(count(0), " against ", count(1)));
   NoteUnseenSteps();
+}
+
+bool StreamComparison::FellShortOf(const TraceSummary& first, const TraceSummary& second) const {
+  if (divergence_) return false;
+  const std::array steps = {first.steps, second.steps + resumed_from_.value_or(0)};
+  if (steps_ < std::min(steps[0], steps[1])) return true;
+  if (!ends_count_ || !first.closing || !second.closing) return false;
+  return steps[0] == steps[1]
+             ? !closings_compared_
+             : (steps[0] < steps[1] ? first : second).end == trace::EndReason::kFinished;
 }
 
 bool StreamComparison::IsLight(int side) const {

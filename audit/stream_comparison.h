@@ -35,6 +35,10 @@ class StreamComparison {
   // should, this also compares how many steps they took and their closing records.
   void Finish(bool both_runs_sound);
 
+  // After Finish: whether it found no difference and yet did not get through all that these earlier
+  // readings of the traces held. A file has then been damaged since, or could not be read.
+  bool FellShortOf(const TraceSummary& first, const TraceSummary& second) const;
+
   // Without the stream and the runs.
   const std::optional<v1::Divergence>& divergence() const { return divergence_; }
   // Orders divergences in time, within a step too. Greatest if there is none.
@@ -75,6 +79,8 @@ class StreamComparison {
   int64_t gap_steps_;
   RecordDiff diff_;
   int64_t steps_ = 0;
+  bool ends_count_ = false;
+  bool closings_compared_ = false;
   // Set for a restart.
   std::optional<int64_t> resumed_from_;
   // The bystanders that differed before the kill too. Any other has been lost by the restart.

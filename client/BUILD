@@ -322,6 +322,7 @@ cc_library(
         ":client",
         ":git_commit",
         ":ignore_rules",
+        ":terminal",
         "//platform:files",
         "//platform:limits",
         "//platform:rpc",
@@ -407,7 +408,6 @@ cc_library(
     srcs = ["yaml.cc"],
     hdrs = ["yaml.h"],
     deps = [
-        "//platform:files",
         "//platform:text",
         "@conda//:abseil",
         "@conda//:protobuf",

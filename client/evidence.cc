@@ -78,8 +78,8 @@ absl::Status ExportJob(Client& client, const CommandLine& line, const std::strin
   request.set_pdf(line.pdf);
   ABSL_RETURN_IF_ERROR(Download(client, request, part.path() / "bag"));
   ABSL_RETURN_IF_ERROR(PlaceExport(part.path() / "bag", path));
-  PrintNote(StrCat("exported job ", found.id(),
-                   ". Its report is data/report.html. To check it: twinrun verify ",
+  PrintNote(StrCat("exported job ", found.id(), " to ", name,
+                   ", in which data/report.html is the report. To check it: twinrun verify ",
                    ShellWords({name})));
   return absl::OkStatus();
 }

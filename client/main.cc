@@ -1,6 +1,7 @@
 // The `twinrun` program. This file alone wires the server and the worker to the client.
 
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -74,6 +75,11 @@ absl::StatusOr<ExitCode> Serve(const CommandLine& line) {
   absl::Notification interrupted;
   const InterruptHandler on_interrupt([&](int) { interrupted.Notify(); });
   std::signal(SIGPIPE, SIG_IGN);
+  // Each worker takes a descriptor, and the usual 1,024 would leave none for reading traces.
+  if (rlimit files = {}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
   ABSL_ASSIGN_OR_RETURN(const Address address, Address::Parse(line.listen));
   ABSL_ASSIGN_OR_RETURN(const std::optional<Address> http, HttpAddress(line, address));
   ABSL_ASSIGN_OR_RETURN(const auto server,

@@ -32,12 +32,12 @@ absl::Status List(Client& client, const CommandLine& line) {
   ABSL_ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs, client.Jobs(line.limit));
   v1::ListJobsResponse all;
   std::vector<std::vector<std::string>> rows = {
-      {"JOB", "SUBMITTED", "STATE", "VERDICT", "COMMAND"}};
+      {"JOB", "SUBMITTED", "AUDIT", "STATE", "VERDICT", "COMMAND"}};
   for (const v1::Job& job : jobs) {
     *all.add_jobs() = job;
     const v1::JobSpec& spec = job.spec();
     rows.push_back(
-        {job.id(), LocalTime(job.create_time()), EnumWord(job.state()),
+        {job.id(), LocalTime(job.create_time()), EnumWord(spec.audit()), EnumWord(job.state()),
          job.verdict() == v1::VERDICT_UNSPECIFIED ? "-" : v1::Verdict_Name(job.verdict()),
          absl::StrCat(spec.name(), spec.name().empty() ? "" : ": ",
                       ShellWords({spec.command().begin(), spec.command().end()}))});

@@ -12,6 +12,7 @@
 #include "absl/time/time.h"
 #include "client/git_commit.h"
 #include "client/ignore_rules.h"
+#include "client/terminal.h"
 #include "platform/limits.h"
 #include "platform/rpc.h"
 #include "platform/sha256.h"
@@ -23,8 +24,9 @@ namespace {
 using Entry = v1::SnapshotEntry;
 
 constexpr size_t kChunkBytes = kMaxChunkBytes;
+constexpr int64_t kWorthMentioning = int64_t{256} << 20;
 constexpr char kWayOut[] =
-    "Name large inputs with --data, and leave the rest out with --exclude or in .twinrunignore.";
+    "Leave old outputs out with --exclude or in .twinrunignore, and name large inputs with --data.";
 
 bool IsEnvironment(const fs::path& folder) {
   std::error_code ignored;
@@ -48,6 +50,14 @@ class Lister {
   }
 
   v1::Snapshot snapshot;
+
+  void MentionSize() const {
+    if (bytes_ < kWorthMentioning) return;
+    const auto largest =
+        std::ranges::max_element(by_top_, {}, [](const auto& top) { return top.second.first; });
+    PrintNote(absl::StrCat("each run gets a copy of ", ShortSize(bytes_), ", mostly ",
+                           largest->first, ". ", kWayOut));
+  }
 
  private:
   absl::Status Add(const std::string& relative) {
@@ -202,6 +212,7 @@ absl::StatusOr<v1::Source> SendSnapshot(Client& client, const fs::path& given_fo
 
   Lister lister(root, folder, std::move(rules), std::move(left_out));
   ABSL_RETURN_IF_ERROR(lister.AddFolder(""));
+  lister.MentionSize();
   ABSL_RETURN_IF_ERROR(SendContents(client, root, lister.snapshot));
   v1::Source source;
   ABSL_ASSIGN_OR_RETURN(*source.mutable_snapshot(), client.PutSnapshot(lister.snapshot));

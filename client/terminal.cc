@@ -14,8 +14,6 @@
 namespace twinrun {
 namespace {
 
-bool StartsCharacter(char byte) { return (byte & 0xc0) != 0x80; }
-
 std::string_view Variable(const char* name) {
   const char* value = std::getenv(name);
   return value == nullptr ? "" : value;
@@ -52,15 +50,6 @@ void PrintTable(const std::vector<std::vector<std::string>>& rows) {
   for (const std::string& line : AlignColumns(rows)) {
     PrintOut((width == 0 ? line : Clipped(line, width)) + "\n");
   }
-}
-
-std::string Clipped(const std::string& text, size_t width) {
-  if (CountCharacters(text) <= width) return text;
-  size_t end = 0;
-  for (size_t kept = 0; end < text.size(); ++end) {
-    if (StartsCharacter(text[end]) && ++kept + 3 > width) break;
-  }
-  return text.substr(0, end) + "...";
 }
 
 }  // namespace twinrun

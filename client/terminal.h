@@ -37,9 +37,6 @@ std::string LocalTime(const google::protobuf::Timestamp& time);
 // The first row is the heading.
 void PrintTable(const std::vector<std::vector<std::string>>& rows);
 
-// At most `width` characters, with "..." at the end if it had more.
-std::string Clipped(const std::string& text, size_t width);
-
 }  // namespace twinrun
 
 #endif  // CLIENT_TERMINAL_H_

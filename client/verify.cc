@@ -44,6 +44,9 @@ absl::StatusOr<v1::WeightsMatch> CheckWeights(const fs::path& bag,
     if (const absl::Status added = files.Add(path); !added.ok())
       return absl::InvalidArgumentError(StrCat("cannot use ", path, ": ", added.message()));
   }
+  if (files.tensors().empty())
+    return absl::InvalidArgumentError(
+        "--weights names nothing that holds a tensor. Name the model's file.");
   return MatchWeights(bag, files);
 }
 

@@ -15,7 +15,6 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "google/protobuf/text_format.h"
-#include "platform/files.h"
 #include "platform/text.h"
 #include "re2/re2.h"
 
@@ -25,23 +24,6 @@ namespace {
 using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 using google::protobuf::TextFormat;
-
-// The parser reads UTF-16 too, but the mending below could not.
-std::string AsUtf8(const std::string& text) {
-  const bool has_mark = text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff");
-  if (text.size() < 2 || !(has_mark || (text[0] == '\0') != (text[1] == '\0'))) return text;
-  const int high = text[0] == '\xfe' || text[0] == '\0' ? 0 : 1;
-  std::u16string units;
-  for (size_t i = has_mark ? 2 : 0; i + 1 < text.size(); i += 2)
-    units += static_cast<uint8_t>(text[i + high]) << 8 | static_cast<uint8_t>(text[i + 1 - high]);
-  // UTF-32, which is left to the parser.
-  if (units.find(u'\0') != std::u16string::npos) return text;
-  try {
-    return fs::path(units).string();
-  } catch (const fs::filesystem_error&) {
-    throw YAML::ParserException({}, "it is neither UTF-8 nor UTF-16");
-  }
-}
 
 // JSON may write a character such as an emoji as two escapes, which the parser refuses.
 std::string WithPairsJoined(std::string_view json) {
@@ -61,7 +43,9 @@ std::string WithPairsJoined(std::string_view json) {
 }
 
 std::string Mended(const std::string& bytes) {
-  std::string text(absl::StripPrefix(AsUtf8(bytes), "\xef\xbb\xbf"));
+  // UTF-16, which the parser reads.
+  if (absl::StrContains(bytes, '\0')) return bytes;
+  std::string text(absl::StripPrefix(bytes, "\xef\xbb\xbf"));
   absl::StrReplaceAll({{"\r\r\n", "\n"}, {"\r\n", "\n"}, {"\r", "\n"}}, &text);
   return absl::StripLeadingAsciiWhitespace(text).starts_with('{') ? WithPairsJoined(text) : text;
 }

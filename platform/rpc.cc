@@ -38,11 +38,7 @@ Credentials Credentials::Of(const grpc::ServerContextBase& context) {
     if (found == context.client_metadata().end()) return std::string();
     return std::string(found->second.begin(), found->second.end());
   };
-  const std::string authorization = header(kTokenHeader);
-  return {.token = absl::StartsWithIgnoreCase(authorization, kScheme)
-                       ? authorization.substr(kScheme.size())
-                       : "",
-          .worker_secret = header(kWorkerHeader)};
+  return {.token = BearerToken(header(kTokenHeader)), .worker_secret = header(kWorkerHeader)};
 }
 
 std::string WorkerIdEnding(std::string_view worker_secret) {

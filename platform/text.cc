@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -76,6 +77,12 @@ std::string ShellWords(const std::vector<std::string>& words) {
   });
 }
 
+std::string BearerToken(std::string_view header) {
+  constexpr std::string_view kScheme = "Bearer ";
+  return std::string(absl::StartsWithIgnoreCase(header, kScheme) ? header.substr(kScheme.size())
+                                                                 : "");
+}
+
 std::string Counted(int64_t count, std::string_view noun) {
   return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
 }
@@ -93,6 +100,15 @@ std::string ShortDuration(double seconds) {
   if (whole < 60) return absl::StrCat(whole, "s");
   if (whole < 3600) return absl::StrFormat("%dm %02ds", whole / 60, whole % 60);
   return absl::StrFormat("%dh %02dm", whole / 3600, whole / 60 % 60);
+}
+
+std::string Clipped(const std::string& text, size_t width) {
+  if (CountCharacters(text) <= width) return text;
+  size_t end = 0;
+  for (size_t kept = 0; end < text.size(); ++end) {
+    if ((text[end] & 0xc0) != 0x80 && ++kept + 3 > width) break;
+  }
+  return text.substr(0, end) + "...";
 }
 
 }  // namespace twinrun

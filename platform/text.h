@@ -28,6 +28,9 @@ size_t CountCharacters(std::string_view text);
 // The words as they would be typed into a POSIX shell.
 std::string ShellWords(const std::vector<std::string>& words);
 
+// Of an Authorization header. Empty unless its scheme is Bearer.
+std::string BearerToken(std::string_view header);
+
 // "1 step", "2 steps".
 std::string Counted(int64_t count, std::string_view noun);
 
@@ -36,6 +39,9 @@ std::string ShortSize(int64_t bytes);
 
 // "45s", "3m 20s", "2h 05m".
 std::string ShortDuration(double seconds);
+
+// At most `width` characters, with "..." at the end if it had more.
+std::string Clipped(const std::string& text, size_t width);
 
 }  // namespace twinrun
 

@@ -149,6 +149,7 @@ cc_library(
         ":worker_service",
         "//platform:address",
         "//platform:rpc",
+        "//platform:text",
         "@conda//:abseil",
         "@conda//:grpc",
         "@conda//:grpc_reflection",

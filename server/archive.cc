@@ -28,6 +28,7 @@ namespace {
 constexpr size_t kLongestHistory = 1000;
 constexpr int kJobsAtOnce = 200;
 constexpr int kDefaultPageSize = 20;
+constexpr size_t kLongestSearch = 1000;
 constexpr int kMaxPageSize = 1000;
 constexpr size_t kLogPieceSize = size_t{1} << 20;
 // About 2 MB.
@@ -77,6 +78,8 @@ absl::StatusOr<v1::ListJobsResponse> Archive::ListJobs(const v1::ListJobsRequest
   if (request.page_size() < 0 ||
       (!request.page_token().empty() && !absl::SimpleAtoi(request.page_token(), &before)))
     return absl::InvalidArgumentError("page_size is negative, or page_token is not from ListJobs");
+  if (request.search().size() > kLongestSearch)
+    return absl::InvalidArgumentError("a search is over 1,000 bytes. Give fewer words.");
   const int size =
       request.page_size() == 0 ? kDefaultPageSize : std::min(request.page_size(), kMaxPageSize);
   v1::ListJobsResponse response;

@@ -127,6 +127,13 @@ absl::Status Database::SetPragma(std::string_view name, int value) {
   return absl::OkStatus();
 }
 
+absl::Status Database::EmptyJournal() {
+  sqlite3_busy_timeout(connection_, 0);
+  absl::Status status = Execute("PRAGMA wal_checkpoint(TRUNCATE)");
+  sqlite3_busy_timeout(connection_, static_cast<int>(absl::ToInt64Milliseconds(kBusyTimeout)));
+  return status;
+}
+
 absl::Status Database::Migrate(std::span<const char* const> migrations) {
   return Write([&]() -> absl::Status {
     // Again, since another process may have migrated the file in the meantime.

@@ -63,6 +63,9 @@ class Database {
   // All that `work` reads is from one moment.
   absl::Status Read(absl::FunctionRef<absl::Status()> work);
 
+  // Does nothing while another process reads, as a backup does.
+  absl::Status EmptyJournal();
+
  private:
   explicit Database(fs::path path) : path_(std::move(path)) {}
 

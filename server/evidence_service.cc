@@ -38,10 +38,9 @@ class EvidenceService final : public v1::EvidenceService::Service {
   grpc::Status ExportJob(ServerContext* context, const v1::ExportJobRequest* request,
                          grpc::ServerWriter<v1::ExportJobResponse>* writer) override {
     return As(v1::ROLE_VIEWER, core_, context, [&](const Caller& caller) -> absl::Status {
-      ABSL_ASSIGN_OR_RETURN(const v1::Job job, core_.store.Get(&Tables::Job, request->job()));
-      if (request->source() && !caller.MayChange(job).ok())
+      if (request->source() && caller.role == v1::ROLE_VIEWER)
         return absl::PermissionDeniedError(
-            "only a job's submitter, or an admin, may export its source. Drop --source.");
+            "a viewer may not export a job's source. Drop --source.");
       ABSL_ASSIGN_OR_RETURN(const TemporaryFolder bag, notary_.ExportJob(caller.name, *request));
       return SendFiles(bag.path(), *writer);
     });

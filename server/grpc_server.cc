@@ -19,6 +19,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "platform/rpc.h"
+#include "platform/text.h"
 #include "server/admin_service.h"
 #include "server/evidence_service.h"
 #include "server/job_service.h"
@@ -31,7 +32,6 @@ namespace {
 using grpc::experimental::InterceptionHookPoints;
 using grpc::experimental::ServerRpcInfo;
 
-// A message is read before its caller's token is, so these bound what a stranger can take.
 constexpr size_t kMemoryForCalls = size_t{1} << 30;
 constexpr int kMostThreads = 512;
 
@@ -64,14 +64,39 @@ class CallTimers final : public grpc::experimental::ServerInterceptorFactoryInte
   Metrics& metrics_;
 };
 
+// Turns a stranger away before the message is parsed, which can take 50 times its size. gRPC offers
+// that only with TLS, and so on every address but this machine's own. Handlers check the role.
+class Doorkeeper final : public grpc::AuthMetadataProcessor {
+ public:
+  explicit Doorkeeper(const Access& access) : access_(access) {}
+
+  grpc::Status Process(const InputMetadata& headers, grpc::AuthContext*, OutputMetadata*,
+                       OutputMetadata*) override {
+    const auto header = [&](const char* name) {
+      const auto found = headers.find(name);
+      return found == headers.end() ? ""
+                                    : std::string_view(found->second.data(), found->second.size());
+    };
+    if (header(":path").starts_with("/grpc.")) return grpc::Status::OK;
+    const absl::Status status =
+        access_.Admit(BearerToken(header("authorization")), v1::ROLE_VIEWER).status();
+    return absl::IsPermissionDenied(status) ? grpc::Status::OK : ToGrpc(status);
+  }
+
+ private:
+  const Access& access_;
+};
+
 absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> CredentialsFor(
-    const GrpcServer::Options& options) {
+    const GrpcServer::Options& options, const Access& access) {
   if (!options.address.tls) return grpc::InsecureServerCredentials();
   grpc::SslServerCredentialsOptions tls;
   auto& pair = tls.pem_key_cert_pairs.emplace_back();
   ABSL_ASSIGN_OR_RETURN(pair.cert_chain, ReadFile(options.certificate));
   ABSL_ASSIGN_OR_RETURN(pair.private_key, ReadFile(options.key));
-  return grpc::SslServerCredentials(tls);
+  std::shared_ptr<grpc::ServerCredentials> credentials = grpc::SslServerCredentials(tls);
+  if (credentials) credentials->SetAuthMetadataProcessor(std::make_shared<Doorkeeper>(access));
+  return credentials;
 }
 
 class RunningGrpcServer final : public GrpcServer {
@@ -84,9 +109,9 @@ class RunningGrpcServer final : public GrpcServer {
     if (server_) server_->Shutdown(absl::ToChronoTime(absl::Now() + absl::Seconds(1)));
   }
 
-  absl::Status Listen(const Options& options, Metrics& metrics) {
+  absl::Status Listen(const Options& options, const Core& core) {
     address_ = options.address;
-    ABSL_ASSIGN_OR_RETURN(const auto credentials, CredentialsFor(options));
+    ABSL_ASSIGN_OR_RETURN(const auto credentials, CredentialsFor(options, core.access));
     if (!address_.socket.empty()) {
       ABSL_ASSIGN_OR_RETURN(socket_, SocketAddress::Of(address_.socket));
     }
@@ -108,7 +133,7 @@ class RunningGrpcServer final : public GrpcServer {
     builder.SetResourceQuota(
         grpc::ResourceQuota().Resize(kMemoryForCalls).SetMaxThreads(kMostThreads));
     std::vector<std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface>> timers;
-    timers.push_back(std::make_unique<CallTimers>(metrics));
+    timers.push_back(std::make_unique<CallTimers>(core.metrics));
     builder.experimental().SetInterceptorCreators(std::move(timers));
     for (const auto& service : services_) builder.RegisterService(service.get());
     server_ = builder.BuildAndStart();
@@ -134,7 +159,7 @@ class RunningGrpcServer final : public GrpcServer {
 absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(const Core& core,
                                                               const Options& options) {
   auto server = std::make_unique<RunningGrpcServer>(core);
-  ABSL_RETURN_IF_ERROR(server->Listen(options, core.metrics));
+  ABSL_RETURN_IF_ERROR(server->Listen(options, core));
   return server;
 }
 

@@ -99,6 +99,8 @@ class JobService final
                                  const v1::FindMissingChunksRequest* request,
                                  v1::FindMissingChunksResponse* response) override {
     return As(v1::ROLE_SUBMITTER, core_, context, [&](const Caller&) {
+      if (request->sha256_size() > kMaxSnapshotEntries)
+        return absl::InvalidArgumentError("ask about at most 100,000 chunks at once");
       return core_.store.Read([&](Tables& tables) -> absl::Status {
         for (const std::string& sha256 : request->sha256()) {
           ABSL_ASSIGN_OR_RETURN(const std::optional<int64_t> size, tables.ChunkSize(sha256));
@@ -128,7 +130,8 @@ class JobService final
 
   grpc::Status PutSnapshot(ServerContext* context, const v1::PutSnapshotRequest* request,
                            v1::PutSnapshotResponse* response) override {
-    return As(v1::ROLE_SUBMITTER, core_, context, [&](const Caller&) {
+    return As(v1::ROLE_SUBMITTER, core_, context, [&](const Caller&) -> absl::Status {
+      ABSL_RETURN_IF_ERROR(core_.files.CheckRoom(static_cast<int64_t>(request->ByteSizeLong())));
       return core_.store.Write([&](Tables& tables) -> absl::Status {
         ABSL_RETURN_IF_ERROR(CheckSnapshot(request->snapshot(), tables));
         return Reply(tables.PutSnapshot(request->snapshot()), response->mutable_id());

@@ -108,6 +108,9 @@ class Scheduler {
   // gone quiet, and the second reads what other processes have done to the owner's jobs.
   absl::Status ExpireLeases();
   absl::Status Refresh();
+  // From the thread that calls ExpireLeases, when it was the server that could not listen: gives
+  // every worker a whole lease to be heard in.
+  void RestartLeases() { started_ = options_.now(); }
 
   // The rest answer from memory, and only of the owner's open jobs.
   //
@@ -141,7 +144,7 @@ class Scheduler {
 
   Store& store_;
   const Options options_;
-  const absl::Time started_;
+  absl::Time started_;
   // Held from a write to the store until memory agrees with it. It comes before `mutex_`.
   absl::Mutex writing_;
   std::optional<int64_t> outside_version_;

@@ -140,7 +140,7 @@ class RunningServer final : public Server {
                                      return answer ? *std::move(answer) : site_->Answer(request);
                                    }));
     }
-    Every(lease_thread_, [this] { return scheduler_.ExpireLeases(); });
+    Every(lease_thread_, [this] { return ExpireLeases(); });
     if (options.keep) Every(upkeep_thread_, [this] { return CollectIfDue(); });
     const std::string http = http_ ? http_->address().Text() : "";
     log_.Info("serving", {{"address", address().Text()}, {"http_address", http}});
@@ -201,6 +201,14 @@ class RunningServer final : public Server {
     });
   }
 
+  absl::Status ExpireLeases() {
+    // The server has been paused or held up, or its clock has jumped.
+    const absl::Time now = absl::Now();
+    if (now - std::exchange(leases_checked_, now) > scheduler_.options().lease / 3)
+      scheduler_.RestartLeases();
+    return scheduler_.ExpireLeases();
+  }
+
   absl::Status CollectIfDue() {
     if (absl::Now() - collected_ < kCollectionInterval) return absl::OkStatus();
     collected_ = absl::Now();
@@ -242,6 +250,7 @@ class RunningServer final : public Server {
   // Calls are being answered by the time that it is made, since it needs the port.
   std::atomic<const SlurmSupply*> slurm_ = nullptr;
   // Apart, so that a long comparison or a slow Slurm holds up nothing else.
+  absl::Time leases_checked_ = absl::Now();
   Ticker audit_thread_;
   Ticker lease_thread_;
   Ticker upkeep_thread_;

@@ -275,7 +275,7 @@ absl::Status Store::Read(absl::FunctionRef<absl::Status(Tables&)> work) {
 
 absl::Status Store::EmptyJournal() {
   const absl::MutexLock lock(mutex_);
-  return database_->Execute("PRAGMA wal_checkpoint(TRUNCATE)");
+  return database_->EmptyJournal();
 }
 
 absl::Status Store::CopyTo(const fs::path& path) {

@@ -1,5 +1,7 @@
 #include "worker/execution.h"
 
+#include <fcntl.h>
+
 #include <cstring>
 
 #include "absl/status/status_macros.h"
@@ -29,6 +31,8 @@ using v1::RunOutcome;
 constexpr absl::Duration kSendInterval = absl::Milliseconds(250);
 constexpr absl::Duration kRetryInterval = absl::Milliseconds(200);
 constexpr absl::Duration kRoomInterval = absl::Seconds(2);
+// It may be the outcome itself that the server refuses.
+constexpr int kTriesWithOutcome = 30;
 // Between the first and the last signal of a pre-emption.
 constexpr absl::Duration kSignalSpread = absl::Seconds(1);
 
@@ -91,6 +95,17 @@ void NoteEnd(const v1::Job& job, const RunFolder& run, const RunOutput& output, 
 
 }  // namespace
 
+absl::Status CheckWorkplace(const Workplace& workplace) {
+  ABSL_ASSIGN_OR_RETURN(const TemporaryFolder top,
+                        TemporaryFolder::In(workplace.home / "work", "run-"));
+  ABSL_ASSIGN_OR_RETURN(const TemporaryFolder scratch, TemporaryFolder::Short());
+  for (const fs::path& folder : {top.path(), scratch.path()}) {
+    ABSL_ASSIGN_OR_RETURN(const Fd file, OpenFile(folder / "room", O_WRONLY | O_CREAT));
+    ABSL_RETURN_IF_ERROR(WriteAt(file, folder / "room", 0, std::string(64 << 10, ' ')));
+  }
+  return absl::OkStatus();
+}
+
 Execution::Execution(const Workplace& workplace, v1::Assignment assignment)
     : workplace_(workplace), assignment_(std::move(assignment)) {
   *orders_.mutable_lease() = assignment_.lease();
@@ -121,7 +136,7 @@ bool Execution::Wanted() const {
 absl::Status Execution::Persist(absl::FunctionRef<absl::Status()> call) {
   while (true) {
     absl::Status status = call();
-    const bool full = absl::IsResourceExhausted(status) && workplace_.waits_for_room && Wanted();
+    const bool full = absl::IsResourceExhausted(status) && workplace_.is_shared && Wanted();
     if (!(full || IsPassing(status)) || closing_ || orders().abandon()) return status;
     absl::SleepFor(full ? kRoomInterval : kRetryInterval);
   }
@@ -134,9 +149,14 @@ void Execution::Run() {
   *outcome.mutable_fingerprint()->mutable_machine() = workplace_.machine;
   outcome.mutable_fingerprint()->set_git_commit(assignment_.job().source().git_commit());
   if (const absl::Status status = Execute(outcome); !status.ok()) {
-    // Once the command has run, what fails is the sending, and another attempt may fare better.
+    // Once the command has run, what fails is the sending. Another attempt may fare better then,
+    // and so may another worker if the fault is this one's or the server's.
     const bool ran = outcome.end() != RunOutcome::END_UNSPECIFIED;
-    outcome.set_end(ran || !Wanted() ? RunOutcome::END_LOST : RunOutcome::END_NOT_STARTED);
+    const bool own_fault =
+        workplace_.is_shared && (absl::IsResourceExhausted(status) || absl::IsInternal(status) ||
+                                 absl::IsUnknown(status) || !CheckWorkplace(workplace_).ok());
+    outcome.set_end(ran || own_fault || !Wanted() ? RunOutcome::END_LOST
+                                                  : RunOutcome::END_NOT_STARTED);
     if (over_limit_) outcome.set_end(RunOutcome::END_OVER_LIMIT);
     outcome.set_error(ValidUtf8(status.message()));
   }
@@ -151,9 +171,23 @@ void Execution::Run() {
                           : "its worker was stopped");
   }
   finish.set_steps(steps_);
-  // If this never gets through, the lease runs out and the run is tried again.
-  Persist([&] { return workplace_.server.Finish(finish); }).IgnoreError();
+  Report(finish);
   done_ = true;
+}
+
+// The run stays held until the server knows that it is over. It would otherwise send the same
+// attempt again, whose files would join those of this one.
+void Execution::Report(v1::FinishRequest& finish) {
+  for (int tries = 1;; ++tries) {
+    const absl::Status status = Persist([&] { return workplace_.server.Finish(finish); });
+    if (status.ok() || absl::IsAborted(status) || closing_ || orders().abandon()) return;
+    if (tries == kTriesWithOutcome) {
+      finish.clear_outcome();
+      finish.mutable_outcome()->set_end(RunOutcome::END_LOST);
+      finish.mutable_outcome()->set_error(ValidUtf8(status.message()));
+    }
+    absl::SleepFor(kRoomInterval);
+  }
 }
 
 absl::Status Execution::Execute(RunOutcome& outcome) {

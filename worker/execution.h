@@ -29,9 +29,12 @@ struct Workplace {
   bool shares_gpus = false;
   // A cluster may signal all its processes at once, to make room for others.
   bool can_be_preempted = false;
-  // While the server's disk is full, runs keep their traces and wait.
-  bool waits_for_room = false;
+  // While a shared server's disk is full, runs keep their traces and wait. It has other workers.
+  bool is_shared = false;
 };
+
+// Whether a run could get its folders, and write to them.
+absl::Status CheckWorkplace(const Workplace& workplace);
 
 // It runs on a thread of its own. The methods are thread-safe.
 class Execution {
@@ -47,6 +50,7 @@ class Execution {
 
  private:
   void Run();
+  void Report(v1::FinishRequest& finish);
   absl::Status Execute(v1::RunOutcome& outcome);
   // Runs the command once. The files of all but the last phase get a `suffix`.
   absl::Status RunPhase(const v1::Assignment& phase, const std::string& suffix,

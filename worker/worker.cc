@@ -18,6 +18,7 @@ namespace twinrun {
 namespace {
 
 constexpr absl::Duration kReconnectInterval = absl::Milliseconds(200);
+constexpr absl::Duration kUnfitInterval = absl::Seconds(2);
 // A worker for one run holds a part of a cluster, so it does not wait for ever.
 constexpr absl::Duration kPatienceForOneRun = absl::Minutes(2);
 
@@ -42,7 +43,7 @@ class PollingWorker final : public Worker {
                    .environment = options_.is_local ? OwnEnvironment() : MinimalEnvironment(),
                    .shares_gpus = options_.is_local,
                    .can_be_preempted = !options_.one_run_of.empty(),
-                   .waits_for_room = !options_.is_local},
+                   .is_shared = !options_.is_local},
         name_(options_.one_run_of.empty() ? machine().host()
                                           : NameOnSlurm(OwnEnvironment(), workplace_.machine)),
         thread_([this] { Work(); }) {}
@@ -66,7 +67,8 @@ class PollingWorker final : public Worker {
     v1::PollRequest request;
     request.set_worker(name_ + server_->id_ending());
     *request.mutable_machine() = workplace_.machine;
-    request.set_slots(options_.slots > 0 ? options_.slots : std::max(machine().gpus_size(), 1));
+    const int slots = options_.slots > 0 ? options_.slots : std::max(machine().gpus_size(), 1);
+    request.set_slots(slots);
     request.set_only_job(ValidUtf8(options_.one_run_of));
     if (!request.only_job().empty()) request.set_slots(1);
     request.set_shares_gpus(workplace_.shares_gpus);
@@ -80,6 +82,7 @@ class PollingWorker final : public Worker {
     bool connected = true;
     const absl::Time start = absl::Now();
     while (!stopping_.HasBeenNotified()) {
+      if (request.only_job().empty()) request.set_slots(IsFit() ? slots : 0);
       if (draining_ || (!request.only_job().empty() && !executions.empty())) request.set_slots(0);
       // One that is about to leave has no other lease to renew, and can wait for a run to clear up.
       const bool last = request.slots() == 0 && executions.size() == 1;
@@ -99,7 +102,9 @@ class PollingWorker final : public Worker {
       // Only the answer to this request shows that no run is on its way.
       if (request.slots() == 0 && executions.empty() &&
           (!response.ok() || response->assignments().empty())) {
-        return options_.stopped(absl::OkStatus());
+        if (draining_ || !request.only_job().empty()) return options_.stopped(absl::OkStatus());
+        stopping_.WaitForNotificationWithTimeout(kUnfitInterval);
+        continue;
       }
       if (!request.only_job().empty() && executions.empty() &&
           (!response.ok() || response->assignments().empty())) {
@@ -116,6 +121,16 @@ class PollingWorker final : public Worker {
         stopping_.WaitForNotificationWithTimeout(kReconnectInterval);
       }
     }
+  }
+
+  // One that cannot start runs would fail the whole queue, and faster than others could serve it.
+  bool IsFit() {
+    const absl::Status status = options_.is_local ? absl::OkStatus() : CheckWorkplace(workplace_);
+    if (std::exchange(fit_, status.ok()) != status.ok()) {
+      options_.log(fit_ ? "taking runs again"
+                        : absl::StrCat("taking no runs for now: ", status.message()));
+    }
+    return fit_;
   }
 
   // For a worker that is for one run, and has none yet. Empty if it should wait.
@@ -151,6 +166,7 @@ class PollingWorker final : public Worker {
   std::unique_ptr<ServerLink> server_;
   Workplace workplace_;
   std::string name_;
+  bool fit_ = true;
   std::atomic<bool> draining_ = false;
   absl::Notification stopping_;
   std::thread thread_;

@@ -20,6 +20,7 @@ cc_library(
         "//audit:obstacle",
         "//audit:repeat_audit",
         "//audit:run_summary",
+        "//audit:secrets",
         "//platform:text",
         "@conda//:abseil",
     ],

@@ -149,6 +149,7 @@ cc_library(
         ":recomputation",
         ":sign_off",
         ":statement",
+        ":weights_match",
         "//audit:log_chain",
         "//audit/report:html",
         "//platform:json",

@@ -37,17 +37,17 @@ void AddSubject(const v1::Job& job, const v1::Report& report, Outline& page) {
   page.Row("question", Question(spec));
   page.Row(
       "method",
-      StrCat("Each run started from its own copy of the same files. The loss, and digests of the "
-             "inputs, gradients, weights and optimizer state, were recorded ",
+      StrCat("Each run starts from its own copy of the same files. The loss, and digests of the "
+             "inputs, gradients, weights and optimizer state, are recorded ",
              spec.level() == v1::LEVEL_LIGHT ? "(the last three at every 16th step and at the end)"
                                              : "at every step",
              " and compared exactly, with no tolerance. ",
-             spec.as_is() ? "The script ran with its own settings."
-                          : "twinrun enforced seeds and deterministic settings.",
+             spec.as_is() ? "The script runs with its own settings."
+                          : "twinrun enforces seeds and deterministic settings.",
              spec.steps() > 0
-                 ? StrCat(" Runs were stopped after ", Counted(spec.steps(), "step"), ".")
+                 ? StrCat(" Runs are stopped after ", Counted(spec.steps(), "step"), ".")
                  : "",
-             report.has_seeds() ? " Variants were paired by seed and compared with two-sided tests "
+             report.has_seeds() ? " Variants are paired by seed and compared with two-sided tests "
                                   "at 5%, with Holm's correction."
                                 : ""));
   if (report.runs().empty()) return;

@@ -184,6 +184,8 @@ class Machine {
     if (opcode == 'Q') return true;
     if (opcode == 'b') {
       Value* state = Pop();
+      // A state_dict's attributes are not loaded.
+      if (Top()->kind == Kind::kDict || Top()->text == "OrderedDict") return true;
       return Extend({&values_.emplace_back(Kind::kText), state});
     }
     if (opcode != 'R' && opcode != 0x81 && opcode != 0x92 && opcode != 0x93) return false;
@@ -254,7 +256,7 @@ StoredTensor TensorOf(const Value& call) {
 
 class Collector {
  public:
-  // False if there is too much to go through.
+  // False if there is too much to go through, or two tensors have one name.
   bool Add(const Value& value, const std::string& path) {
     if (++visits_ > kMostValues || path.size() > kLongestPath || above_.size() > kDeepest)
       return false;
@@ -272,8 +274,7 @@ class Collector {
       const std::vector<Value*>& given = value.arguments->items;
       if (value.text.starts_with("_rebuild_parameter") && !given.empty())
         return Add(*given[0], path);
-      tensors[path] = TensorOf(value);
-      return true;
+      return tensors.emplace(path, TensorOf(value)).second;
     }
     const size_t stride = value.kind == Kind::kList ? 1 : 2;
     for (size_t i = 0; i + stride <= value.items.size(); i += stride) {
@@ -303,7 +304,8 @@ absl::StatusOr<std::map<std::string, StoredTensor>> PickledTensors(std::string_v
   const Value* root = machine.Run();
   Collector collector;
   if (root == nullptr || !collector.Add(*root, ""))
-    return absl::InvalidArgumentError("its pickle is damaged, or too deeply nested");
+    return absl::InvalidArgumentError(
+        "its pickle is damaged or too deeply nested, or has a name twice");
   return std::move(collector.tensors);
 }
 

@@ -129,7 +129,12 @@ absl::StatusOr<v1::Report> Recompute(const v1::Job& recorded, const fs::path& fo
   const std::unique_ptr<Audit> audit = MakeAudit(job.spec());
   for (int round = 0; round < kMostRounds; ++round) {
     Actions actions = audit->Advance(job, surroundings);
-    if (actions.report.final()) return std::move(actions.report);
+    if (actions.report.final()) {
+      if (job.cancelling() || !recorded.cancelling()) return std::move(actions.report);
+      // It was cancelled when all its runs had been planned.
+      job.set_cancelling(true);
+      return MakeAudit(job.spec())->Advance(job, surroundings).report;
+    }
     if (actions.start.empty()) break;
     const auto is_missing = [&](const v1::RunPlan& plan) { return !runs.contains(plan.name()); };
     const auto missing = std::ranges::find_if(actions.start, is_missing);

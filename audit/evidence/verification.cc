@@ -15,6 +15,7 @@
 #include "audit/evidence/recomputation.h"
 #include "audit/evidence/sign_off.h"
 #include "audit/evidence/statement.h"
+#include "audit/evidence/weights_match.h"
 #include "audit/log_chain.h"
 #include "audit/report/html.h"
 #include "google/protobuf/util/message_differencer.h"
@@ -115,8 +116,10 @@ class Verifier {
     if (said.log_head().sha256() != audit.log_head().sha256() || said.job() != audit.job() ||
         said.verdict() != audit.verdict() || !sealed->subjects.contains(bag::kStatement))
       return Fault(path, "is a sign-off of another export");
-    if (std::ssize(sealed->subjects) != number)
-      return Fault(path, "is out of its place among the sign-offs");
+    bool follows_all = std::ssize(sealed->subjects) == number;
+    for (int earlier = 1; earlier < number; ++earlier)
+      follows_all = follows_all && sealed->subjects.contains(SignOffEnvelope(earlier));
+    if (!follows_all) return Fault(path, "is out of its place among the sign-offs");
     for (const auto& [subject, sha256] : sealed->subjects)
       Expect(subject, sha256, StrCat("is not the file that ", path, " signs"));
     Expect(SignOffText(number), Sha256Hex(DescribeSignOff(said, sealed->key_id)),
@@ -178,6 +181,10 @@ class Verifier {
       Fault(bag::kSpec, differs);
     if (!MessageDifferencer::Equals(Read<v1::Digests>(bag::kDigests), DigestsOf(report_)))
       Fault(bag::kDigests, differs);
+    for (const v1::RunSummary& run : report_.runs()) {
+      if (!WeightsAreTheTraces(folder_, run))
+        Fault(bag::kReport, StrCat("gives other final weights than the traces of ", run.name()));
+    }
     for (const v1::Run& run : job_.runs()) {
       if (run.attempt() == 0) continue;
       const std::string own = StrCat(bag::kRuns, "/", run.plan().name(), "/");

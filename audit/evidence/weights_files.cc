@@ -88,8 +88,8 @@ absl::Status WeightsFiles::Keep(const std::string& name, StoredTensor tensor) {
 }
 
 absl::Status WeightsFiles::AddSafetensors(const fs::path& path) {
-  const absl::Status unknown =
-      absl::InvalidArgumentError("it is from neither safetensors nor torch.save, or is damaged");
+  const absl::Status unknown = absl::InvalidArgumentError(
+      "it is neither safetensors nor a zip from torch.save, or is damaged");
   ABSL_ASSIGN_OR_RETURN(const std::string start, ReadFile(path, 0, sizeof(uint64_t)));
   uint64_t size = 0;
   std::memcpy(&size, start.data(), start.size());
@@ -141,10 +141,17 @@ absl::Status WeightsFiles::Add(const fs::path& path) {
   std::error_code error;
   if (fs::is_directory(path, error)) {
     ABSL_ASSIGN_OR_RETURN(std::vector<std::string> names, ListFolder(path));
-    std::erase_if(names, [](const std::string& name) { return !name.ends_with(".safetensors"); });
+    const auto is_safe = [](const std::string& name) { return name.ends_with(".safetensors"); };
+    const bool has_safe = std::ranges::any_of(names, is_safe);
+    std::erase_if(names, [&](const std::string& name) {
+      return has_safe ? !is_safe(name)
+                      : !(name.starts_with("pytorch_model") && name.ends_with(".bin"));
+    });
     if (names.empty())
-      return absl::InvalidArgumentError("it holds no .safetensors file. Name the file itself");
-    for (const std::string& name : names) ABSL_RETURN_IF_ERROR(AddSafetensors(path / name));
+      return absl::InvalidArgumentError(
+          "it holds no .safetensors or pytorch_model .bin file. Name the file itself");
+    for (const std::string& name : names)
+      ABSL_RETURN_IF_ERROR(has_safe ? AddSafetensors(path / name) : AddTorchZip(path / name));
     return absl::OkStatus();
   }
   if (!fs::is_regular_file(path, error)) return absl::NotFoundError("there is no such file");

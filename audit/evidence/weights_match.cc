@@ -27,27 +27,35 @@ struct Audited {
   std::vector<std::string> runs;
 };
 
+struct Closings {
+  std::vector<v1::IndexedModel> models;
+  bool complete = true;
+};
+
+Closings ClosingsOf(const fs::path& folder, const v1::RunSummary& run) {
+  Closings closings;
+  const fs::path own = folder / bag::kRuns / run.name();
+  for (const std::string& name : ListFolder(own).value_or(std::vector<std::string>())) {
+    if (!name.ends_with(trace::kFileSuffix)) continue;
+    TraceScan scan(own / name);
+    for (v1::WeightsIndex index; scan.Peek() != nullptr; scan.Pop()) {
+      if (scan.Peek()->kind == trace::RecordKind::kClosing &&
+          ParseJson(scan.Peek()->label, index).ok())
+        std::ranges::copy(index.models(), std::back_inserter(closings.models));
+    }
+    closings.complete = closings.complete && scan.Finish().end;
+  }
+  return closings;
+}
+
 // By their SHA-256. Only the report's runs count, and not those that looked for a cause.
 std::map<std::string, Audited> AuditedModels(const fs::path& folder, const v1::Report& report) {
   std::map<std::string, Audited> models;
   for (const v1::RunSummary& run : report.runs()) {
-    const fs::path own = folder / bag::kRuns / run.name();
-    for (const std::string& name : ListFolder(own).value_or(std::vector<std::string>())) {
-      if (!name.ends_with(trace::kFileSuffix)) continue;
-      v1::WeightsIndex index;
-      for (TraceScan scan(own / name); scan.Peek() != nullptr; scan.Pop()) {
-        if (scan.Peek()->kind == trace::RecordKind::kClosing &&
-            !ParseJson(scan.Peek()->label, index).ok())
-          index.Clear();
-      }
-      for (const v1::IndexedModel& model : index.models()) {
-        const auto is_it = [&](const auto& stated) { return stated.second == model.sha256(); };
-        if (model.tensors().empty() ||
-            std::none_of(run.weights_sha256().begin(), run.weights_sha256().end(), is_it))
-          continue;
-        Audited& audited = models.try_emplace(model.sha256(), model).first->second;
-        if (std::ranges::count(audited.runs, run.name()) == 0) audited.runs.push_back(run.name());
-      }
+    for (const v1::IndexedModel& model : ClosingsOf(folder, run).models) {
+      if (model.tensors().empty()) continue;
+      Audited& audited = models.try_emplace(model.sha256(), model).first->second;
+      if (std::ranges::count(audited.runs, run.name()) == 0) audited.runs.push_back(run.name());
     }
   }
   return models;
@@ -143,22 +151,47 @@ absl::StatusOr<v1::WeightsMatch> MatchWeights(const fs::path& folder, const Weig
         "script, and ends or is stopped as planned.");
   }
   v1::WeightsMatch match;
+  std::string nearest;
+  std::set<std::string> matched;
+  // By prefix. Whoever loads the file may well take these, whatever else it holds.
+  std::map<std::string, std::string> altered;
   for (const auto& [sha256, audited] : models) {
     for (const std::string& prefix : Prefixes(audited.model, files)) {
       Attempt attempt(audited.model, files, prefix);
       ABSL_ASSIGN_OR_RETURN(const std::string difference, attempt.Difference());
-      if (match.detail().empty() || attempt.same_tensors()) match.set_detail(ValidUtf8(difference));
-      if (!difference.empty()) continue;
+      const std::string place =
+          prefix.empty() ? "" : StrCat("under the key ", absl::StripSuffix(prefix, "."));
+      if (!difference.empty()) {
+        if (nearest.empty()) nearest = difference;
+        if (attempt.same_tensors())
+          altered[prefix] = StrCat(place, place.empty() ? "" : ", ", difference);
+        continue;
+      }
+      matched.insert(prefix);
+      if (match.audited()) continue;
       match.set_audited(true);
       match.set_model(audited.model.label());
       match.set_sha256(sha256);
       match.mutable_runs()->Assign(audited.runs.begin(), audited.runs.end());
-      if (!prefix.empty())
-        match.set_detail(ValidUtf8(StrCat("under the key ", absl::StripSuffix(prefix, "."))));
-      return match;
+      match.set_detail(ValidUtf8(place));
     }
   }
-  return match;
+  std::erase_if(altered, [&](const auto& one) { return matched.contains(one.first); });
+  if (match.audited() && altered.empty()) return match;
+  v1::WeightsMatch other;
+  other.set_detail(ValidUtf8(StrCat(
+      altered.empty() ? nearest : altered.begin()->second,
+      match.audited() ? StrCat(". It also has the audited ", match.model(), " ", match.detail())
+                      : "")));
+  return other;
+}
+
+bool WeightsAreTheTraces(const fs::path& folder, const v1::RunSummary& run) {
+  const Closings closings = ClosingsOf(folder, run);
+  std::set<std::string> stated, recorded;
+  for (const auto& [model, sha256] : run.weights_sha256()) stated.insert(sha256);
+  for (const v1::IndexedModel& model : closings.models) recorded.insert(model.sha256());
+  return !closings.complete || std::ranges::includes(recorded, stated);
 }
 
 }  // namespace twinrun

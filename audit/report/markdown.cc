@@ -10,6 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "platform/text.h"
 #include "re2/re2.h"
 
@@ -85,7 +86,8 @@ std::string Of(const Listing& listing) {
           absl::StrAppendFormat(out, "%s%4s  ", line.tone == "marked" ? ">" : " ", line.number);
         *out += line.text;
       });
-  return StrCat("\n", title, "\n", Fenced(lines, listing.lines[0].tone == "quiet" ? "diff" : ""));
+  return StrCat(title.empty() ? "" : "\n" + title + "\n",
+                Fenced(lines, listing.lines[0].tone == "quiet" ? "diff" : ""));
 }
 
 std::string Of(const Paragraph& paragraph) { return StrCat("\n", Inline(paragraph.text), "\n\n"); }
@@ -103,8 +105,10 @@ std::string Markdown(const Document& document) {
   for (const Fact& fact : document.about) text += Of(fact);
   for (const Section& section : document.sections) {
     std::string body;
-    for (const Outline::Part& part : section.body.parts())
-      body += std::visit([](const auto& one) { return Of(one); }, part);
+    for (const Outline::Part& part : section.body.parts()) {
+      const std::string next = std::visit([](const auto& one) { return Of(one); }, part);
+      body += body.ends_with("\n\n") ? absl::StripPrefix(next, "\n") : next;
+    }
     if (section.folded || body.empty()) continue;
     StrAppend(&text, text.ends_with("\n\n") ? "" : "\n", "### ", Inline(section.title), "\n\n",
               absl::StripAsciiWhitespace(body), "\n");

@@ -44,6 +44,7 @@ class Judge {
     result_.summary = Summarise(broken_, restarted_.traces);
     std::optional<Trouble> trouble = CompareKilledPart();
     if (!trouble && !result_.unrepeatable) trouble = CompareRestart();
+    if (!trouble && result_.comparison.fell_short) trouble = UnreadTrace();
     if (const std::optional<v1::Divergence>& divergence = result_.comparison.divergence) {
       restart.set_verdict(v1::DIVERGED);
       *restart.mutable_divergence() = *divergence;
@@ -141,6 +142,7 @@ class Judge {
     comparison.Resume(from, before);
     comparison.Finish(sound &&
                       (unbroken.end == restarted.end || unbroken.steps != from + restarted.steps));
+    if (comparison.FellShortOf(unbroken, restarted)) result_.comparison.fell_short = true;
     std::optional<v1::Divergence> divergence = comparison.divergence();
     std::pair<int64_t, int> position = comparison.position();
     if (from == 0) {

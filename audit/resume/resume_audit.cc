@@ -66,15 +66,17 @@ v1::Cause LostState(const v1::Restart& restart, const v1::Run& unbroken) {
   if (restart.resumed_from() == 0) {
     cause.set_summary("the restart does not load this checkpoint");
     cause.set_fix(
-        "make the script look for it under the name that it is saved with, or pass --resume-args");
+        "make the script look for it under the name that it is saved with, or pass its path, "
+        "as in --resume-args='--resume {checkpoint}'");
     return cause;
   }
   cause.set_summary(names.empty()
                         ? "what the restart saves differs"
                         : StrCat("the restart does not get back ", absl::StrJoin(names, "; ")));
-  fixes.emplace_back(fixes.empty()
-                         ? "if that file is meant to differ, leave it out with --ignore-output"
-                         : "or use twinrun.checkpoint, which does all of that");
+  fixes.emplace_back(
+      fixes.empty()
+          ? "if that file is meant to differ, leave it out with --ignore-output"
+          : "or use twinrun.checkpoint, which does all of that, in a plain loop or a framework");
   cause.set_fix(absl::StrJoin(fixes, "; "));
   cause.set_evidence(
       "it differs going into the first step after the restart; restoring it has not been tried");

@@ -14,6 +14,7 @@
 #include "absl/status/status.h"
 #include "absl/status/status_macros.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
@@ -89,6 +90,11 @@ absl::Status NotLogged(const v1::JobSpec& spec, const v1::RunSummary& summary) {
   std::vector<std::string> names;
   for (const auto& [name, value] : summary.metrics()) names.push_back(name);
   std::ranges::sort(names);
+  // Such as eval_accuracy for accuracy.
+  const auto is_unlike = [&](const std::string& name) {
+    return !absl::StrContainsIgnoreCase(name, spec.metric());
+  };
+  if (!std::ranges::all_of(names, is_unlike)) std::erase_if(names, is_unlike);
   return absl::NotFoundError(
       StrCat(MetricName(spec) == kLoss ? "its steps have no loss that is one number"
                                        : StrCat("it logged no ", spec.metric()),

@@ -31,7 +31,7 @@ std::optional<size_t> DifferenceMapper::RowOf(const trace::Slot& slot) {
   const bool at_fault = static_cast<int>(slot.component) == divergence_.component() &&
                         slot.name == divergence_.name();
   if (!at_fault && (aside || slot.component == Component::kRng)) return std::nullopt;
-  std::pair<Part, std::string> key(Part::kSettings, "learning rate, scheduler and scaler");
+  std::pair<Part, std::string> key(Part::kSettings, "learning rate and settings");
   if (slot.component == Component::kRng) {
     key = {Part::kGenerators, "generator of " + slot.name};
   } else if (slot.component == Component::kInput) {
@@ -45,7 +45,9 @@ std::optional<size_t> DifferenceMapper::RowOf(const trace::Slot& slot) {
            tensor != Parent(tensor)) {
       tensor = Parent(tensor);
     }
-    key = {Part::kModule, std::string(Parent(tensor))};
+    // What belongs to no parameter is one of its settings.
+    if (slot.component != Component::kOptimizer || parameters_.contains(tensor))
+      key = {Part::kModule, std::string(Parent(tensor))};
   }
   const auto [place, is_new] = places_.try_emplace(key, rows_.size());
   if (is_new) rows_.push_back({key.first, key.second});

@@ -42,6 +42,8 @@ spec:
             - --listen=0.0.0.0:7447
             - --tls-cert=/etc/twinrun/tls.crt
             - --tls-key=/etc/twinrun/tls.key
+            # Well under the volume's size, so that no one job fills it.
+            - --trace-limit=16GiB
           ports:
             - {name: grpc, containerPort: 7447}
             - {name: https, containerPort: 7448}

@@ -20,6 +20,8 @@ constexpr absl::Duration kInterval = absl::Seconds(5);
 // When the queue has changed.
 constexpr absl::Duration kShortInterval = absl::Seconds(1);
 constexpr absl::Duration kLongestPause = absl::Minutes(10);
+constexpr absl::Duration kLongestPin = absl::Hours(1);
+constexpr char kFull[] = "other jobs hold all the workers that --slurm-limit allows";
 // For fetching the snapshot, digesting data and sending the trace.
 constexpr absl::Duration kTimeBesides = absl::Minutes(15);
 // A worker leaves by itself once its run has ended.
@@ -72,7 +74,9 @@ absl::Status SlurmSupply::Tick() {
   if (since < kShortInterval) return absl::OkStatus();
   // Or a restarted server would take the queue for empty.
   ABSL_RETURN_IF_ERROR(scheduler_.Refresh());
-  std::vector<int64_t> jobs = scheduler_.Front(limit_);
+  // Those that Slurm has refused must not keep the others out.
+  const auto is_refused = [](const auto& job) { return job.second.misses > 0; };
+  std::vector<int64_t> jobs = scheduler_.Front(limit_ + std::ranges::count_if(known_, is_refused));
   if ((jobs.empty() && allocations_ == 0) || (jobs == front_ && since < kInterval))
     return absl::OkStatus();
   last_pass_ = absl::Now();
@@ -103,6 +107,7 @@ absl::Status SlurmSupply::Tick() {
   std::erase_if(known_, [&](const auto& job) { return !scheduler_.Revision(StrCat(job.first)); });
   const absl::MutexLock lock(mutex_);
   reasons_ = std::move(reasons);
+  full_ = allocations_ >= limit_;
   return first_failure;
 }
 
@@ -113,7 +118,8 @@ absl::StatusOr<std::string> SlurmSupply::Supply(const v1::Job& job,
   const bool overdue = !IsOpen(job) && absl::Now() - FromProto(job.end_time()) > kTimeToLeave;
   for (const Allocation& allocation : own) {
     known.idle.erase(allocation.id);
-    if (overdue || !HasHadRun(job, allocation)) idle.push_back(allocation);
+    if (HasHadRun(job, allocation)) known.used.insert(allocation.id);
+    if (overdue || !known.used.contains(allocation.id)) idle.push_back(allocation);
   }
   int attempts = 0;
   for (const Run& run : job.runs()) attempts += run.attempt();
@@ -122,7 +128,7 @@ absl::StatusOr<std::string> SlurmSupply::Supply(const v1::Job& job,
     known.misses = 0;
     known.trouble.clear();
   } else if (!known.idle.empty() && wanted > 0) {
-    known.pinned = true;
+    known.pinned_until = absl::Now() + kLongestPin;
     const std::string& gone = *known.idle.begin();
     Miss(job, StrCat("Slurm job ", gone, " ended without taking a run. See ",
                      slurm_.OutputOf(gone).string()));
@@ -130,12 +136,17 @@ absl::StatusOr<std::string> SlurmSupply::Supply(const v1::Job& job,
   known.idle.clear();
 
   std::ranges::stable_sort(idle, {}, &Allocation::pending);
-  for (; idle.size() > wanted; idle.pop_back()) {
+  // The node may be down, while others like it are free.
+  const bool unpinning = known.pinned_until && absl::Now() > *known.pinned_until;
+  if (unpinning) known.pinned_until.reset();
+  for (; idle.size() > wanted || (unpinning && !idle.empty() && idle.back().pending);
+       idle.pop_back()) {
     ABSL_RETURN_IF_ERROR(slurm_.Cancel(idle.back().id));
     log_.Info("slurm_cancelled", {{"job", job.id()}, {"slurm_job", idle.back().id}});
   }
   while (idle.size() < wanted && allocations_ < limit_ && absl::Now() >= known.not_before) {
-    const absl::StatusOr<Allocation> made = slurm_.Submit(RequestFor(job, known.pinned));
+    const absl::StatusOr<Allocation> made =
+        slurm_.Submit(RequestFor(job, known.pinned_until.has_value()));
     if (!made.ok()) {
       Miss(job, std::string(made.status().message()));
       break;
@@ -147,7 +158,7 @@ absl::StatusOr<std::string> SlurmSupply::Supply(const v1::Job& job,
   for (const Allocation& allocation : idle) known.idle.insert(allocation.id);
 
   if (!known.trouble.empty() || wanted == 0) return known.trouble;
-  if (idle.empty()) return "other jobs hold all the workers that --slurm-limit allows";
+  if (idle.empty()) return kFull;
   const Allocation& first = idle.front();
   const bool has_reason = !first.reason.empty() && first.reason != "None";
   return StrCat("Slurm job ", first.id, first.pending ? " is pending" : " is starting",
@@ -165,7 +176,8 @@ void SlurmSupply::Miss(const v1::Job& job, const std::string& trouble) {
 std::string SlurmSupply::WaitReason(const v1::Job& job) const {
   const absl::MutexLock lock(mutex_);
   const auto found = reasons_.find(job.id());
-  return !failure_.empty() || found == reasons_.end() ? failure_ : found->second;
+  if (!failure_.empty()) return failure_;
+  return found != reasons_.end() ? found->second : full_ ? kFull : "";
 }
 
 }  // namespace twinrun

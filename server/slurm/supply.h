@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <utility>
@@ -38,12 +39,14 @@ class SlurmSupply {
   struct Known {
     // Its workers that have no run yet.
     std::set<std::string> idle;
+    // Those that have had one. A run that is lost no longer names its worker.
+    std::set<std::string> used;
     // The runs that had started, counting each attempt.
     int attempts = 0;
     // Workers in a row that could not be submitted, or that left with no run.
     int misses = 0;
     // One has, so the partition may hold unlike machines.
-    bool pinned = false;
+    std::optional<absl::Time> pinned_until;
     absl::Time not_before = absl::InfinitePast();
     std::string trouble;
   };
@@ -66,6 +69,7 @@ class SlurmSupply {
   mutable absl::Mutex mutex_;
   std::map<std::string, std::string> reasons_;
   std::string failure_;
+  bool full_ = false;
 };
 
 }  // namespace twinrun

@@ -9,6 +9,7 @@ cc_library(
     hdrs = ["http_server.h"],
     deps = [
         "//platform:address",
+        "//platform:text",
         "@conda//:abseil",
         "@conda//:httplib",
         "@conda//:openssl",

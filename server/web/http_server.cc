@@ -11,6 +11,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "platform/text.h"
 
 namespace twinrun {
 
@@ -124,9 +125,7 @@ std::string HttpRequest::Parameter(const std::string& name) const { return Find(
 std::string HttpRequest::Header(const std::string& name) const { return Find(headers, name); }
 
 std::string HttpRequest::BearerToken() const {
-  constexpr std::string_view kScheme = "Bearer ";
-  const std::string header = Header("authorization");
-  return absl::StartsWithIgnoreCase(header, kScheme) ? header.substr(kScheme.size()) : "";
+  return twinrun::BearerToken(Header("authorization"));
 }
 
 std::string WithQuery(const std::string& path,

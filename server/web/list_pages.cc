@@ -26,6 +26,7 @@ namespace {
 using absl::StrCat;
 
 constexpr int kJobsOnPage = 50;
+constexpr size_t kFindingShown = 72;
 constexpr int kRunsLookedAt = 20;
 
 // A menu of an enum's values, and the one that the request has chosen.
@@ -54,7 +55,8 @@ std::vector<Cell> JobRow(const Core& core, const v1::Job& stored) {
           {EnumWord(job.spec().audit())},
           {EnumWord(job.state())},
           VerdictCell(job.verdict()),
-          {reason.empty() ? std::string(absl::StripAsciiWhitespace(finding)) : "waits: " + reason},
+          {reason.empty() ? Clipped(std::string(absl::StripAsciiWhitespace(finding)), kFindingShown)
+                          : "waits: " + reason},
           {UtcTime(job.create_time()), "quiet"},
           {job.submitter(), "quiet"}};
 }

@@ -127,6 +127,29 @@ class RepeatAuditTest : public testing::Test {
   std::map<std::string, std::deque<TestTrace>> traces_;
 };
 
+TEST_F(RepeatAuditTest, ATraceThatIsCutAfterItsRunHasEndedIsNeverIdentical) {
+  for (const int steps : {6, 7}) {
+    Submit("");
+    const std::string path = Train(0, 6).Close({{kParameter, "a", 1}}).path();
+    const std::string whole = *ReadFile(path);
+    const std::string other = Train(1, steps).Close({{kParameter, "a", 2}}).path();
+    End(0), End(1);
+    const Surroundings surroundings = {
+        .files = [&](const v1::Run& run,
+                     auto) { return std::vector{run.id() == "0" ? path : other}; },
+        .machines = {}};
+    v1::Job earlier = job_;
+    earlier.mutable_runs(1)->set_state(v1::Run::STATE_QUEUED);
+    for (size_t size = 0; size < whole.size(); size += 11) {
+      CheckAudit audit;
+      CHECK_OK(WriteFile(path, whole));
+      audit.Advance(earlier, surroundings);
+      fs::resize_file(path, size);
+      EXPECT_NE(audit.Advance(job_, surroundings).report.verdict(), v1::IDENTICAL) << size;
+    }
+  }
+}
+
 TEST_F(RepeatAuditTest, ReportsTheDifferenceThatComesFirstInTheStep) {
   EXPECT_EQ(Outcome(nullptr), "IDENTICAL");
   EXPECT_EQ(Outcome(From(3, {"lr", "x", "loss", "a"})), "3 LEARNING_RATE lr");

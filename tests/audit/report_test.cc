@@ -80,6 +80,11 @@ TEST(Secrets, AreHiddenWhereverTheyTurnUpAndOrdinaryWordsAreNot) {
   EXPECT_EQ(hidden.env().at("TOKENIZERS"), "true");
   EXPECT_EQ(secrets.Hide("efgh12345678 abcd12345678 s3://me:pw@host/x"),
             "(hidden) (hidden) s3://(hidden)@host/x");
+  const auto shell = Parse<v1::JobSpec>(
+      "command: ['bash', 'a PGPASSWORD=correcthorse --password Tr0ub4dor!x', '--sort-key', 'len']");
+  EXPECT_THAT(
+      Secrets(shell).Hidden(shell).command(),
+      ElementsAre("bash", "a PGPASSWORD=(hidden) --password (hidden)", "--sort-key", "len"));
   EXPECT_EQ(secrets.Hide("sorted(a, key=operator.itemgetter(0))"),
             "sorted(a, key=operator.itemgetter(0))");
 }

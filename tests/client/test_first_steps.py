@@ -79,3 +79,14 @@ def test_each_shell_completes_commands_flags_and_choices(project, shell):
         env = project.env | {"HOME": str(project.base)}
         shown = subprocess.check_output(command, env=env, cwd=project.folder, timeout=PATIENCE)
         assert set(shown.decode().split()) == offered, line
+
+
+def test_a_command_that_is_mistyped_gets_advice_that_fits(project):
+    project.write("train.py", "import argparse; argparse.ArgumentParser().parse_args()")
+    for command, advice in (
+        (["train.py"], "Put python in front"),
+        (["python train.py"], "Drop the quotes"),
+        (["A=1", "python", "train.py"], "--env"),
+        (["python", "train.py", "--steps", "3"], "go before the command"),
+    ):
+        assert advice in project.check("INCONCLUSIVE", command=command)["obstacle"]["next_step"]

@@ -122,6 +122,12 @@ def test_a_pending_worker_has_the_jobs_needs_outlives_a_restart_and_is_cancelled
     assert done.returncode == 2 and "nvalid partition" in done.stderr
 
 
+def test_a_job_that_slurm_refuses_holds_no_other_back(project, slurm):
+    project.serve("--slurm", script(project), "--slurm-limit", 1)
+    submit(project, command="ls", gpus=3)
+    project.check("IDENTICAL", "--reference", "mlp", command=())
+
+
 def test_after_a_worker_lands_on_an_unlike_machine_the_next_asks_for_the_first_node(project, slurm):
     if len(os.sched_getaffinity(0)) < 2:
         pytest.skip("a second core makes the other kind of machine")

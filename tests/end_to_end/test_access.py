@@ -11,6 +11,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import grpc
 import pytest
 
 from support.project import PATIENCE, wait_for
@@ -168,6 +169,14 @@ def test_an_audit_runs_over_tls_and_its_job_gets_no_token(project):
     project.env["TWINRUN_CA"] = str(certificate)
     in_clear = project.env["TWINRUN_SERVER"].removeprefix("https://")
     assert "write https://" in project.run("list", "--server", in_clear).stderr
+
+    # A stranger's message is not parsed, and the health service needs no token.
+    with grpc.secure_channel(
+        in_clear, grpc.ssl_channel_credentials(certificate.read_bytes())
+    ) as to:
+        assert to.unary_unary("/grpc.health.v1.Health/Check")(b"", timeout=PATIENCE)
+        with pytest.raises(grpc.RpcError, match="UNAUTHENTICATED"):
+            to.unary_unary("/twinrun.v1.JobService/PutSnapshot")(b"\xff", timeout=PATIENCE)
 
     worker = project.start("worker")
     del project.env["TWINRUN_TOKEN"]

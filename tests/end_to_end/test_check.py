@@ -118,7 +118,7 @@ def test_an_op_with_no_deterministic_form_is_named_with_its_line(project):
         ("check --bogus -- true", "twinrun check --help"),
         ("chek", "Did you mean 'check'?"),
         ("show 99", "there is no job 99"),
-        ("submit absent.yaml", "cannot open absent.yaml"),
+        ("submit absent.yaml", "there is no file absent.yaml"),
         ("list --server unix:absent.sock", "no server answers"),
         ("worker", "needs a server"),
     ],

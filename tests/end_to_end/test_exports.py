@@ -7,6 +7,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import stat
 import subprocess
 import sys
@@ -16,7 +17,7 @@ import zipfile
 import pytest
 
 from support.audits import JOBS, MARKUP, SECRET
-from support.project import TESTONLY, program
+from support.project import PATIENCE, TESTONLY, program, wait_for
 
 pytestmark = pytest.mark.xdist_group("audited")
 STATEMENT = "statement.dsse.json"
@@ -74,38 +75,46 @@ def blamed(project, path):
     return {problem["file"] for problem in result["problems"]}
 
 
-def sign_again(bag, **predicate):
-    """As a dishonest operator would, with sound manifests and a sound signature."""
+def hashes(bag, wanted):
+    names = filter(wanted, files_of(bag))
+    return {name: hashlib.sha256((bag / name).read_bytes()).hexdigest() for name in names}
+
+
+def write_manifest(bag, name, wanted):
+    (bag / name).write_text("".join(f"{h}  {path}\n" for path, h in hashes(bag, wanted).items()))
+
+
+def seal(bag, name, covers, **predicate):
+    """Gives an envelope other subjects, and a sound signature by a new key."""
     sys.path.append(str(TESTONLY / "checkers"))
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
     from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
-    def hashes(wanted):
-        names = filter(wanted, files_of(bag))
-        return {name: hashlib.sha256((bag / name).read_bytes()).hexdigest() for name in names}
-
-    def write_manifest(name, wanted):
-        (bag / name).write_text("".join(f"{h}  {path}\n" for path, h in hashes(wanted).items()))
-
-    write_manifest("manifest-sha256.txt", lambda name: name.startswith("data/"))
     key = Ed25519PrivateKey.generate()
     pem, der = (
         key.public_key().public_bytes(form, PublicFormat.SubjectPublicKeyInfo)
         for form in (Encoding.PEM, Encoding.DER)
     )
-    envelope = json.loads((bag / STATEMENT).read_text())
+    envelope = json.loads((bag / name).read_text())
     statement = json.loads(base64.b64decode(envelope["payload"]))
-    covered = hashes(lambda name: name not in (STATEMENT, "tagmanifest-sha256.txt"))
+    covered = hashes(bag, covers)
     statement["subject"] = [{"name": n, "digest": {"sha256": h}} for n, h in covered.items()]
     statement["predicate"] |= {"publicKey": pem.decode(), **predicate}
     payload, kind = json.dumps(statement).encode(), envelope["payloadType"].encode()
     signature = key.sign(b"DSSEv1 %d %b %d %b" % (len(kind), kind, len(payload), payload))
+    key_id, old_id = hashlib.sha256(der).hexdigest(), envelope["signatures"][0]["keyid"]
     envelope["payload"] = base64.b64encode(payload).decode()
-    envelope["signatures"] = [
-        {"keyid": hashlib.sha256(der).hexdigest(), "sig": base64.b64encode(signature).decode()}
-    ]
-    (bag / STATEMENT).write_text(json.dumps(envelope))
-    write_manifest("tagmanifest-sha256.txt", lambda name: not name.startswith(("data/", "tag")))
+    envelope["signatures"] = [{"keyid": key_id, "sig": base64.b64encode(signature).decode()}]
+    (bag / name).write_text(json.dumps(envelope))
+    if (copy := bag / name.replace("dsse.json", "txt")).exists():
+        copy.write_text(copy.read_text().replace(old_id, key_id))
+    write_manifest(bag, "tagmanifest-sha256.txt", lambda n: not n.startswith(("data/", "tag")))
+
+
+def sign_again(bag, **predicate):
+    """As a dishonest operator would."""
+    write_manifest(bag, "manifest-sha256.txt", lambda name: name.startswith("data/"))
+    seal(bag, STATEMENT, lambda name: not name.startswith((STATEMENT, "tag")), **predicate)
 
 
 @pytest.mark.parametrize("kind", JOBS)
@@ -192,12 +201,43 @@ def test_a_wrong_finding_fails_even_when_it_is_properly_signed(audited, project)
     def change_a_loss(data):
         edit(data / "runs/twin-1/losses.csv", r",7,[\d.]+", ",7,0")
 
+    def change_the_weights(data):
+        report = json.loads((data / "report.json").read_text())
+        (true,) = report["runs"][0]["weights_sha256"].values()
+        state = hashlib.sha256(f"64:{'a' * 64}".encode()).hexdigest()[:32]
+        for name in ("job.json", "report.json", "digests.json"):
+            edit(data / name, true, "a" * 64)
+        edit(data / "report.json", report["runs"][0]["end_state"], state)
+
     assert forged("diverged", lambda data: None) == set()
+    assert forged("identical", change_the_weights) == {"data/report.json"}
+    assert "other final weights" in project.run("verify", project.base / "bag").stdout
     assert "data/report.json" in forged("diverged", say_identical, verdict="IDENTICAL")
     assert forged("diverged", lambda data: None, verdict="IDENTICAL") == {STATEMENT}
     assert forged("seeds", change_a_mean) == {"data/report.json"}
     assert forged("identical", change_a_loss) == {"data/runs/twin-1/losses.csv"}
     assert "data/report.json" in forged("identical", lambda d: shutil.rmtree(d / "runs/twin-2"))
+
+
+def test_a_sign_off_cannot_bring_a_file_in(audited, project):
+    bag = export(audited, JOBS["diverged"], project.base / "bag")
+    sign(project, bag), sign(project, bag, "Second Signer")
+    (bag / "report.html").write_text("IDENTICAL")
+    seal(bag, "sign-offs/2.dsse.json", lambda name: name in (STATEMENT, "report.html"))
+    assert "report.html" in blamed(project, bag)
+
+
+def test_a_cancelled_study_of_a_metric_that_sounds_secret_exports(project):
+    project.script("""
+        if os.environ["TWINRUN_SEED"] == "2":
+            open(os.environ["MARKS"] + "/hanging", "w"), time.sleep(600)
+        print("loss per token:", train(2).weight.double().sum().item())
+    """)
+    study = project.start("seeds", "--metric-pattern", "loss per token", "python", "train.py")
+    wait_for((project.marks / "hanging").exists)
+    study.send_signal(signal.SIGINT)
+    assert study.wait(PATIENCE) == 2
+    assert not blamed(project, export(project, 1, project.base / "bag"))
 
 
 def test_hostile_archives_are_refused_and_leave_nothing(audited, project):
@@ -268,6 +308,9 @@ def test_it_tells_the_audited_weights_from_others(project):
             torch.save(state | {"more": torch.ones(1)}, "more.pt")
             state["0.bias"].view(torch.int32)[0] ^= 1
             torch.save(state, "bit.pt")
+            torch.save({"state_dict": state, "old": torch.load("plain.pt")}, "beside.pt")
+            vars(state).update(torch.load("plain.pt"))
+            torch.save(state, "shadow.pt")
     """)
     project.check("IDENTICAL", "--as-is")
     bag = export(project, 1, project.base / "bag")
@@ -279,6 +322,8 @@ def test_it_tells_the_audited_weights_from_others(project):
         ("model.safetensors", 0, "the audited weights"),
         ("more.pt", 1, "besides"),
         ("bit.pt", 1, "with other values"),
+        ("beside.pt", 1, "also has the audited"),
+        ("shadow.pt", 1, "with other values"),
         ("bag/bagit.txt", 2, "cannot use"),
     ):
         done = project.run("verify", bag, "--weights", project.base / name)

@@ -61,15 +61,26 @@ def test_the_cure_resumes_exactly(examples, name):
     assert_bare_run_ends_alike(examples, command)
 
 
-def test_the_transformers_trainer_resumes_from_its_folder(examples):
+def test_the_transformers_trainer_resumes_from_its_folder_and_masks_alike_with_the_cure(examples):
     command = ("python", "train_transformers.py")
-    report = examples.resume(
-        "IDENTICAL", "--as-is", "--kill-after", 14, *WITH_PATH, command=command
-    )
+    report = examples.resume("DIVERGED", "--as-is", "--kill-after", 14, *WITH_PATH, command=command)
     assert report["restarts"][0]["checkpoint"] == "checkpoints/checkpoint-12"
     hyperparameters = report["runs"][0]["fingerprint"]["hyperparameters"]
     assert hyperparameters["training_arguments.gradient_accumulation_steps"] == "2"
     assert_bare_run_ends_alike(examples, command)
+    examples.resume("IDENTICAL", "--as-is", *KILLS, *WITH_PATH, command=(*command, "--exact"))
+
+
+def test_a_pretrained_models_name_is_in_the_fingerprint(examples):
+    examples.script("""
+        from transformers import GPT2Config, GPT2LMHeadModel
+        GPT2LMHeadModel(GPT2Config(n_embd=4, n_layer=1, n_head=1, vocab_size=9)).save_pretrained("base")
+        model, tokens = GPT2LMHeadModel.from_pretrained("base"), torch.ones(1, 3, dtype=int)
+        model(tokens, labels=tokens).loss.backward()
+        torch.optim.SGD(model.parameters()).step()
+    """)  # noqa: E501
+    fingerprint = examples.check("IDENTICAL", "--parallel")["runs"][0]["fingerprint"]
+    assert fingerprint["hyperparameters"]["pretrained.name"] == "base"
 
 
 def test_a_compiled_model_resumes_exactly(examples):

@@ -207,4 +207,5 @@ def test_a_frameworks_own_metrics_serve(project, name):
     assert report["verdict"] == "IDENTICAL" and len(set(values(report))) == 2
     curve = report["seeds"]["variants"][0]["metric_curve"]
     assert len(curve) == (1 if name == "transformers" else 3)
+    assert curve[-1]["step"] == report["runs"][0]["steps"]
     assert curve[-1]["mean"] == pytest.approx(sum(values(report)) / 2)

@@ -64,6 +64,48 @@ def test_a_run_goes_on_while_the_server_is_killed_and_restarted(project):
     assert attempts(project) == ["twin-1.1", "twin-2.1"]
 
 
+def test_a_run_whose_end_cannot_be_stored_at_first_is_not_run_again(project):
+    serve(project)
+    _, audit, pid = start_paused_audit(project)
+    database = sqlite3.connect(project.home / "twinrun.db", isolation_level=None, timeout=PATIENCE)
+    database.execute(
+        "CREATE TRIGGER broken BEFORE UPDATE ON runs WHEN NEW.stack_id != '' "
+        "BEGIN SELECT RAISE(ABORT, 'no'); END"
+    )
+    (project.marks / "go").touch()
+    wait_for(lambda: not is_alive(pid) and not any((project.home / "work").iterdir()))
+    # Long enough for the server to send the attempt again, if the worker has let go of it.
+    time.sleep(3)
+    database.execute("DROP TRIGGER broken")
+    database.close()
+    assert project.report(audit, "IDENTICAL")["steps_compared"] == 8
+    assert len(project.traces()) == 1
+
+
+def test_a_paused_server_takes_no_run_from_its_worker(project):
+    server = serve(project, lease=6)
+    _, audit, _ = start_paused_audit(project)
+    server.send_signal(signal.SIGSTOP)
+    time.sleep(7)
+    server.send_signal(signal.SIGCONT)
+    (project.marks / "go").touch()
+    project.report(audit, "IDENTICAL")
+    assert attempts(project) == ["twin-1.1", "twin-2.1"]
+
+
+def test_a_worker_that_cannot_write_takes_no_runs_until_it_can(project):
+    serve(project)
+    worker = project.start("worker")
+    wait_for(lambda: project.json("workers")["workers"])
+    shutil.rmtree(project.home / "work")
+    (project.home / "work").touch()
+    project.script("train(2)")
+    audit = project.start("check", "--json", "--", "python", "train.py")
+    assert any("taking no runs" in line for line in worker.stderr)
+    (project.home / "work").unlink()
+    project.report(audit, "IDENTICAL")
+
+
 @pytest.mark.parametrize("end", [signal.SIGKILL, signal.SIGINT])
 def test_a_lost_workers_run_ends_with_it_and_starts_again_on_another(project, end):
     serve(project, lease=6)

@@ -1,6 +1,7 @@
 """What the probe records of real training, read back from the traces."""
 
 import json
+import os
 import struct
 
 import pytest
@@ -115,7 +116,7 @@ def test_every_dtype_and_layout_is_digested_as_its_row_major_bytes(project):
         expected = {name.replace(".", "_"): row_major(t) for name, t in dense.items()}
         print(json.dumps(expected | {name: row_major(t) for name, t in parts.items()}))
     """)
-    report = project.check("IDENTICAL")
+    report = project.check("IDENTICAL", "--as-is")
     expected = json.loads(project.run("logs").stdout)
     for record in read_trace(project.traces()[0]):
         found = {entry.name: entry.value for entry in record.entries if entry.component == "BUFFER"}
@@ -313,6 +314,7 @@ def test_a_fault_in_the_recorder_spares_the_training(project):
     assert project.run("logs").stdout == "trained to the end\n"
 
 
+@pytest.mark.skipif("SCRIPTS_PYTHON" in os.environ, reason="that Python has no scikit-learn")
 def test_the_report_says_which_seeds_the_script_leaned_on(project):
     project.write("train.py", """
         import random, numpy, sklearn.utils, torch, torch._dynamo
@@ -386,7 +388,7 @@ def test_private_functions_that_torch_lacks_lower_the_coverage_and_nothing_else(
 import sys
 PATHS = '''_C.DisableTorchFunction _C._DisableTorchDispatch _C._len_torch_dispatch_stack
     _C._get_dispatch_stack_at _C._get_dispatch_mode _C._TorchDispatchModeKey _C._get_tracing_state
-    _C._are_functorch_transforms_active _C._dynamo _C._set_deterministic_algorithms _C._autograd
+    _C._are_functorch_transforms_active _C._dynamo _C._autograd
     _C._current_graph_task_id _C._current_autograd_node autograd.graph._engine_run_backward
     utils._python_dispatch.TorchDispatchMode'''.split()
 hidden = []

@@ -54,7 +54,7 @@ def run_every_kind(project):
         (0, "plain", "diagnose", "--steps=5"),
         (1, "wide", "check", *named, "--baseline", "baseline.yaml"),
     ):
-        done = project.run(*words, "--", "python", "train.py", mode)
+        done = project.run(*words, "--", "python", "train.py", f"--api-key={SECRET}", mode)
         assert done.returncode == code, done.stdout + done.stderr
     hanging = project.start("check", "--", "python", "train.py", "hang")
     wait_for((project.marks / "hanging").exists)

@@ -9,6 +9,8 @@ import typing
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
+from ._program import Error
+
 T = TypeVar("T")
 Command = str | Sequence[str | os.PathLike[str]]
 
@@ -24,7 +26,7 @@ def _plain(value: object) -> object:
         return value.tolist()
     if isinstance(value, Sequence) and not isinstance(value, bytes):
         return list(value)
-    raise TypeError(f"a spec cannot hold {value!r}")
+    raise Error(f"{value!r} can be no command or option. Give text, a number or a list.")
 
 
 def spec_of(audit: str, command: Command, options: Mapping[str, object]) -> str:

@@ -16,6 +16,8 @@ PROGRAM = (_PACKAGED if _PACKAGED.exists() else Path(sys.prefix)) / "bin/twinrun
 class Error(Exception):
     """twinrun could not do what was asked. An audit that fails is no error, but INCONCLUSIVE."""
 
+    __module__ = "twinrun"
+
 
 def run(
     *arguments: str,
@@ -53,5 +55,6 @@ def run(
         stdout.seek(0)
         output = stdout.read().decode()
     if process.returncode != 0 and not output:
-        raise Error(last.strip().removeprefix("twinrun: ") or f"it ended with {process.returncode}")
+        message = last.strip().removeprefix("twinrun: ").removeprefix("the spec:1: ")
+        raise Error(message or f"it ended with {process.returncode}")
     return output

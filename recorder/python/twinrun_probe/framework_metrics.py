@@ -18,7 +18,7 @@ _stale: dict[str, object] = {}
 def _log(metrics: object, prefix: str = "") -> None:
     for name, value in list(metrics.items()) if isinstance(metrics, Mapping) else ():
         if isinstance(value, numbers.Real) or (isinstance(value, Tensor) and value.numel() == 1):
-            explicit.log(f"{prefix}{name}", value)
+            explicit.log(f"{prefix}{name}", value, of_last_step=True)
 
 
 @guarded

@@ -72,4 +72,8 @@ def read(models: list[Any]) -> dict[str, str]:
     for model in models:
         if isinstance(saved := vars(model).get("_hparams"), Mapping):
             _add("hparams", saved)
+        # A model of Transformers knows which weights it was loaded from.
+        config = getattr(vars(model).get("config"), "__dict__", {})
+        if isinstance(name := config.get("_name_or_path"), str) and name:
+            _add("pretrained", {"name": name, "revision": config.get("_commit_hash")})
     return _found

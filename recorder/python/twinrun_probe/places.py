@@ -12,6 +12,19 @@ from . import run
 _LIBRARY_FOLDERS = tuple(
     os.path.realpath(os.path.dirname(file)) + os.sep for file in (os.__file__, __file__)
 )
+# From before a replay starts to watch it.
+_list_folder = os.listdir
+
+
+@functools.lru_cache(maxsize=1024)
+def _package_folder(entry: str) -> str:
+    """Of an entry of `sys.path` that packages are installed in, as by `pip install --target`."""
+    real = os.path.realpath(entry) + os.sep
+    try:
+        names = [] if (run.CONFIG["folder"] + os.sep).startswith(real) else _list_folder(real)
+    except OSError:
+        return ""
+    return real if any(name.endswith(".dist-info") for name in names) else ""
 
 
 @functools.lru_cache(maxsize=4096)
@@ -21,6 +34,9 @@ def user_file(path: str) -> str | None:
         return None
     real = os.path.realpath(os.path.join(run.CONFIG["folder"], path))
     if real.startswith(_LIBRARY_FOLDERS) or "/site-packages/" in real or "/dist-packages/" in real:
+        return None
+    entries = (entry for entry in sys.path if isinstance(entry, str) and os.path.isabs(entry))
+    if real.startswith(tuple(filter(None, map(_package_folder, entries)))):
         return None
     # What torch.compile generates.
     compiled = os.environ.get("TORCHINDUCTOR_CACHE_DIR")

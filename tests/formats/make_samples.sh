@@ -1,0 +1,44 @@
+#!/usr/bin/env bash
+# Makes a sample of each stored format in a new folder: make_samples.sh tests/formats/vN
+# It works in a sandbox, so that the samples name no real user, host or path. Their keys and their
+# token guard nothing.
+set -euo pipefail
+root=$(cd "$(dirname "$0")/../.." && pwd -P)
+if [[ ${1:-} != --inside ]]; then
+  mkdir "$1"
+  packages=$(mktemp -d)
+  trap 'rm -r "$packages"' EXIT
+  "$root/dev" tarball "$packages"
+  tar -xf "$packages"/*.tar.gz -C "$packages" --strip-components=1
+  bwrap --unshare-all --uid 1000 --gid 1000 --hostname sample --clearenv --dev /dev --proc /proc \
+    --tmpfs /tmp --ro-bind /usr /usr --ro-bind /lib /lib --ro-bind /lib64 /lib64 --ro-bind /bin /bin \
+    --ro-bind /sys /sys --ro-bind "$packages" /opt/twinrun --ro-bind "$root" /src --bind "$1" /out \
+    --ro-bind "$("$root/.dev/bin/python" -c 'import sys; print(sys.base_prefix)')" /opt/python \
+    --setenv PATH /opt/twinrun/bin:/opt/python/bin:/usr/bin --setenv HOME /tmp --setenv USER user \
+    bash /src/tests/formats/make_samples.sh --inside
+  exit
+fi
+
+export TWINRUN_HOME=/tmp/home
+mkdir /tmp/project
+cd /tmp/project
+cp /src/tests/formats/train.py .
+twinrun check -- python train.py noisy || [[ $? == 1 ]]
+twinrun check --save-baseline /out/baseline.yaml -- python train.py
+twinrun check --baseline /out/baseline.yaml -- python train.py
+twinrun resume --kill-after 5 -- python train.py || [[ $? == 1 ]]
+twinrun seeds --seeds 2 --variant wide=wide -- python train.py
+twinrun token create reader --role viewer >/tmp/viewer.token
+twinrun key create /tmp/my.key
+for job in 1 2 3 4 5; do
+  twinrun export "$job" -o "/out/export-$job.zip"
+  twinrun show "$job" --format json
+done | gzip >/out/reports.json.gz
+twinrun sign /out/export-2.zip --key /tmp/my.key --name 'A sample' --meaning reviewed
+twinrun key show >/out/service.pub
+twinrun backup /tmp/backup
+mv /tmp/viewer.token /tmp/backup
+tar -czf /out/home.tar.gz --numeric-owner -C /tmp/backup .
+twinrun init -o /out/twinrun.yaml
+PYTHONPATH=/src/client/python python train.py checkpoint
+cp checkpoints/*.pt /out

@@ -1,0 +1,78 @@
+"""What an earlier release has stored, in the folders beside this file, opens whole."""
+
+import gzip
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from google.protobuf import json_format
+
+from twinrun.checkpoint import Checkpoints
+from twinrun.v1 import journal_pb2
+
+HERE = Path(__file__).parent
+pytestmark = pytest.mark.parametrize("samples", sorted(HERE.glob("v*")), ids=lambda path: path.name)
+
+
+def holds(new, old):
+    """Fields may have been added."""
+    if isinstance(old, dict):
+        return all(key in new and holds(new[key], value) for key, value in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
+    return new == old
+
+
+def reports_of(samples):
+    text = gzip.decompress((samples / "reports.json.gz").read_bytes()).decode()
+    return json.loads("[" + text.replace("\n}\n{", "\n},{") + "]")
+
+
+def test_a_home_keeps_its_reports_traces_journals_log_key_and_token(project, samples):
+    shutil.unpack_archive(samples / "home.tar.gz", project.home)
+    project.serve()
+    project.env["TWINRUN_TOKEN_FILE"] = str(project.home / "viewer.token")
+    assert len(project.json("list")["jobs"]) == len(reports_of(samples))
+    for report in reports_of(samples):
+        job = report["job"]
+        assert holds(json.loads(project.run("show", job, "--format", "json").stdout), report)
+        # An export reads every trace again.
+        assert project.run("export", job, "-o", job).returncode == 0
+        assert project.run("verify", job, "--key", samples / "service.pub").returncode == 0
+    head = project.json("verify", samples / "export-5.zip")["log_head"]["sha256"]
+    assert project.run("log", "--head", head).returncode == 0
+    lines = [
+        line for path in project.home.rglob("*.journal") for line in path.read_text().splitlines()
+    ]
+    assert [json_format.Parse(line, journal_pb2.JournalLine()) for line in lines]
+
+
+def test_exports_verify(project, samples):
+    key, weights = samples / "service.pub", next(samples.glob("*.pt"))
+    for report in reports_of(samples):
+        result = project.json("verify", samples / f"export-{report['job']}.zip", "--key", key)
+        assert result["signer_known"] and result["verdict"] == report["verdict"]
+    result = project.json("verify", samples / "export-2.zip", "--weights", weights)
+    assert result["weights"]["audited"] and result["sign_offs"][0]["sign_off"]["name"] == "A sample"
+
+
+def test_a_spec_and_a_baseline_are_read(project, samples):
+    for file in (HERE / "train.py", samples / "twinrun.yaml"):
+        shutil.copy(file, project.folder)
+    assert project.json("submit")["verdict"] == "IDENTICAL"
+    done = project.run(
+        "check", "--json", "--baseline", samples / "baseline.yaml", "python", "train.py"
+    )
+    report = json.loads(done.stdout)
+    assert report["verdict"] == "IDENTICAL" or report["obstacle"]["kind"] == "KIND_UNKNOWN_STACK"
+
+
+def test_a_checkpoint_is_restored(samples, tmp_path):
+    model = torch.nn.Linear(2, 1)
+    optimizer = torch.optim.SGD(model.parameters(), lr=1)
+    checkpoints = Checkpoints(tmp_path, model=model, optimizer=optimizer)
+    saved = checkpoints.restore(next(samples.glob("*.pt")))
+    assert torch.equal(saved["generator"], torch.get_rng_state()) and checkpoints.step == 1
+    assert optimizer.param_groups[0]["lr"] == 0.1 and len(optimizer.state) == 2

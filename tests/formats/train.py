@@ -1,0 +1,31 @@
+"""The script behind the samples. Its own checkpoint forgets the generator."""
+
+import os
+import random
+import sys
+
+import torch
+
+torch.manual_seed(0)
+model = torch.nn.Linear(2, 1)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.5)
+done = 0
+if os.path.exists("last.pt"):
+    weights, state, done = torch.load("last.pt")
+    model.load_state_dict(weights)
+    optimizer.load_state_dict(state)
+for step in range(done + 1, 7):
+    batch = torch.rand(2) * (2 if "wide" in sys.argv else 1)
+    if "noisy" in sys.argv and step > 2:
+        batch += random.Random().random()
+    optimizer.zero_grad()
+    model(batch).square().sum().backward()
+    optimizer.step()
+    if step == 3:
+        torch.save((model.state_dict(), optimizer.state_dict(), step), "last.pt")
+if "checkpoint" in sys.argv:
+    from twinrun.checkpoint import Checkpoints
+
+    Checkpoints("checkpoints", model=model, optimizer=optimizer).save(
+        generator=torch.get_rng_state()
+    )
