@@ -105,7 +105,8 @@ absl::Status SetSpecField(v1::JobSpec& spec, const FieldDescriptor& field, std::
     ABSL_ASSIGN_OR_RETURN(const bool truth, Truth(text));
     reflection.SetBool(&spec, &field, truth);
   } else if (field.type() == FieldDescriptor::TYPE_ENUM) {
-    ABSL_ASSIGN_OR_RETURN(const int number, Choice(*field.enum_type(), text));
+    ABSL_ASSIGN_OR_RETURN(const int number,
+                          Choice(*field.enum_type(), absl::StripAsciiWhitespace(text)));
     reflection.SetEnumValue(&spec, &field, number);
   } else if (field.type() == FieldDescriptor::TYPE_MESSAGE) {
     ABSL_ASSIGN_OR_RETURN(const absl::Duration span, ParseSpan(text));

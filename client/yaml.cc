@@ -25,11 +25,17 @@ using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 using google::protobuf::TextFormat;
 
-// JSON may write a character such as an emoji as two escapes, which the parser refuses.
-std::string WithPairsJoined(std::string_view json) {
+// The parser refuses // comments, and the two escapes as which JSON may write an emoji.
+std::string JsonAsYaml(std::string_view json) {
   static const RE2 pair(R"(\\u([dD][89abAB][[:xdigit:]]{2})\\u([dD][c-fC-F][[:xdigit:]]{2}))");
   std::string joined;
-  while (!json.empty()) {
+  for (bool quoted = false; !json.empty();) {
+    quoted = quoted != (json[0] == '"');
+    if (!quoted && json.starts_with("//") &&
+        (joined.empty() || absl::StrContains(" \t\n,", joined.back()))) {
+      json.remove_prefix(std::min(json.find('\n'), json.size()));
+      continue;
+    }
     if (int high = 0, low = 0;
         json[0] == '\\' && RE2::Consume(&json, pair, RE2::Hex(&high), RE2::Hex(&low))) {
       absl::StrAppendFormat(&joined, "\\U%08x", 0x10000 + ((high & 0x3ff) << 10) + (low & 0x3ff));
@@ -47,7 +53,8 @@ std::string Mended(const std::string& bytes) {
   if (absl::StrContains(bytes, '\0')) return bytes;
   std::string text(absl::StripPrefix(bytes, "\xef\xbb\xbf"));
   absl::StrReplaceAll({{"\r\r\n", "\n"}, {"\r\n", "\n"}, {"\r", "\n"}}, &text);
-  return absl::StripLeadingAsciiWhitespace(text).starts_with('{') ? WithPairsJoined(text) : text;
+  const std::string_view start = absl::StripLeadingAsciiWhitespace(text);
+  return start.starts_with('{') || start.starts_with("//") ? JsonAsYaml(text) : text;
 }
 
 // What pasting from a web page or an editor leaves behind, and the parser does not name.

@@ -35,12 +35,13 @@ TEST(SpecFile, ReadsAnchorsUtf16AndEscapedPairs) {
   const auto expected =
       Parse<v1::JobSpec>("command: '🙂' steps: 2 runs: 3 env { key: 'A' value: '1' }");
   const std::u16string wide = u"\ufeffcommand: 🙂\r\nsteps: 2\r\nruns: 3\r\nenv: {A: 1}\r\n";
-  for (
-      const std::string& text : std::vector<std::string>{
-          "x-a: &a {steps: 1, runs: 3}\nx-b: &b {runs: 4, <<: *b}\nx-c: &c {A: 1}\n"
-          "<<: [*a, *b]\nsteps: 2\ncommand: 🙂\nenv: {<<: *c}\n",
-          R"({"$schema": "a.json", "command": ["\ud83d\ude42"], "steps": 2.0, "runs": 3, "env": {"A": 1}})",
-          {reinterpret_cast<const char*>(wide.data()), 2 * wide.size()}}) {
+  for (const std::string& text : std::vector<std::string>{
+           "x-a: &a {steps: 1, runs: 3}\nx-b: &b {runs: 4, <<: *b}\nx-c: &c {A: 1}\n"
+           "<<: [*a, *b]\nsteps: 2\ncommand: 🙂\nenv: {<<: *c}\n",
+           R"(// "A" note
+{"$schema": "a, // b.json", // another
+"command": ["\ud83d\ude42"], "steps": 2.0, "runs": 3, "env": {"A": 1}})",
+           {reinterpret_cast<const char*>(wide.data()), 2 * wide.size()}}) {
     const auto spec = ParseSpec(text, "spec");
     ASSERT_TRUE(spec.ok()) << spec.status();
     EXPECT_EQ(spec->SerializeAsString(), expected.SerializeAsString()) << text;

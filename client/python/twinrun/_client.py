@@ -61,7 +61,10 @@ class Client:
             preserving_proto_field_name=True,
         )
         self._variables = {"TWINRUN_SERVER": server, "TWINRUN_TOKEN": token}
-        self._variables |= {"TWINRUN_TOKEN_FILE": "", "TWINRUN_CA": ca and os.path.abspath(ca)}
+        self._variables |= {
+            "TWINRUN_TOKEN_FILE": "",
+            "TWINRUN_CA": os.path.abspath(ca) if ca else "",
+        }
 
     def __enter__(self) -> Client:
         return self
