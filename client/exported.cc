@@ -42,8 +42,7 @@ absl::StatusOr<CheckedExport> CheckExport(const fs::path& path, const std::vecto
     ABSL_ASSIGN_OR_RETURN(TemporaryFolder made, TemporaryFolder::In(scratch, ".twinrun-"));
     checked.folder = checked.unpacked.emplace(std::move(made)).path() / "bag";
     ABSL_RETURN_IF_ERROR(MakeFolders(checked.folder));
-    if (const absl::Status unzipped = Unzip(path, checked.folder);
-        absl::IsInvalidArgument(unzipped)) {
+    if (absl::Status unzipped = Unzip(path, checked.folder); absl::IsInvalidArgument(unzipped)) {
       v1::Problem& problem = *checked.verification.add_problems();
       problem.set_file(ValidUtf8(path.filename().native()));
       problem.set_summary(ValidUtf8(absl::StrCat("is refused: ", unzipped.message())));

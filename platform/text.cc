@@ -91,7 +91,10 @@ std::string ShortSize(int64_t bytes) {
   if (bytes < 1024) return absl::StrCat(bytes, " B");
   auto size = static_cast<double>(bytes) / 1024;
   std::string_view units = "KMGTPE";
-  for (; size >= 1000; size /= 1024) units.remove_prefix(1);
+  while (size >= 1000) {
+    size /= 1024;
+    units.remove_prefix(1);
+  }
   return absl::StrFormat("%.3g %ciB", size, units[0]);
 }
 

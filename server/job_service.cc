@@ -23,7 +23,7 @@ constexpr size_t kMaxSourceSize = 64 << 10;
 constexpr absl::Duration kLookAgain = absl::Seconds(1);
 
 absl::Status CheckSnapshot(const v1::Snapshot& snapshot, Tables& tables) {
-  const absl::Status too_large = absl::InvalidArgumentError(
+  absl::Status too_large = absl::InvalidArgumentError(
       "a snapshot holds up to 1 GiB in 100,000 files. Name large inputs as the spec's data.");
   if (snapshot.entries_size() > kMaxSnapshotEntries) return too_large;
   int64_t bytes = 0;
@@ -32,7 +32,8 @@ absl::Status CheckSnapshot(const v1::Snapshot& snapshot, Tables& tables) {
       ABSL_ASSIGN_OR_RETURN(const std::optional<int64_t> size, tables.ChunkSize(sha256));
       if (!size)
         return absl::FailedPreconditionError(absl::StrCat("send chunk ", sha256, " first"));
-      if ((bytes += *size) > kMaxSnapshotBytes) return too_large;
+      bytes += *size;
+      if (bytes > kMaxSnapshotBytes) return too_large;
     }
   }
   return absl::OkStatus();

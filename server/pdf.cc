@@ -22,7 +22,7 @@ absl::StatusOr<fs::path> FindChromium() {
        {"chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome"}) {
     for (const std::string_view folder :
          absl::StrSplit(path == nullptr ? "" : path, ':', absl::SkipEmpty())) {
-      if (const fs::path program = fs::path(folder) / name; access(program.c_str(), X_OK) == 0)
+      if (fs::path program = fs::path(folder) / name; access(program.c_str(), X_OK) == 0)
         return program;
     }
   }

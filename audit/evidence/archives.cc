@@ -113,7 +113,8 @@ absl::Status Extract(const Archive& zip, const std::string& name, const fs::path
     if (size < 0)
       return absl::InvalidArgumentError(
           absl::StrCat(name, " in it cannot be read: ", ErrorOf(zip)));
-    if ((room -= size) < 0)
+    room -= size;
+    if (room < 0)
       return absl::InvalidArgumentError(
           absl::StrCat("with ", name, " it would unpack to over ", kMostGrowth, " times its size"));
     ABSL_RETURN_IF_ERROR(

@@ -88,7 +88,7 @@ absl::Status WeightsFiles::Keep(const std::string& name, StoredTensor tensor) {
 }
 
 absl::Status WeightsFiles::AddSafetensors(const fs::path& path) {
-  const absl::Status unknown = absl::InvalidArgumentError(
+  absl::Status unknown = absl::InvalidArgumentError(
       "it is neither safetensors nor a zip from torch.save, or is damaged");
   ABSL_ASSIGN_OR_RETURN(const std::string start, ReadFile(path, 0, sizeof(uint64_t)));
   uint64_t size = 0;
@@ -162,7 +162,7 @@ absl::Status WeightsFiles::Add(const fs::path& path) {
 absl::Status WeightsFiles::Digest(const std::string& name, Sha256& sha256) const {
   const StoredTensor& tensor = tensors_.at(name);
   const int64_t size = ElementSize(tensor.dtype);
-  const absl::Status damaged = absl::InvalidArgumentError(
+  absl::Status damaged = absl::InvalidArgumentError(
       StrCat(name, " is of a kind that cannot be read, or is cut short"));
   if (size == 0 || tensor.shape.size() != tensor.strides.size()) return damaged;
   if (std::ranges::count(tensor.shape, 0) > 0) return absl::OkStatus();

@@ -163,7 +163,8 @@ absl::StatusOr<v1::WeightsMatch> MatchWeights(const fs::path& folder, const Weig
           prefix.empty() ? "" : StrCat("under the key ", absl::StripSuffix(prefix, "."));
       if (!difference.empty()) {
         if (nearest.empty()) nearest = difference;
-        if (attempt.same_tensors())
+        // twinrun.checkpoint keeps pending gradients under the weights' names.
+        if (attempt.same_tensors() && !prefix.ends_with(".gradients."))
           altered[prefix] = StrCat(place, place.empty() ? "" : ", ", difference);
         continue;
       }

@@ -25,6 +25,7 @@ UNSEEDED = "import random; train(3, batch=lambda step: torch.rand(4) + random.Ra
 def here(project, monkeypatch):
     """This process, in the project's folder and with its variables, but with no Python on PATH."""
     monkeypatch.chdir(project.folder)
+    project.env["PYTEST_ADDOPTS"] = ""
     for name, value in (project.env | {"PATH": "/nowhere"}).items():
         monkeypatch.setenv(name, value)
     return project
