@@ -1,8 +1,10 @@
 // Tells ThreadSanitizer of Abseil's locks, which it cannot see inside the prebuilt library.
 
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include "absl/base/config.h"
+#include "absl/synchronization/notification.h"
 
 // NOLINTBEGIN(bugprone-reserved-identifier): the sanitizer chooses these names.
 extern "C" {
@@ -12,7 +14,10 @@ void __tsan_release(void* address);
 const char* __tsan_default_options() { return "ignore_noninstrumented_modules=1"; }
 
 // gRPC hands its own objects from thread to thread with atomics, which are not seen either.
-const char* __tsan_default_suppressions() { return "race_top:include/grpcpp/\n"; }
+const char* __tsan_default_suppressions() {
+  return "race_top:include/grpcpp/\n"
+         "race:grpcpp/support/callback_common.h\n";
+}
 }
 // NOLINTEND(bugprone-reserved-identifier)
 
@@ -45,5 +50,7 @@ AROUND(Await, SYMBOL("_ZN", "5Mutex11AwaitCommonERKNS0_9ConditionE" TIMEOUT), __
 AROUND(Wait, SYMBOL("_ZN", "7CondVar10WaitCommonEPNS0_5MutexE" TIMEOUT), __tsan_release(b),
        __tsan_acquire(b))
 AROUND(Notify, SYMBOL("_ZN", "12Notification6NotifyEv"), __tsan_release(a), )
-AROUND(WaitForNotification, SYMBOL("_ZNK", "12Notification19WaitForNotificationEv"), ,
+// It holds a signal back until its thread calls into libc, which Abseil's own wait never does.
+AROUND(WaitForNotification, SYMBOL("_ZNK", "12Notification19WaitForNotificationEv"),
+       while (!static_cast<absl::Notification*>(a)->HasBeenNotified()) usleep(10'000),
        __tsan_acquire(a))
