@@ -464,6 +464,7 @@ cc_binary(
         "//worker",
         "//worker:installation",
         "@conda//:abseil",
+        "@conda//:openssl",
     ],
 )
 

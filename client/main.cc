@@ -1,5 +1,6 @@
 // The `twinrun` program. This file alone wires the server and the worker to the client.
 
+#include <openssl/crypto.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -311,6 +312,8 @@ absl::StatusOr<ExitCode> Run(const CommandLine& line) {
 
 int main(int argc, char** argv) {
   absl::InitializeLog();
+  // gRPC's threads outlive main, and OpenSSL's state must not be freed under them.
+  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
   const auto parsed = twinrun::ParseCommandLine({argv + 1, argv + argc});
   if (const auto* code = std::get_if<twinrun::ExitCode>(&parsed)) return *code;
   const auto& line = std::get<twinrun::CommandLine>(parsed);
