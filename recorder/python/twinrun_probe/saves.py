@@ -62,9 +62,13 @@ def _watch_pickle(pickle: ModuleType) -> None:
 
 def _watch_torch(torch: ModuleType) -> None:
     torch.serialization.save = _watch(torch, "save", lambda obj, f, *_, **__: (f, obj))
-    _watch(torch.jit, "save", lambda m, f, *_, **__: (f, m))
-    for owner in (torch.jit.ScriptModule, torch.jit.RecursiveScriptModule):
-        _watch(owner, "save", lambda self, f, **_: (f, self))
+    # TorchScript is on its way out of torch.
+    jit = getattr(torch, "jit", None)
+    if hasattr(jit, "save"):
+        _watch(jit, "save", lambda m, f, *_, **__: (f, m))
+    for name in ("ScriptModule", "RecursiveScriptModule"):
+        if hasattr(owner := getattr(jit, name, None), "save"):
+            _watch(owner, "save", lambda self, f, **_: (f, self))
 
 
 def _watch_keras(module: ModuleType) -> None:
