@@ -125,6 +125,7 @@ cc_library(
     srcs = ["obstacle.cc"],
     hdrs = ["obstacle.h"],
     deps = [
+        ":fingerprint_diff",
         ":refused_operator",
         ":trace_scan",
         "//platform:proto_time",
@@ -290,6 +291,7 @@ cc_library(
         ":spec_rules",
         "//audit/seeds:plan",
         "//platform:proto_time",
+        "//platform:unknown_fields",
         "//proto:spec",
         "@conda//:abseil",
     ],

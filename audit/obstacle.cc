@@ -6,6 +6,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "audit/fingerprint_diff.h"
 #include "audit/refused_operator.h"
 #include "platform/proto_time.h"
 #include "platform/text.h"
@@ -19,11 +20,6 @@ using v1::Observation;
 using v1::Obstacle;
 using v1::RunOutcome;
 
-const Observation* Find(const RunOutcome& outcome, Observation::Kind kind) {
-  const auto found = std::ranges::find(outcome.observations(), kind, &Observation::kind);
-  return found == outcome.observations().end() ? nullptr : &*found;
-}
-
 std::string Place(const Observation& seen) {
   return seen.file().empty() ? "" : StrCat(" at ", seen.file(), ":", seen.line());
 }
@@ -33,7 +29,7 @@ std::string Limit(const google::protobuf::Duration& limit) {
 }
 
 // The operator that torch's error names, or nothing.
-std::string NondeterministicOp(std::string_view error) {
+std::string RefusedIn(std::string_view error) {
   const size_t end = error.find(kNoDeterministicForm);
   if (end == std::string_view::npos) return "";
   const size_t start = error.rfind("RuntimeError: ", end);
@@ -41,8 +37,8 @@ std::string NondeterministicOp(std::string_view error) {
       start == std::string_view::npos ? error.find_last_of(" \n", end - 1) + 1 : start + 14));
 }
 
-Trouble NondeterministicOpTrouble(const std::string& op, const Observation* exception) {
-  Trouble trouble = MakeTrouble(Obstacle::KIND_NONDETERMINISTIC_OP,
+Trouble RefusalTrouble(const std::string& op, const Observation* exception) {
+  Trouble trouble = MakeTrouble(Obstacle::KIND_REFUSED_OPERATOR,
                                 StrCat(op, exception != nullptr ? Place(*exception) : "",
                                        " has no deterministic implementation"),
                                 "Replace that operator. `twinrun diagnose` lists all such "
@@ -119,16 +115,16 @@ std::optional<Trouble> EndedFromOutside(const v1::Job& job, const v1::Run& run) 
 std::optional<Trouble> Crash(const v1::Job& job, const v1::Run& run,
                              const std::vector<TraceSummary>& traces) {
   const RunOutcome& outcome = run.outcome();
-  const Observation* exception = Find(outcome, Observation::KIND_EXCEPTION);
+  const Observation* exception = FindObservation(outcome, Observation::KIND_EXCEPTION);
   const auto failed = std::ranges::find(traces, trace::EndReason::kFailed, &TraceSummary::end);
   const bool exited = outcome.end() == RunOutcome::END_EXITED;
   const bool bad_exit = exited && (outcome.exit_code() != 0 || outcome.signal() != 0);
   if (!bad_exit && exception == nullptr && failed == traces.end()) return std::nullopt;
 
   const std::string op =
-      NondeterministicOp(exception != nullptr ? exception->detail() : outcome.stderr_tail());
-  if (!op.empty()) return NondeterministicOpTrouble(op, exception);
-  if (const Observation* refused = Find(outcome, Observation::KIND_WRITE_REFUSED)) {
+      RefusedIn(exception != nullptr ? exception->detail() : outcome.stderr_tail());
+  if (!op.empty()) return RefusalTrouble(op, exception);
+  if (const Observation* refused = FindObservation(outcome, Observation::KIND_WRITE_REFUSED)) {
     return MakeTrouble(Obstacle::KIND_WRITE_REFUSED,
                        StrCat("the script tried to ", refused->detail(), " ", refused->subject(),
                               ", which is outside its private folder. The file is unchanged"),
@@ -144,7 +140,7 @@ std::optional<Trouble> Crash(const v1::Job& job, const v1::Run& run,
                               : StrCat("failed with exit code ", outcome.exit_code());
   std::string next =
       StrCat("Fix the script and run it again. All its output: twinrun logs ", job.id());
-  if (const Observation* missing = Find(outcome, Observation::KIND_PATH_LEFT_OUT)) {
+  if (const Observation* missing = FindObservation(outcome, Observation::KIND_PATH_LEFT_OUT)) {
     next =
         StrCat(missing->subject(), " is not in the run's private copy of the folder. Pass --data ",
                ShellWords({missing->subject()}), ", or --root for code in a parent folder.");
@@ -166,33 +162,33 @@ std::optional<Trouble> NotRecorded(const v1::Run& run) {
   const std::string isolation =
       "Python skips the probe under -I, -E and -S, so drop those flags. The probe needs Python "
       "3.10 or later. A C++ program needs a twinrun::Audit.";
-  if (const Observation* seen = Find(outcome, Observation::KIND_UNSUPPORTED)) {
+  if (const Observation* seen = FindObservation(outcome, Observation::KIND_UNSUPPORTED)) {
     return MakeTrouble(Obstacle::KIND_UNSUPPORTED,
                        StrCat("twinrun cannot record ", seen->subject(), Place(*seen)),
                        seen->detail());
   }
-  if (const Observation* fault = Find(outcome, Observation::KIND_RECORDER_FAULT)) {
+  if (const Observation* fault = FindObservation(outcome, Observation::KIND_RECORDER_FAULT)) {
     return MakeTrouble(Obstacle::KIND_RECORDER_FAULT,
                        StrCat("the recorder failed in ", run.plan().name(), ": ", fault->detail()),
                        "The training itself went on. Unless the disk is full, this is a bug in "
                        "twinrun: please report it with this message.");
   }
-  if (const Observation* process = Find(outcome, Observation::KIND_NOT_ATTACHED)) {
+  if (const Observation* process = FindObservation(outcome, Observation::KIND_NOT_ATTACHED)) {
     return MakeTrouble(
         Obstacle::KIND_NOT_ATTACHED,
         StrCat("the probe did not reach `", process->subject(), "`, which loads torch"), isolation);
   }
-  if (Find(outcome, Observation::KIND_ATTACHED) == nullptr) {
+  if (FindObservation(outcome, Observation::KIND_ATTACHED) == nullptr) {
     return MakeTrouble(Obstacle::KIND_NOT_ATTACHED, "the probe never attached to a Python process",
                        StrCat("The command must run a Python script. ", isolation));
   }
-  if (const Observation* process = Find(outcome, Observation::KIND_LEFT_RUNNING)) {
+  if (const Observation* process = FindObservation(outcome, Observation::KIND_LEFT_RUNNING)) {
     return MakeTrouble(
         Obstacle::KIND_NOT_ATTACHED,
         StrCat("the command ended while `", process->subject(), "` was still running"),
         "Make the command wait for the processes that it starts.");
   }
-  if (Find(outcome, Observation::KIND_TORCH_IMPORTED) == nullptr) {
+  if (FindObservation(outcome, Observation::KIND_TORCH_IMPORTED) == nullptr) {
     return MakeTrouble(Obstacle::KIND_NO_TORCH, "the script never imported torch",
                        "twinrun audits PyTorch training. Check that this is the training script.");
   }
@@ -210,19 +206,21 @@ std::optional<Trouble> BadTraces(const v1::Run& run, const std::vector<TraceSumm
     if (std::ranges::none_of(traces, has_name)) return bad("is missing", check_disk);
   }
   // When one stream reaches the step to stop at, the others are cut off where they are.
-  const bool stopped =
-      run.outcome().end() == RunOutcome::END_STOPPED &&
-      std::ranges::count(traces, trace::EndReason::kStopped, &TraceSummary::end) > 0;
+  const bool stopped = run.outcome().end() == RunOutcome::END_STOPPED && AnyStopped(traces);
   for (const TraceSummary& trace : traces) {
     if (!trace.damage.empty()) return bad(StrCat("is damaged: ", trace.damage), check_disk);
-    if (!trace.end && !stopped) {
+    const auto is_its_death = [&](const Observation& seen) {
+      return seen.kind() == Observation::KIND_DIED && trace.path.ends_with("/" + seen.subject());
+    };
+    if (!trace.end &&
+        (!stopped || std::ranges::any_of(run.outcome().observations(), is_its_death))) {
       return bad(
           StrCat("(", trace.stream.key, ") is cut short after step ", trace.steps),
           "Its process was killed before it could finish. Let each process that trains exit.");
     }
   }
   if (std::ranges::none_of(traces, [](const TraceSummary& trace) { return trace.steps > 0; })) {
-    const Observation* old = Find(run.outcome(), Observation::KIND_CHECKPOINT_READ);
+    const Observation* old = FindObservation(run.outcome(), Observation::KIND_CHECKPOINT_READ);
     return MakeTrouble(
         Obstacle::KIND_NO_STEPS, "the script never took a training step",
         old != nullptr
@@ -243,6 +241,30 @@ Trouble MakeTrouble(Obstacle::Kind kind, const std::string& summary, const std::
   trouble.obstacle.set_summary(summary);
   trouble.obstacle.set_next_step(next_step);
   return trouble;
+}
+
+const Observation* FindObservation(const RunOutcome& outcome, Observation::Kind kind) {
+  const auto found = std::ranges::find(outcome.observations(), kind, &Observation::kind);
+  return found == outcome.observations().end() ? nullptr : &*found;
+}
+
+void ReportTrouble(const Trouble& trouble, v1::Report& report) {
+  report.set_verdict(v1::INCONCLUSIVE);
+  report.clear_divergence();
+  *report.mutable_obstacle() = trouble.obstacle;
+  if (trouble.cause) *report.mutable_cause() = *report.add_causes() = *trouble.cause;
+}
+
+std::optional<Trouble> Unlike(const v1::Run& first, const v1::Run& second) {
+  const v1::Fingerprint& one = first.outcome().fingerprint();
+  const v1::Fingerprint& other = second.outcome().fingerprint();
+  const bool versions_differ =
+      !one.twinrun().empty() && !other.twinrun().empty() && one.twinrun() != other.twinrun();
+  if (!versions_differ && !StacksDiffer(one, other)) return std::nullopt;
+  return MakeTrouble(Obstacle::KIND_STACKS_DIFFER,
+                     versions_differ ? "the runs were recorded by different versions of twinrun"
+                                     : "the runs used different hardware or numeric libraries",
+                     "Give every worker the same environment, and run it again.");
 }
 
 Trouble UnreadTrace() {

@@ -26,6 +26,15 @@ struct Trouble {
 Trouble MakeTrouble(v1::Obstacle::Kind kind, const std::string& summary,
                     const std::string& next_step);
 
+// The first of its kind, or null.
+const v1::Observation* FindObservation(const v1::RunOutcome& outcome, v1::Observation::Kind kind);
+
+// Makes the report INCONCLUSIVE.
+void ReportTrouble(const Trouble& trouble, v1::Report& report);
+
+// Set if two runs were to be twins, and differ in their stacks or in what recorded them.
+std::optional<Trouble> Unlike(const v1::Run& first, const v1::Run& second);
+
 // For a comparison that fell short.
 Trouble UnreadTrace();
 

@@ -8,6 +8,7 @@
 #include <set>
 #include <tuple>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "platform/text.h"
 
@@ -25,7 +26,9 @@ struct Outputs {
   std::map<std::tuple<std::string, std::string, int64_t>, std::vector<Saved>> by_step;
   // What each file may hold in the end: each writer's last save, or any of a pool's.
   std::map<std::string, std::map<Digest, Saved>> by_file;
-  size_t count = 0;
+  // Each stream's, by key.
+  std::map<std::string, int64_t> steps;
+  std::vector<Saved> all;
 };
 
 bool IsIgnored(const std::string& file, const std::vector<std::string>& patterns) {
@@ -40,11 +43,11 @@ Outputs Gather(const std::vector<TraceSummary>& traces, const std::vector<std::s
   Outputs outputs;
   for (const TraceSummary& trace : traces) {
     const bool pooled = (trace.stream.flags & trace::kStreamPooled) != 0;
+    outputs.steps[trace.stream.key] = std::max(outputs.steps[trace.stream.key], trace.steps);
     std::map<std::string, Saved> last;
     for (const Save& save : trace.saves) {
       if (IsIgnored(save.file, ignored)) continue;
-      ++outputs.count;
-      const Saved saved = {&trace, &save};
+      const Saved saved = outputs.all.emplace_back(&trace, &save);
       if (pooled) {
         outputs.by_file[save.file].emplace(save.contents, saved);
       } else {
@@ -160,11 +163,45 @@ class Comparer {
       result.warnings.push_back(
           absl::StrCat("Only one run saved ", outside_file_,
                        ", which is outside its folder. It was not compared."));
-    } else if (!result.divergence && outputs[0].count != outputs[1].count) {
-      result.warnings.push_back(absl::StrCat("One run saved ", Counted(outputs[0].count, "time"),
-                                             " and the other ", outputs[1].count,
-                                             ". What they saved last is the same."));
+    } else if (!result.divergence && outputs[0].all.size() != outputs[1].all.size()) {
+      result.more_often =
+          absl::StrCat("One run saved ", Counted(outputs[0].all.size(), "time"), " and the other ",
+                       outputs[1].all.size(), ". What they saved last is the same.");
     }
+  }
+
+  // For runs that were stopped: the saves that no equal name has paired.
+  void CompareTheRest(const std::array<Outputs, 2>& outputs) {
+    std::map<std::tuple<std::string, std::string, int64_t>, std::array<std::vector<Saved>, 2>> rest;
+    std::set<std::string> left_over;
+    for (const int side : {0, 1}) {
+      const Outputs& other = outputs[1 - side];
+      std::set<Digest> known;
+      for (const Saved& saved : other.all) known.insert(saved.save->contents);
+      for (const Saved& saved : outputs[side].all) {
+        const auto& [key, save] = std::tie(saved.trace->stream.key, *saved.save);
+        const bool pooled = (saved.trace->stream.flags & trace::kStreamPooled) != 0;
+        const auto steps = other.steps.find(key);
+        const bool after_stop =
+            !pooled && save.step > 0 && steps != other.steps.end() && save.step >= steps->second;
+        if (after_stop || known.contains(save.contents)) continue;
+        if (pooled) {
+          left_over.insert(save.file);
+          continue;
+        }
+        std::string undated = save.file;
+        std::erase_if(undated, absl::ascii_isdigit);
+        rest[{key, undated, save.step}][side].push_back(saved);
+      }
+    }
+    for (const auto& [place, saves] : rest) {
+      for (const Saved& saved : Pair(saves)) left_over.insert(saved.save->file);
+    }
+    if (left_over.empty()) return;
+    result.warnings.push_back(absl::StrCat(
+        "The runs were stopped, and what one had saved to ", *left_over.begin(),
+        left_over.size() > 1 ? absl::StrCat(" and ", left_over.size() - 1, " more") : "",
+        " has no counterpart in the other. It was not compared."));
   }
 
  private:
@@ -190,7 +227,7 @@ OutputComparison CompareOutputs(const std::vector<TraceSummary>& first,
     const auto other = outputs[1].by_step.find(place);
     if (other != outputs[1].by_step.end()) comparer.Pair({saves, other->second});
   }
-  if (both_ran_to_end) comparer.CompareLastContents(outputs);
+  both_ran_to_end ? comparer.CompareLastContents(outputs) : comparer.CompareTheRest(outputs);
   return std::move(comparer.result);
 }
 

@@ -16,11 +16,15 @@ struct OutputComparison {
   std::optional<v1::Divergence> divergence;
   // How many tensors were compared.
   int tensors = 0;
+  // Of what was not compared.
   std::vector<std::string> warnings;
+  // Another, if one run saved more often and all that they saved last is the same.
+  std::string more_often;
 };
 
 // Saves to one file at one step must match. If both runs went to the script's end, so must what
 // each file holds last; files whose names differ, as with a date in them, are paired by contents.
+// Otherwise such files must match if they are from one step, and their names differ only in digits.
 // Files that match an `ignored` pattern are left out.
 OutputComparison CompareOutputs(const std::vector<TraceSummary>& first,
                                 const std::vector<TraceSummary>& second, bool both_ran_to_end,

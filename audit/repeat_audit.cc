@@ -61,8 +61,7 @@ const RepeatAudit::Ended* RepeatAudit::Examine(const v1::Job& job, const v1::Run
     ended.trouble = FindTrouble(job, run, ended.run.traces);
     ended.run.sound = !ended.trouble;
     ended.run.stopped =
-        run.outcome().end() == v1::RunOutcome::END_STOPPED ||
-        std::ranges::count(ended.run.traces, trace::EndReason::kStopped, &TraceSummary::end) > 0;
+        run.outcome().end() == v1::RunOutcome::END_STOPPED || AnyStopped(ended.run.traces);
   }
   return &ended;
 }
@@ -146,10 +145,13 @@ std::optional<Trouble> RepeatAudit::FirstTrouble(const v1::Job& job) const {
     if (result.fell_short) return UnreadTrace();
     if (result.unpaired_stream.empty() && (result.steps_compared > 0 || result.divergence))
       continue;
-    return MakeTrouble(v1::Obstacle::KIND_BAD_TRACE,
-                       absl::StrCat("the runs were stopped with different streams begun: ",
-                                    pairing.result.unpaired_stream, " has no counterpart"),
-                       "Run it without --steps, so that every process and thread finishes.");
+    return MakeTrouble(
+        v1::Obstacle::KIND_BAD_TRACE,
+        absl::StrCat(
+            "the runs were stopped with different streams begun: ",
+            result.unpaired_stream.empty() ? "none has a" : result.unpaired_stream + " has no",
+            " counterpart"),
+        "Run it without --steps, so that every process and thread finishes.");
   }
   return std::nullopt;
 }
@@ -157,7 +159,7 @@ std::optional<Trouble> RepeatAudit::FirstTrouble(const v1::Job& job) const {
 v1::Report RepeatAudit::Report(const v1::Job& job) const {
   v1::Report report;
   report.set_job(job.id());
-  report.set_final(!job.runs().empty() && std::ranges::all_of(job.runs(), HasEnded));
+  report.set_final(job.runs_size() > 1 && std::ranges::all_of(job.runs(), HasEnded));
   const std::optional<int> diverged = EarliestDiverged();
   int twin = diverged.value_or(1);
 
@@ -192,17 +194,11 @@ v1::Report RepeatAudit::Report(const v1::Job& job) const {
     }
     for (const auto& [other, pairing] : pairings_) {
       if (trouble || options_.across_stacks || (diverged && other != twin)) continue;
-      if (!StacksDiffer(FingerprintOf(job.runs(0)), FingerprintOf(job.runs(other)))) continue;
-      twin = other;
-      trouble = MakeTrouble(v1::Obstacle::KIND_STACKS_DIFFER,
-                            "the runs used different hardware or numeric libraries",
-                            "Give every worker the same environment, and run it again.");
+      trouble = Unlike(job.runs(0), job.runs(other));
+      if (trouble) twin = other;
     }
     if (trouble) {
-      report.set_verdict(v1::INCONCLUSIVE);
-      report.clear_divergence();
-      *report.mutable_obstacle() = trouble->obstacle;
-      if (trouble->cause) *report.mutable_cause() = *report.add_causes() = *trouble->cause;
+      ReportTrouble(*trouble, report);
     } else if (!diverged) {
       report.set_verdict(v1::IDENTICAL);
     }

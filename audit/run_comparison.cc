@@ -130,6 +130,13 @@ Comparison RunComparison::Finish(const EndedRun& first, const EndedRun& second,
 
   for (const Pair& pair : pairs) {
     const int64_t steps = pair.comparison->steps_compared();
+    if (!result.divergence && sound && (pair.stream.flags & trace::kStreamLight) != 0 &&
+        !pair.comparison->closings_compared() && !trace::IsFullStep(steps)) {
+      result.warnings.push_back(
+          absl::StrCat("The runs did not end alike, so the state of ", pair.stream.key,
+                       " was last compared at step ",
+                       std::max<int64_t>(1, steps - steps % trace::kStepsPerFullStep), "."));
+    }
     if (result.divergence || !sound || whole || steps == result.steps_compared) continue;
     result.warnings.push_back(absl::StrCat(pair.stream.key, " had only reached step ", steps,
                                            " when the runs were stopped."));
@@ -150,7 +157,9 @@ Comparison RunComparison::Finish(const EndedRun& first, const EndedRun& second,
   OutputComparison outputs = CompareOutputs(first.traces, second.traces, whole, ignored_outputs);
   if (!result.divergence) {
     result.divergence = std::move(outputs.divergence);
-    std::ranges::move(outputs.warnings, std::back_inserter(result.warnings));
+    if (!outputs.more_often.empty()) outputs.warnings.push_back(outputs.more_often);
+    if (sound && !second.goes_on)
+      std::ranges::move(outputs.warnings, std::back_inserter(result.warnings));
   }
   result.coverage.set_outputs(outputs.tensors);
   if (outputs.tensors > 0) result.coverage.add_components(v1::OUTPUT);

@@ -38,6 +38,8 @@ struct EndedRun {
   // It ended as it should: at the script's end, or stopped at its step.
   bool sound = false;
   bool stopped = false;
+  // It was killed, and a restart takes the steps and makes the saves that it lacks.
+  bool goes_on = false;
 };
 
 class RunComparison {

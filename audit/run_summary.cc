@@ -12,7 +12,7 @@ namespace {
 
 // The closing record serves only for LibTorch programs, which give no SHA-256. In Python it also
 // holds whatever garbage has not been collected.
-std::string EndState(const v1::RunSummary& summary, const std::vector<TraceSummary>& traces) {
+std::string WeightsDigest(const v1::RunSummary& summary, const std::vector<TraceSummary>& traces) {
   std::multiset<std::string> parts;
   for (const auto& [model, sha256] : summary.weights_sha256()) parts.insert(sha256);
   for (const TraceSummary& trace : traces) {
@@ -53,7 +53,7 @@ v1::RunSummary Summarise(const v1::Run& run, const std::vector<TraceSummary>& tr
           digests[i];
     }
   }
-  summary.set_end_state(EndState(summary, traces));
+  summary.set_weights_digest(WeightsDigest(summary, traces));
   return summary;
 }
 

@@ -25,14 +25,4 @@ void ForEachScalar(const std::string& trace, ScalarVisitor visit) {
   }
 }
 
-std::vector<const TraceSummary*> TrainedStreams(const std::vector<TraceSummary>& traces) {
-  std::vector<const TraceSummary*> streams;
-  for (const TraceSummary& trace : traces) {
-    if (trace.steps > 0) streams.push_back(&trace);
-  }
-  std::ranges::stable_sort(streams, {},
-                           [](const TraceSummary* trace) { return trace->stream.rank; });
-  return streams;
-}
-
 }  // namespace twinrun

@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "audit/trace_scan.h"
@@ -21,9 +20,6 @@ using ScalarVisitor = absl::FunctionRef<bool(int64_t step, std::string_view name
 // The steps' loss is kLoss, and a metric of that name is "logged_loss". What a framework logs goes
 // with the step that has ended, and what `twinrun.log` does with the one under way or next.
 void ForEachScalar(const std::string& trace, ScalarVisitor visit);
-
-// Those with steps, the lowest rank first.
-std::vector<const TraceSummary*> TrainedStreams(const std::vector<TraceSummary>& traces);
 
 }  // namespace twinrun
 

@@ -10,6 +10,7 @@
 #include "audit/seeds/plan.h"
 #include "audit/spec_rules.h"
 #include "platform/proto_time.h"
+#include "platform/unknown_fields.h"
 
 namespace twinrun {
 namespace {
@@ -25,7 +26,7 @@ bool HasNul(std::string_view text) { return absl::StrContains(text, '\0'); }
 // A spec that is complete already has that very command.
 absl::Status SetReferenceCommand(v1::JobSpec& spec) {
   const std::string name = absl::AsciiStrToLower(spec.reference());
-  const std::string_view model = absl::StripSuffix(absl::StripSuffix(name, "-fp32"), "-bf16");
+  const std::string_view model = absl::StripSuffix(name, "-bf16");
   if (model != "mlp" && model != "cnn" && model != "transformer") {
     return Invalid(
         "there is no reference job '", spec.reference(),
@@ -60,6 +61,9 @@ absl::StatusOr<v1::JobSpec> CompleteSpec(v1::JobSpec spec) {
     return Invalid("the spec has version ", spec.version(), ", and this twinrun reads version ",
                    kSpecVersion, ". Upgrade twinrun.");
   }
+  if (HasUnknownFields(spec)) {
+    return Invalid("the spec has an option that the server's twinrun lacks. Upgrade that.");
+  }
   if (!v1::AuditKind_IsValid(spec.audit())) {
     return Invalid("the spec asks for a kind of audit that this twinrun lacks. Upgrade twinrun.");
   }
@@ -93,7 +97,7 @@ absl::StatusOr<v1::JobSpec> CompleteSpec(v1::JobSpec spec) {
     return Invalid("kill_after takes up to ", kMaxRuns, " steps, which count from 1.");
   }
   if (spec.audit() != v1::AUDIT_KIND_RESUME && !(kills.empty() && spec.resume_args().empty())) {
-    return Invalid("kill_after and resume_args belong to a resume audit. Set audit to resume.");
+    return Invalid("kill_after and resume_args belong to a resume audit. Run one, or drop them.");
   }
   if (spec.gpus() < 0 || spec.gpus() > kMaxGpus) {
     return Invalid("gpus is ", spec.gpus(), ". Give a number from 0 to ", kMaxGpus, ".");
@@ -110,7 +114,7 @@ absl::StatusOr<v1::JobSpec> CompleteSpec(v1::JobSpec spec) {
   }
   if (spec.audit() != v1::AUDIT_KIND_CHECK &&
       !(spec.baseline().empty() && spec.save_baseline().empty())) {
-    return Invalid("baseline and save_baseline belong to a check. Set audit to check.");
+    return Invalid("baseline and save_baseline belong to a check. Run one, or drop them.");
   }
   if (!spec.baseline().empty() && !spec.save_baseline().empty()) {
     return Invalid("a job checks against a baseline or saves one. Drop one of the two.");

@@ -44,6 +44,7 @@ class StreamComparison {
   // Orders divergences in time, within a step too. Greatest if there is none.
   std::pair<int64_t, int> position() const;
   int64_t steps_compared() const;
+  bool closings_compared() const { return closings_compared_; }
   const std::optional<v1::LossGap>& loss_gap() const { return loss_gap_; }
   const TraceScan& scan(int side) const { return scans_[side]; }
   const RecordDiff& diff() const { return diff_; }

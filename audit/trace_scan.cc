@@ -35,6 +35,20 @@ Digest DigestOfWeights(const trace::Reader& reader, const trace::Record& record)
 
 }  // namespace
 
+std::vector<const TraceSummary*> TrainedStreams(const std::vector<TraceSummary>& traces) {
+  std::vector<const TraceSummary*> streams;
+  for (const TraceSummary& trace : traces) {
+    if (trace.steps > 0) streams.push_back(&trace);
+  }
+  std::ranges::stable_sort(streams, {},
+                           [](const TraceSummary* trace) { return trace->stream.rank; });
+  return streams;
+}
+
+bool AnyStopped(const std::vector<TraceSummary>& traces) {
+  return std::ranges::count(traces, trace::EndReason::kStopped, &TraceSummary::end) > 0;
+}
+
 bool IsMetric(const trace::Slot& slot) {
   constexpr uint32_t kMetric = trace::kSlotWitness | trace::kSlotAuxiliary;
   return (slot.flags & kMetric) == kMetric;

@@ -76,6 +76,12 @@ class TraceScan {
 // Reads each as far as it goes.
 std::vector<TraceSummary> ScanTraces(const std::vector<std::string>& paths);
 
+// Those with steps, the lowest rank first.
+std::vector<const TraceSummary*> TrainedStreams(const std::vector<TraceSummary>& traces);
+
+// Whether a stream reached the step to stop at.
+bool AnyStopped(const std::vector<TraceSummary>& traces);
+
 bool IsMetric(const trace::Slot& slot);
 // "logged_loss" for "loss", which stands for the steps' own.
 std::string MetricName(const trace::Slot& slot);

@@ -62,8 +62,8 @@ cc_library(
     deps = [
         "//platform:address",
         "//platform:files",
+        "//platform:random_id",
         "//platform:rpc",
-        "//platform:sha256",
         "//platform:text",
         "//proto:admin_service",
         "//proto:evidence_service",

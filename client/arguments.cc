@@ -71,6 +71,20 @@ ExitCode Complete(const CommandTree& tree, Words words) {
   return kExitSuccess;
 }
 
+// As in `--exclude *.pt -- python train.py`, whose second file would be taken for the program.
+std::string StrayValue(const Words& words, size_t end) {
+  static const std::set<std::string_view> repeatable = {
+      "--allow-write",   "--data",      "--env",        "--exclude",
+      "--ignore-output", "--keep-seed", "--kill-after", "--variant"};
+  if (end < 3 || end >= words.size() || words[end] == "--" ||
+      !repeatable.contains(words[end - 2]) ||
+      std::find(words.begin() + end, words.end(), "--") == words.end())
+    return "";
+  return absl::StrCat(words[end - 2], " takes one value, and '", words[end],
+                      "' follows it. Repeat the option or quote the pattern. If that word starts "
+                      "the command, put -- before it.");
+}
+
 // None of the command to audit is twinrun's to read, so it is taken out before the rest is parsed.
 void TakeCommand(const CLI::App& command, Words& words, CommandLine& line) {
   const size_t end = EndOfFlags(command, words);
@@ -111,8 +125,16 @@ std::variant<CommandLine, ExitCode> ParseCommandLine(std::vector<std::string> wo
     return kExitTrouble;
   }
   if (IsAudit(name)) line.spec_fields.emplace_back("audit", name);
-  if (command != nullptr && (IsAudit(name) || name == "init")) TakeCommand(*command, words, line);
+  std::string stray;
+  if (command != nullptr && (IsAudit(name) || name == "init")) {
+    stray = StrayValue(words, EndOfFlags(*command, words));
+    TakeCommand(*command, words, line);
+  }
   const bool bisecting = std::ranges::count(words, "--bisect") > 0;
+  if (!stray.empty()) {
+    PrintNote(stray);
+    return bisecting ? kExitAbortBisect : kExitTrouble;
+  }
   std::ranges::reverse(words);
   try {
     tree.app.parse(words);

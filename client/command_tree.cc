@@ -4,8 +4,10 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/strip.h"
 #include "client/spec_flags.h"
 #include "client/spec_values.h"
 #include "platform/version.h"
@@ -273,9 +275,12 @@ class Builder {
     const auto set = [&line = line_](const std::string& text) {
       const absl::StatusOr<absl::Duration> span = ParseSpan(text);
       if (!span.ok()) throw CLI::ValidationError("--keep", std::string(span.status().message()));
-      // Someone who means 90 days must not lose all but 90 seconds.
-      if (*span > absl::ZeroDuration() && absl::ascii_isdigit(text.back()))
-        throw CLI::ValidationError("--keep", absl::StrCat("give a unit, as in ", text, "d"));
+      // Someone who means 90 days, or 6 months, must not lose all but 90 seconds or 6 minutes.
+      const std::string lower = absl::AsciiStrToLower(absl::StripAsciiWhitespace(text));
+      if (double n = 0; absl::SimpleAtod(absl::StripSuffix(lower, "m"), &n) && n > 0) {
+        throw CLI::ValidationError("--keep", absl::StrCat("give a unit, as in ", n, "d or ", n,
+                                                          "min. For months, give days"));
+      }
       line.keep = *span;
     };
     app.add_option_function<std::string>("--keep", set, help)->type_name("TIME");

@@ -94,7 +94,7 @@ absl::StatusOr<v1::Source> SendSource(Client& client, const CommandLine& line, J
     v1::Chunk& chunk = *request.add_chunks();
     chunk.set_data(job.baseline->SerializeAsString());
     chunk.set_sha256(Sha256Hex(chunk.data()));
-    source.set_baseline(chunk.sha256());
+    source.set_baseline_sha256(chunk.sha256());
     ABSL_RETURN_IF_ERROR(client.PutChunks(request));
   }
   return source;
@@ -134,7 +134,9 @@ absl::StatusOr<JobToSubmit> ReadJob(const CommandLine& line) {
     ABSL_ASSIGN_OR_RETURN(job.spec, ReadSpecFile(line.spec_file));
     // A pipe, as from <(...), is in no folder.
     std::error_code ignored;
-    if (!line.spec_file.starts_with("/dev/") && fs::is_regular_file(line.spec_file, ignored))
+    const bool is_descriptor =
+        line.spec_file == "/dev/stdin" || line.spec_file.starts_with("/dev/fd/");
+    if (!is_descriptor && line.spec_file != "-" && fs::is_regular_file(line.spec_file, ignored))
       job.folder = (job.folder / line.spec_file).parent_path();
   }
   ABSL_RETURN_IF_ERROR(SetFlags(line, job.spec));

@@ -4,6 +4,8 @@
 
 #include <atomic>
 #include <csignal>
+#include <cstdint>
+#include <ctime>
 #include <utility>
 
 namespace twinrun {
@@ -15,6 +17,9 @@ constexpr int kSignals[] = {SIGINT, SIGTERM, SIGHUP};
 sem_t woken;
 // The signal, or 0.
 std::atomic<int> received = 0;
+// When it came. One Ctrl-C can arrive twice: from the terminal, and from a parent that hands it on.
+std::atomic<int64_t> first_ms = 0;
+constexpr int64_t kEchoMs = 500;
 
 void SetHandlers(void (*handler)(int)) {
   for (const int number : kSignals) {
@@ -31,9 +36,16 @@ void SetHandlers(void (*handler)(int)) {
 }
 
 void OnSignal(int number) {
-  SetHandlers(SIG_DFL);
-  received = number;
-  sem_post(&woken);
+  timespec time = {};
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  const int64_t now_ms = time.tv_sec * 1000 + time.tv_nsec / 1'000'000;
+  if (int64_t first = 0; first_ms.compare_exchange_strong(first, now_ms)) {
+    received = number;
+    sem_post(&woken);
+  } else if (now_ms - first > kEchoMs) {
+    SetHandlers(SIG_DFL);
+    raise(number);
+  }
 }
 
 }  // namespace
@@ -41,6 +53,7 @@ void OnSignal(int number) {
 InterruptHandler::InterruptHandler(std::function<void(int)> handle) {
   sem_init(&woken, 0, 0);
   received = 0;
+  first_ms = 0;
   thread_ = std::thread([handle = std::move(handle)] {
     while (sem_wait(&woken) != 0) {
     }

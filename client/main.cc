@@ -317,7 +317,10 @@ int main(int argc, char** argv) {
   const auto parsed = twinrun::ParseCommandLine({argv + 1, argv + argc});
   if (const auto* code = std::get_if<twinrun::ExitCode>(&parsed)) return *code;
   const auto& line = std::get<twinrun::CommandLine>(parsed);
-  const absl::StatusOr<twinrun::ExitCode> code = twinrun::Run(line);
+  absl::StatusOr<twinrun::ExitCode> code = twinrun::Run(line);
+  if (code.ok() && std::ferror(stdout) != 0)
+    code =
+        absl::DataLossError("could not write all of the output. Check the disk that it goes to.");
   if (!code.ok()) twinrun::PrintNote(code.status().message());
   const twinrun::ExitCode result = code.value_or(twinrun::kExitTrouble);
   // git would take trouble for a bad commit.

@@ -53,9 +53,10 @@ absl::StatusOr<ExitCode> RunDemo(const CommandLine& line, const fs::path& instal
 absl::StatusOr<ExitCode> RunSelftest(const CommandLine& line, const fs::path& installation) {
   std::vector<std::string> arguments = {Programs(installation) / "twinrun"};
   if (line.json) arguments.emplace_back("--json");
-  return RunPythonScript(line, installation, "selftest/run_tests.py", arguments,
-                         "Pass --python with one that has torch, or with no Python use: twinrun "
-                         "check --reference cnn");
+  return RunPythonScript(
+      line, installation, "selftest/run_tests.py", arguments,
+      "Pass --python with one that has torch. With no Python, build the reference "
+      "jobs from twinrun's source, and use: twinrun check --reference cnn");
 }
 
 }  // namespace twinrun

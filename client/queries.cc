@@ -58,10 +58,11 @@ absl::Status List(Client& client, const CommandLine& line) {
 
 absl::Status ListWorkers(Client& client, const CommandLine& line) {
   ABSL_ASSIGN_OR_RETURN(const v1::ListWorkersResponse all, client.Workers());
-  std::vector<std::vector<std::string>> rows = {{"WORKER", "BUSY", "MACHINE", "GPUS", "CPU"}};
+  std::vector<std::vector<std::string>> rows = {
+      {"WORKER", "BUSY", "VERSION", "MACHINE", "GPUS", "CPU"}};
   for (const v1::WorkerStatus& worker : all.workers()) {
     const v1::Machine& machine = worker.machine();
-    rows.push_back({worker.id(), absl::StrCat(worker.busy(), "/", worker.slots()),
+    rows.push_back({worker.id(), absl::StrCat(worker.busy(), "/", worker.slots()), worker.twinrun(),
                     machine.id().substr(0, 6), DescribeGpus(machine),
                     absl::StrCat(machine.cpu_model(), ", ", machine.instruction_set(), ", ",
                                  Counted(machine.cores(), "core"))});
@@ -160,7 +161,7 @@ absl::Status PrintHistory(Client& client, const CommandLine& line, const std::st
   for (const v1::HistoryEntry& entry : history.entries()) {
     rows.push_back({entry.job(), LocalTime(entry.create_time()), start(entry.stack_id(), 6),
                     start(entry.git_commit(), 7), v1::Verdict_Name(entry.verdict()),
-                    start(entry.end_state(), 8), entry.summary()});
+                    start(entry.weights_digest(), 8), entry.summary()});
     if (entry.change() == v1::HistoryEntry::CHANGE_BITS) changed = &entry;
   }
   if (line.json) {

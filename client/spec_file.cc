@@ -34,16 +34,21 @@ absl::StatusOr<const FieldDescriptor*> FindField(const std::string& key) {
   return absl::InvalidArgumentError(absl::StrCat("no such key. ", Suggestion(key, names)));
 }
 
+absl::Status AddItem(v1::JobSpec& spec, const FieldDescriptor& field, const std::string& item) {
+  const std::string name = item.substr(0, item.find('='));
+  if (field.is_map() && spec.env().contains(name))
+    return absl::InvalidArgumentError(name + " is given twice");
+  return SetSpecField(spec, field, item);
+}
+
 absl::Status SetVariables(v1::JobSpec& spec, const FieldDescriptor& field, const YAML::Node& map) {
   for (const auto& variable : EntriesOf(map)) {
     const std::string& name = variable.first.Scalar();
     if (name == "<<") return absl::InvalidArgumentError("<< takes a map, or a list of maps");
-    if (spec.env().contains(name)) return absl::InvalidArgumentError(name + " is given twice");
     if (!variable.second.IsScalar() && !variable.second.IsNull()) {
       return absl::InvalidArgumentError(name + " must have a single value");
     }
-    ABSL_RETURN_IF_ERROR(
-        SetSpecField(spec, field, absl::StrCat(name, "=", variable.second.Scalar())));
+    ABSL_RETURN_IF_ERROR(AddItem(spec, field, absl::StrCat(name, "=", variable.second.Scalar())));
   }
   return absl::OkStatus();
 }
@@ -91,7 +96,7 @@ absl::Status SetField(v1::JobSpec& spec, const FieldDescriptor& field, const YAM
     for (const YAML::Node& item : value) {
       if (!item.IsScalar())
         return absl::InvalidArgumentError("each item must be plain text. Put it in quotes.");
-      ABSL_RETURN_IF_ERROR(SetSpecField(spec, field, item.Scalar()));
+      ABSL_RETURN_IF_ERROR(AddItem(spec, field, item.Scalar()));
     }
     return absl::OkStatus();
   }
@@ -99,9 +104,12 @@ absl::Status SetField(v1::JobSpec& spec, const FieldDescriptor& field, const YAM
     return absl::InvalidArgumentError(field.is_repeated() ? "must be a list"
                                                           : "must be a single value");
   }
-  const bool is_line = field.number() == v1::JobSpec::kCommandFieldNumber ||
-                       field.number() == v1::JobSpec::kResumeArgsFieldNumber;
-  return (is_line ? SetSpecWords : SetSpecField)(spec, field, value.Scalar());
+  if (!field.is_map() && field.number() != v1::JobSpec::kCommandFieldNumber &&
+      field.number() != v1::JobSpec::kResumeArgsFieldNumber)
+    return SetSpecField(spec, field, value.Scalar());
+  ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> words, SplitCommand(value.Scalar()));
+  for (const std::string& word : words) ABSL_RETURN_IF_ERROR(AddItem(spec, field, word));
+  return absl::OkStatus();
 }
 
 }  // namespace

@@ -167,15 +167,21 @@ absl::StatusOr<std::vector<std::string>> SplitCommand(std::string_view line) {
         c == '\\' && i + 1 < line.size() &&
         (quote == 0 || (quote == '"' && absl::StrContains("\"\\$`\n", line[i + 1])));
     if (escapes) {
-      if (line[++i] != '\n') add(line.substr(i, 1));
+      // YAML folds the break after a line's last backslash into a space.
+      if (line[++i] != '\n' && (in_word || line[i] != ' ')) add(line.substr(i, 1));
     } else if (quote == 0 ? c == '\'' || c == '"' : c == quote) {
       quote = quote == 0 ? c : 0;
       add("");
-    } else if (absl::StrContains(quote == 0 ? "|&;<>$`\n" : quote == '"' ? "$`" : "", c)) {
+    } else if (absl::StrContains(quote == 0     ? "|&;<>$`*\n"
+                                 : quote == '"' ? "$`"
+                                                : "",
+                                 c) ||
+               (!in_word && line.substr(i).starts_with("~/"))) {
       return absl::InvalidArgumentError(
           absl::StrCat("the command has ",
                        c == '\n' ? "several lines" : absl::StrCat("a '", line.substr(i, 1), "'"),
-                       ", which needs a shell. Write it as a list: [bash, -c, '...']"));
+                       ", which needs a shell. Put it in single quotes to pass it on as it is, or "
+                       "write a list: [bash, -c, '...']"));
     } else if (quote == 0 && absl::ascii_isspace(c)) {
       in_word = false;
     } else if (quote == 0 && line.substr(i).starts_with("\xc2\xa0")) {

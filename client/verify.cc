@@ -68,6 +68,7 @@ std::string DescribeProblems(const v1::Verification& result) {
 }
 
 std::string Describe(const v1::Verification& result, bool keys_given) {
+  if (result.too_new()) return "not checked: the export is too new\n" + DescribeProblems(result);
   if (!result.intact()) return "FAILED: the export is not intact\n" + DescribeProblems(result);
   Outline page;
   page.Row("audit", StrCat("job ", result.job(), ": ", result.headline()));
@@ -112,7 +113,7 @@ absl::StatusOr<ExitCode> VerifyExport(const CommandLine& line) {
   line.json ? PrintJson(result) : PrintOut(Describe(result, !keys.empty()));
   const bool passed = result.intact() && (keys.empty() || result.signer_known()) &&
                       (line.weights.empty() || result.weights().audited());
-  return passed ? kExitSuccess : kExitDiverged;
+  return passed ? kExitSuccess : result.too_new() ? kExitTrouble : kExitDiverged;
 }
 
 }  // namespace twinrun

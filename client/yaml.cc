@@ -9,6 +9,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -48,8 +49,36 @@ std::string JsonAsYaml(std::string_view json) {
   return joined;
 }
 
-std::string Mended(const std::string& bytes) {
-  // UTF-16, which the parser reads.
+// Of UTF-16 with a byte-order mark. Anything else is returned as it is.
+std::string AsUtf8(const std::string& bytes) {
+  const bool big = bytes.starts_with("\xfe\xff");
+  const bool little = bytes.starts_with("\xff\xfe") && bytes.size() > 2 && bytes[2] != '\0';
+  if (!big && !little) return bytes;
+  const auto unit = [&](size_t at) -> char32_t {
+    if (at + 1 >= bytes.size()) return 0;
+    return static_cast<uint8_t>(bytes[big ? at : at + 1]) << 8 |
+           static_cast<uint8_t>(bytes[big ? at + 1 : at]);
+  };
+  std::string text;
+  for (size_t at = 2; at + 1 < bytes.size(); at += 2) {
+    char32_t point = unit(at);
+    if ((point & 0xfc00) == 0xd800 && (unit(at + 2) & 0xfc00) == 0xdc00) {
+      at += 2;
+      point = 0x10000 + ((point & 0x3ff) << 10) + (unit(at) & 0x3ff);
+    }
+    std::string encoded;
+    if (absl::CUnescape(absl::StrFormat("\\U%08x", static_cast<uint32_t>(point)), &encoded)) {
+      text += encoded;
+    } else {
+      text += '\xff';  // Half of a pair, which is refused as any bad byte is.
+    }
+  }
+  return text;
+}
+
+std::string Mended(const std::string& given) {
+  std::string bytes = AsUtf8(given);
+  // Another wide encoding, which the parser reads.
   if (absl::StrContains(bytes, '\0')) return bytes;
   std::string text(absl::StripPrefix(bytes, "\xef\xbb\xbf"));
   absl::StrReplaceAll({{"\r\r\n", "\n"}, {"\r\n", "\n"}, {"\r", "\n"}}, &text);

@@ -67,6 +67,16 @@ cc_library(
 )
 
 cc_library(
+    name = "random_id",
+    srcs = ["random_id.cc"],
+    hdrs = ["random_id.h"],
+    deps = [
+        "@conda//:abseil",
+        "@conda//:openssl",
+    ],
+)
+
+cc_library(
     name = "rpc",
     srcs = ["rpc.cc"],
     hdrs = ["rpc.h"],
@@ -106,6 +116,11 @@ cc_library(
     srcs = ["text.cc"],
     hdrs = ["text.h"],
     deps = ["@conda//:abseil"],
+)
+
+cc_library(
+    name = "unknown_fields",
+    hdrs = ["unknown_fields.h"],
 )
 
 cc_library(

@@ -1,7 +1,6 @@
 #include "platform/sha256.h"
 
 #include <openssl/evp.h>
-#include <openssl/rand.h>
 
 #include "absl/log/check.h"
 #include "absl/strings/escaping.h"
@@ -28,13 +27,5 @@ std::string Sha256::Hex() {
         1);
   return absl::BytesToHexString(digest);
 }
-
-std::string RandomId() {
-  std::string bytes(8, '\0');
-  CHECK(RAND_bytes(reinterpret_cast<uint8_t*>(bytes.data()), bytes.size()) == 1);
-  return absl::BytesToHexString(bytes);
-}
-
-std::string RandomSecret() { return RandomId() + RandomId() + RandomId() + RandomId(); }
 
 }  // namespace twinrun

@@ -1,4 +1,4 @@
-// SHA-256, for contents that must be named safely, and random ids.
+// SHA-256, for contents that must be named safely.
 
 #ifndef PLATFORM_SHA256_H_
 #define PLATFORM_SHA256_H_
@@ -26,12 +26,6 @@ class Sha256 {
 };
 
 inline std::string Sha256Hex(std::string_view bytes) { return Sha256().Add(bytes).Hex(); }
-
-// 64 bits from the system's entropy, in hex.
-std::string RandomId();
-
-// The same with 256.
-std::string RandomSecret();
 
 }  // namespace twinrun
 

@@ -32,6 +32,11 @@ std::string Escaped(std::string_view text, std::string_view kept) {
   return shown;
 }
 
+// Of valid UTF-8.
+size_t CountCharacters(std::string_view text) {
+  return std::ranges::count_if(text, [](char byte) { return (byte & 0xc0) != 0x80; });
+}
+
 }  // namespace
 
 std::string ValidUtf8(std::string_view bytes) {
@@ -45,10 +50,6 @@ std::string ValidUtf8(std::string_view bytes) {
 std::string Printable(std::string_view text) { return Escaped(text, ""); }
 
 std::string PrintableLines(std::string_view text) { return Escaped(text, "\n\r\t"); }
-
-size_t CountCharacters(std::string_view text) {
-  return std::ranges::count_if(text, [](char byte) { return (byte & 0xc0) != 0x80; });
-}
 
 std::vector<std::string> AlignColumns(const std::vector<std::vector<std::string>>& rows) {
   std::vector<size_t> widths(rows.front().size());

@@ -22,9 +22,6 @@ std::string PrintableLines(std::string_view text);
 // A printable line for each row, with its cells padded so that they line up.
 std::vector<std::string> AlignColumns(const std::vector<std::vector<std::string>>& rows);
 
-// Of valid UTF-8.
-size_t CountCharacters(std::string_view text);
-
 // The words as they would be typed into a POSIX shell.
 std::string ShellWords(const std::vector<std::string>& words);
 

@@ -7,6 +7,9 @@ namespace twinrun {
 
 inline constexpr char kVersion[] = "0.1.0";
 
+// For Job.rules. docs/contributing.md says when to raise it.
+inline constexpr int kRules = 1;
+
 }  // namespace twinrun
 
 #endif  // PLATFORM_VERSION_H_

@@ -17,7 +17,7 @@ const Reading* Earlier(const twinrun_entry& entry) {
 }
 
 bool IsSound(const twinrun_entry& entry, bool has_streams) {
-  if (entry.place < TWINRUN_HOST || (entry.place != TWINRUN_HOST && !has_streams)) return false;
+  if (entry.device < TWINRUN_HOST || (entry.device != TWINRUN_HOST && !has_streams)) return false;
   const twinrun_tensor& tensor = entry.tensor;
   switch (entry.form) {
     case TWINRUN_DIGEST:
@@ -25,7 +25,7 @@ bool IsSound(const twinrun_entry& entry, bool has_streams) {
     case TWINRUN_VERBATIM:
       return IsWellFormed(tensor) && tensor.size <= TWINRUN_DIGEST_SIZE && tensor.layout == nullptr;
     case TWINRUN_EARLIER:
-      return entry.place == TWINRUN_HOST && tensor.data != nullptr &&
+      return entry.device == TWINRUN_HOST && tensor.data != nullptr &&
              static_cast<size_t>(tensor.size) < Earlier(entry)->size();
     default:
       return false;
@@ -43,7 +43,7 @@ bool Reading::Start(std::span<const twinrun_entry> entries, int threads, void* c
   std::vector<twinrun_tensor> tensors;
   tensors.reserve(entries.size());
   for (const twinrun_entry& entry : entries) {
-    if (entry.place == TWINRUN_HOST && entry.form == TWINRUN_DIGEST)
+    if (entry.device == TWINRUN_HOST && entry.form == TWINRUN_DIGEST)
       tensors.push_back(entry.tensor);
   }
   std::vector<Digest> digests(tensors.size());
@@ -53,7 +53,7 @@ bool Reading::Start(std::span<const twinrun_entry> entries, int threads, void* c
   auto digest = digests.begin();
   for (size_t i = 0; i < entries.size(); ++i) {
     const twinrun_entry& entry = entries[i];
-    if (entry.place != TWINRUN_HOST) continue;
+    if (entry.device != TWINRUN_HOST) continue;
     if (entry.form == TWINRUN_DIGEST) {
       values_[i] = *digest++;
     } else if (entry.form == TWINRUN_EARLIER) {
@@ -72,7 +72,7 @@ bool Reading::Start(std::span<const twinrun_entry> entries, int threads, void* c
 void Reading::StartOnGpus(std::span<const twinrun_entry> entries, void* const* gpu_streams) {
   std::map<int, std::vector<size_t>> by_gpu;
   for (size_t i = 0; i < entries.size(); ++i) {
-    if (entries[i].place != TWINRUN_HOST) by_gpu[entries[i].place - TWINRUN_GPU(0)].push_back(i);
+    if (entries[i].device != TWINRUN_HOST) by_gpu[entries[i].device - TWINRUN_GPU(0)].push_back(i);
   }
   for (const auto& [index, places] : by_gpu) {
     std::vector<twinrun_entry> own;

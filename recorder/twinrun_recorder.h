@@ -37,7 +37,7 @@ enum {
   TWINRUN_DIGEST = 0,
   // The tensor is at most 16 contiguous bytes, to store as they are: a scalar, or a digest.
   TWINRUN_VERBATIM = 1,
-  // A value that has been read already: `data` is a twinrun_reading, and `size` a place in it.
+  // A value that has been read already: `data` is a twinrun_reading, and `size` an index in it.
   TWINRUN_EARLIER = 2,
 };
 
@@ -50,7 +50,8 @@ typedef struct twinrun_entry {
   // From twinrun_stream_define.
   int32_t slot;
   int16_t form;
-  int16_t place;
+  // TWINRUN_HOST or TWINRUN_GPU.
+  int16_t device;
   twinrun_tensor tensor;
 } twinrun_entry;
 
@@ -110,8 +111,8 @@ TWINRUN_EXPORT int twinrun_stream_define(twinrun_stream* stream, uint32_t compon
 
 // Reads the entries as twinrun_read does, and appends them as one record. With values of a GPU, it
 // is written by a later call, once they have arrived. `kind` is the trace format's record kind.
-// `label` is the file name of a save, and otherwise empty. `recorder_ns` is the time that the
-// caller has spent on recording since the last record.
+// `label` is the trace format's too, such as the file name of a save. `recorder_ns` is the time
+// that the caller has spent on recording since the last record.
 TWINRUN_EXPORT int twinrun_stream_record(twinrun_stream* stream, uint32_t kind, int64_t step,
                                          const char* label, int64_t recorder_ns,
                                          const twinrun_entry* entries, size_t count, int threads,

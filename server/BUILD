@@ -13,6 +13,7 @@ cc_library(
         ":store",
         "//platform:enum_word",
         "//platform:proto_time",
+        "//platform:random_id",
         "//platform:sha256",
         "//proto:access",
         "@conda//:abseil",
@@ -299,17 +300,33 @@ cc_library(
 )
 
 cc_library(
+    name = "run_states",
+    srcs = ["run_states.cc"],
+    hdrs = ["run_states.h"],
+    deps = [
+        ":queue",
+        "//platform:proto_time",
+        "//platform:text",
+        "//proto:job",
+        "//proto:worker_service",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
     name = "scheduler",
     srcs = ["scheduler.cc"],
     hdrs = ["scheduler.h"],
     deps = [
         ":queue",
+        ":run_states",
         ":store",
         "//platform:enum_word",
         "//platform:limits",
         "//platform:proto_time",
         "//platform:sha256",
         "//platform:text",
+        "//platform:version",
         "//proto:job",
         "//proto:worker_service",
         "@conda//:abseil",
@@ -335,8 +352,8 @@ cc_library(
         "//platform:address",
         "//platform:files",
         "//platform:limits",
+        "//platform:random_id",
         "//platform:rpc",
-        "//platform:sha256",
         "//proto:health_descriptor",
         "//server/slurm:supply",
         "//server/web:http_server",
@@ -407,6 +424,8 @@ embedded_text(
 
 exports_files(
     [
+        "run_states.cc",
+        "run_states.h",
         "scheduler.cc",
         "scheduler.h",
     ],

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "platform/enum_word.h"
 #include "platform/proto_time.h"
+#include "platform/random_id.h"
 #include "platform/sha256.h"
 
 namespace twinrun {

@@ -70,8 +70,8 @@ void EventLog::Note(const JobChange& change) {
              {"run", event.run->plan().name()},
              {"attempt", absl::StrCat(event.run->attempt())},
              {"worker", (started ? event.run : event.was)->worker()},
-             {"state", event.run->has_outcome() ? EnumWord(event.run->outcome().end())
-                                                : EnumWord(event.run->state())}});
+             {"state", EnumWord(event.run->state())},
+             {"end", event.run->has_outcome() ? EnumWord(event.run->outcome().end()) : ""}});
     }
   }
 }

@@ -211,6 +211,7 @@ class JobService final
         *status.mutable_machine() = worker.request.machine();
         status.set_slots(worker.request.slots());
         status.set_busy(worker.load.runs);
+        status.set_twinrun(worker.request.twinrun());
       }
       return absl::OkStatus();
     });

@@ -93,7 +93,7 @@ std::vector<prometheus::MetricFamily> Measure(const Metrics::Present& present) {
 struct Metrics::Families {
   Registry registry;
   Family<Counter>& submitted = Counters(registry, "jobs_submitted_total", "Jobs that were queued.");
-  Family<Counter>& ended = Counters(registry, "jobs_total", "Jobs that have ended.");
+  Family<Counter>& ended = Counters(registry, "jobs_ended_total", "Jobs that have ended.");
   Family<Counter>& divergences =
       Counters(registry, "divergences_total", "DIVERGED verdicts, by what differed first.");
   Counter& lost =

@@ -92,8 +92,8 @@ std::vector<const Queue::Lines*> Queue::InTurn() const {
 std::map<Queue::Entry, const Queue::Need*> Queue::Candidates(const Lines& lines,
                                                              const v1::PollRequest& worker,
                                                              absl::Time now) const {
-  const bool any_job = worker.only_job().empty();
-  const int64_t only = RowId(worker.only_job());
+  const bool any_job = worker.one_run_of().empty();
+  const int64_t only = RowId(worker.one_run_of());
   std::map<Entry, const Need*> candidates;
   for (const auto& [need, line] : lines) {
     if (!need.FitsIdle(worker.machine())) continue;

@@ -81,7 +81,7 @@ class Collection {
       if (IsOpen(job) || FromProto(job.end_time()) > cutoff_) {
         jobs_.insert(last_job_);
         snapshots_.insert(job.source().snapshot());
-        chunks_.insert(job.source().baseline());
+        chunks_.insert(job.source().baseline_sha256());
         continue;
       }
       result_.set_jobs(result_.jobs() + 1);

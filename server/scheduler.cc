@@ -10,6 +10,8 @@
 #include "platform/proto_time.h"
 #include "platform/sha256.h"
 #include "platform/text.h"
+#include "platform/version.h"
+#include "server/run_states.h"
 
 namespace twinrun {
 namespace {
@@ -18,72 +20,15 @@ using google::protobuf::util::MessageDifferencer;
 using v1::Run;
 using v1::RunOutcome;
 
-RunOutcome Outcome(RunOutcome::End end, const std::string& error = "") {
-  RunOutcome outcome;
-  outcome.set_end(end);
-  outcome.set_error(error);
-  return outcome;
-}
-
-void End(Run& run, const RunOutcome& outcome, absl::Time now) {
-  run.set_state(Run::STATE_ENDED);
-  *run.mutable_outcome() = outcome;
-  *run.mutable_end_time() = ToProto(now);
-}
-
-void CancelRun(Run& run, absl::Time now) {
-  if (run.state() == Run::STATE_QUEUED) End(run, Outcome(RunOutcome::END_CANCELLED), now);
-  if (run.state() == Run::STATE_RUNNING) run.set_cancelling(true);
-}
-
-// Queues the run again, unless it is not wanted or has been tried too often.
-void Lose(Run& run, const std::string& how, int attempts, absl::Time now) {
-  if (run.cancelling()) {
-    End(run, Outcome(RunOutcome::END_CANCELLED), now);
-  } else if (run.attempt() >= attempts) {
-    End(run,
-        Outcome(RunOutcome::END_LOST,
-                absl::StrCat(how, ", on the last of ", Counted(attempts, "attempt"))),
-        now);
-  } else {
-    run.set_state(Run::STATE_QUEUED);
-    *run.mutable_queue_time() = ToProto(now);
-    run.clear_worker();
-    run.clear_steps();
-    run.clear_gpus();
-  }
-}
-
-bool Holds(const v1::Lease& lease, const Run& run) {
-  return run.id() == lease.run() && run.attempt() == lease.attempt() &&
-         run.state() == Run::STATE_RUNNING;
-}
-
 absl::Status LeaseLost(const v1::Lease& lease) {
   return absl::AbortedError(
-      absl::StrCat("attempt ", lease.attempt(), " of run ", lease.run(), " is over"));
-}
-
-void Start(v1::Job& job, const Queue::Placement& placement, const v1::PollRequest& request,
-           absl::Time now) {
-  Run& run = *job.mutable_runs(placement.place);
-  for (const v1::Gpu& gpu : placement.gpus) {
-    run.add_gpus(gpu.uuid());
-    if (job.machine_id().empty()) job.set_gpu_model(gpu.name());
-  }
-  job.set_state(v1::Job::STATE_RUNNING);
-  if (job.machine_id().empty()) job.set_machine_id(request.machine().id());
-  run.set_state(Run::STATE_RUNNING);
-  run.set_attempt(run.attempt() + 1);
-  run.set_worker(request.worker());
-  run.set_host(request.machine().host());
-  *run.mutable_start_time() = ToProto(now);
+      absl::StrCat("attempt ", lease.attempt(), " of run ", lease.run_id(), " is over"));
 }
 
 absl::Status CheckSource(Tables& tables, const v1::Source& source) {
   ABSL_ASSIGN_OR_RETURN(const bool has_snapshot, tables.HasSnapshot(source.snapshot()));
-  ABSL_ASSIGN_OR_RETURN(const auto baseline, tables.ChunkSize(source.baseline()));
-  if ((has_snapshot || source.snapshot().empty()) && (baseline || source.baseline().empty()))
+  ABSL_ASSIGN_OR_RETURN(const auto baseline, tables.ChunkSize(source.baseline_sha256()));
+  if ((has_snapshot || source.snapshot().empty()) && (baseline || source.baseline_sha256().empty()))
     return absl::OkStatus();
   return absl::FailedPreconditionError(
       "the server lacks the job's snapshot or baseline. Send it with PutChunks and PutSnapshot.");
@@ -91,7 +36,7 @@ absl::Status CheckSource(Tables& tables, const v1::Source& source) {
 
 void AddAssignment(const v1::Job& job, const Run& run, v1::PollResponse& response) {
   v1::Assignment& assignment = *response.add_assignments();
-  assignment.mutable_lease()->set_run(run.id());
+  assignment.mutable_lease()->set_run_id(run.id());
   assignment.mutable_lease()->set_attempt(run.attempt());
   *assignment.mutable_plan() = run.plan();
   *assignment.mutable_gpus() = run.gpus();
@@ -192,6 +137,7 @@ absl::StatusOr<v1::Job> Scheduler::Submit(const std::string& who, const v1::JobS
     *job.mutable_create_time() = ToProto(options_.now());
     job.set_state(v1::Job::STATE_QUEUED);
     job.set_submitter(who);
+    job.set_rules(kRules);
     ABSL_RETURN_IF_ERROR(tables.AddJob(job, options_.owner, request_id));
     // Not the command, which may hold a secret, since nothing can be taken out of the log.
     ABSL_RETURN_IF_ERROR(tables.Log(
@@ -262,8 +208,8 @@ absl::StatusOr<v1::Job> Scheduler::Abandon(std::string_view id) {
   return ChangeJob(id, [&](Tables&, v1::Job& job) {
     for (Run& run : *job.mutable_runs()) {
       if (run.state() == Run::STATE_ENDED) continue;
-      End(run, Outcome(RunOutcome::END_LOST, "the twinrun command that ran it was killed"),
-          options_.now());
+      EndRun(run, MakeOutcome(RunOutcome::END_LOST, "the twinrun command that ran it was killed"),
+             options_.now());
     }
     return absl::OkStatus();
   });
@@ -358,8 +304,8 @@ absl::StatusOr<v1::PollResponse> Scheduler::Instruct(const v1::PollRequest& requ
 
   const absl::MutexLock lock(mutex_);
   const bool idle = load.runs == 0 && request.held().empty();
-  response.set_dismissed(idle && !request.only_job().empty() &&
-                         !queue_.CouldServe(RowId(request.only_job()), request.machine()));
+  response.set_dismissed(idle && !request.one_run_of().empty() &&
+                         !queue_.CouldServe(RowId(request.one_run_of()), request.machine()));
   if (idle && (request.slots() == 0 || response.dismissed())) {
     workers_.erase(request.worker());
   } else if (const auto worker = workers_.find(request.worker()); worker != workers_.end()) {
@@ -380,7 +326,7 @@ absl::Status Scheduler::Assign(const v1::PollRequest& request, Queue::Load& load
     ABSL_ASSIGN_OR_RETURN(const v1::Job job,
                           ChangeJob(absl::StrCat(placement->job), [&](Tables&, v1::Job& changing) {
                             started = changing.revision() == placement->revision;
-                            if (started) Start(changing, *placement, request, options_.now());
+                            if (started) StartRun(changing, *placement, request, options_.now());
                             return absl::OkStatus();
                           }));
     if (!started) continue;
@@ -393,7 +339,7 @@ absl::Status Scheduler::Assign(const v1::PollRequest& request, Queue::Load& load
 }
 
 absl::StatusOr<Run> Scheduler::HeldRun(const v1::Lease& lease) {
-  absl::StatusOr<Run> run = store_.Get(&Tables::Run, lease.run());
+  absl::StatusOr<Run> run = store_.Get(&Tables::Run, lease.run_id());
   if (absl::IsNotFound(run.status()) || (run.ok() && !Holds(lease, *run))) return LeaseLost(lease);
   return run;
 }
@@ -424,9 +370,9 @@ absl::Status Scheduler::Finish(const v1::Lease& lease, const RunOutcome& outcome
   return ChangeHeldRun(lease, Sync::kNow, [&](Run& run) {
     run.set_steps(std::max(run.steps(), steps));
     if (outcome.end() == RunOutcome::END_LOST) {
-      Lose(run, outcome.error(), options_.attempts, options_.now());
+      LoseRun(run, outcome.error(), options_.attempts, options_.now());
     } else {
-      End(run, outcome, options_.now());
+      EndRun(run, outcome, options_.now());
     }
   });
 }
@@ -442,13 +388,13 @@ absl::Status Scheduler::ExpireLeases() {
     std::erase_if(workers_, [&](const auto& worker) { return worker.second.heard < too_old; });
     for (const Run& run : running) {
       if (workers_.contains(run.worker())) continue;
-      lost.emplace_back().set_run(run.id());
+      lost.emplace_back().set_run_id(run.id());
       lost.back().set_attempt(run.attempt());
     }
   }
   for (const v1::Lease& lease : lost) {
     const absl::Status status =
-        Finish(lease, Outcome(RunOutcome::END_LOST, "its worker went quiet"));
+        Finish(lease, MakeOutcome(RunOutcome::END_LOST, "its worker went quiet"));
     if (!absl::IsAborted(status)) ABSL_RETURN_IF_ERROR(status);
   }
   return absl::OkStatus();
@@ -468,7 +414,7 @@ std::optional<int64_t> Scheduler::Revision(std::string_view job) {
 std::vector<const v1::Machine*> Scheduler::OpenMachines() const {
   std::vector<const v1::Machine*> machines;
   for (const auto& [id, worker] : workers_) {
-    if (worker.request.slots() > 0 && worker.request.only_job().empty())
+    if (worker.request.slots() > 0 && worker.request.one_run_of().empty())
       machines.push_back(&worker.request.machine());
   }
   return machines;
@@ -499,7 +445,7 @@ std::vector<v1::Machine> Scheduler::Machines() {
   const absl::MutexLock lock(mutex_);
   std::map<std::string_view, const v1::Machine*> kinds;
   for (const auto& [id, worker] : workers_) {
-    if (worker.request.only_job().empty())
+    if (worker.request.one_run_of().empty())
       kinds.emplace(worker.request.machine().id(), &worker.request.machine());
   }
   std::vector<v1::Machine> machines;

@@ -47,7 +47,8 @@ environment() {
     say "installing the $1 environment in $prefix (once)"
     rm -rf "$prefix"
     # The CUDA build of torch also loads where there is no driver.
-    CONDA_OVERRIDE_CUDA=12.9 "$client" env create --yes --prefix "$prefix" --file "$lock" >&2 ||
+    # The wheel takes licence texts from the package cache, so that is kept with the environments.
+    CONDA_PKGS_DIRS=$CACHE/packages CONDA_OVERRIDE_CUDA=12.9 "$client" env create --yes --prefix "$prefix" --file "$lock" >&2 ||
       die "could not install the $1 environment. Check the network and the disk, and try again."
     touch "$prefix/.complete"
   ) 9>"$prefix.lock"

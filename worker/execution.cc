@@ -11,6 +11,8 @@
 #include "absl/time/clock.h"
 #include "platform/proto_time.h"
 #include "platform/text.h"
+#include "platform/unknown_fields.h"
+#include "platform/version.h"
 #include "worker/cpu_load.h"
 #include "worker/data_digest.h"
 #include "worker/installation.h"
@@ -147,6 +149,7 @@ void Execution::Run() {
   *finish.mutable_lease() = assignment_.lease();
   RunOutcome& outcome = *finish.mutable_outcome();
   *outcome.mutable_fingerprint()->mutable_machine() = workplace_.machine;
+  outcome.mutable_fingerprint()->set_twinrun(kVersion);
   outcome.mutable_fingerprint()->set_git_commit(assignment_.job().source().git_commit());
   if (const absl::Status status = Execute(outcome); !status.ok()) {
     // Once the command has run, what fails is the sending. Another attempt may fare better then,
@@ -191,6 +194,10 @@ void Execution::Report(v1::FinishRequest& finish) {
 }
 
 absl::Status Execution::Execute(RunOutcome& outcome) {
+  if (HasUnknownFields(assignment_.plan()) || HasUnknownFields(assignment_.job().spec())) {
+    return absl::UnimplementedError(absl::StrCat("it asks for something that its worker's twinrun ",
+                                                 kVersion, " lacks. Upgrade the workers"));
+  }
   ABSL_ASSIGN_OR_RETURN(const TemporaryFolder top,
                         TemporaryFolder::In(workplace_.home / "work", "run-"));
   ABSL_ASSIGN_OR_RETURN(const TemporaryFolder scratch, TemporaryFolder::Short());
@@ -210,7 +217,7 @@ absl::Status Execution::Execute(RunOutcome& outcome) {
     const LeftFiles left({top.path(), scratch.path() / "tmp"});
     for (int i = 0; i < assignment_.plan().earlier_phases_size(); ++i) {
       v1::Assignment phase = assignment_;
-      phase.mutable_plan()->set_stop_after(assignment_.plan().earlier_phases(i).stop_after());
+      phase.mutable_plan()->set_stop_after(assignment_.plan().earlier_phases(i).kill_after());
       phase.mutable_plan()->clear_arguments();
       ABSL_RETURN_IF_ERROR(RunPhase(phase, absl::StrCat(".", i + 1), run, scratch.path(),
                                     *processes[i], *outcome.add_earlier_phases()));
@@ -308,7 +315,7 @@ absl::Status Execution::DigestData(v1::Fingerprint& fingerprint) {
                    [&] { return Wanted(); });
     if (absl::IsCancelled(sha256.status())) return sha256.status();
     if (sha256.ok()) {
-      (*fingerprint.mutable_data())[data] = *sha256;
+      (*fingerprint.mutable_data_sha256())[data] = *sha256;
     } else {
       (*fingerprint.mutable_unreadable())["data." + data] = ValidUtf8(sha256.status().message());
     }

@@ -3,8 +3,7 @@
 #include <algorithm>
 
 #include "absl/status/status_macros.h"
-#include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
@@ -20,6 +19,13 @@ constexpr size_t kTailLines = 20;
 
 bool HasEnded(const trace::Reader& reader) {
   return reader.state() != trace::Reader::State::kCutShort;
+}
+
+// A trace is named TIME-PID-NUMBER.
+pid_t WriterOf(std::string_view name) {
+  const std::vector<std::string_view> parts = absl::StrSplit(name, '-');
+  pid_t pid = 0;
+  return parts.size() > 2 && absl::SimpleAtoi(parts[1], &pid) ? pid : 0;
 }
 
 }  // namespace
@@ -88,10 +94,17 @@ bool RunOutput::all_ended() const {
 }
 
 bool RunOutput::HasTrained(pid_t pid) const {
-  // The probe names a trace TIME-PID-NUMBER.
   return std::ranges::any_of(files_, [&](const auto& file) {
-    return absl::StrContains(file.first, absl::StrCat("-", pid, "-")) && !file.second.only_saves;
+    return file.second.reader && WriterOf(file.first) == pid && !file.second.only_saves;
   });
+}
+
+std::map<std::string, pid_t> RunOutput::OpenTraces() const {
+  std::map<std::string, pid_t> open;
+  for (const auto& [name, file] : files_) {
+    if (file.reader && !HasEnded(*file.reader)) open[name + suffix_] = WriterOf(name);
+  }
+  return open;
 }
 
 std::vector<std::string> RunOutput::TraceNames() const {

@@ -41,6 +41,8 @@ class RunOutput {
   bool all_ended() const;
   // Whether that process has a stream with steps.
   bool HasTrained(pid_t pid) const;
+  // The process of each trace that has not ended, by the trace's name on the server.
+  std::map<std::string, pid_t> OpenTraces() const;
 
   int64_t steps() const { return steps_; }
   std::vector<std::string> TraceNames() const;

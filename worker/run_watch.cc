@@ -90,6 +90,10 @@ void RunWatch::EndStopped(const std::vector<Descendant>& members, absl::Duration
     skipped.set_detail("the run was stopped first");
     notes_.Observe(skipped);
   }
+  // The audit looks only at those that are still cut short when all has been sent.
+  for (const auto& [trace, pid] : output_.OpenTraces()) {
+    if (CommandLine(pid).empty()) notes_.Observe(v1::Observation::KIND_DIED, trace);
+  }
   End(RunOutcome::END_STOPPED);
 }
 

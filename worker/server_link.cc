@@ -4,8 +4,8 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/synchronization/mutex.h"
+#include "platform/random_id.h"
 #include "platform/rpc.h"
-#include "platform/sha256.h"
 #include "twinrun/v1/worker_service.grpc.pb.h"
 
 namespace twinrun {

@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/notification.h"
 #include "platform/text.h"
+#include "platform/version.h"
 #include "worker/execution.h"
 #include "worker/installation.h"
 #include "worker/machine.h"
@@ -69,8 +70,9 @@ class PollingWorker final : public Worker {
     *request.mutable_machine() = workplace_.machine;
     const int slots = options_.slots > 0 ? options_.slots : std::max(machine().gpus_size(), 1);
     request.set_slots(slots);
-    request.set_only_job(ValidUtf8(options_.one_run_of));
-    if (!request.only_job().empty()) request.set_slots(1);
+    request.set_twinrun(kVersion);
+    request.set_one_run_of(ValidUtf8(options_.one_run_of));
+    if (!request.one_run_of().empty()) request.set_slots(1);
     request.set_shares_gpus(workplace_.shares_gpus);
     if (!machine().gpu_problem().empty()) {
       options_.log(absl::StrCat("this machine offers no GPUs. ", machine().gpu_problem()));
@@ -82,8 +84,8 @@ class PollingWorker final : public Worker {
     bool connected = true;
     const absl::Time start = absl::Now();
     while (!stopping_.HasBeenNotified()) {
-      if (request.only_job().empty()) request.set_slots(IsFit() ? slots : 0);
-      if (draining_ || (!request.only_job().empty() && !executions.empty())) request.set_slots(0);
+      if (request.one_run_of().empty()) request.set_slots(IsFit() ? slots : 0);
+      if (draining_ || (!request.one_run_of().empty() && !executions.empty())) request.set_slots(0);
       // One that is about to leave has no other lease to renew, and can wait for a run to clear up.
       const bool last = request.slots() == 0 && executions.size() == 1;
       executions.remove_if([&](const Execution& execution) {
@@ -102,11 +104,11 @@ class PollingWorker final : public Worker {
       // Only the answer to this request shows that no run is on its way.
       if (request.slots() == 0 && executions.empty() &&
           (!response.ok() || response->assignments().empty())) {
-        if (draining_ || !request.only_job().empty()) return options_.stopped(absl::OkStatus());
+        if (draining_ || !request.one_run_of().empty()) return options_.stopped(absl::OkStatus());
         stopping_.WaitForNotificationWithTimeout(kUnfitInterval);
         continue;
       }
-      if (!request.only_job().empty() && executions.empty() &&
+      if (!request.one_run_of().empty() && executions.empty() &&
           (!response.ok() || response->assignments().empty())) {
         if (const auto end = EndWithNoRun(response, start)) return options_.stopped(*end);
       }
@@ -150,7 +152,8 @@ class PollingWorker final : public Worker {
     for (const v1::Orders& orders : response.orders()) {
       for (Execution& execution : executions) {
         const v1::Lease lease = execution.orders().lease();
-        if (lease.run() == orders.lease().run() && lease.attempt() == orders.lease().attempt()) {
+        if (lease.run_id() == orders.lease().run_id() &&
+            lease.attempt() == orders.lease().attempt()) {
           execution.Obey(orders);
         }
       }

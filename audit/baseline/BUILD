@@ -32,7 +32,6 @@ cc_library(
     hdrs = ["bits.h"],
     deps = [
         "//audit:output_comparison",
-        "//audit:scalars",
         "//audit:trace_scan",
         "//platform:text",
         "//proto:baseline",

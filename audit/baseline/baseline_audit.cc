@@ -34,7 +34,8 @@ std::string CommandOf(const v1::Job& job) {
 }
 
 absl::StatusOr<v1::Baseline> ReadBaseline(const v1::Job& job, const Surroundings& surroundings) {
-  ABSL_ASSIGN_OR_RETURN(const std::string bytes, surroundings.chunk(job.source().baseline()));
+  ABSL_ASSIGN_OR_RETURN(const std::string bytes,
+                        surroundings.chunk(job.source().baseline_sha256()));
   v1::Baseline baseline;
   if (!baseline.ParseFromString(bytes)) return absl::InvalidArgumentError("it is no Baseline");
   ABSL_RETURN_IF_ERROR(CheckBaseline(baseline));
@@ -99,11 +100,8 @@ v1::Report Judge(const v1::Job& job, const v1::Baseline& baseline,
     trouble = UnknownStack(baseline, print, report);
   }
   ReportObservations(job, report);
-  report.set_verdict(trouble                   ? v1::INCONCLUSIVE
-                     : report.has_divergence() ? v1::DIVERGED
-                                               : v1::IDENTICAL);
-  if (trouble) *report.mutable_obstacle() = trouble->obstacle;
-  if (trouble && trouble->cause) *report.mutable_cause() = *report.add_causes() = *trouble->cause;
+  report.set_verdict(report.has_divergence() ? v1::DIVERGED : v1::IDENTICAL);
+  if (trouble) ReportTrouble(*trouble, report);
   return report;
 }
 

@@ -16,7 +16,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "audit/output_comparison.h"
-#include "audit/scalars.h"
 #include "platform/text.h"
 #include "recorder/instruction_set.h"
 
@@ -189,8 +188,7 @@ RunBits DigestRun(const std::vector<TraceSummary>& traces, const v1::JobSpec& sp
   bits.coverage.set_streams(bits.entry.streams_size());
   bits.coverage.set_ranks(static_cast<int>(ranks.size()));
   bits.coverage.set_level(spec.level());
-  bits.coverage.set_stopped_early(
-      std::ranges::count(traces, trace::EndReason::kStopped, &TraceSummary::end) > 0);
+  bits.coverage.set_stopped_early(AnyStopped(traces));
   if (bits.coverage.stopped_early()) return bits;
   for (const Save& save :
        LastSaves(traces, {spec.ignore_output().begin(), spec.ignore_output().end()})) {

@@ -74,6 +74,7 @@ v1::Fingerprint Lasting(v1::Fingerprint fingerprint) {
   fingerprint.clear_git_commit();
   fingerprint.clear_outside_modules();
   fingerprint.clear_unreadable();
+  fingerprint.clear_twinrun();
   google::protobuf::erase_if(
       *fingerprint.mutable_software()->mutable_packages(),
       [](const auto& package) { return !TakesPartInTraining(package.first); });

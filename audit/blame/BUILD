@@ -86,6 +86,7 @@ cc_library(
     srcs = ["journal.cc"],
     hdrs = ["journal.h"],
     deps = [
+        "//platform:json",
         "//proto:journal",
         "@conda//:abseil",
         "@conda//:protobuf",

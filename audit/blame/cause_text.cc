@@ -157,6 +157,7 @@ Cause DescribeCause(const Origin& origin, const Pin* pin) {
   cause.set_line(origin.site.line());
   cause.set_rank(origin.rank);
   cause.set_module(origin.site.module());
+  cause.mutable_callers()->Assign(origin.callers.begin(), origin.callers.end());
   cause.mutable_trace()->Assign(origin.trace.begin(), origin.trace.end());
   if (origin.kind != Cause::KIND_OPERATOR && origin.kind != Cause::KIND_COMPILED_REGION)
     return cause;

@@ -4,6 +4,7 @@
 #include <map>
 #include <tuple>
 
+#include "absl/strings/str_cat.h"
 #include "audit/blame/event_trace.h"
 #include "audit/blame/event_values.h"
 #include "audit/blame/pairing.h"
@@ -15,6 +16,8 @@ namespace {
 using v1::Cause;
 using v1::JournalSite;
 using v1::JournalValue;
+
+constexpr size_t kCallersNamed = 3;
 
 bool IsUnseeded(const JournalValue& value) {
   return value.kind() == JournalValue::KIND_UNSEEDED ||
@@ -106,6 +109,25 @@ class Follower {
   size_t depth() const { return pair_->either().depth(); }
   Context& context() { return lane_->stack[depth()]; }
 
+  // `site` is the event's own, or that of a statement in the stack.
+  std::vector<std::string> Callers(const JournalSite& site) const {
+    if (!site.backward_node().empty()) return {};
+    const std::vector<Context>& stack = lane_->stack;
+    size_t own = depth() + 1;
+    if (&site != site_) {
+      own = std::ranges::find(stack, &site, &Context::site) - stack.begin();
+    } else if (site.kind() != JournalSite::KIND_STATEMENT &&
+               site.kind() != JournalSite::KIND_RESULT && site.kind() != JournalSite::KIND_RETURN) {
+      own = depth();
+    }
+    std::vector<std::string> callers;
+    for (size_t i = own; i-- > 0 && callers.size() < kCallersNamed;) {
+      if (const JournalSite* caller = stack[i].site)
+        callers.push_back(absl::StrCat(caller->file(), ":", caller->line()));
+    }
+    return callers;
+  }
+
   Taint NewOrigin(Cause::Kind kind, const JournalSite& site, const std::string& subject,
                   bool unordered = false) {
     const auto [place, is_new] = known_.try_emplace({kind, &site, subject}, origins_.size());
@@ -117,7 +139,8 @@ class Follower {
                           .event = pair_->either(),
                           .unordered = unordered,
                           .in_helper = !journal_.at(*pair_->lane).info.parent().empty(),
-                          .rank = journal_.at(*pair_->lane).info.rank()});
+                          .rank = journal_.at(*pair_->lane).info.rank(),
+                          .callers = Callers(site)});
     }
     return {.traced = {place->second}, .hinted = {}};
   }

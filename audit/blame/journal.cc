@@ -3,7 +3,7 @@
 #include <fstream>
 
 #include "absl/strings/str_cat.h"
-#include "google/protobuf/json/json.h"
+#include "platform/json.h"
 
 namespace twinrun {
 namespace {
@@ -19,7 +19,7 @@ void ReadFile(const std::string& path, SiteTable& table, Journal& journal) {
   bool first = true;
   for (std::string text; std::getline(file, text); first = false) {
     v1::JournalLine line;
-    if (!google::protobuf::json::JsonStringToMessage(text, &line).ok()) return;
+    if (!ParseJson(text, line).ok()) return;
     if (first && line.version() != kVersion) return;
     if (line.has_site()) sites.push_back(table.Number(line.site()));
     if (line.has_lane()) {

@@ -26,6 +26,8 @@ struct Origin {
   int rank = 0;
   // Further lines, as "train.py:6", that the same pin covers and that reach the divergence too.
   std::set<std::string> also_at = {};
+  // As in the Cause.
+  std::vector<std::string> callers = {};
   // For a generator that is seeded late: where that is.
   v1::JournalSite seeding = {};
   std::vector<v1::TracedEvent> trace = {};

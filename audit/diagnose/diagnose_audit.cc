@@ -58,7 +58,7 @@ bool DiagnoseAudit::Diagnose(v1::Report& report) {
   report = *control;
   if (!control->final()) return false;
   const v1::RunPlan twin = PlanTwins(lab_.job().spec())[0];
-  const bool refused = control->obstacle().kind() == v1::Obstacle::KIND_NONDETERMINISTIC_OP;
+  const bool refused = control->obstacle().kind() == v1::Obstacle::KIND_REFUSED_OPERATOR;
   if (refused) {
     v1::RunPlan plan = twin;
     plan.set_lenient(true);

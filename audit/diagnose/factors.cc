@@ -125,7 +125,7 @@ std::vector<Test> Tests(Lab& lab, const v1::Run& first) {
        "the script reads from no DataLoader"},
       {v1::FACTOR_EARLIER_FILES, "files left by an earlier run",
        [&](v1::RunPlan& plan) {
-         plan.add_earlier_phases()->set_stop_after(lab.job().spec().steps());
+         plan.add_earlier_phases()->set_kill_after(lab.job().spec().steps());
          return "";
        },
        Observed, "a run leaves none in its folder"},

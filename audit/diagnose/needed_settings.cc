@@ -32,7 +32,11 @@ std::optional<bool> Repeats(Lab& lab, const v1::Run& first,
   // repeat.
   const v1::Report* report = lab.Compare({plans[0], plans[1]});
   if (report != nullptr && report->verdict() == v1::IDENTICAL) report = lab.Compare(plans);
-  return report == nullptr ? std::nullopt : std::optional(report->verdict() == v1::IDENTICAL);
+  // A script can crash for want of a setting, as cuBLAS's. Other trouble says nothing of them.
+  if (report == nullptr ||
+      (report->has_obstacle() && report->obstacle().kind() != v1::Obstacle::KIND_CRASHED))
+    return std::nullopt;
+  return report->verdict() == v1::IDENTICAL;
 }
 
 }  // namespace

@@ -7,7 +7,6 @@
 #include "absl/strings/str_join.h"
 #include "audit/report/findings.h"
 #include "platform/text.h"
-#include "platform/version.h"
 
 namespace twinrun {
 namespace {
@@ -54,7 +53,7 @@ void AddSubject(const v1::Job& job, const v1::Report& report, Outline& page) {
   const v1::Fingerprint& print = report.runs(0).fingerprint();
   page.Block("code SHA-256", print.code_sha256());
   for (const auto& [path, sha256] :
-       std::map<std::string, std::string>(print.data().begin(), print.data().end()))
+       std::map<std::string, std::string>(print.data_sha256().begin(), print.data_sha256().end()))
     page.Block("data SHA-256", StrCat(sha256, "  ", path));
   const v1::Machine& machine = print.machine();
   if (!machine.id().empty())
@@ -69,7 +68,7 @@ void AddSubject(const v1::Job& job, const v1::Report& report, Outline& page) {
                                       {"CUDA", software.cuda()},
                                       {"cuDNN", software.cudnn()},
                                       {"NCCL", software.nccl()},
-                                      {"twinrun", kVersion}}) {
+                                      {"twinrun", print.twinrun()}}) {
     if (!version.empty()) versions.push_back(StrCat(name, " ", version));
   }
   page.Row("software", absl::StrJoin(versions, ", "));

@@ -108,7 +108,7 @@ absl::Status Export::WriteRuns(const Surroundings& surroundings) {
   for (const v1::Run& run : job_.runs()) {
     if (run.attempt() > 0) ABSL_RETURN_IF_ERROR(WriteRun(run, surroundings));
   }
-  if (const auto baseline = surroundings.chunk(job_.source().baseline()); baseline.ok())
+  if (const auto baseline = surroundings.chunk(job_.source().baseline_sha256()); baseline.ok())
     ABSL_RETURN_IF_ERROR(Put(bag::kBaseline, *baseline));
   if (extras_.source != nullptr)
     ABSL_RETURN_IF_ERROR(WriteSourceTar(*extras_.source, surroundings, folder_ / bag::kSource));

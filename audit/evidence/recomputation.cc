@@ -16,6 +16,7 @@
 #include "audit/spec.h"
 #include "google/protobuf/util/field_comparator.h"
 #include "google/protobuf/util/message_differencer.h"
+#include "platform/version.h"
 
 namespace twinrun {
 namespace {
@@ -115,6 +116,11 @@ v1::Report Findings(v1::Report report) {
 }  // namespace
 
 absl::StatusOr<v1::Report> Recompute(const v1::Job& recorded, const fs::path& folder) {
+  if (recorded.rules() > kRules) {
+    return absl::UnimplementedError(
+        absl::StrCat("was audited by rules of version ", recorded.rules(),
+                     ", and this twinrun has version ", kRules, ". Upgrade twinrun"));
+  }
   v1::Job job = recorded;
   job.clear_runs();
   job.set_cancelling(false);

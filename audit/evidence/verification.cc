@@ -22,6 +22,7 @@
 #include "platform/json.h"
 #include "platform/sha256.h"
 #include "platform/text.h"
+#include "platform/version.h"
 
 namespace twinrun {
 namespace {
@@ -43,6 +44,7 @@ class Verifier {
       if (result_.problems().empty()) continue;
       v1::Verification failed;
       *failed.mutable_problems() = result_.problems();
+      failed.set_too_new(job_.rules() > kRules);
       return failed;
     }
     result_.set_intact(true);

@@ -50,6 +50,7 @@ cc_library(
         "//audit",
         "//audit:fingerprint_diff",
         "//audit:headline",
+        "//audit:observations",
         "//audit:obstacle",
         "//audit:repeat_audit",
         "//audit:run_summary",

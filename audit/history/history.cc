@@ -18,14 +18,14 @@ using v1::HistoryEntry;
 // Empty for a field that only follows from others, or changes no bit.
 std::string_view KindOfChange(const v1::FingerprintDifference& difference, bool stacks_differ) {
   const std::string& field = difference.field();
-  if (field == "stack_id" || field == "machine.id" || field == "git_commit" ||
+  if (field == "stack_id" || field == "machine.id" || field == "git_commit" || field == "twinrun" ||
       field.starts_with("unreadable.")) {
     return "";
   }
   if (field.starts_with("software.packages.") && !stacks_differ) return "packages";
   if (field.starts_with("software.") || field.starts_with("machine.")) return "stack";
   if (field == "code_sha256" || field.starts_with("outside_modules.")) return "code";
-  if (field.starts_with("data.")) return "data";
+  if (field.starts_with("data_sha256.")) return "data";
   return field == "command" || field.starts_with("hyperparameters.") ? "arguments" : "settings";
 }
 
@@ -41,7 +41,8 @@ std::string Describe(std::string_view kind, std::vector<v1::FingerprintDifferenc
   if (kind == "code") return "code";
   std::ranges::stable_sort(differences, {}, Rank);
   const v1::FingerprintDifference& first = differences[0];
-  if (kind == "data") return StrCat("data (", first.field().substr(5), ")");
+  if (kind == "data")
+    return StrCat("data (", first.field().substr(first.field().find('.') + 1), ")");
   const auto shown = [](const std::string& value) { return value.empty() ? "nothing" : value; };
   return StrCat(
       kind, " (", first.field(), ": ", shown(first.first()), " to ", shown(first.second()),
@@ -76,8 +77,9 @@ HistoryEntry History::Add(StoredRun first, const v1::Report& report) {
   entry.set_stack_id(print.stack_id());
   entry.set_git_commit(print.git_commit());
   entry.set_steps(first.run.steps());
-  if (Repeats(report) && !report.runs().empty()) entry.set_end_state(report.runs(0).end_state());
-  if (entry.end_state().empty()) {
+  if (Repeats(report) && !report.runs().empty())
+    entry.set_weights_digest(report.runs(0).weights_digest());
+  if (entry.weights_digest().empty()) {
     entry.set_change(HistoryEntry::CHANGE_UNKNOWN);
     entry.set_summary(report.has_obstacle() ? report.obstacle().summary() : "its runs differ");
     return entry;
@@ -89,7 +91,7 @@ HistoryEntry History::Add(StoredRun first, const v1::Report& report) {
     entry.set_summary(limit == 0 ? "the first" : StrCat("the first with --steps ", limit));
   } else {
     const StoredRun& before = known->second.run;
-    const bool same = known->second.end_state == entry.end_state();
+    const bool same = known->second.weights_digest == entry.weights_digest();
     entry.set_change(same ? HistoryEntry::CHANGE_NONE : HistoryEntry::CHANGE_BITS);
     entry.set_since(before.job.id());
     const bool stacks_differ = StacksDiffer(before.run.outcome().fingerprint(), print);
@@ -109,7 +111,7 @@ HistoryEntry History::Add(StoredRun first, const v1::Report& report) {
                            : StrCat("CHANGED since job ", entry.since(), ", with ",
                                     parts.empty() ? "nothing that is recorded" : "new ", changes));
   }
-  earlier_[limit] = {std::move(first), entry.end_state()};
+  earlier_[limit] = {std::move(first), entry.weights_digest()};
   return entry;
 }
 

@@ -23,7 +23,7 @@ class History {
  private:
   struct Earlier {
     StoredRun run;
-    std::string end_state;
+    std::string weights_digest;
   };
 
   // The latest that repeated, by the step that it was to stop at.

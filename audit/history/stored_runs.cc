@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 
@@ -14,6 +15,7 @@
 #include "absl/strings/str_split.h"
 #include "audit/fingerprint_diff.h"
 #include "audit/headline.h"
+#include "audit/observations.h"
 #include "audit/obstacle.h"
 #include "audit/repeat_audit.h"
 #include "audit/resume/broken_run.h"
@@ -33,7 +35,7 @@ std::string NameOf(const StoredRun& stored) {
 
 int64_t KilledAfter(const StoredRun& stored) {
   const auto& phases = stored.run.plan().earlier_phases();
-  return phases.empty() ? 0 : phases[0].stop_after();
+  return phases.empty() ? 0 : phases[0].kill_after();
 }
 
 std::map<std::string, std::string> Given(const StoredRun& stored) {
@@ -90,11 +92,12 @@ v1::Report CompareWithRestart(const StoredRun& unbroken, const StoredRun& broken
                                  "twinrun compare ",
                                  broken.job.id(), " ", NameOf(broken)));
   }
+  v1::Job pair = broken.job;
+  for (const StoredRun* stored : {&unbroken, &broken}) *pair.add_runs() = stored->run;
   v1::Report report;
   report.set_final(true);
   if (trouble) {
-    report.set_verdict(v1::INCONCLUSIVE);
-    *report.mutable_obstacle() = trouble->obstacle;
+    ReportTrouble(*trouble, report);
   } else {
     whole.sound = true;
     const BrokenRun result = CompareBrokenRun(broken.job, whole, broken.run, surroundings);
@@ -106,10 +109,14 @@ v1::Report CompareWithRestart(const StoredRun& unbroken, const StoredRun& broken
     report.set_steps_compared(result.comparison.steps_compared);
     *report.mutable_coverage() = result.comparison.coverage;
     report.mutable_coverage()->set_runs(2);
+    for (const std::string& warning :
+         std::set(result.comparison.warnings.begin(), result.comparison.warnings.end()))
+      report.add_warnings(warning);
+    ReportObservations(pair, report);
     (*report.add_runs() = Summarise(unbroken.run, whole.traces)).set_name(NameOf(unbroken));
     (*report.add_runs() = result.summary).set_name(NameOf(broken));
   }
-  report.set_headline(Headline(report, ""));
+  report.set_headline(Headline(report, UnseededDraws(pair)));
   return report;
 }
 

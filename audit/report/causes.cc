@@ -43,6 +43,7 @@ void AddDetails(const v1::Report& report, const v1::Cause& cause, std::string_vi
   const auto row = [&](std::string_view label, std::string_view text) {
     page.Row(StrCat(indent, label), text);
   };
+  row("called from", absl::StrJoin(cause.callers(), ", from "));
   if (!cause.op().empty() || !cause.output_types().empty()) row("operator", OperatorLine(cause));
   row("run again", RerunLine(cause.rerun()));
   row("fix", cause.fix());

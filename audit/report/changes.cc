@@ -61,8 +61,8 @@ void AddChanges(const v1::Report& report, Outline& page) {
     if (field == "code_sha256" && !report.code_diff().empty()) continue;
     std::vector<std::string>& lines = absl::ConsumePrefix(&field, "hyperparameters.")
                                           ? hyperparameters
-                                      : absl::ConsumePrefix(&field, "data.") ? data
-                                                                             : rest;
+                                      : absl::ConsumePrefix(&field, "data_sha256.") ? data
+                                                                                    : rest;
     lines.push_back(StrCat(Printable(field), ": ", Shown(difference.first()), " against ",
                            Shown(difference.second())));
   }

@@ -56,13 +56,16 @@ std::string Checked(const v1::Report& report) {
   std::vector<std::string> parts = {Counted(coverage.runs(), "run"),
                                     Counted(report.steps_compared(), "step"),
                                     Counted(coverage.parameters(), "parameter")};
-  if (coverage.outputs() > 0) parts.push_back(Counted(coverage.outputs(), "saved tensor"));
+  // Steps are counted only up to a divergence, and what was saved after that is beside the point.
+  if (coverage.outputs() > 0 &&
+      (!report.has_divergence() || report.divergence().component() == v1::OUTPUT))
+    parts.push_back(Counted(coverage.outputs(), "saved tensor"));
   parts.push_back(Counted(coverage.ranks(), "rank"));
   if (coverage.streams() > coverage.ranks()) parts.push_back(Counted(coverage.streams(), "stream"));
   const bool partial = coverage.stopped_early() && report.verdict() == v1::IDENTICAL;
   std::string text = absl::StrJoin(parts, ", ") + (partial ? "; not the rest of the script" : "");
   if (coverage.level() == v1::LEVEL_LIGHT)
-    StrAppend(&text, "; the state only at every 16th step and at the end");
+    StrAppend(&text, "; the state only at every 16th step, and the weights at the end");
   if (report.has_diagnosis()) {
     StrAppend(&text, "; ", Counted(report.diagnosis().runs(), "run"), " in all");
   } else if (report.has_explanation()) {

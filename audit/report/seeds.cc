@@ -154,12 +154,15 @@ void AddOddRuns(const v1::SeedStudy& study, Outline& page) {
 }
 
 std::string Calls(const v1::SeedStudy& study, bool varied) {
-  std::vector<std::string> calls;
+  // A helper such as set_seed makes several calls for one line.
+  std::map<std::pair<std::string, int>, std::vector<std::string>> by_line;
   for (const v1::SeedingCall& call : study.seeding_calls()) {
-    if (call.varied() == varied)
-      calls.push_back(StrCat(call.call(), " at ", call.file(), ":", call.line()));
+    if (call.varied() == varied) by_line[{call.file(), call.line()}].push_back(call.call());
   }
-  return absl::StrJoin(calls, ", ");
+  return absl::StrJoin(by_line, "; ", [](std::string* out, const auto& line) {
+    absl::StrAppend(out, absl::StrJoin(line.second, ", "), " at ", line.first.first, ":",
+                    line.first.second);
+  });
 }
 
 void AddMetric(const v1::SeedStudy& study, Outline& page) {

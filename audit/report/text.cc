@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "audit/report/causes.h"
 #include "audit/report/changes.h"
@@ -63,7 +64,7 @@ void AppendFact(const Fact& fact, const TextStyle& style, std::string& text) {
   };
   if (!fact.verbatim) return StrAppend(&text, label(), Wrapped(fact.text, style.width), "\n");
   for (const std::string_view line : absl::StrSplit(fact.text, '\n'))
-    StrAppend(&text, label(), Printable(line), "\n");
+    StrAppend(&text, label(), Printable(absl::StrReplaceAll(line, {{"\t", "    "}})), "\n");
 }
 
 void AppendGrid(const Grid& grid, const TextStyle& style, std::string& text) {

@@ -14,9 +14,9 @@ cc_library(
         "//audit",
         "//audit:obstacle",
         "//audit:output_comparison",
+        "//audit:repeat_audit",
         "//audit:run_comparison",
         "//audit:run_summary",
-        "//audit:scalars",
         "@conda//:abseil",
     ],
 )
@@ -47,7 +47,6 @@ cc_library(
     deps = [
         ":broken_run",
         "//audit",
-        "//audit:fingerprint_diff",
         "//audit:headline",
         "//audit:lab",
         "//audit:observations",

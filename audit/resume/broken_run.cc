@@ -6,17 +6,15 @@
 #include "absl/strings/str_cat.h"
 #include "audit/obstacle.h"
 #include "audit/output_comparison.h"
+#include "audit/repeat_audit.h"
 #include "audit/resume/restored_states.h"
 #include "audit/run_summary.h"
-#include "audit/scalars.h"
 
 namespace twinrun {
 namespace {
 
 using absl::StrCat;
 using v1::Obstacle;
-
-constexpr int64_t kGapSteps = 100;
 
 // Null unless exactly one has the key.
 const TraceSummary* StreamOf(const EndedRun& run, const std::string& key) {
@@ -34,7 +32,7 @@ class Judge {
         broken_(broken),
         killed_(ReadEndedRun(surroundings.files(broken, StrCat(trace::kFileSuffix, ".1")))),
         restarted_(ReadEndedRun(surroundings.files(broken, trace::kFileSuffix))),
-        kill_after_(broken.plan().earlier_phases(0).stop_after()) {}
+        kill_after_(broken.plan().earlier_phases(0).kill_after()) {}
 
   BrokenRun Run() && {
     v1::Restart& restart = result_.restart;
@@ -82,16 +80,16 @@ class Judge {
     v1::Run part = broken_;
     *part.mutable_outcome() = broken_.outcome().earlier_phases(0);
     for (const v1::RunOutcome* outcome : {&part.outcome(), &broken_.outcome()}) {
-      const auto shared = std::ranges::find(
-          outcome->observations(), v1::Observation::KIND_SHARED_READ, &v1::Observation::kind);
-      if (shared == outcome->observations().end()) continue;
+      const auto* shared = FindObservation(*outcome, v1::Observation::KIND_SHARED_READ);
+      if (shared == nullptr) continue;
       return MakeTrouble(Obstacle::KIND_SHARED_FILES,
                          StrCat("the run read ", shared->subject(), ", which another run wrote"),
                          "Save checkpoints to a relative path, so that each run has its own.");
     }
     std::optional<Trouble> trouble = FindTrouble(job_, part, killed_.traces);
     killed_.sound = !trouble;
-    result_.comparison = RunComparison(kGapSteps).Finish(unbroken_, killed_, Ignored());
+    killed_.goes_on = true;
+    result_.comparison = RunComparison(kStepsAfterDivergence).Finish(unbroken_, killed_, Ignored());
     result_.unrepeatable = result_.comparison.divergence.has_value();
     if (trouble || killed_.stopped) return trouble;
     return MakeTrouble(
@@ -136,8 +134,8 @@ class Judge {
   void CompareStream(const TraceSummary& unbroken, const TraceSummary& killed,
                      const TraceSummary& restarted, const RestartPoint& point, bool sound) {
     const int64_t from = point.resumed_from;
-    StreamComparison comparison(unbroken.path, restarted.path, kGapSteps);
-    StreamComparison before(unbroken.path, killed.path, kGapSteps);
+    StreamComparison comparison(unbroken.path, restarted.path, kStepsAfterDivergence);
+    StreamComparison before(unbroken.path, killed.path, kStepsAfterDivergence);
     before.Advance();
     comparison.Resume(from, before);
     comparison.Finish(sound &&
@@ -193,16 +191,19 @@ class Judge {
         if (save.step >= kill_after_) again.insert(save.file);
       }
     }
+    const bool stopped = unbroken_.stopped || restarted_.stopped;
     for (TraceSummary trace : killed_.traces) {
-      std::erase_if(trace.saves, [&](const Save& save) { return again.contains(save.file); });
+      std::erase_if(trace.saves,
+                    [&](const Save& save) { return !stopped && again.contains(save.file); });
       parts.push_back(std::move(trace));
     }
-    const bool stopped = unbroken_.stopped || restarted_.stopped;
     OutputComparison outputs = CompareOutputs(unbroken_.traces, parts, !stopped, Ignored());
     Comparison& comparison = result_.comparison;
     comparison.coverage.set_outputs(outputs.tensors);
     comparison.coverage.set_stopped_early(stopped);
-    if (!comparison.divergence) comparison.divergence = std::move(outputs.divergence);
+    if (comparison.divergence) return;
+    comparison.divergence = std::move(outputs.divergence);
+    std::ranges::move(outputs.warnings, std::back_inserter(comparison.warnings));
   }
 
   const v1::Job& job_;
@@ -227,7 +228,7 @@ BrokenRun CompareBrokenRun(const v1::Job& job, const EndedRun& unbroken, const v
 EndedRun ReadEndedRun(const std::vector<std::string>& paths) {
   EndedRun run;
   run.traces = ScanTraces(paths);
-  run.stopped = std::ranges::count(run.traces, trace::EndReason::kStopped, &TraceSummary::end) > 0;
+  run.stopped = AnyStopped(run.traces);
   return run;
 }
 

@@ -5,7 +5,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "audit/fingerprint_diff.h"
 #include "audit/headline.h"
 #include "audit/observations.h"
 #include "audit/replica_drift.h"
@@ -37,7 +36,7 @@ v1::RunPlan PlanBroken(const v1::JobSpec& spec, const v1::Run& unbroken, int64_t
   v1::RunPlan plan = unbroken.plan();
   plan.set_name(StrCat("killed-", kill_after));
   plan.set_purpose(StrCat("killing it after step ", kill_after, " and restarting it"));
-  plan.add_earlier_phases()->set_stop_after(kill_after);
+  plan.add_earlier_phases()->set_kill_after(kill_after);
   *plan.mutable_arguments() = spec.resume_args();
   // A restart that never counts to its end must not run for ever.
   if (spec.steps() == 0) plan.set_stop_after(unbroken.steps() + kStepsAfterDivergence);
@@ -49,10 +48,7 @@ v1::Cause LostState(const v1::Restart& restart, const v1::Run& unbroken) {
   cause.set_kind(v1::Cause::KIND_LOST_STATE);
   cause.set_step(restart.divergence().step());
   cause.set_rank(restart.divergence().rank());
-  const auto& seen = unbroken.outcome().observations();
-  if (const auto save =
-          std::ranges::find(seen, v1::Observation::KIND_SAVED, &v1::Observation::kind);
-      save != seen.end()) {
+  if (const auto* save = FindObservation(unbroken.outcome(), v1::Observation::KIND_SAVED)) {
     cause.set_file(save->file());
     cause.set_line(save->line());
   }
@@ -95,11 +91,7 @@ Actions ResumeAudit::Advance(const v1::Job& job, const Surroundings& surrounding
   report.set_final(!lab_.waiting());
   if (report.final()) {
     Conclude(broken, report);
-    if (trouble && report.verdict() != v1::DIVERGED) {
-      report.set_verdict(v1::INCONCLUSIVE);
-      *report.mutable_obstacle() = trouble->obstacle;
-      if (trouble->cause) *report.mutable_cause() = *report.add_causes() = *trouble->cause;
-    }
+    if (trouble && report.verdict() != v1::DIVERGED) ReportTrouble(*trouble, report);
   }
   report.set_headline(Headline(report, report.final() ? UnseededDraws(job) : ""));
   return actions;
@@ -143,12 +135,9 @@ std::optional<Trouble> ResumeAudit::Investigate(std::vector<const BrokenRun*>& b
     if (!broken_.contains(plan.name()))
       broken_[plan.name()] = CompareBrokenRun(job, *unbroken_, *run, lab_.surroundings());
     broken.push_back(&broken_[plan.name()]);
-    if (run->attempt() > 0 && !run->outcome().fingerprint().stack_id().empty() &&
-        StacksDiffer(unbroken.outcome().fingerprint(), run->outcome().fingerprint())) {
+    if (std::optional<Trouble> trouble = Unlike(unbroken, *run)) {
       broken.pop_back();
-      return MakeTrouble(v1::Obstacle::KIND_STACKS_DIFFER,
-                         "the runs used different hardware or numeric libraries",
-                         "Give every worker the same environment, and run it again.");
+      return trouble;
     }
     if (broken.back()->unrepeatable) break;
   }

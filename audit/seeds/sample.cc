@@ -77,7 +77,7 @@ Recorded ReadTraces(const v1::JobSpec& spec, const std::vector<TraceSummary>& tr
       return true;
     });
     if (!std::isfinite(last_loss.value_or(0))) recorded.last_loss_is_finite = false;
-    identities.insert(last_loss ? identity.Hex() : sample.summary.end_state());
+    identities.insert(last_loss ? identity.Hex() : sample.summary.weights_digest());
     if (!values.empty()) recorded.by_stream.push_back(MeanOfLast(values, last));
   }
   sample.identity = absl::StrJoin(identities, "");
@@ -136,6 +136,12 @@ absl::StatusOr<double> ReadMetric(const v1::JobSpec& spec, const v1::Run& run,
   return MeanOfLast(values, spec.last());
 }
 
+std::string_view MetricAdvice(const v1::JobSpec& spec) {
+  if (!spec.metric_pattern().empty()) return "Give --metric-pattern the text before the number";
+  if (!spec.metric_file().empty()) return "Check the file of --metric-file and the key of --metric";
+  return "Give --metric a name that is logged, or use --metric-pattern or --metric-file";
+}
+
 }  // namespace
 
 Sample TakeSample(const v1::Job& job, const v1::Run& run, const Surroundings& surroundings) {
@@ -173,7 +179,7 @@ Sample TakeSample(const v1::Job& job, const v1::Run& run, const Surroundings& su
     sample.obstacle =
         MakeTrouble(v1::Obstacle::KIND_NO_METRIC,
                     StrCat(result.run(), " gave no metric: ", result.detail()),
-                    StrCat("Name it with --metric, --metric-pattern or --metric-file",
+                    StrCat(MetricAdvice(spec),
                            spec.steps() > 0 ? ", or drop --steps if it comes at the end" : "",
                            ". What the run printed: twinrun logs ", job.id()))
             .obstacle;

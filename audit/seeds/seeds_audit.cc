@@ -18,6 +18,7 @@ constexpr int kRoundsBeforeRepeat = 2;
 
 bool IsUnsound(const Sample* sample) {
   return sample != nullptr && (sample->result.status() == SeedResult::STATUS_FAILED ||
+                               sample->result.status() == SeedResult::STATUS_NO_METRIC ||
                                sample->result.status() == SeedResult::STATUS_NOT_RUN);
 }
 

@@ -162,6 +162,14 @@ void Warn(const v1::Job& job, v1::Report& report) {
         "below %.3g, or confirm with fresh seeds (--seed %d).",
         study.looks(), kSignificance / study.looks(), job.spec().seed() + job.spec().seeds()));
   }
+  const auto has_two = [](const v1::VariantResult& variant) {
+    return std::ranges::count_if(variant.results(), Counts) == 2;
+  };
+  if (std::ranges::any_of(study.variants(), has_two)) {
+    report.add_warnings(
+        "Two seeds say little about a spread, so the intervals are wide, and may reach beyond what "
+        "the metric can be. Use 5 or more.");
+  }
   for (const v1::VariantResult& variant : study.variants()) {
     if (!variant.has_spread() || variant.spread().standard_deviation() > 0) continue;
     report.add_warnings(StrCat("The seeds of ", variant.name(),
@@ -180,9 +188,9 @@ void Warn(const v1::Job& job, v1::Report& report) {
   std::set<std::map<std::string, std::string>> data;
   for (const v1::RunSummary& run : report.runs()) {
     const v1::Fingerprint& print = run.fingerprint();
-    if (print.stack_id().empty() || run.end_state().empty()) continue;
+    if (print.stack_id().empty() || run.weights_digest().empty()) continue;
     stacks.insert(print.stack_id());
-    data.emplace(print.data().begin(), print.data().end());
+    data.emplace(print.data_sha256().begin(), print.data_sha256().end());
   }
   if (stacks.size() > 1 || data.size() > 1) {
     report.add_warnings(StrCat("The runs did not all have the same ",

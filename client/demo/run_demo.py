@@ -31,7 +31,7 @@ def main() -> int:
         code = subprocess.call([twinrun, *arguments], cwd=EXAMPLES / folder, env=variables)
         if code != expected:
             print(f"\nThat audit exited with {code} instead of {expected}.", file=sys.stderr)
-            return 1
+            return 2
     print(f"\nThe script is {EXAMPLES / folder / script}")
     print("Now on one of your own, from its folder:\n\n  twinrun check -- python train.py")
     return 0

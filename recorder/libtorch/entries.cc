@@ -102,7 +102,7 @@ Batch::Batch(const Entries& given) {
     }
     if (!tensor.is_cuda()) continue;
     const size_t index = static_cast<uint8_t>(tensor.get_device());
-    made.place = static_cast<int16_t>(TWINRUN_GPU(index));
+    made.device = static_cast<int16_t>(TWINRUN_GPU(index));
     if (gpu_streams.size() <= index) gpu_streams.resize(index + 1);
     gpu_streams[index] = CurrentStream(static_cast<int>(index));
   }

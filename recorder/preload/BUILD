@@ -13,6 +13,7 @@ cc_binary(
         "guard.cc",
         "guard.h",
         "hook.h",
+        "network_hooks.cc",
         "notes.cc",
         "notes.h",
         "settings.cc",

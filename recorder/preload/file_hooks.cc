@@ -1,7 +1,6 @@
-// The functions of libc that can change a file or reach another host, each passed by the guard.
+// The functions of libc that can change a file, each passed by the guard.
 
 #include <fcntl.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include <cstdarg>
@@ -136,9 +135,4 @@ TWINRUN_HOOK int remove(const char* path) noexcept {
 
 TWINRUN_HOOK int rmdir(const char* path) noexcept {
   return MayUnlink(AT_FDCWD, path, "delete") ? TWINRUN_REAL(rmdir)(path) : -1;
-}
-
-TWINRUN_HOOK int connect(int fd, const sockaddr* address, socklen_t size) {
-  twinrun::preload::BeforeConnect(address, size);
-  return TWINRUN_REAL(connect)(fd, address, size);
 }

@@ -1,8 +1,6 @@
 #include "recorder/preload/guard.h"
 
-#include <arpa/inet.h>
 #include <fcntl.h>
-#include <netinet/in.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -12,21 +10,12 @@
 #include <cstdio>
 #include <string_view>
 
+#include "recorder/preload/hook.h"
 #include "recorder/preload/notes.h"
 #include "recorder/preload/settings.h"
 
 namespace twinrun::preload {
 namespace {
-
-class KeepErrno {
- public:
-  KeepErrno() = default;
-  KeepErrno(const KeepErrno&) = delete;
-  ~KeepErrno() { errno = saved_; }
-
- private:
-  int saved_ = errno;
-};
 
 // The absolute path of an open file, with links resolved. Empty if it has none.
 class RealPath {
@@ -154,29 +143,6 @@ void AfterRename(int at, const char* path) {
   if (fd < 0) return;
   AfterOpen(fd, path, O_WRONLY);
   close(fd);
-}
-
-void BeforeConnect(const sockaddr* address, socklen_t size) {
-  if (address == nullptr || Settings().empty()) return;
-  const KeepErrno keep;
-  char host[INET6_ADDRSTRLEN] = "";
-  in_port_t port = 0;
-  if (size >= sizeof(sockaddr_in) && address->sa_family == AF_INET) {
-    const auto* v4 = reinterpret_cast<const sockaddr_in*>(address);
-    inet_ntop(AF_INET, &v4->sin_addr, host, sizeof host);
-    port = v4->sin_port;
-  } else if (size >= sizeof(sockaddr_in6) && address->sa_family == AF_INET6) {
-    const auto* v6 = reinterpret_cast<const sockaddr_in6*>(address);
-    inet_ntop(AF_INET6, &v6->sin6_addr, host, sizeof host);
-    port = v6->sin6_port;
-  }
-  for (const char* local : {"127.", "::ffff:127.", "0.0.0.0"}) {
-    if (std::string_view(host).starts_with(local)) return;
-  }
-  if (host[0] == '\0' || std::string_view(host) == "::1" || std::string_view(host) == "::") return;
-  char subject[sizeof host + 16];
-  std::snprintf(subject, sizeof subject, "%s port %d", host, ntohs(port));
-  WriteNote(Note::kConnection, subject);
 }
 
 }  // namespace twinrun::preload

@@ -7,8 +7,6 @@
 #ifndef RECORDER_PRELOAD_GUARD_H_
 #define RECORDER_PRELOAD_GUARD_H_
 
-#include <sys/socket.h>
-
 namespace twinrun::preload {
 
 // `flags` are those of open.
@@ -20,7 +18,6 @@ bool MayUnlink(int at, const char* path, const char* verb);
 // These note what the report should warn of.
 void AfterOpen(int fd, const char* path, int flags);
 void AfterRename(int at, const char* path);
-void BeforeConnect(const sockaddr* address, socklen_t size);
 
 }  // namespace twinrun::preload
 

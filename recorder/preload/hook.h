@@ -5,6 +5,8 @@
 
 #include <dlfcn.h>
 
+#include <cerrno>
+
 // Marks a definition that takes the place of libc's.
 #define TWINRUN_HOOK extern "C" __attribute__((visibility("default")))
 
@@ -19,5 +21,19 @@
     }                                                          \
     return reinterpret_cast<decltype(&(name))>(address);       \
   }())
+
+namespace twinrun::preload {
+
+class KeepErrno {
+ public:
+  KeepErrno() = default;
+  KeepErrno(const KeepErrno&) = delete;
+  ~KeepErrno() { errno = saved_; }
+
+ private:
+  int saved_ = errno;
+};
+
+}  // namespace twinrun::preload
 
 #endif  // RECORDER_PRELOAD_HOOK_H_

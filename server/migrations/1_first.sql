@@ -1,4 +1,5 @@
--- Messages of twinrun.v1 are stored whole. The other columns repeat parts of them, for queries.
+-- Messages of twinrun.v1 are stored whole. The other columns repeat parts of them, for twinrun's
+-- queries and for those of other SQLite clients.
 
 CREATE TABLE jobs (
   id INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -9,11 +10,12 @@ CREATE TABLE jobs (
   open INTEGER NOT NULL,
   revision INTEGER NOT NULL,
   machine_id TEXT NOT NULL,
+  -- The name of a Verdict.
   verdict TEXT NOT NULL,
   -- A Job, without its runs.
   job BLOB NOT NULL
 ) STRICT;
-CREATE INDEX open_jobs ON jobs (owner, submitter) WHERE open;
+CREATE INDEX open_jobs ON jobs (owner) WHERE open;
 
 CREATE TABLE reports (
   job INTEGER PRIMARY KEY REFERENCES jobs,

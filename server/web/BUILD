@@ -67,6 +67,7 @@ cc_library(
     srcs = ["sessions.cc"],
     hdrs = ["sessions.h"],
     deps = [
+        "//platform:random_id",
         "//platform:sha256",
         "@conda//:abseil",
     ],

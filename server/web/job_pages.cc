@@ -77,7 +77,7 @@ absl::StatusOr<Document> JobPages::History(const std::string& id) const {
          {entry.git_commit().substr(0, 7), "code"},
          VerdictCell(entry.verdict()),
          {StrCat(entry.steps())},
-         {entry.end_state().substr(0, 8), "code"},
+         {entry.weights_digest().substr(0, 8), "code"},
          {secrets.Hide(entry.summary()), "",
           changed ? WithQuery("/compare", {{"first", entry.since()}, {"second", entry.job()}})
                   : ""}});

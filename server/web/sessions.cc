@@ -1,5 +1,6 @@
 #include "server/web/sessions.h"
 
+#include "platform/random_id.h"
 #include "platform/sha256.h"
 
 namespace twinrun {

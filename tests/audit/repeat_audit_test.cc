@@ -309,6 +309,21 @@ TEST_F(RepeatAuditTest, TwinsOnDifferentStacksAreInconclusiveWithTheDiff) {
   EXPECT_THAT(TextReport(Finish(), {}), HasSubstr("software.torch: 2.12 against 2.13"));
 }
 
+TEST_F(RepeatAuditTest, TwinsThatDifferentVersionsRecordedAreInconclusive) {
+  Train(0, 5).Close();
+  Train(1, 5, From(2, {"loss"})).Close();
+  End(0, "end: END_EXITED fingerprint { stack_id: 'a' twinrun: '0.1.0' }");
+  End(1, "end: END_EXITED fingerprint { stack_id: 'a' twinrun: '0.2.0' }");
+  EXPECT_EQ(Describe(Finish()), "KIND_STACKS_DIFFER");
+  EXPECT_THAT(TextReport(Finish(), {}), HasSubstr("twinrun: 0.1.0 against 0.2.0"));
+}
+
+TEST(Spec, AFieldOfALaterVersionIsRefused) {
+  auto spec = Parse<v1::JobSpec>("command: 'a'");
+  v1::JobSpec::GetReflection()->MutableUnknownFields(&spec)->AddVarint(999, 1);
+  EXPECT_THAT(CompleteSpec(spec).status().message(), HasSubstr("Upgrade"));
+}
+
 TEST_F(RepeatAuditTest, DivergedTwinsStopAHundredStepsLaterAndTheRestAreSpared) {
   for (const std::string spec : {"runs: 3", "runs: 3 to_end: true"}) {
     Submit(spec);

@@ -4,6 +4,7 @@
 #include "client/ignore_rules.h"
 #include "client/progress.h"
 #include "client/spec_file.h"
+#include "google/protobuf/util/message_differencer.h"
 #include "tests/support/fixtures.h"
 
 namespace twinrun {
@@ -48,6 +49,20 @@ TEST(SpecFile, ReadsAnchorsUtf16AndEscapedPairs) {
   }
 }
 
+TEST(SpecFile, ReadsPastedLinesAndCommentsInUtf16) {
+  const auto expected = Parse<v1::JobSpec>(
+      "command: ['é', '--lr', '*', '~x'] env { key: 'A' value: '1' } env { key: 'B' value: '2' }");
+  const std::u16string wide =
+      u"\ufeff{\"command\": \"é --lr '*' ~x\", // a note\r\n\"env\": [\"A=1\", \"B=2\"]}";
+  for (const std::string& text :
+       std::vector<std::string>{"command: é \\\n  --lr '*' \\\n  ~x\nenv: A=1 B=2",
+                                {reinterpret_cast<const char*>(wide.data()), 2 * wide.size()}}) {
+    const auto spec = ParseSpec(text, "spec");
+    ASSERT_TRUE(spec.ok()) << spec.status();
+    EXPECT_TRUE(google::protobuf::util::MessageDifferencer::Equals(*spec, expected)) << text;
+  }
+}
+
 TEST(SpecFile, ReadsVariantsInEachForm) {
   const auto expected = Parse<v1::JobSpec>(
       "command: 'a' direction: DIRECTION_HIGHER variants { name: 'plain' } "
@@ -68,6 +83,9 @@ TEST(SpecFile, ErrorsGiveTheLineAndTheCause) {
            {"command: a\nsteps: 1.5", "spec:2: steps: '1.5' is not a whole number"},
            {"command: a\ntimeout: soon", "spec:2: timeout: 'soon' is not a length of time"},
            {"command: a | b", "spec:1: command: the command has a '|', which needs a shell"},
+           {"command: a *.json", "has a '*', which needs a shell"},
+           {"command: a ~/data", "has a '~', which needs a shell"},
+           {"command: a\nenv: [A=1, A=2]", "spec:2: env: A is given twice"},
            {"command: [a", "this is not valid YAML"},
            {"!,d", "a comma or a bracket is out of place"},
            {"command: a\n---\ncommand: b", "spec:3: a spec file holds one job"},

@@ -1,6 +1,7 @@
 """`init`, the schema, completions, and help with what was mistyped."""
 
 import json
+import socket
 import subprocess
 import sys
 
@@ -33,7 +34,7 @@ def test_init_writes_a_spec_that_runs_and_never_writes_over_one(project):
         spec = yaml.safe_load((project.folder / name).read_text())
         assert spec["command"] == command and not schema_errors(spec)
         project.run("submit", name)
-        assert project.json("list")["jobs"][0]["spec"]["command"] == command
+    assert [job["spec"]["command"] for job in project.json("list")["jobs"][:-1]] == [command] * 2
 
 
 def test_the_schema_takes_an_exported_spec_and_refuses_mistakes(project):
@@ -48,9 +49,24 @@ def test_the_schema_takes_an_exported_spec_and_refuses_mistakes(project):
         assert schema_errors({"command": "ls"} | wrong)
 
 
+def test_a_spec_comes_through_a_socket_and_output_follows_the_umask_and_the_disk(project):
+    sender, stdin = socket.socketpair()
+    with sender, stdin:
+        sender.sendall(b"command: ['false']")
+        sender.shutdown(socket.SHUT_WR)
+        assert project.run("submit", "-", stdin=stdin).stdout.startswith("INCONCLUSIVE")
+    project.run("show", "-o", "report.html", umask=0o077)
+    assert (project.folder / "report.html").stat().st_mode & 0o777 == 0o600
+    with open("/dev/full", "w") as full:
+        done = project.run("show", stdout=full)
+    assert done.returncode == 2 and "could not write" in done.stderr
+
+
 def test_what_is_misspelt_gets_a_suggestion(project):
     assert "Did you mean 'check'?" in project.run("chekc").stderr
     assert "Did you mean '--steps'?" in project.run("check", "--stpes", "5", "ls").stderr
+    stray = project.run("check", "--exclude", "a.sh", "b.sh", "--", "ls")
+    assert stray.returncode == 2 and "--exclude takes one value, and 'b.sh'" in stray.stderr
     assert project.run("help", "verify").stdout == project.run("verify", "--help").stdout != ""
 
 

@@ -65,6 +65,7 @@ def test_the_other_audits_take_their_own_options(here):
 def test_a_mistake_in_the_call_is_an_error_that_names_it(here):
     for call, message in (
         (lambda: twinrun.check("ls", stpes=2), "Did you mean 'steps'"),
+        (lambda: twinrun.check("ls", cwd="."), "Did you mean 'folder'"),
         (lambda: twinrun.check("ls | wc"), "needs a shell"),
         (lambda: twinrun.check("ls", folder="gone"), "is not a folder"),
         (lambda: twinrun.Client("http://a.invalid", token="t"), "in clear"),
@@ -75,13 +76,29 @@ def test_a_mistake_in_the_call_is_an_error_that_names_it(here):
             call()
 
 
-def test_an_interrupt_cancels_the_job(here):
+def test_a_baseline_that_could_not_be_saved_fails_although_the_runs_match(here):
+    here.script(f"os.makedirs({str(here.folder / 'b.yaml')!r}, exist_ok=True); train(1)")
+    with pytest.raises(twinrun.Error, match=r"b\.yaml"):
+        twinrun.check("python train.py", save_baseline="b.yaml")
+    assert here.json("show")["verdict"] == "IDENTICAL"
+
+
+def test_python_is_the_one_that_calls_whatever_its_name(here, monkeypatch):
+    here.script("train(1)")
+    odd = here.write("bin/python3", f'#!/bin/sh\nexec "{sys.executable}" "$@"')
+    odd.chmod(0o755)
+    monkeypatch.setattr(sys, "executable", str(odd))
+    assert twinrun.check("python train.py")
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_an_interrupt_cancels_the_job(here, send):
     here.script("open(os.environ['MARKS'] + '/started', 'w'); time.sleep(600)")
     caller = here.start_other(
-        sys.executable, "-c", "import twinrun; twinrun.check('python train.py')"
+        sys.executable, "-c", "import twinrun; twinrun.check('python train.py')", process_group=0
     )
     wait_for((here.marks / "started").exists)
-    caller.send_signal(signal.SIGINT)
+    send(caller.pid, signal.SIGINT)
     assert caller.wait(PATIENCE) != 0
     assert here.json("list")["jobs"][0]["state"] == "STATE_CANCELLED"
 
@@ -131,7 +148,7 @@ def test_the_client_follows_a_job_through_its_servers_restart(here):
         here.serve(listen=address), here.start("worker")
         assert list(updates)[-1] == client.job(first.id)
         report = client.report(first.id)
-        assert report and report.steps_compared == 2 and client.log(first.id) == "hello\n"
+        assert report and report.steps_compared == 2 and client.logs(first.id) == "hello\n"
         assert client.metadata[0][1][7:].encode() not in pickle.dumps(report)
         with pytest.raises(twinrun.Error, match="no job"):
             client.job(99)

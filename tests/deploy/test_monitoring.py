@@ -49,10 +49,10 @@ def test_the_metrics_and_the_log_tell_what_happened(project):
     component = reports[1]["divergence"]["component"].lower()
     expected = {
         'twinrun_jobs_submitted_total{audit="check"}': 3,
-        'twinrun_jobs_total{audit="check",verdict="identical"}': 1,
-        'twinrun_jobs_total{audit="check",verdict="diverged"}': 1,
-        'twinrun_jobs_total{audit="check",verdict="inconclusive"}': 1,
-        'twinrun_jobs_total{audit="seeds",verdict="identical"}': 0,
+        'twinrun_jobs_ended_total{audit="check",verdict="identical"}': 1,
+        'twinrun_jobs_ended_total{audit="check",verdict="diverged"}': 1,
+        'twinrun_jobs_ended_total{audit="check",verdict="inconclusive"}': 1,
+        'twinrun_jobs_ended_total{audit="seeds",verdict="identical"}': 0,
         f'twinrun_divergences_total{{component="{component}"}}': 1,
         "twinrun_lost_leases_total": 1,
         "twinrun_steps_total": sum(run["steps"] for report in reports for run in report["runs"]),

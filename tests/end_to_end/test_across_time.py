@@ -152,7 +152,12 @@ def test_compare_gives_the_step_and_all_that_the_runs_were_given_differently(pro
     assert place(report) == (22, "INPUT", "args[0]")
     assert report["divergence"]["runs"] == ["1/twin-1", "2/twin-2"]
     changes = {one["field"]: (one["first"], one["second"]) for one in report["fingerprint_diff"]}
-    assert set(changes) == {"command", "code_sha256", "data.data", "hyperparameters.args.steps"}
+    assert set(changes) == {
+        "command",
+        "code_sha256",
+        "data_sha256.data",
+        "hyperparameters.args.steps",
+    }
     assert changes["hyperparameters.args.steps"] == ("30", "25")
     script, notes = report["code_diff"]
     assert (notes["path"], notes["kind"]) == ("notes.txt", "KIND_ADDED")

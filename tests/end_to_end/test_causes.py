@@ -220,6 +220,8 @@ def test_one_audit_lists_several_causes_across_files(project):
         ("CLOCK", "return 1 if step < 5 else time.time() % 1", True),
     ]
     assert [cause["step"] for cause in report["causes"]] == [1, 5]
+    assert report["causes"][0]["callers"] == []
+    assert report["causes"][1]["callers"][0] == f"train.py:{project.line_of('scale(step)')}"
 
 
 def test_a_pin_proves_only_its_own_line(project):

@@ -99,7 +99,7 @@ def test_a_script_that_hangs_is_ended_and_shows_where(project, flag):
 def test_an_op_with_no_deterministic_form_is_named_with_its_line(project):
     project.script("torch.zeros(3).put_(torch.tensor([0]), torch.ones(1))")
     report = project.check("INCONCLUSIVE")
-    assert report["obstacle"]["kind"] == "KIND_NONDETERMINISTIC_OP"
+    assert report["obstacle"]["kind"] == "KIND_REFUSED_OPERATOR"
     cause = report["cause"]
     assert (cause["op"], cause["file"], cause["line"]) == (
         "put_",

@@ -207,9 +207,14 @@ def test_a_wrong_finding_fails_even_when_it_is_properly_signed(audited, project)
         state = hashlib.sha256(f"64:{'a' * 64}".encode()).hexdigest()[:32]
         for name in ("job.json", "report.json", "digests.json"):
             edit(data / name, true, "a" * 64)
-        edit(data / "report.json", report["runs"][0]["end_state"], state)
+        edit(data / "report.json", report["runs"][0]["weights_digest"], state)
 
     assert forged("diverged", lambda data: None) == set()
+    bag = export(audited, JOBS["identical"], project.base / "later")
+    edit(bag / "data/job.json", '"rules": 1', '"rules": 2')
+    sign_again(bag)
+    later = project.run("verify", bag)
+    assert later.returncode == 2 and "Upgrade twinrun" in later.stdout
     assert forged("identical", change_the_weights) == {"data/report.json"}
     assert "other final weights" in project.run("verify", project.base / "bag").stdout
     assert "data/report.json" in forged("diverged", say_identical, verdict="IDENTICAL")

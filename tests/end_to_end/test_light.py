@@ -50,3 +50,10 @@ def test_an_audit_that_needs_each_step_refuses_it(project):
     project.write("job.yaml", "audit: resume\nlevel: Light\ncommand: python train.py")
     done = project.run("submit", "job.yaml")
     assert done.returncode == 2 and "so the full level" in done.stderr
+
+
+def test_runs_that_end_apart_say_where_their_state_was_last_compared(project):
+    project.script(SCRIPT.format(step=0))
+    for steps in (20, 30):
+        assert not project.check("IDENTICAL", "--level", "light", "--steps", steps)["warnings"]
+    assert "last compared at step 16" in " ".join(project.json("compare", 1, 2)["warnings"])

@@ -134,7 +134,7 @@ def test_a_misspelt_metric_names_those_that_were_logged(project):
     project.script(RANDOM_START + "    import twinrun; twinrun.log('weight', weight)")
     report = project.seeds("--metric", "wieght", code=2)
     assert report["headline"].endswith("it logged no wieght, but it logged weight")
-    assert len(report["runs"]) < 5
+    assert len(report["runs"]) < 4 and "a name that is logged" in report["obstacle"]["next_step"]
 
 
 def test_seeds_are_added_without_running_the_old_ones_or_risking_new_files(project):

@@ -39,7 +39,8 @@ def test_gc_frees_what_only_old_jobs_held_and_leaves_an_open_job_whole(project):
     before = size(project.home)
 
     assert project.json("gc")["jobs"] == project.json("gc", "--keep", "1d")["jobs"] == 0
-    assert "give a unit, as in 30d" in project.run("gc", "--keep", 30).stderr
+    for unclear in ("30", "30\r", "30.", "30M", "30 m"):
+        assert "give a unit, as in 30d" in project.run("gc", "--keep", unclear).stderr
     planned = project.json("gc", "--keep", 0, "--dry-run")
     assert jobs(project) == ["2", "1"] and planned["jobs"] == 1 and planned["freed_bytes"] > 8 << 20
     assert project.json("gc", "--keep", 0) == planned

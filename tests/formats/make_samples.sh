@@ -28,9 +28,12 @@ twinrun check --save-baseline /out/baseline.yaml -- python train.py
 twinrun check --baseline /out/baseline.yaml -- python train.py
 twinrun resume --kill-after 5 -- python train.py || [[ $? == 1 ]]
 twinrun seeds --seeds 2 --variant wide=wide -- python train.py
+twinrun diagnose -- python train.py
+twinrun check --level light --steps 4 -- python train.py
+twinrun check -- python train.py crash || [[ $? == 2 ]]
 twinrun token create reader --role viewer >/tmp/viewer.token
 twinrun key create /tmp/my.key
-for job in 1 2 3 4 5; do
+for job in {1..8}; do
   twinrun export "$job" -o "/out/export-$job.zip"
   twinrun show "$job" --format json
 done | gzip >/out/reports.json.gz

@@ -1,7 +1,9 @@
 """What an earlier release has stored, in the folders beside this file, opens whole."""
 
 import gzip
+import hashlib
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -30,6 +32,28 @@ def reports_of(samples):
     return json.loads("[" + text.replace("\n}\n{", "\n},{") + "]")
 
 
+def ids_of(fingerprint):
+    """By the recipe in docs/formats.md."""
+
+    def digest(*fields):
+        text = b"".join(b"%d:%s," % (len(f), f) for f in (str(field).encode() for field in fields))
+        return hashlib.sha256(text).hexdigest()[:16]
+
+    machine, software = fingerprint["machine"], fingerprint["software"]
+    numeric = r"(mkl|numpy|scipy|torchvision|triton)$|nvidia-|libtorch_cpu|libtorch_cuda\."
+    versions = sorted((software["packages"] | software["libraries"]).items())
+    first = digest(
+        *map(machine.get, ("cpu_model", "instruction_set", "cores", "gpu_driver")),
+        *sorted({gpu["name"] for gpu in machine["gpus"]}),
+    )
+    return first, digest(
+        first,
+        *map(software.get, ("python", "torch", "torch_commit", "cuda", "cudnn", "cublas", "nccl")),
+        *(gpu["name"] for gpu in software["gpus"]),
+        *(field for pair in versions if re.match(numeric, pair[0]) for field in pair),
+    )
+
+
 def test_a_home_keeps_its_reports_traces_journals_log_key_and_token(project, samples):
     shutil.unpack_archive(samples / "home.tar.gz", project.home)
     project.serve()
@@ -41,7 +65,7 @@ def test_a_home_keeps_its_reports_traces_journals_log_key_and_token(project, sam
         # An export reads every trace again.
         assert project.run("export", job, "-o", job).returncode == 0
         assert project.run("verify", job, "--key", samples / "service.pub").returncode == 0
-    head = project.json("verify", samples / "export-5.zip")["log_head"]["sha256"]
+    head = project.json("verify", samples / f"export-{job}.zip")["log_head"]["sha256"]
     assert project.run("log", "--head", head).returncode == 0
     lines = [
         line for path in project.home.rglob("*.journal") for line in path.read_text().splitlines()
@@ -61,7 +85,12 @@ def test_exports_verify(project, samples):
 def test_a_spec_and_a_baseline_are_read(project, samples):
     for file in (HERE / "train.py", samples / "twinrun.yaml"):
         shutil.copy(file, project.folder)
-    assert project.json("submit")["verdict"] == "IDENTICAL"
+    report = project.json("submit")
+    assert report["verdict"] == "IDENTICAL"
+    # A baseline is found by these, on the machines where it applies.
+    for run in (report["runs"][0], reports_of(samples)[0]["runs"][0]):
+        fingerprint = run["fingerprint"]
+        assert ids_of(fingerprint) == (fingerprint["machine"]["id"], fingerprint["stack_id"])
     done = project.run(
         "check", "--json", "--baseline", samples / "baseline.yaml", "python", "train.py"
     )
@@ -72,7 +101,9 @@ def test_a_spec_and_a_baseline_are_read(project, samples):
 def test_a_checkpoint_is_restored(samples, tmp_path):
     model = torch.nn.Linear(2, 1)
     optimizer = torch.optim.SGD(model.parameters(), lr=1)
-    checkpoints = Checkpoints(tmp_path, model=model, optimizer=optimizer)
+    loader = torch.utils.data.DataLoader(range(9), shuffle=True)
+    checkpoints = Checkpoints(tmp_path, model=model, optimizer=optimizer, loader=loader)
     saved = checkpoints.restore(next(samples.glob("*.pt")))
+    assert sorted([*saved["taken"], *map(int, loader)]) == list(range(9))
     assert torch.equal(saved["generator"], torch.get_rng_state()) and checkpoints.step == 1
     assert optimizer.param_groups[0]["lr"] == 0.1 and len(optimizer.state) == 2

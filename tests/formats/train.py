@@ -18,6 +18,7 @@ for step in range(done + 1, 7):
     batch = torch.rand(2) * (2 if "wide" in sys.argv else 1)
     if "noisy" in sys.argv and step > 2:
         batch += random.Random().random()
+    assert step < 3 or "crash" not in sys.argv
     optimizer.zero_grad()
     model(batch).square().sum().backward()
     optimizer.step()
@@ -26,6 +27,7 @@ for step in range(done + 1, 7):
 if "checkpoint" in sys.argv:
     from twinrun.checkpoint import Checkpoints
 
-    Checkpoints("checkpoints", model=model, optimizer=optimizer).save(
-        generator=torch.get_rng_state()
-    )
+    loader = torch.utils.data.DataLoader(range(9), shuffle=True)
+    checkpoints = Checkpoints("checkpoints", model=model, optimizer=optimizer, loader=loader)
+    taken = [int(batch) for _, batch in zip(range(4), loader, strict=False)]
+    checkpoints.save(taken=taken, generator=torch.get_rng_state())

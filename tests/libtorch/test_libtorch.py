@@ -100,7 +100,7 @@ def test_the_last_state_is_recorded_on_return_and_on_exit(project):
     [
         ("no-audit", "KIND_NOT_ATTACHED", "needs a twinrun::Audit"),
         ("no-begin", "KIND_UNSUPPORTED", "Call BeginStep"),
-        ("refused", "KIND_NONDETERMINISTIC_OP", "put_ has no deterministic"),
+        ("refused", "KIND_REFUSED_OPERATOR", "put_ has no deterministic"),
     ],
 )
 def test_what_cannot_be_audited_is_inconclusive(project, fault, kind, words):

@@ -409,3 +409,39 @@ sys.addaudithook(hide)
     report = project.explain()
     assert place(report) == (1, "INPUT", "args[0]") and report["cause"]["confirmed"]
     assert any("has no _C._current_graph_task_id" in text for text in report["coverage"]["skipped"])
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        '{"w": np.full(2, x), "time": time.time()}',
+        'np.array([(1, x)], dtype=[("n", "i1"), ("w", "f4")])',
+        "np.longdouble([1]) + x * np.finfo(np.longdouble).eps",
+    ],
+    ids=["a dict", "records", "long doubles"],
+)
+def test_any_array_that_numpy_saves_is_compared(project, saved):
+    project.script(f"""
+        import numpy as np
+        train(1)
+        for name, x in ("equal", 1), ("unequal", int(first_run())):
+            np.save(name, {saved})
+    """)
+    divergence = project.check("DIVERGED", "--parallel")["divergence"]
+    assert divergence["component"] == "OUTPUT" and divergence["name"].startswith("unequal")
+
+
+def test_stopping_early_pairs_dated_saves_and_warns_of_the_rest(project):
+    project.script("""
+        first = first_run()
+        def save(step):
+            if step == 2:
+                torch.save(torch.tensor(first and "unequal" in sys.argv), f"{time.time()}.pt")
+                first and torch.save(torch.ones(2), "lone.pt")
+        train(9, each=save)
+    """)
+    (warning,) = project.check("IDENTICAL", "--steps", 4, "--parallel")["warnings"]
+    assert "lone.pt has no counterpart" in warning
+    (project.marks / "first").rmdir()
+    report = project.check("DIVERGED", "--steps", 4, command=("python", "train.py", "unequal"))
+    assert report["divergence"]["component"] == "OUTPUT"

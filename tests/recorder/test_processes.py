@@ -114,3 +114,14 @@ def test_stopping_early_says_which_processes_it_left_unchecked(project):
     """)
     (skipped,) = project.check("IDENTICAL", "--steps", "3", "--parallel")["coverage"]["skipped"]
     assert "had taken no step" in skipped
+
+
+def test_stopping_early_does_not_excuse_a_process_that_died(project):
+    project.script("""
+        if os.fork() == 0:
+            train(9, each=lambda step: step == 2 and os.kill(os.getpid(), 9))
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOWAIT)
+        train(99)
+    """)
+    obstacle = project.check("INCONCLUSIVE", "--steps", "3", "--parallel")["obstacle"]
+    assert "is cut short after step" in obstacle["summary"]

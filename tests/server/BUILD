@@ -38,8 +38,8 @@ cc_test(
 # A scheduler that takes word of any attempt at a run for the present one's.
 genrule(
     name = "planted_bug",
-    srcs = ["//server:scheduler.cc"],
-    outs = ["faulty_scheduler.cc"],
+    srcs = ["//server:run_states.cc"],
+    outs = ["faulty_run_states.cc"],
     cmd = "sed 's/ && run.attempt() == lease.attempt()//' $< >$@ && ! cmp -s $< $@",
 )
 
@@ -48,7 +48,9 @@ cc_test(
     size = "small",
     srcs = [
         "simulation_test.cc",
-        ":faulty_scheduler.cc",
+        ":faulty_run_states.cc",
+        "//server:run_states.h",
+        "//server:scheduler.cc",
         "//server:scheduler.h",
     ],
     local_defines = ["PLANTED_BUG"],
@@ -56,6 +58,7 @@ cc_test(
     deps = [
         "//platform:enum_word",
         "//platform:limits",
+        "//platform:version",
         "//server:queue",
         "//server:store",
         "//tests/support:fixtures",

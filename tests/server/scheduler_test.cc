@@ -299,7 +299,7 @@ TEST_F(SchedulerTest, AWorkerForOneJobTakesNoOtherAndIsDismissedIfItIsUnlike) {
   SubmitTwins();
   const std::string second = SubmitTwins();
   TestWorker unlike = NewWorker("three", "other");
-  for (TestWorker* worker : {&one_, &unlike}) worker->request.set_only_job(second);
+  for (TestWorker* worker : {&one_, &unlike}) worker->request.set_one_run_of(second);
   EXPECT_EQ(Poll(one_), "a");
   EXPECT_EQ(FirstRun(second).worker(), "one");
   EXPECT_TRUE(Ask(unlike).dismissed());

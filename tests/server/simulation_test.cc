@@ -27,7 +27,7 @@ constexpr int kJobs = 4;
 // The first two are alike.
 constexpr std::array kMachines = {"usual", "usual", "other"};
 
-std::string Name(const v1::Lease& lease) { return StrCat(lease.run(), ".", lease.attempt()); }
+std::string Name(const v1::Lease& lease) { return StrCat(lease.run_id(), ".", lease.attempt()); }
 
 class World {
  public:
@@ -147,7 +147,7 @@ class World {
       const absl::Status status = scheduler_->Finish(lease, outcome);
       Require(status.ok() || absl::IsAborted(status), "a result is taken or refused");
       if (status.ok() && outcome.end() == RunOutcome::END_EXITED)
-        Require(results_.emplace(lease.run(), Name(lease)).second, "a run has one result");
+        Require(results_.emplace(lease.run_id(), Name(lease)).second, "a run has one result");
       if (heard) held.erase(held.begin());
     });
   }

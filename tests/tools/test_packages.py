@@ -65,6 +65,11 @@ def test_the_wheel_adds_only_itself_and_audits_a_script_of_another_environment(p
         versions = re.findall(rb"GLIBC_2\.(\d+)", file.read_bytes())
         assert max(map(int, versions), default=0) <= 28, file
 
+    (licences,) = machine.tools.glob("lib/*/site-packages/twinrun-*.dist-info/licenses")
+    bundled = [line.split()[0] for line in (licences / "BUNDLED").read_text().splitlines()]
+    assert [name for name in bundled if not (licences / name).is_dir()] == ["libsqlite"]
+    assert "Version 3, 29 June 2007" in (licences / "libstdcxx/COPYING").read_text()
+
     twinrun = machine.tools / "bin/twinrun"
     machine.check(twinrun)
     calls = f"""import twinrun

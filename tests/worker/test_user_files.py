@@ -102,7 +102,7 @@ def test_a_script_that_misses_its_data_is_told_the_flag(project):
 
     report = project.check("INCONCLUSIVE", "--data", "../data", command=command)
     assert project.run("logs").stdout == "1,2\n"
-    assert len(report["runs"][0]["fingerprint"]["data"]["../data"]) == 64
+    assert len(report["runs"][0]["fingerprint"]["data_sha256"]["../data"]) == 64
 
 
 def test_root_snapshots_a_parent(project):
@@ -124,3 +124,20 @@ def test_the_callers_environment_is_inherited_but_never_stored(project):
     assert output_of(project, "echo ${#API_KEY} $WANDB_MODE") == "14 offline\n"
     stored = [path.read_bytes() for path in project.home.rglob("*") if path.is_file()]
     assert stored and not any(b"hunter2" in data for data in stored)
+
+
+def test_a_connection_is_warned_of_by_the_name_that_was_looked_up(project):
+    # Nothing is sent: the name is another spelling of its address, and there is no such socket.
+    project.script(
+        """
+        import ctypes, socket, struct
+        socket.getaddrinfo("0xc0000201", 443, flags=socket.AI_NUMERICHOST)
+        for host in ("192.0.2.1", "192.0.2.2", "127.0.0.1"):
+            address = struct.pack("=H", socket.AF_INET) + struct.pack("!H", 443)
+            address += socket.inet_aton(host) + bytes(8)
+            assert ctypes.CDLL(None).connect(-1, address, len(address)) < 0
+        train(1)
+        """
+    )
+    warnings = " ".join(project.check("IDENTICAL")["warnings"])
+    assert "connected to 0xc0000201 port 443, 192.0.2.2 port 443. " in warnings

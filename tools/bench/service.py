@@ -74,8 +74,8 @@ def load(twinrun: Twinrun) -> Iterator[Row]:
     print(f"a write with a sync takes {sync_milliseconds(twinrun.home):.2f} ms on the idle disk")
     with serving(Twinrun(twinrun.prefix, twinrun.home / "load")) as service:
         result = service.load("work")
-        identical = service.metric('twinrun_jobs_total.*"identical"')
-        assert identical == service.metric("twinrun_jobs_total") > 0, "a verdict is wrong"
+        identical = service.metric('twinrun_jobs_ended_total.*"identical"')
+        assert identical == service.metric("twinrun_jobs_ended_total") > 0, "a verdict is wrong"
         rate, submits = result["steps_per_second"], result["submits"]
         print(
             f"{result['workers']} workers sent {rate:.0f} steps a second. {identical:.0f} jobs"

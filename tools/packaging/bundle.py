@@ -9,6 +9,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 CONDA = Path(sys.base_prefix)
+# GCC's libraries come with only their exception to it.
+GPL_3 = CONDA / "share/doc/mpfr/COPYING"
 # Headers and static libraries, which ldd does not show.
 COMPILED_IN = {
     "bzip2",
@@ -81,5 +83,7 @@ def copy_licences(libraries: list[Path], to: Path) -> None:
             for name in installed:
                 shutil.copy(CONDA / name, to / package["name"])
         elif package["license"] != "blessing":  # SQLite is in the public domain.
-            print(f"the package cache has no licence text for {package['name']}", file=sys.stderr)
+            sys.exit(f"there is no licence text in {texts}. Remove {CONDA}, and build again.")
+        if package["license"].startswith("GPL-3.0"):
+            shutil.copy(GPL_3, to / package["name"])
     (to / "BUNDLED").write_text("".join(lines))

@@ -17,8 +17,7 @@ Name: twinrun
 Version: {twinrun.__version__}
 Summary: Finds where two runs of a PyTorch training script part, and why
 Requires-Python: >=3.10
-License-Expression: Apache-2.0
-License-File: LICENSE
+License: Apache-2.0, and for the bundled libraries those that licenses/BUNDLED lists
 Provides-Extra: grpc
 Requires-Dist: grpcio>=1.63; extra == "grpc"
 Requires-Dist: protobuf>={version("protobuf")}; extra == "grpc"
@@ -29,7 +28,6 @@ Requires-Dist: mlflow>=2.10; extra == "mlflow"
 Provides-Extra: tensorboard
 Requires-Dist: tensorboard>=2.12; extra == "tensorboard"
 Description-Content-Type: text/markdown
-
 """
 
 
@@ -42,7 +40,9 @@ def main() -> None:
         )
         info = Path(folder, f"twinrun-{twinrun.__version__}.dist-info")
         copy_licences(copy_program(prefix, package / "_prefix"), info / "licenses")
-        (info / "METADATA").write_text(METADATA + (ROOT / "README.md").read_text())
+        texts = sorted(path for path in (info / "licenses").rglob("*") if path.is_file())
+        named = "".join(f"License-File: {path.relative_to(info / 'licenses')}\n" for path in texts)
+        (info / "METADATA").write_text(METADATA + named + "\n" + (ROOT / "README.md").read_text())
         (info / "WHEEL").write_text(
             f"Wheel-Version: 1.0\nGenerator: twinrun\nRoot-Is-Purelib: false\nTag: {TAG}\n"
         )

@@ -8,6 +8,9 @@ from __future__ import annotations
 
 import json
 import os
+import re
+import shlex
+import shutil
 import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
@@ -23,6 +26,21 @@ if TYPE_CHECKING:
 Folder = str | os.PathLike[str]
 
 
+def _is_this_python(path: str | None) -> bool:
+    # A virtual environment's is a link to its base's, so the folder counts too.
+    return (
+        path is not None
+        and os.path.dirname(path) == os.path.dirname(sys.executable)
+        and os.path.samefile(path, sys.executable)
+    )
+
+
+def _with_this_python(command: Command) -> Command:
+    if isinstance(command, str):
+        return re.sub(r"^\s*python(?=\s|$)", lambda _: shlex.quote(sys.executable), command)
+    return [sys.executable, *command[1:]] if list(command[:1]) == ["python"] else command
+
+
 def _audit(
     audit: str,
     command: Command,
@@ -36,14 +54,22 @@ def _audit(
     for name in ("TWINRUN_HOME", "TWINRUN_TOKEN_FILE", "TWINRUN_CA"):
         where[name] = os.path.abspath(path) if (path := os.environ.get(name)) else ""
     path = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)])
-    output = _program.run(
+    if not where["TWINRUN_SERVER"] and not _is_this_python(shutil.which("python", path=path)):
+        command = _with_this_python(command)
+    ended = _program.execute(
         *("submit", "-", "--json", *flags),
         variables=where | {"PATH": path},
         folder=folder,
         given=_json.spec_of(audit, command, options),
         progress=progress,
     )
-    return report_of(json.loads(output), where)
+    if not ended.output:
+        raise ended.error()
+    report = report_of(json.loads(ended.output), where)
+    # As when its baseline could not be saved.
+    if report and ended.code != 0:
+        raise ended.error()
+    return report
 
 
 def check(

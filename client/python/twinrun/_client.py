@@ -39,7 +39,7 @@ class Client:
 
             from ._channel import open_channel
             from .v1 import job_service_pb2, job_service_pb2_grpc
-        except ImportError as error:
+        except Exception as error:  # protobuf has an error of its own for being too old.
             raise ImportError("twinrun.Client needs gRPC: pip install 'twinrun[grpc]'") from error
         server = server or os.environ.get("TWINRUN_SERVER", "")
         file = os.environ.get("TWINRUN_TOKEN_FILE")
@@ -159,8 +159,9 @@ class Client:
     def cancel(self, job: str | int) -> messages.Job:
         return self._job(self._call("CancelJob", job=str(job)).job)
 
-    def log(self, job: str | int, run: str = "twin-1", log: str = "stdout") -> str:
-        """What a run has printed so far, to "stdout" or "stderr"."""
+    def logs(self, job: str | int, run: str = "", log: str = "stdout") -> str:
+        """What a run, by default the first, has printed so far to "stdout" or "stderr"."""
+        run = run or next((r.plan.name for r in self._call("GetJob", job=str(job)).job.runs), "")
         text = bytearray()
         while data := self._call("ReadLog", job=str(job), run=run, log=log, offset=len(text)).data:
             text += data

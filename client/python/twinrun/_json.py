@@ -31,6 +31,8 @@ def _plain(value: object) -> object:
 
 def spec_of(audit: str, command: Command, options: Mapping[str, object]) -> str:
     """The program checks it, as it does a spec file."""
+    if "cwd" in options:
+        raise Error("cwd: no such option. Did you mean 'folder'?")
     return json.dumps({"audit": audit, "command": command, **options}, default=_plain)
 
 

@@ -1,5 +1,6 @@
 """Runs the `twinrun` program that came with this package."""
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -7,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 # A wheel holds the program. In a checkout it is installed in the environment.
 _PACKAGED = Path(__file__).resolve().parent / "_prefix"
@@ -19,14 +21,31 @@ class Error(Exception):
     __module__ = "twinrun"
 
 
-def run(
+class Ended(NamedTuple):
+    code: int
+    output: str
+    last_note: str
+
+    def error(self) -> Error:
+        message = self.last_note.strip().removeprefix("twinrun: ").removeprefix("the spec:1: ")
+        return Error(message or f"it ended with {self.code}")
+
+
+def _is_failing(process: subprocess.Popen[str]) -> bool:
+    """Whether the line just read was an error, which is raised and so need not be printed."""
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        process.wait(0.1)
+    return process.returncode == 2
+
+
+def execute(
     *arguments: str,
     variables: Mapping[str, str],
     folder: str | os.PathLike[str] = ".",
     given: str = "",
     progress: bool = False,
-) -> str:
-    """Returns its output. `variables` are added to the environment, and `given` is its input."""
+) -> Ended:
+    """`variables` are added to the environment, and `given` is its input."""
     with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as stdout:
         stdin.write(given.encode(errors="surrogateescape"))
         stdin.seek(0)
@@ -45,16 +64,25 @@ def run(
             last = ""
             try:
                 for last in process.stderr or ():
-                    if progress:
+                    if progress and not _is_failing(process):
                         print(last, end="", file=sys.stderr, flush=True)
             except BaseException:
-                # A notebook's interrupt reaches this process alone.
+                # An interrupt may have reached this process alone.
                 process.send_signal(signal.SIGINT)
                 process.communicate()
                 raise
         stdout.seek(0)
-        output = stdout.read().decode()
-    if process.returncode != 0 and not output:
-        message = last.strip().removeprefix("twinrun: ").removeprefix("the spec:1: ")
-        raise Error(message or f"it ended with {process.returncode}")
-    return output
+        return Ended(process.returncode, stdout.read().decode(), last)
+
+
+def run(
+    *arguments: str,
+    variables: Mapping[str, str],
+    folder: str | os.PathLike[str] = ".",
+    given: str = "",
+) -> str:
+    """The output of a command that must succeed."""
+    ended = execute(*arguments, variables=variables, folder=folder, given=given)
+    if ended.code != 0:
+        raise ended.error()
+    return ended.output

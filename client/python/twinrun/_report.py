@@ -41,7 +41,7 @@ class Report(messages.Report):
         self._run("export", f"--output={os.fspath(path)}", *filter(wanted.get, wanted))
 
     def __bool__(self) -> bool:
-        return self.verdict == "IDENTICAL"
+        return self.verdict == "IDENTICAL" and (self.diagnosis is None or self.diagnosis.complete)
 
     def __getstate__(self) -> dict[str, Any]:
         # A pickle must not hold a token.

@@ -41,13 +41,24 @@ class Contents:
         elif issubclass(kind, _OPAQUE) or depth > _MAX_DEPTH or id(value) in self._seen:
             pass
         elif (numpy := sys.modules.get("numpy")) and issubclass(kind, numpy.ndarray):
-            self.arrays.append((path, numpy.asarray(value)))
+            self._seen.add(id(value))
+            self._add_array(path, numpy.asarray(value), depth + 1, objects)
+            self._seen.remove(id(value))
         elif numpy and issubclass(kind, numpy.generic):
             self.add(path, numpy.generic.item(value), _MAX_DEPTH + 1)
         else:
             self._seen.add(id(value))
             self._add_container(path, value, depth + 1, objects)
             self._seen.remove(id(value))
+
+    def _add_array(self, path: str, array: Any, depth: int, objects: int) -> None:
+        if array.dtype.names:
+            for name in array.dtype.names:
+                self._add_array(f'{path}["{name}"]', array[name], depth, objects)
+        elif array.dtype.kind == "O":  # As `numpy.save` makes of a dict.
+            self.add(path, array.tolist(), depth, objects)
+        else:
+            self.arrays.append((path, array))
 
     def _add_container(self, path: str, value: Any, depth: int, objects: int) -> None:
         kind = type(value)

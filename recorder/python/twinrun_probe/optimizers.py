@@ -8,7 +8,7 @@ from typing import Any
 from torch import Tensor
 from torch.optim import Optimizer
 
-from . import census, native, values
+from . import census, native, torch_private, values
 from .contents import Contents
 from .values import Entry, Group
 
@@ -114,7 +114,8 @@ def _read_schedulers(optimizer: Optimizer) -> list[Entry]:
         if getattr(target, "param_groups", None) is not optimizer.param_groups:
             continue
         # A scheduler that is made anew with `last_epoch` gives the same rates with another count.
-        kept = {k: _simplify(v) for k, v in sorted(vars(scheduler).items()) if k != "_step_count"}
+        kept = {k: _simplify(v) for k, v in sorted(vars(scheduler).items())}
+        kept.pop(torch_private.SCHEDULER_STEP_COUNT, None)
         for key, value in kept.items():
             if isinstance(value, list) and len(value) == len(optimizer.param_groups):
                 kept[key] = sorted(map(repr, value))

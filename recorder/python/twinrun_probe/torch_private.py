@@ -278,6 +278,7 @@ def _add_holders(module: nn.Module, prefix: str, found: list[Holder], seen: set[
                 _add_holders(child, prefix if name == inner else f"{prefix}{name}.", found, seen)
 
 
+SCHEDULER_STEP_COUNT = "_step_count"
 FSDP_GROUPS_MODULE = "torch.distributed.fsdp._fully_shard._fsdp_param_group"
 
 

@@ -239,10 +239,11 @@ def blob(component: int, flags: int, name: str, data: bytes) -> Entry:
 
 def numeric_array(component: int, name: str, value: Any) -> list[Entry]:
     """A NumPy array, if it holds numbers."""
-    # The padding inside a long double is not initialised.
-    if value.dtype.kind not in "biufc" or value.dtype.char in "gG":
+    if value.dtype.kind not in "biufc":
         return []
     whole = value if value.ndim and value.flags.c_contiguous else value.copy("C").reshape(-1)
+    if value.dtype.char in "gG":  # The last 6 bytes of a long double are not initialised.
+        whole = whole.reshape(-1).view("uint8").reshape(-1, 16)[:, :10].copy()
     words = array("q", (whole.__array_interface__["data"][0], whole.nbytes, 0))
     digest = native.digest(words, torch.get_num_threads())
     return [Entry(component, 0, name, value.dtype.name, value.shape, digest)]

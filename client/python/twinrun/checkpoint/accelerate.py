@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from . import files
 from .surroundings import Surroundings
 
 
@@ -44,8 +45,8 @@ class ExactResume:
         return loader.epoch + loader.is_at_end()
 
     def state_dict(self) -> dict[str, Any]:
-        return {"version": 1, "ranks": self._surroundings.gather(self._models)}
+        return {"version": files.VERSION, "ranks": self._surroundings.gather(self._models)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._surroundings.restore(state["ranks"], self._models)
+        self._surroundings.restore(files.readable(state)["ranks"], self._models)
         self._restored = True

@@ -76,9 +76,14 @@ def read(path: Path) -> dict[str, Any]:
         state = None
     if not isinstance(state, dict) or state.get("format") != _FORMAT:
         raise CheckpointError(f"{path} was not written by twinrun.checkpoint")
+    return readable(state, str(path))
+
+
+def readable(state: dict[str, Any], name: str = "the checkpoint") -> dict[str, Any]:
+    """The state, unless a later version wrote it."""
     if state["version"] > VERSION:
         raise CheckpointError(
-            f"{path} has version {state['version']}, and this twinrun reads version {VERSION}. "
+            f"{name} has version {state['version']}, and this twinrun reads version {VERSION}. "
             "Upgrade twinrun."
         )
     return state
