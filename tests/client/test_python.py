@@ -5,6 +5,7 @@ import datetime
 import html
 import os
 import pickle
+import shutil
 import signal
 import subprocess
 import sys
@@ -14,7 +15,7 @@ from pathlib import Path
 import pytest
 
 import twinrun
-from support.project import PATIENCE, wait_for
+from support.project import PATIENCE, ROOT, SCRIPTS_PYTHON, wait_for
 from twinrun import messages
 from twinrun.v1 import admin_service_pb2, admin_service_pb2_grpc
 
@@ -60,6 +61,16 @@ def test_the_other_audits_take_their_own_options(here):
     killed = twinrun.resume("python in/train.py", kill_after=2, progress=False)
     assert not killed and killed.restarts[0].kill_after == 2
     assert twinrun.diagnose("no-such-program").verdict == "INCONCLUSIVE"
+
+
+def test_audits_and_checkpoints_work_in_the_scripts_python(project):
+    shutil.copytree(ROOT / "examples/frameworks", project.folder, dirs_exist_ok=True)
+    calls = """import twinrun, twinrun.testing
+report = twinrun.resume("python train_plain.py --exact --workers=1", kill_after=14)
+print(report.verdict, report.restarts[0].resumed_from, "&lt;svg" in report._repr_html_())"""
+    command = [SCRIPTS_PYTHON, "-c", calls]
+    printed = subprocess.check_output(command, cwd=project.folder, env=project.env, text=True)
+    assert printed.split() == ["IDENTICAL", "12", "True"]
 
 
 def test_a_mistake_in_the_call_is_an_error_that_names_it(here):

@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tarfile
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -295,6 +296,21 @@ def test_a_sign_off_is_logged_and_old_exports_outlive_their_key(audited, project
     assert actions[-4:] == ["export", "rotate-key", "export", "sign-off"]
     head = project.json("verify", new)["log_head"]["sha256"]
     assert project.run("log", "--head", head).returncode == 0
+
+
+def test_a_retired_private_key_is_in_no_file_of_a_running_service(project):
+    project.serve()
+
+    def private_keys():
+        files = [path for path in project.home.rglob("*") if path.is_file()]
+        stored = b"".join(map(Path.read_bytes, files))
+        return set(re.findall(rb"BEGIN PRIVATE KEY-----\n(\S+)", stored))
+
+    project.run("key", "show")
+    (old,) = private_keys()
+    project.run("key", "rotate")
+    (new,) = private_keys()
+    assert new != old
 
 
 def test_it_tells_the_audited_weights_from_others(project):

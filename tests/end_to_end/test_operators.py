@@ -3,9 +3,10 @@
 import json
 import os
 import subprocess
-import sys
 
 import pytest
+
+from support.project import SCRIPTS_PYTHON
 
 pytestmark = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="a race takes two cores")
 
@@ -44,7 +45,7 @@ def test_a_racing_backward_operator_is_blamed_at_its_forward_line(project):
 
     reproducer = project.base / "reproducer.py"
     reproducer.write_text(project.run("show", "--reproducer").stdout)
-    done = subprocess.run([sys.executable, reproducer], capture_output=True, text=True)
+    done = subprocess.run([SCRIPTS_PYTHON, reproducer], capture_output=True, text=True)
     assert done.returncode == 1 and "distinct results in 100 calls" in done.stdout
 
 

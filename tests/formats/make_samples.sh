@@ -43,5 +43,10 @@ twinrun backup /tmp/backup
 mv /tmp/viewer.token /tmp/backup
 tar -czf /out/home.tar.gz --numeric-owner -C /tmp/backup .
 twinrun init -o /out/twinrun.yaml
-PYTHONPATH=/src/client/python python train.py checkpoint
+export PYTHONPATH=/src/client/python
+python train.py checkpoint
 cp checkpoints/*.pt /out
+for framework in accelerate keras lightning transformers; do
+  python /src/tests/formats/in_framework.py "$framework" "$framework" | tail -n 1 >batches.json
+  tar -czf "/out/$framework.tar.gz" --numeric-owner "$framework" batches.json
+done

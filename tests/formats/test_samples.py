@@ -5,6 +5,8 @@ import hashlib
 import json
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -36,7 +38,7 @@ def ids_of(fingerprint):
     """By the recipe in docs/formats.md."""
 
     def digest(*fields):
-        text = b"".join(b"%d:%s," % (len(f), f) for f in (str(field).encode() for field in fields))
+        text = b"".join(b"%d:%s" % (len(f), f) for f in (str(field).encode() for field in fields))
         return hashlib.sha256(text).hexdigest()[:16]
 
     machine, software = fingerprint["machine"], fingerprint["software"]
@@ -107,3 +109,12 @@ def test_a_checkpoint_is_restored(samples, tmp_path):
     assert sorted([*saved["taken"], *map(int, loader)]) == list(range(9))
     assert torch.equal(saved["generator"], torch.get_rng_state()) and checkpoints.step == 1
     assert optimizer.param_groups[0]["lr"] == 0.1 and len(optimizer.state) == 2
+
+
+@pytest.mark.parametrize("framework", ["accelerate", "keras", "lightning", "transformers"])
+def test_a_frameworks_checkpoint_goes_on_with_the_same_batches(samples, framework, tmp_path):
+    shutil.unpack_archive(samples / f"{framework}.tar.gz", tmp_path)
+    command = [sys.executable, HERE / "in_framework.py", framework, framework]
+    printed = subprocess.check_output(command, cwd=tmp_path).splitlines()[-1]
+    unbroken = json.loads((tmp_path / "batches.json").read_text())
+    assert len(unbroken) == 4 and json.loads(printed) == unbroken[2:]

@@ -29,5 +29,6 @@ if "checkpoint" in sys.argv:
 
     loader = torch.utils.data.DataLoader(range(9), shuffle=True)
     checkpoints = Checkpoints("checkpoints", model=model, optimizer=optimizer, loader=loader)
-    taken = [int(batch) for _, batch in zip(range(4), loader, strict=False)]
+    batches = iter(loader)
+    taken = [int(next(batches)) for _ in range(4)]
     checkpoints.save(taken=taken, generator=torch.get_rng_state())

@@ -206,10 +206,11 @@ def wrap_compiled_graphs(make: Callable[[patches.Function], patches.Function]) -
     """Wraps the call of each graph that Inductor makes. It takes a list, which it empties."""
 
     def wrap(module: ModuleType) -> None:
-        if hasattr(module, "CompiledFxGraph"):
-            wrapper = patches.wrap(module.CompiledFxGraph, "__call__", make)
-            hide_from_compiler(wrapper, with_callees=True)
+        graph = getattr(module, "CompiledFxGraph", None)
+        if graph is not None and graph.__module__ == module.__name__:
+            hide_from_compiler(patches.wrap(graph, "__call__", make), with_callees=True)
 
+    patches.when_imported("torch._inductor.codecache", wrap)  # Its home until torch 2.5.
     patches.when_imported("torch._inductor.output_code", wrap)
 
 
