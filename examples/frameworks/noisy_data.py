@@ -1,6 +1,7 @@
 """The data and the model of these examples: shuffled, randomly augmented, and with dropout."""
 
 import argparse
+import multiprocessing
 import random
 
 import numpy as np
@@ -33,6 +34,8 @@ def start() -> argparse.Namespace:
     parser.add_argument("--workers", type=int, default=0)
     parser.add_argument("--resume", help="a checkpoint, for Lightning and Transformers")
     parser.add_argument("--fsdp", action="store_true", help="shard the distributed model")
+    # Since Python 3.14, a loader's worker would otherwise run the whole script again.
+    multiprocessing.set_start_method("fork", force=True)
     random.seed(0)
     np.random.seed(0)
     torch.manual_seed(0)

@@ -69,8 +69,9 @@ CASES = {
         def start(worker):
             np.random.seed(os.getpid())
             open(f"/proc/{os.getpid()}/statm").close()
-        rows = iter(torch.utils.data.DataLoader(Rows(), 2, num_workers=2, worker_init_fn=start))
-        train(4, batch=lambda step: next(rows))
+        if __name__ == "__main__":
+            rows = iter(torch.utils.data.DataLoader(Rows(), 2, num_workers=2, worker_init_fn=start))
+            train(4, batch=lambda step: next(rows))
         """,
     ),
     "a seed from the date": (

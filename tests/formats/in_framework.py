@@ -1,7 +1,8 @@
 """The script behind the samples of `ExactResume`: in_framework.py FRAMEWORK FOLDER.
 
 It goes on from the checkpoint in the folder, or leaves one there after the second of its four
-steps. Last, it prints the batches that it trained on. They hold integers, which any CPU draws alike.
+steps. Last, it prints the batches that it trained on. They hold integers, which any CPU
+draws alike.
 """
 
 import json

@@ -196,6 +196,17 @@ LOOPS = """
         for _ in range(3):
             loss_of(fast).backward(); optimizer.step()
 
+    def compiled_with_its_optimizer(model):
+        optimizer = SGD(model.parameters(), lr=0.1)
+        def counting(graph, _inputs):
+            model[3].bias.data += 1
+            return graph.forward
+        @torch.compile(backend=counting)
+        def step():
+            loss_of(model).backward(); optimizer.step()
+        for _ in range(3):
+            step()
+
     def by_hand_with_an_idle_optimizer(model):
         optimizer = SGD(model.parameters(), lr=0.1)
         train(5, model)
@@ -204,7 +215,7 @@ LOOPS = """
     results = {}
     for loop in (accumulation, two_optimizers, closure, subclass, scaler_that_skips,
                  step_inside_backward, weights_perturbed_between_passes, checkpointing, compiled,
-                 by_hand_with_an_idle_optimizer):
+                 compiled_with_its_optimizer, by_hand_with_an_idle_optimizer):
         layers = nn.Linear(4, 8), nn.BatchNorm1d(8), nn.Dropout(0.2), nn.Linear(8, 1)
         model = type(loop.__name__, (nn.Sequential,), {})(*layers)
         # Each in a child process of its own, so that each has a stream to itself.
@@ -240,6 +251,7 @@ def test_each_kind_of_loop_has_its_steps_counted_and_its_bits_left_alone(project
         "weights_perturbed_between_passes": 3,
         "checkpointing": 2,
         "compiled": 3,
+        "compiled_with_its_optimizer": 3,
         "by_hand_with_an_idle_optimizer": 5,
     }
 

@@ -8,7 +8,9 @@ POOLS = """
     import multiprocessing, random
     from concurrent.futures import ThreadPoolExecutor
     torch.set_num_threads(1)
-    odd = sys.argv[2] == "odd" and first_run()
+    if __name__ == "__main__" and sys.argv[2] == "odd" and first_run():
+        os.environ["ODD"] = "1"
+    odd = "ODD" in os.environ
 
     def fit(k):
         time.sleep(random.SystemRandom().random() / 10)
@@ -22,8 +24,9 @@ POOLS = """
             optimizer.zero_grad(); model(x).sum().backward(); optimizer.step()
 
     import torch._dynamo
-    with (ThreadPoolExecutor if sys.argv[1] == "threads" else multiprocessing.Pool)(2) as pool:
-        list(pool.map(fit, range(5)))
+    if __name__ == "__main__":
+        with (ThreadPoolExecutor if sys.argv[1] == "threads" else multiprocessing.Pool)(2) as pool:
+            list(pool.map(fit, range(5)))
 """
 
 
@@ -82,9 +85,12 @@ def test_a_child_that_the_probe_cannot_reach_rules_out_identical(project):
 def test_a_crash_beside_a_main_thread_that_succeeds_rules_out_identical(project, kind):
     project.script(f"""
         import multiprocessing, threading
-        helper = {kind}(target=lambda: train(5, each=lambda step: 1 / (3 - step)))
-        helper.start()
-        helper.join()
+        def work():
+            train(5, each=lambda step: 1 / (3 - step))
+        if __name__ == "__main__":
+            helper = {kind}(target=work)
+            helper.start()
+            helper.join()
     """)
     assert "ZeroDivisionError" in project.check("INCONCLUSIVE")["obstacle"]["summary"]
 
@@ -119,7 +125,7 @@ def test_stopping_early_says_which_processes_it_left_unchecked(project):
 def test_stopping_early_does_not_excuse_a_process_that_died(project):
     project.script("""
         if os.fork() == 0:
-            train(9, each=lambda step: step == 2 and os.kill(os.getpid(), 9))
+            train(9, each=lambda step: step == 3 and os.kill(os.getpid(), 9))
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOWAIT)
         train(99)
     """)

@@ -92,8 +92,7 @@ def when_dying(module: nn.Module, callback: Callable[[nn.Module], object]) -> No
                 inherited(self)
 
         finalise.tells_census = True  # type: ignore[attr-defined]
-        torch_private.hide_from_compiler(finalise, with_callees=True)
-        kind.__del__ = finalise  # type: ignore[attr-defined]
+        kind.__del__ = torch_private.hidden_from_compiler(finalise)  # type: ignore[attr-defined]
     _dying.setdefault(id(module), []).append(callback)
 
 

@@ -10,9 +10,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-def guarded(function: Callable[P, T]) -> Callable[P, T | None]:
-    """As `faults.contained`, and unseen by torch.compile and by tensor subclasses."""
-
+def _guard(function: Callable[P, T]) -> Callable[P, T | None]:
     @functools.wraps(function)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> T | None:
         if faults.failed:
@@ -24,5 +22,13 @@ def guarded(function: Callable[P, T]) -> Callable[P, T | None]:
             faults.fail(error)
             return None
 
-    torch_private.hide_from_compiler(wrapper, with_callees=True)
     return wrapper
+
+
+# What runs below a frame with this code is the probe's doing.
+CODE = _guard(print).__code__
+
+
+def guarded(function: Callable[P, T]) -> Callable[P, T | None]:
+    """As `faults.contained`, and unseen by torch.compile and by tensor subclasses."""
+    return torch_private.hidden_from_compiler(_guard(function))

@@ -175,7 +175,7 @@ def _before_step(optimizer: Optimizer, _args: object, _kwargs: object) -> None:
         )
     elif loop.has_stepped(optimizer) or _is_recorded():
         # The frame of torch's wrapper of `step`, two above the guard's.
-        loop.before_step(optimizer, sys._getframe(2))
+        loop.before_step(optimizer, sys._getframe(2 + torch_private.HIDING_FRAMES))
 
 
 @guarded
@@ -241,7 +241,7 @@ def _end(failed: bool) -> None:
 
 
 def _wrap(owner: type | ModuleType, name: str, make: Any) -> None:
-    torch_private.hide_from_compiler(patches.wrap(owner, name, make), with_callees=False)
+    torch_private.hide_from_compiler(patches.wrap(owner, name, make))
 
 
 def _local_gradients(tensors: list[Tensor], gradients: list[Tensor]) -> None:
@@ -254,7 +254,7 @@ def install() -> None:
     keras_hooks.install(_before_step, _after_step)
     native.share_threads("libtorch_cpu.so")
     for watcher in gpus.watch_streams():
-        torch_private.hide_from_compiler(watcher, with_callees=False)
+        torch_private.hide_from_compiler(watcher)
     _wrap(nn.Module, "__call__", _watching_calls)
     # Copies and unpickled objects get __setstate__ in place of __init__.
     for owner in (nn.Module, Optimizer):

@@ -29,7 +29,7 @@ _roles: dict[int, tuple[int, str, CodeType]] = {
     for role, code in (
         (_MODULE, torch_private.MODULE_CALL),
         (_BACKWARD, torch_private.BACKWARD_CALL),
-        (_PROBE, guard.guarded(print).__code__),
+        (_PROBE, guard.CODE),
     )
 }
 _module_names: dict[int, tuple[weakref.ref[nn.Module], str]] = {}

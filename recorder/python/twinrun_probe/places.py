@@ -9,8 +9,10 @@ from types import FrameType
 
 from . import run
 
+# Python's own, and the one with the probe and its sitecustomize.
 _LIBRARY_FOLDERS = tuple(
-    os.path.realpath(os.path.dirname(file)) + os.sep for file in (os.__file__, __file__)
+    os.path.realpath(os.path.dirname(path)) + os.sep
+    for path in (os.__file__, os.path.dirname(__file__))
 )
 # From before a replay starts to watch it.
 _list_folder = os.listdir

@@ -7,16 +7,19 @@ tables can have none: without them the probe fails, and the audit is INCONCLUSIV
 import contextlib
 import ctypes
 import dataclasses
+import functools
 import operator
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from types import ModuleType
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor, nn
 
 from . import keras_models, patches, run
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 def _note_missing(path: str, loss: str) -> None:
@@ -120,7 +123,14 @@ def use_deterministic_algorithms(*, warn_only: bool = False) -> None:
     patches.when_imported("torch._inductor.config", tell_compiler)
 
 
-def hide_from_compiler(function: Callable[..., Any], *, with_callees: bool) -> None:
+# How many frames `hidden_from_compiler` puts above a function. Before 2.7, torch can be told to
+# skip a function but not its callees.
+HIDING_FRAMES = int(
+    hasattr(_frames, "skip_code") and not hasattr(_frames, "set_code_exec_strategy")
+)
+
+
+def hide_from_compiler(function: Callable[..., Any], *, with_callees: bool = False) -> None:
     """Keeps torch.compile from compiling the function's own frame, and maybe those it calls."""
     if hasattr(_frames, "set_code_exec_strategy"):
         action = _frames._FrameAction
@@ -133,6 +143,25 @@ def hide_from_compiler(function: Callable[..., Any], *, with_callees: bool) -> N
     if with_callees:
         # Compiled code that calls it breaks its graph there instead of tracing into it.
         function._torchdynamo_disable = True  # type: ignore[attr-defined]
+
+
+def hidden_from_compiler(function: F) -> F:
+    """The function, or a wrapper of it, that torch.compile leaves alone with all its callees."""
+    hide_from_compiler(function, with_callees=True)
+    if not HIDING_FRAMES:
+        return function
+    set_compiler = _frames.set_eval_frame
+
+    @functools.wraps(function)
+    def without_compiler(*args: Any, **kwargs: Any) -> Any:
+        compiler = set_compiler(None)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            set_compiler(compiler)
+
+    hide_from_compiler(without_compiler, with_callees=True)
+    return cast(F, without_compiler)
 
 
 _Mode = _private("utils._python_dispatch.TorchDispatchMode", contextlib.nullcontext, _OPERATORS)
@@ -152,8 +181,9 @@ class OperatorMode(_Mode):  # type: ignore[misc,valid-type]
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
-        return False  # That imports the compiler. `hide_from_compiler` does as much.
+        return False  # That imports the compiler. `hidden_from_compiler` does as much.
 
+    @hidden_from_compiler
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         return self.call(func, args, kwargs or {})
 
@@ -169,9 +199,6 @@ class OperatorMode(_Mode):  # type: ignore[misc,valid-type]
             return False
         _Mode.__exit__(self, None, None, None)
         return True
-
-
-hide_from_compiler(OperatorMode.__torch_dispatch__, with_callees=True)
 
 
 def operator_modes() -> list[object]:
@@ -208,7 +235,7 @@ def wrap_compiled_graphs(make: Callable[[patches.Function], patches.Function]) -
     def wrap(module: ModuleType) -> None:
         graph = getattr(module, "CompiledFxGraph", None)
         if graph is not None and graph.__module__ == module.__name__:
-            hide_from_compiler(patches.wrap(graph, "__call__", make), with_callees=True)
+            graph.__call__ = hidden_from_compiler(patches.wrap(graph, "__call__", make))
 
     patches.when_imported("torch._inductor.codecache", wrap)  # Its home until torch 2.5.
     patches.when_imported("torch._inductor.output_code", wrap)

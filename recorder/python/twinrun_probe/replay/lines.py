@@ -1,5 +1,6 @@
 """Follows the user's statements, and records the values that each reads and leaves behind."""
 
+import atexit
 import sys
 import threading
 from collections.abc import Callable
@@ -140,12 +141,16 @@ def _around_library_import(starting: bool) -> None:
         start()
 
 
-def functions() -> list[Callable[..., Any]]:
+def wrap_callbacks(make: Callable[[patches.Function], patches.Function]) -> None:
     """Those that the interpreter calls."""
-    return [_on_call, _Call.__call__]
+    global _on_call
+    _on_call = make(_on_call)
+    _Call.__call__ = make(_Call.__call__)  # type: ignore[method-assign]
+    threading.settrace(_on_call)
 
 
 def install() -> None:
     patches.import_listeners.append(_around_library_import)
     threading.settrace(_on_call)
+    atexit.register(stop)  # Before the interpreter takes this module's globals apart.
     start()

@@ -62,8 +62,9 @@ def _read_generator() -> tuple[bytes, int]:
 def install() -> None:
     marks.mark_torch_object = tensors.mark_object
     draws.follow_torch(_read_generator)
-    for function in (*lines.functions(), patches.StandIn.__call__):
-        torch_private.hide_from_compiler(function, with_callees=True)
+    lines.wrap_callbacks(torch_private.hidden_from_compiler)
+    # A wrapper would take the place of its caller, whose frame it hands on.
+    torch_private.hide_from_compiler(patches.StandIn.__call__, with_callees=True)
     torch_private.wrap_compiled_graphs(operators.recording_graphs)
     trace.listeners.append(record)
     lines.entry_listeners.append(_follow_window)
