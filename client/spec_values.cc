@@ -167,8 +167,9 @@ absl::StatusOr<std::vector<std::string>> SplitCommand(std::string_view line) {
         c == '\\' && i + 1 < line.size() &&
         (quote == 0 || (quote == '"' && absl::StrContains("\"\\$`\n", line[i + 1])));
     if (escapes) {
+      ++i;
       // YAML folds the break after a line's last backslash into a space.
-      if (line[++i] != '\n' && (in_word || line[i] != ' ')) add(line.substr(i, 1));
+      if (line[i] != '\n' && (in_word || line[i] != ' ')) add(line.substr(i, 1));
     } else if (quote == 0 ? c == '\'' || c == '"' : c == quote) {
       quote = quote == 0 ? c : 0;
       add("");
