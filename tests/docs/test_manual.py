@@ -58,10 +58,10 @@ def with_blocks(language):
 @with_blocks("sh")
 def test_the_commands_succeed(project, page):
     project.script(TRAIN)
-    # A reader waits for the server's first line.
-    script = "".join(blocks(page, "sh")).replace("serve &\n", "serve &\n$await\n")
-    waiting = 'ready() { until [ -s "$TWINRUN_HOME/service/address" ]; do sleep 0.1; done; }'
-    assert run_isolated(project, "bash", "-exc", f"{waiting}; await=ready\n{script}")
+    # A reader waits for the server's first line, and gives up if it exits.
+    wait = 'until [ -s "$TWINRUN_HOME/service/address" ]; do kill -0 $!; sleep 0.1; done'
+    script = "".join(blocks(page, "sh")).replace("serve &\n", f"serve &\n{wait}\n")
+    assert run_isolated(project, "bash", "-exc", script)
 
 
 @with_blocks("python")

@@ -1,8 +1,13 @@
 """Runs a command as a user who is not root, with a loopback of its own and no other network."""
 
 import subprocess
+import sys
+from pathlib import Path
 
-from support.project import PATIENCE, program
+from support.project import PATIENCE, ROOT, program
+
+CONDA = Path(sys.base_prefix)
+CACHE = CONDA.parents[1]
 
 
 def run_isolated(project, *command, mounts=(), folder=None):
@@ -13,6 +18,8 @@ def run_isolated(project, *command, mounts=(), folder=None):
         *(program("bwrap"), "--unshare-user", "--uid", 1000, "--gid", 1000, "--cap-drop", "ALL"),
         *("--unshare-net", "--unshare-pid", "--die-with-parent", "--ro-bind", "/", "/"),
         *("--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp"),
+        # Either may be under /tmp.
+        *("--ro-bind", ROOT, ROOT, "--ro-bind", CACHE, CACHE),
         *("--bind", project.base, project.base, *mounts, "--chdir", folder or project.folder),
     )
     done = subprocess.run(

@@ -5,15 +5,11 @@ import re
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-from support.isolation import run_isolated
+from support.isolation import CACHE, CONDA, run_isolated
 from support.project import PREFIX, ROOT, program
-
-CONDA = Path(sys.base_prefix)
-CACHE = CONDA.parents[1]
 
 
 class Machine:
