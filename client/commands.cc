@@ -27,6 +27,7 @@ namespace twinrun {
 namespace {
 
 constexpr int kJobsSearched = 1000;
+constexpr absl::Duration kLongestPlanning = absl::Seconds(10);
 
 absl::Status SetFlags(const CommandLine& line, v1::JobSpec& spec) {
   for (const auto& [name, text] : line.spec_fields) {
@@ -108,8 +109,10 @@ absl::StatusOr<v1::Job> SendJob(Client& client, const CommandLine& line, JobToSu
 
 // Its runs are planned a moment after it is submitted.
 void TellIfWaiting(Client& client, const std::string& id) {
+  const absl::Time deadline = absl::Now() + kLongestPlanning;
   absl::StatusOr<v1::Job> job = client.Job(id);
-  for (int tries = 0; tries < 20 && job.ok() && job->runs().empty(); ++tries) {
+  while (job.ok() && job->state() == v1::Job::STATE_QUEUED && job->runs().empty() &&
+         job->wait_reason().empty() && absl::Now() < deadline) {
     absl::SleepFor(absl::Milliseconds(10));
     job = client.Job(id);
   }

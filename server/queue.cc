@@ -36,9 +36,12 @@ bool Queue::Claim::MayStartOn(const std::string& host, absl::Time now) const {
          absl::AbsDuration(now - last_start) >= kStartGap;
 }
 
-void Queue::Put(const v1::Job& job) {
-  const int64_t id = RowId(job.id());
-  Remove(id);
+bool Queue::Claim::FitsIdle(const v1::Machine& machine) const {
+  return std::ranges::any_of(wants,
+                             [&](const auto& want) { return want.second.FitsIdle(machine); });
+}
+
+Queue::Claim Queue::ClaimOf(const v1::Job& job) {
   Claim claim = {.submitter = job.submitter(), .revision = job.revision()};
   std::set<std::string_view> machines;
   for (int place = 0; place < job.runs_size(); ++place) {
@@ -60,6 +63,13 @@ void Queue::Put(const v1::Job& job) {
                     .gpus = job.spec().has_gpus() ? std::optional(job.spec().gpus()) : std::nullopt,
                     .exclusive = run.plan().exclusive()});
   }
+  return claim;
+}
+
+void Queue::Put(const v1::Job& job) {
+  const int64_t id = RowId(job.id());
+  Remove(id);
+  Claim claim = ClaimOf(job);
   if (claim.runs == 0) return;
   for (const auto& [place, need] : claim.wants) lines_[claim.submitter][need].emplace(id, place);
   claims_.emplace(id, std::move(claim));
@@ -149,15 +159,16 @@ std::vector<int64_t> Queue::Front(size_t count) const {
 
 bool Queue::CouldServe(int64_t job, const v1::Machine& machine) const {
   const auto claim = claims_.find(job);
-  return claim != claims_.end() && std::ranges::any_of(claim->second.wants, [&](const auto& want) {
-           return want.second.FitsIdle(machine);
-         });
+  return claim != claims_.end() && claim->second.FitsIdle(machine);
 }
 
-std::string Queue::WhyUnservable(int64_t job, Machines machines) const {
-  const auto serves = [&](const v1::Machine* machine) { return CouldServe(job, *machine); };
-  if (!claims_.contains(job) || std::ranges::any_of(machines, serves)) return "";
-  const Need& need = claims_.at(job).wants.front().second;
+std::string Queue::WhyUnservable(const v1::Job& job, Machines machines) const {
+  // A job comes with its runs unless it is of a list, and may then be newer than this index.
+  const auto known = claims_.find(RowId(job.id()));
+  const Claim claim = job.runs().empty() && known != claims_.end() ? known->second : ClaimOf(job);
+  const auto serves = [&](const v1::Machine* machine) { return claim.FitsIdle(*machine); };
+  if (claim.runs == 0 || std::ranges::any_of(machines, serves)) return "";
+  const Need& need = claim.wants.front().second;
   const auto is_like = [&](const v1::Machine* machine) { return machine->id() == need.machine_id; };
   if (!need.machine_id.empty() && std::ranges::none_of(machines, is_like)) {
     return StrCat("its next run needs a machine of the kind ", need.machine_id.substr(0, 6),

@@ -65,7 +65,7 @@ class Queue {
   // Whether the job has a queued run that the machine could start once it is idle.
   bool CouldServe(int64_t job, const v1::Machine& machine) const;
   // Empty if one of the machines could, or if the job has no queued run.
-  std::string WhyUnservable(int64_t job, Machines machines) const;
+  std::string WhyUnservable(const v1::Job& job, Machines machines) const;
   Totals Count(Machines machines) const;
 
  private:
@@ -92,12 +92,14 @@ class Queue {
     int runs = 0;
     absl::Time since = absl::InfiniteFuture();
 
+    bool FitsIdle(const v1::Machine& machine) const;
     bool MayStartOn(const std::string& host, absl::Time now) const;
   };
   // A job, and the place of a run in it.
   using Entry = std::pair<int64_t, int>;
   using Lines = std::map<Need, std::set<Entry>>;
 
+  static Claim ClaimOf(const v1::Job& job);
   std::vector<const Lines*> InTurn() const;
   // Of each line that the worker could serve, the first run that may start now.
   std::map<Entry, const Need*> Candidates(const Lines& lines, const v1::PollRequest& worker,

@@ -420,9 +420,9 @@ std::vector<const v1::Machine*> Scheduler::OpenMachines() const {
   return machines;
 }
 
-std::string Scheduler::WhyUnservable(std::string_view job) {
+std::string Scheduler::WhyUnservable(const v1::Job& job) {
   const absl::MutexLock lock(mutex_);
-  return queue_.WhyUnservable(RowId(job), OpenMachines());
+  return queue_.WhyUnservable(job, OpenMachines());
 }
 
 std::vector<int64_t> Scheduler::Front(size_t count) {

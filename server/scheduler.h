@@ -118,7 +118,7 @@ class Scheduler {
   std::set<int64_t> TakeChanged();
   std::optional<int64_t> Revision(std::string_view job);
   // As in Queue.
-  std::string WhyUnservable(std::string_view job);
+  std::string WhyUnservable(const v1::Job& job);
   std::vector<int64_t> Front(size_t count);
   Totals Count();
   std::vector<Worker> Workers();

@@ -226,7 +226,7 @@ class RunningServer final : public Server {
     if (!scheduler_.Revision(job.id())) return "";
     if (const absl::Status room = files_.CheckRoom(kBatchSize); !room.ok())
       return std::string(room.message());
-    const std::string unservable = scheduler_.WhyUnservable(job.id());
+    const std::string unservable = scheduler_.WhyUnservable(job);
     const SlurmSupply* slurm = slurm_;
     return slurm == nullptr || unservable.empty() ? unservable : slurm->WaitReason(job);
   }

@@ -283,8 +283,11 @@ TEST_F(SchedulerTest, SubmittersTakeTurnsHoweverManyJobsOneHas) {
 }
 
 TEST_F(SchedulerTest, AJobSaysWhyNoWorkerCanServeIt) {
-  const std::string large = SubmitTwins("gpus: 2");
-  const std::string small = SubmitTwins();
+  // As in a list of jobs, without their runs.
+  v1::Job large;
+  v1::Job small;
+  large.set_id(SubmitTwins("gpus: 2"));
+  small.set_id(SubmitTwins());
   EXPECT_THAT(scheduler_->WhyUnservable(small), testing::HasSubstr("no worker is taking runs"));
   EXPECT_EQ(Poll(one_), "a");
   EXPECT_EQ(scheduler_->WhyUnservable(small), "");
@@ -293,6 +296,11 @@ TEST_F(SchedulerTest, AJobSaysWhyNoWorkerCanServeIt) {
   Ask(NewWorker("three", "other"));
   EXPECT_THAT(scheduler_->WhyUnservable(small), testing::HasSubstr("a machine of the kind m"));
   EXPECT_EQ(scheduler_->Count().queue.unservable, 2);
+}
+
+TEST_F(SchedulerTest, AJobSaysWhyItWaitsBeforeTheQueueHasHeardOfItsRuns) {
+  const v1::Job stored = *store_->Get(&Tables::Job, SubmitTwins());
+  EXPECT_THAT(Queue().WhyUnservable(stored, {}), testing::HasSubstr("no worker is taking runs"));
 }
 
 TEST_F(SchedulerTest, AWorkerForOneJobTakesNoOtherAndIsDismissedIfItIsUnlike) {
