@@ -1,1 +1,10 @@
+load(":clang_tidy.bzl", "precompiled_header")
+
 exports_files(["conda.BUILD"])
+
+precompiled_header(
+    name = "precompiled",
+    header = "precompiled.h",
+    tags = ["manual"],
+    visibility = ["//visibility:public"],
+)

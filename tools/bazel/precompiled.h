@@ -1,6 +1,5 @@
 // The library headers that nearly every file outside the recorder includes. Parsing them is most of
-// a file's build time, so they are compiled once. clang-tidy does without this, and so still finds
-// an include that is missing.
+// a file's build time, so they are compiled once for GCC and once for clang-tidy.
 
 #include <algorithm>
 #include <filesystem>
