@@ -74,6 +74,8 @@ def test_blame_stops_at_a_compiled_region_and_leaves_it_compiled(project):
         """
     )
     project.allow_compiling()
+    # Otherwise each run starts more Pythons, to try out the CPU's vector instructions.
+    project.env["TORCHINDUCTOR_VEC_ISA_OK"] = "1"
     report = project.explain("--as-is", "--runs", 5)
     line = "def forward(self, edges, scale):"
     assert project.causes(report) == [("COMPILED_REGION", line, True)], json.dumps(report["causes"])

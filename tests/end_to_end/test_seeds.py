@@ -22,6 +22,7 @@ def calls(report):
     return {(c["call"], c["line"]): c["varied"] for c in report["seeds"]["seeding_calls"]}
 
 
+@pytest.mark.extended
 def test_on_digits_a_better_rate_is_better_and_a_file_name_is_noise(project):
     shutil.copy(ROOT / "examples/digits/train.py", project.folder)
     report = project.seeds(
@@ -196,7 +197,14 @@ FRAMEWORKS = {
 }
 
 
-@pytest.mark.parametrize("name", FRAMEWORKS)
+@pytest.mark.parametrize(
+    "name",
+    [
+        "transformers",
+        pytest.param("lightning", marks=pytest.mark.extended),
+        pytest.param("keras", marks=pytest.mark.extended),
+    ],
+)
 def test_a_frameworks_own_metrics_serve(project, name):
     shutil.copytree(ROOT / "examples/frameworks", project.folder, dirs_exist_ok=True)
     project.env |= {"KERAS_BACKEND": "torch", "KERAS_HOME": str(project.base / "keras")}

@@ -76,13 +76,6 @@ except ImportError as error: print(error)"""
     assert (verdict, error[-1]) == ("IDENTICAL", "'twinrun[grpc]'")
     assert machine.run(twinrun, "--version") == f"twinrun {version}\n"
 
-    # The demo needs nothing but torch.
-    (site,) = CONDA.glob("lib/python3.??/site-packages")
-    lacking = ("--tmpfs", ROOT, "--tmpfs", CACHE)
-    lacking += ("--tmpfs", machine.conda / site.relative_to(CONDA) / "sklearn")
-    shown = machine.run(twinrun, "demo", "--python", machine.python, mounts=lacking)
-    assert "IDENTICAL" in shown and "train_bars.py:14" in shown
-
     output = machine.run(twinrun, "selftest", "--json", "--python", machine.python)
     results = {r["test"]: r for r in json.loads(output)["results"] if r["device"] in ("cpu", "all")}
     assert {
@@ -95,6 +88,18 @@ except ImportError as error: print(error)"""
         "one-bit fault": "passed",
     }
     assert results["bandwidth"]["figures"]["digest_gb_per_s"] > 0 and "racing operator" in results
+
+
+@pytest.mark.extended
+def test_the_wheels_demo_needs_nothing_but_torch(project):
+    wheel, machine = pack(project, "wheel"), Machine(project)
+    machine.install(wheel)
+    twinrun = machine.tools / "bin/twinrun"
+    (site,) = CONDA.glob("lib/python3.??/site-packages")
+    lacking = ("--tmpfs", ROOT, "--tmpfs", CACHE)
+    lacking += ("--tmpfs", machine.conda / site.relative_to(CONDA) / "sklearn")
+    shown = machine.run(twinrun, "demo", "--python", machine.python, mounts=lacking)
+    assert "IDENTICAL" in shown and "train_bars.py:14" in shown
 
 
 def test_pip_builds_it_from_a_git_address(project):
