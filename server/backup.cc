@@ -15,7 +15,7 @@
 namespace twinrun {
 namespace {
 
-constexpr int kJobsAtOnce = 200;
+constexpr int kJobsCopiedAtOnce = 200;
 
 // Only runs that have ended: a restored server would take the others' files for the start of its
 // own.
@@ -39,7 +39,8 @@ absl::StatusOr<int64_t> Fill(const fs::path& home, const fs::path& folder) {
   ABSL_ASSIGN_OR_RETURN(const auto copy, Store::Open(folder / kStoreFile));
   int64_t count = 0;
   for (int64_t before = std::numeric_limits<int64_t>::max();;) {
-    ABSL_ASSIGN_OR_RETURN(const auto jobs, copy->Get(&Tables::JobsBefore, before, kJobsAtOnce));
+    ABSL_ASSIGN_OR_RETURN(const auto jobs,
+                          copy->Get(&Tables::JobsBefore, before, kJobsCopiedAtOnce));
     for (const v1::Job& listed : jobs) {
       ABSL_ASSIGN_OR_RETURN(const v1::Job job, copy->Get(&Tables::Job, listed.id()));
       ABSL_RETURN_IF_ERROR(CopyFiles(job, RunFiles(home), RunFiles(folder)));

@@ -17,7 +17,7 @@ namespace {
 using absl::StrCat;
 
 // Each transaction is kept short, since it holds up the whole server.
-constexpr int kJobsAtOnce = 200;
+constexpr int kJobsSweptAtOnce = 200;
 constexpr int kBlobsAtOnce = 16;
 constexpr absl::Duration kPatience = absl::Seconds(30);
 
@@ -75,7 +75,7 @@ class Collection {
   void Freed(int64_t bytes) { result_.set_freed_bytes(result_.freed_bytes() + bytes); }
 
   absl::StatusOr<bool> SortJobs(Tables& tables) {
-    ABSL_ASSIGN_OR_RETURN(const auto jobs, tables.JobsAfter(last_job_, kJobsAtOnce));
+    ABSL_ASSIGN_OR_RETURN(const auto jobs, tables.JobsAfter(last_job_, kJobsSweptAtOnce));
     for (const v1::Job& job : jobs) {
       last_job_ = RowId(job.id());
       if (IsOpen(job) || FromProto(job.end_time()) > cutoff_) {
@@ -89,7 +89,7 @@ class Collection {
       Freed(size);
       if (!dry_run_) ABSL_RETURN_IF_ERROR(Delete(tables, job, who_, now_));
     }
-    return std::ssize(jobs) == kJobsAtOnce;
+    return std::ssize(jobs) == kJobsSweptAtOnce;
   }
 
   absl::StatusOr<bool> SweepSnapshots(Tables& tables) {

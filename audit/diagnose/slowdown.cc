@@ -11,8 +11,8 @@ namespace twinrun {
 namespace {
 
 constexpr int kRounds = 5;
-constexpr double kSecondsPerRun = 20;
-constexpr int64_t kLeastSteps = 5;
+constexpr double kSecondsPerTimedRun = 20;
+constexpr int64_t kLeastTimedSteps = 5;
 
 }  // namespace
 
@@ -48,7 +48,7 @@ bool MeasureSlowdowns(Lab& lab, const v1::Run& first, const std::vector<v1::Sett
   const auto name = [](const std::string& variant, int round) {
     return absl::StrCat("timing-", variant, "-", round + 1);
   };
-  v1::RunPlan plan = PlanLike(lab.job(), first, kSecondsPerRun, kLeastSteps);
+  v1::RunPlan plan = PlanLike(lab.job(), first, kSecondsPerTimedRun, kLeastTimedSteps);
   plan.set_exclusive(true);
   std::vector<v1::RunPlan> plans;
   for (int round = 0; round < kRounds; ++round) {

@@ -14,16 +14,16 @@
 namespace twinrun {
 namespace {
 
-constexpr size_t kPiece = size_t{1} << 20;
+constexpr size_t kBagPiece = size_t{1} << 20;
 constexpr size_t kLongestText = size_t{512} << 20;
 
 absl::StatusOr<std::string> HashFile(const fs::path& path) {
   ABSL_ASSIGN_OR_RETURN(const Fd file, OpenFile(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK));
   Sha256 sha256;
-  for (int64_t offset = 0;; offset += kPiece) {
-    ABSL_ASSIGN_OR_RETURN(const std::string piece, ReadAt(file, path, offset, kPiece));
+  for (int64_t offset = 0;; offset += kBagPiece) {
+    ABSL_ASSIGN_OR_RETURN(const std::string piece, ReadAt(file, path, offset, kBagPiece));
     sha256.Add(piece);
-    if (piece.size() < kPiece) return sha256.Hex();
+    if (piece.size() < kBagPiece) return sha256.Hex();
   }
 }
 

@@ -14,7 +14,7 @@
 namespace twinrun {
 namespace {
 
-constexpr size_t kPiece = size_t{1} << 20;
+constexpr size_t kDerivedPiece = size_t{1} << 20;
 
 }  // namespace
 
@@ -34,7 +34,7 @@ absl::Status WriteLosses(const fs::path& run_folder,
       if (start.empty())
         start = absl::StrCat(CsvText(name), ",", CsvText(stream.key), ",", stream.rank, ",");
       absl::StrAppend(&text, start, record.step, ",", CsvNumber(*loss), "\r\n");
-      if (text.size() >= kPiece) ABSL_RETURN_IF_ERROR(write(std::exchange(text, "")));
+      if (text.size() >= kDerivedPiece) ABSL_RETURN_IF_ERROR(write(std::exchange(text, "")));
     }
   }
   return write(text);

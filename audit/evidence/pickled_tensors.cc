@@ -12,7 +12,7 @@
 namespace twinrun {
 namespace {
 
-constexpr int kDeepest = 64;
+constexpr int kDeepestPickle = 64;
 constexpr size_t kMostValues = 5'000'000;
 constexpr size_t kLongestPath = 1000;
 
@@ -239,8 +239,8 @@ StoredTensor TensorOf(const Value& call) {
   const std::vector<Value*>& given = call.arguments->items;
   const bool has_dtype = call.text == "_rebuild_tensor_v3";
   if ((!has_dtype && call.text != "_rebuild_tensor_v2") || given.size() < (has_dtype ? 7 : 6) ||
-      given[0]->items.size() < 3 || given[2]->items.size() > kDeepest ||
-      given[3]->items.size() > kDeepest) {
+      given[0]->items.size() < 3 || given[2]->items.size() > kDeepestPickle ||
+      given[3]->items.size() > kDeepestPickle) {
     return {};
   }
   // A further argument asks for the conjugate or the negative.
@@ -258,7 +258,7 @@ class Collector {
  public:
   // False if there is too much to go through, or two tensors have one name.
   bool Add(const Value& value, const std::string& path) {
-    if (++visits_ > kMostValues || path.size() > kLongestPath || above_.size() > kDeepest)
+    if (++visits_ > kMostValues || path.size() > kLongestPath || above_.size() > kDeepestPickle)
       return false;
     if (!above_.insert(&value).second) return true;
     const bool whole = AddParts(value, path);

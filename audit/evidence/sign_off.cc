@@ -10,7 +10,7 @@
 namespace twinrun {
 namespace {
 
-constexpr size_t kLongestText = 500;
+constexpr size_t kLongestSignOffText = 500;
 
 }  // namespace
 
@@ -20,7 +20,7 @@ std::string SignOffText(int number) { return absl::StrCat("sign-offs/", number, 
 
 absl::Status CheckSignOff(const v1::SignOff& sign_off) {
   for (const std::string& text : {sign_off.name(), sign_off.meaning()}) {
-    if (absl::StripAsciiWhitespace(text).empty() || text.size() > kLongestText ||
+    if (absl::StripAsciiWhitespace(text).empty() || text.size() > kLongestSignOffText ||
         Printable(text) != text)
       return absl::InvalidArgumentError(
           "a sign-off's name and meaning are each one line, of up to 500 bytes.");

@@ -26,7 +26,7 @@ namespace {
 using absl::StrCat;
 
 constexpr uint64_t kLongestHeader = uint64_t{100} << 20;
-constexpr size_t kPiece = size_t{1} << 20;
+constexpr size_t kWeightsPiece = size_t{1} << 20;
 
 std::string TorchName(const std::string& dtype) {
   if (dtype == "F8_E4M3") return "float8_e4m3fn";
@@ -72,7 +72,7 @@ void Gather(const StoredTensor& tensor, size_t dimension, const char* start, int
       Gather(tensor, dimension + 1, start + i * tensor.strides[dimension] * size, size, piece,
              sha256);
   }
-  if (piece.size() < kPiece) return;
+  if (piece.size() < kWeightsPiece) return;
   sha256.Add(piece);
   piece.clear();
 }

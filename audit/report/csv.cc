@@ -22,9 +22,9 @@ namespace {
 using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 
-class Rows {
+class CsvRows {
  public:
-  explicit Rows(std::string job) : job_(std::move(job)) {}
+  explicit CsvRows(std::string job) : job_(std::move(job)) {}
 
   void AddFields(const Message& message, std::string_view section, std::string_view run,
                  const std::string& path = "") {
@@ -110,7 +110,7 @@ std::string CsvNumber(double value) {
 }
 
 std::string CsvReport(const v1::Report& report) {
-  Rows rows(report.job());
+  CsvRows rows(report.job());
   v1::Report rest = report;
   rest.clear_runs();
   rest.clear_timelines();

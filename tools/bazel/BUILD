@@ -1,6 +1,9 @@
 load(":clang_tidy.bzl", "precompiled_header")
 
-exports_files(["conda.BUILD"])
+exports_files([
+    "conda.BUILD",
+    "lint_together.sh",
+])
 
 precompiled_header(
     name = "precompiled",
