@@ -93,28 +93,6 @@ const Record* Reader::Next() {
   return nullptr;
 }
 
-void Reader::SeekNear(int64_t step) {
-  struct stat file = {};
-  if (Stream() == nullptr || stat(path_.c_str(), &file) != 0) return;
-  Reader tail(path_);
-  tail.stream_ = stream_;
-  tail.buffer_offset_ = file.st_size - sizeof(Digest) - sizeof(uint64_t);
-  if (!tail.Fill(sizeof(uint64_t))) return;
-  tail.MoveTo(Load<uint64_t>(tail.buffer_.data()));
-  if (tail.ReadFrame() != FrameType::kEnd) return;
-  for (const SeekPoint& point : tail.seek_points_) {
-    if (point.step <= step && point.offset > buffer_offset_ + position_ + sizeof(Digest)) {
-      MoveTo(point.offset);
-    }
-  }
-}
-
-void Reader::MoveTo(uint64_t offset) {
-  buffer_.clear();
-  position_ = 0;
-  buffer_offset_ = offset - sizeof(Digest);
-}
-
 // Makes `size` bytes from `position_` available, if the file has them.
 bool Reader::Fill(size_t size) {
   if (buffer_.size() - position_ >= size) return true;
@@ -247,10 +225,8 @@ bool Reader::ParseEnd(std::string_view payload) {
   const uint64_t reason = fields.Number();
   if (reason < 1 || reason > static_cast<uint8_t>(EndReason::kFailed)) return false;
   end_reason_ = static_cast<EndReason>(reason);
-  seek_points_.resize(fields.Count(2));
-  for (SeekPoint& point : seek_points_) {
-    point = {.step = static_cast<int64_t>(fields.Number()), .offset = fields.Number()};
-  }
+  // The seek points are for other readers: every audit reads a trace from its start.
+  for (size_t numbers = 2 * fields.Count(2); numbers > 0; --numbers) fields.Number();
   const auto own_offset = fields.Fixed<uint64_t>();
   return fields.ok() && fields.done() && own_offset == buffer_offset_ + position_ + sizeof(Digest);
 }

@@ -37,10 +37,6 @@ class Reader {
   // Once a record has been read.
   const StreamInfo& stream() const { return *stream_; }
 
-  // Skips ahead by the index of a complete trace, so that Next returns the given step or one less
-  // than kStepsPerSeekPoint before it. Does nothing if the trace has no index.
-  void SeekNear(int64_t step);
-
   // The slot of an entry of the latest record.
   const Slot& slot(const Entry& entry) const { return *slots_[entry.slot]; }
   // Changes whenever a slot is defined, so that callers can keep what they derive from slots.
@@ -54,7 +50,6 @@ class Reader {
 
  private:
   bool Fill(size_t size);
-  void MoveTo(uint64_t offset);
   bool ReadFileHeader();
   std::optional<FrameType> ReadFrame();
   bool ParseStream(std::string_view payload);
@@ -76,7 +71,6 @@ class Reader {
   uint64_t slots_version_ = 0;
   Record record_;
   EndReason end_reason_ = EndReason::kFinished;
-  std::vector<SeekPoint> seek_points_;
 };
 
 // The value of a scalar entry of a floating-point or integer dtype.

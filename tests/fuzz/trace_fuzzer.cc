@@ -35,7 +35,6 @@ void Read(std::string_view bytes) {
   const fs::path path = testonly::Scratch() / "fuzzed.trace";
   CHECK_OK(WriteAt(*OpenFile(path, O_WRONLY | O_CREAT | O_TRUNC), path, 0, bytes));
   trace::Reader reader(path);
-  reader.SeekNear(trace::kStepsPerSeekPoint);
   while (reader.Next() != nullptr) {
   }
   ForEachScalar(path, [](int64_t, std::string_view, double) { return true; });

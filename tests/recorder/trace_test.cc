@@ -104,15 +104,16 @@ TEST(Trace, CanBeReadWhileItGrows) {
   }
 }
 
-TEST(Trace, IndexLetsAReaderStartNearAStep) {
+TEST(Trace, IsReadAcrossItsSeekPoints) {
   TestTrace trace;
   for (int step = 0; step < 10'000; ++step) trace.Step({{Component::kLoss, "loss", 1.0 * step}});
   Reader reader(trace.Close().path());
-  reader.SeekNear(9000);
-  const Record* record = reader.Next();
-  EXPECT_EQ(record->step, 2 * kStepsPerSeekPoint);
-  EXPECT_EQ(ScalarValue(reader.slot(record->entries[0]), record->entries[0]),
-            2 * kStepsPerSeekPoint);
+  int steps = 0;
+  for (; const Record* record = reader.Next(); ++steps) {
+    if (record->kind != RecordKind::kStep) break;
+    ASSERT_EQ(ScalarValue(reader.slot(record->entries[0]), record->entries[0]), steps);
+  }
+  EXPECT_EQ(steps, 10'000);
   CountRecords(reader);
   EXPECT_EQ(reader.state(), State::kComplete);
 }
