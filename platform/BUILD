@@ -17,6 +17,16 @@ cc_library(
 )
 
 cc_library(
+    name = "clock",
+    srcs = ["clock.cc"],
+    hdrs = ["clock.h"],
+    deps = [
+        ":files",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
     name = "enum_word",
     hdrs = ["enum_word.h"],
     deps = [

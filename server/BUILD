@@ -350,6 +350,7 @@ cc_library(
         ":ownership",
         ":ticker",
         "//platform:address",
+        "//platform:clock",
         "//platform:files",
         "//platform:limits",
         "//platform:random_id",

@@ -31,9 +31,9 @@ bool Queue::Need::FitsIdle(const v1::Machine& machine) const {
          PickGpus(machine, gpus.value_or(0), gpu_model, {});
 }
 
-bool Queue::Claim::MayStartOn(const std::string& host, absl::Time now) const {
-  return std::ranges::count(busy_hosts, host) == 0 &&
-         absl::AbsDuration(now - last_start) >= kStartGap;
+bool Queue::MayStart(const Claim& claim, const std::string& host, absl::Time now) const {
+  return std::ranges::count(claim.busy_hosts, host) == 0 &&
+         absl::AbsDuration(now - claim.last_start) >= start_gap_;
 }
 
 bool Queue::Claim::FitsIdle(const v1::Machine& machine) const {
@@ -110,7 +110,7 @@ std::map<Queue::Entry, const Queue::Need*> Queue::Candidates(const Lines& lines,
     // Only jobs that have begun are passed over, and there are about as many of those as slots.
     for (auto entry = line.lower_bound({only, 0});
          entry != line.end() && (any_job || entry->first == only); ++entry) {
-      if (!claims_.at(entry->first).MayStartOn(worker.machine().host(), now)) continue;
+      if (!MayStart(claims_.at(entry->first), worker.machine().host(), now)) continue;
       candidates[*entry] = &need;
       break;
     }

@@ -51,6 +51,8 @@ class Queue {
   };
   using Machines = std::span<const v1::Machine* const>;
 
+  explicit Queue(absl::Duration start_gap) : start_gap_(start_gap) {}
+
   // Takes the place of what it knew of the job.
   void Put(const v1::Job& job);
   void Remove(int64_t job);
@@ -93,18 +95,19 @@ class Queue {
     absl::Time since = absl::InfiniteFuture();
 
     bool FitsIdle(const v1::Machine& machine) const;
-    bool MayStartOn(const std::string& host, absl::Time now) const;
   };
   // A job, and the place of a run in it.
   using Entry = std::pair<int64_t, int>;
   using Lines = std::map<Need, std::set<Entry>>;
 
   static Claim ClaimOf(const v1::Job& job);
+  bool MayStart(const Claim& claim, const std::string& host, absl::Time now) const;
   std::vector<const Lines*> InTurn() const;
   // Of each line that the worker could serve, the first run that may start now.
   std::map<Entry, const Need*> Candidates(const Lines& lines, const v1::PollRequest& worker,
                                           absl::Time now) const;
 
+  absl::Duration start_gap_;
   std::map<int64_t, Claim> claims_;
   // By submitter.
   std::map<std::string, Lines> lines_;

@@ -61,6 +61,7 @@ class Scheduler {
     int attempts = kDefaultAttempts;
     // The most open jobs that one submitter may have.
     int queue_limit = kDefaultQueueLimit;
+    absl::Duration start_gap = kStartGap;
   };
   struct Worker {
     // Its latest.
@@ -155,7 +156,7 @@ class Scheduler {
   std::map<int64_t, int64_t> open_;
   std::map<std::string, int> open_by_submitter_;
   std::set<int64_t> changed_;
-  Queue queue_;
+  Queue queue_{options_.start_gap};
 };
 
 }  // namespace twinrun

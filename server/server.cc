@@ -17,6 +17,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "platform/clock.h"
 #include "platform/random_id.h"
 #include "platform/rpc.h"
 #include "server/auditor.h"
@@ -82,14 +83,14 @@ class RunningServer final : public Server {
         files_(home, {options.trace_limit, owner == kServiceOwner ? kDiskReserve : 0}),
         scheduler_(*store_, {.owner = owner,
                              .lease = options.lease,
-                             .now = absl::Now,
+                             .now = Now,
                              .changed = [this](const JobChange& change) { Announce(change); },
                              .attempts = options.attempts,
-                             .queue_limit = options.queue_limit}),
+                             .queue_limit = options.queue_limit,
+                             .start_gap = HasTestClock() ? absl::ZeroDuration() : kStartGap}),
         auditor_(*store_, scheduler_, files_, home),
-        access_(*store_, absl::Now,
-                owner == kServiceOwner ? std::nullopt : std::optional(UserName())),
-        retention_(*store_, home, absl::Now, options.keep) {}
+        access_(*store_, Now, owner == kServiceOwner ? std::nullopt : std::optional(UserName())),
+        retention_(*store_, home, Now, options.keep) {}
 
   ~RunningServer() override {
     http_.reset();
@@ -203,7 +204,7 @@ class RunningServer final : public Server {
 
   absl::Status ExpireLeases() {
     // The server has been paused or held up, or its clock has jumped.
-    const absl::Time now = absl::Now();
+    const absl::Time now = Now();
     if (now - std::exchange(leases_checked_, now) > scheduler_.options().lease / 3)
       scheduler_.RestartLeases();
     return scheduler_.ExpireLeases();
@@ -250,7 +251,7 @@ class RunningServer final : public Server {
   // Calls are being answered by the time that it is made, since it needs the port.
   std::atomic<const SlurmSupply*> slurm_ = nullptr;
   // Apart, so that a long comparison or a slow Slurm holds up nothing else.
-  absl::Time leases_checked_ = absl::Now();
+  absl::Time leases_checked_ = Now();
   Ticker audit_thread_;
   Ticker lease_thread_;
   Ticker upkeep_thread_;

@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/time/clock.h"
+#include "platform/clock.h"
 #include "platform/proto_time.h"
 #include "platform/text.h"
 #include "platform/unknown_fields.h"
@@ -140,7 +141,7 @@ absl::Status Execution::Persist(absl::FunctionRef<absl::Status()> call) {
     absl::Status status = call();
     const bool full = absl::IsResourceExhausted(status) && workplace_.is_shared && Wanted();
     if (!(full || IsPassing(status)) || closing_ || orders().abandon()) return status;
-    absl::SleepFor(full ? kRoomInterval : kRetryInterval);
+    Pause(full ? kRoomInterval : kRetryInterval);
   }
 }
 
@@ -165,7 +166,7 @@ void Execution::Run() {
   }
   // A script that gets the signal first may even save and exit as if it had finished.
   if (workplace_.can_be_preempted && outcome.end() == RunOutcome::END_EXITED) {
-    absl::SleepFor(kSignalSpread);
+    Pause(kSignalSpread);
     if (closing_) outcome.set_end(RunOutcome::END_LOST);
   }
   if (outcome.end() == RunOutcome::END_LOST && outcome.error().empty()) {
@@ -189,7 +190,7 @@ void Execution::Report(v1::FinishRequest& finish) {
       finish.mutable_outcome()->set_end(RunOutcome::END_LOST);
       finish.mutable_outcome()->set_error(ValidUtf8(status.message()));
     }
-    absl::SleepFor(kRoomInterval);
+    Pause(kRoomInterval);
   }
 }
 
@@ -249,7 +250,7 @@ absl::Status Execution::RunPhase(const v1::Assignment& phase, const std::string&
   const v1::JobSpec limits = WithTimeLimit(phase.job().spec(), phase.plan());
   RunWatch watch(limits, process, output, notes);
   int64_t stop_after = phase.plan().stop_after();
-  absl::Time sent = absl::InfinitePast();
+  absl::Duration sent = -absl::InfiniteDuration();
   absl::Duration interval = kSendInterval;
   while (watch.Step()) {
     const v1::Orders now = orders();
@@ -258,12 +259,12 @@ absl::Status Execution::RunPhase(const v1::Assignment& phase, const std::string&
         SetStopStep(scratch, now.stop_after()).ok()) {
       stop_after = now.stop_after();
     }
-    if (absl::AbsDuration(absl::Now() - sent) < interval) continue;
+    if (SteadyTime() - sent < interval) continue;
     // Whatever fails to go now goes with the last sending, which is checked.
     const absl::Status status = output.Send(workplace_.server);
     if (absl::IsOutOfRange(status)) watch.End(RunOutcome::END_OVER_LIMIT);
     interval = absl::IsResourceExhausted(status) ? kRoomInterval : kSendInterval;
-    sent = absl::Now();
+    sent = SteadyTime();
   }
   if (process.start_error() != 0) {
     return absl::NotFoundError(

@@ -29,9 +29,7 @@ constexpr absl::Duration kWaitForOthers = absl::Milliseconds(500);
 RunWatch::RunWatch(const v1::JobSpec& spec, Process& process, RunOutput& output, ProbeNotes& notes)
     : spec_(spec), process_(process), output_(output), notes_(notes) {}
 
-absl::Duration RunWatch::Elapsed() const {
-  return absl::FromChrono(std::chrono::steady_clock::now() - start_);
-}
+absl::Duration RunWatch::Elapsed() const { return SteadyTime() - start_; }
 
 bool RunWatch::Step() {
   process_.Wait(kPause);

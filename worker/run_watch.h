@@ -3,11 +3,11 @@
 #ifndef WORKER_RUN_WATCH_H_
 #define WORKER_RUN_WATCH_H_
 
-#include <chrono>
 #include <optional>
 #include <vector>
 
 #include "absl/time/time.h"
+#include "platform/clock.h"
 #include "twinrun/v1/run.pb.h"
 #include "twinrun/v1/spec.pb.h"
 #include "worker/probe_notes.h"
@@ -41,7 +41,7 @@ class RunWatch {
   Process& process_;
   RunOutput& output_;
   ProbeNotes& notes_;
-  const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  const absl::Duration start_ = SteadyTime();
   absl::Duration last_step_;
   absl::Duration last_activity_;
   absl::Duration last_inspection_;

@@ -9,6 +9,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/notification.h"
+#include "platform/clock.h"
 #include "platform/text.h"
 #include "platform/version.h"
 #include "worker/execution.h"
@@ -105,7 +106,7 @@ class PollingWorker final : public Worker {
       if (request.slots() == 0 && executions.empty() &&
           (!response.ok() || response->assignments().empty())) {
         if (draining_ || !request.one_run_of().empty()) return options_.stopped(absl::OkStatus());
-        stopping_.WaitForNotificationWithTimeout(kUnfitInterval);
+        Pause(kUnfitInterval, stopping_);
         continue;
       }
       if (!request.one_run_of().empty() && executions.empty() &&
@@ -120,7 +121,7 @@ class PollingWorker final : public Worker {
       if (response.ok()) {
         Obey(*response, executions);
       } else {
-        stopping_.WaitForNotificationWithTimeout(kReconnectInterval);
+        Pause(kReconnectInterval, stopping_);
       }
     }
   }

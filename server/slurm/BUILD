@@ -22,6 +22,7 @@ cc_library(
     hdrs = ["supply.h"],
     deps = [
         ":commands",
+        "//platform:clock",
         "//platform:proto_time",
         "//server:event_log",
         "//server:scheduler",

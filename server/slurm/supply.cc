@@ -6,7 +6,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/time/clock.h"
+#include "platform/clock.h"
 #include "platform/proto_time.h"
 
 namespace twinrun {
@@ -70,7 +70,7 @@ SlurmRequest RequestFor(const v1::Job& job, bool pinned) {
 }  // namespace
 
 absl::Status SlurmSupply::Tick() {
-  const absl::Duration since = absl::Now() - last_pass_;
+  const absl::Duration since = Now() - last_pass_;
   if (since < kShortInterval) return absl::OkStatus();
   // Or a restarted server would take the queue for empty.
   ABSL_RETURN_IF_ERROR(scheduler_.Refresh());
@@ -79,7 +79,7 @@ absl::Status SlurmSupply::Tick() {
   std::vector<int64_t> jobs = scheduler_.Front(limit_ + std::ranges::count_if(known_, is_refused));
   if ((jobs.empty() && allocations_ == 0) || (jobs == front_ && since < kInterval))
     return absl::OkStatus();
-  last_pass_ = absl::Now();
+  last_pass_ = Now();
   front_ = jobs;
   const absl::StatusOr<std::vector<Allocation>> all = slurm_.List();
   {
@@ -115,7 +115,7 @@ absl::StatusOr<std::string> SlurmSupply::Supply(const v1::Job& job,
                                                 const std::vector<Allocation>& own) {
   Known& known = known_[RowId(job.id())];
   std::vector<Allocation> idle;
-  const bool overdue = !IsOpen(job) && absl::Now() - FromProto(job.end_time()) > kTimeToLeave;
+  const bool overdue = !IsOpen(job) && Now() - FromProto(job.end_time()) > kTimeToLeave;
   for (const Allocation& allocation : own) {
     known.idle.erase(allocation.id);
     if (HasHadRun(job, allocation)) known.used.insert(allocation.id);
@@ -128,7 +128,7 @@ absl::StatusOr<std::string> SlurmSupply::Supply(const v1::Job& job,
     known.misses = 0;
     known.trouble.clear();
   } else if (!known.idle.empty() && wanted > 0) {
-    known.pinned_until = absl::Now() + kLongestPin;
+    known.pinned_until = Now() + kLongestPin;
     const std::string& gone = *known.idle.begin();
     Miss(job, StrCat("Slurm job ", gone, " ended without taking a run. See ",
                      slurm_.OutputOf(gone).string()));
@@ -137,14 +137,14 @@ absl::StatusOr<std::string> SlurmSupply::Supply(const v1::Job& job,
 
   std::ranges::stable_sort(idle, {}, &Allocation::pending);
   // The node may be down, while others like it are free.
-  const bool unpinning = known.pinned_until && absl::Now() > *known.pinned_until;
+  const bool unpinning = known.pinned_until && Now() > *known.pinned_until;
   if (unpinning) known.pinned_until.reset();
   for (; idle.size() > wanted || (unpinning && !idle.empty() && idle.back().pending);
        idle.pop_back()) {
     ABSL_RETURN_IF_ERROR(slurm_.Cancel(idle.back().id));
     log_.Info("slurm_cancelled", {{"job", job.id()}, {"slurm_job", idle.back().id}});
   }
-  while (idle.size() < wanted && allocations_ < limit_ && absl::Now() >= known.not_before) {
+  while (idle.size() < wanted && allocations_ < limit_ && Now() >= known.not_before) {
     const absl::StatusOr<Allocation> made =
         slurm_.Submit(RequestFor(job, known.pinned_until.has_value()));
     if (!made.ok()) {
@@ -169,7 +169,7 @@ void SlurmSupply::Miss(const v1::Job& job, const std::string& trouble) {
   Known& known = known_[RowId(job.id())];
   known.trouble = trouble;
   known.not_before =
-      absl::Now() + std::min(absl::Seconds(std::ldexp(1.0, ++known.misses)), kLongestPause);
+      Now() + std::min(absl::Seconds(std::ldexp(1.0, ++known.misses)), kLongestPause);
   log_.Warning("slurm_failed", {{"job", job.id()}, {"error", trouble}});
 }
 

@@ -29,7 +29,8 @@ struct Draw {
   std::optional<int> step;
 };
 
-class ExplanationTest : public testing::Test {
+// The parameter is Python's version, which a LibTorch program lacks.
+class ExplanationTest : public testing::TestWithParam<std::string> {
  protected:
   // Advances a new audit each time, as after a restart.
   v1::Report Audit(const std::string& spec = "") {
@@ -54,6 +55,7 @@ class ExplanationTest : public testing::Test {
                               "' outcome { end: END_EXITED observations { kind: KIND_ATTACHED } "
                               "observations { kind: KIND_TORCH_IMPORTED } }"));
     *run.mutable_plan() = plan;
+    run.mutable_outcome()->mutable_fingerprint()->mutable_software()->set_python(GetParam());
     std::vector<Draw> live = draws_;
     std::erase_if(live, [&](const Draw& draw) {
       return std::ranges::count(plan.pins(), draw.line, &v1::Pin::line) > 0;
@@ -72,7 +74,7 @@ class ExplanationTest : public testing::Test {
     std::ofstream journal(files_[run.id()][1]);
     journal << R"({"version":1})" << '\n' << R"({"lane":{"key":"main"}})" << '\n';
     for (size_t i = 0; i < live.size(); ++i) {
-      journal << R"({"site":{"kind":8,"source":"KIND_ENTROPY","file":"a.py","line":)"
+      journal << R"({"site":{"kind":8,"source":"KIND_ENTROPY","file":")" << file_ << R"(","line":)"
               << live[i].line << "}}\n"
               << R"({"event":{"depth":)" << i << R"(,"site":)" << i << R"(,"outputs":[{"digest":")"
               << live[i].line << "/" << number << "\"}]}}\n";
@@ -93,6 +95,7 @@ class ExplanationTest : public testing::Test {
   }
 
   std::vector<Draw> draws_;
+  std::string file_ = "a.py";
   // The step at which runs part for a reason that no journal shows.
   std::function<int(const v1::RunPlan&)> other_cause_ = [](const v1::RunPlan&) {
     return kSteps + 1;
@@ -102,7 +105,7 @@ class ExplanationTest : public testing::Test {
   std::map<std::string, std::vector<std::string>> files_;
 };
 
-TEST_F(ExplanationTest, OneCauseTakesAReplayAndATrial) {
+TEST_P(ExplanationTest, OneCauseTakesAReplayAndATrial) {
   draws_ = {{1, std::nullopt}, {2, 5}};
   const v1::Report report = Audit();
   EXPECT_THAT(Confirmed(report), ElementsAre(2));
@@ -112,14 +115,14 @@ TEST_F(ExplanationTest, OneCauseTakesAReplayAndATrial) {
   EXPECT_EQ(job_.runs(2).plan().stop_after(), 13);
 }
 
-TEST_F(ExplanationTest, ListsEveryCauseWhetherInOneStepOrLater) {
+TEST_P(ExplanationTest, ListsEveryCauseWhetherInOneStepOrLater) {
   draws_ = {{1, 30}, {2, 5}, {3, 5}, {4, std::nullopt}};
   const v1::Report report = Audit();
   EXPECT_THAT(Confirmed(report), ElementsAre(2, 3, 1));
   EXPECT_EQ(report.causes(2).step(), 30);
 }
 
-TEST_F(ExplanationTest, ACauseIsConfirmedWhenTheDivergenceMovesLater) {
+TEST_P(ExplanationTest, ACauseIsConfirmedWhenTheDivergenceMovesLater) {
   draws_ = {{1, 5}};
   other_cause_ = [](const v1::RunPlan&) { return 9; };
   const v1::Report report = Audit();
@@ -128,23 +131,29 @@ TEST_F(ExplanationTest, ACauseIsConfirmedWhenTheDivergenceMovesLater) {
   EXPECT_FALSE(report.explanation().complete());
 }
 
-TEST_F(ExplanationTest, AMoveThatMayBeChanceConfirmsNothing) {
+TEST_P(ExplanationTest, AMoveThatMayBeChanceConfirmsNothing) {
   draws_ = {{1, std::nullopt}};
   other_cause_ = [](const v1::RunPlan& plan) { return plan.name().starts_with("trial") ? 9 : 5; };
   EXPECT_THAT(Confirmed(Audit()), IsEmpty());
 }
 
-TEST_F(ExplanationTest, MatchingRunsConfirmNothingIfUnpinnedOnesMatchToo) {
+TEST_P(ExplanationTest, MatchingRunsConfirmNothingIfUnpinnedOnesMatchToo) {
   draws_ = {{1, std::nullopt}};
   other_cause_ = [](const v1::RunPlan& plan) { return plan.name().starts_with("twin") ? 5 : 99; };
   const v1::Report report = Audit();
   EXPECT_EQ(report.verdict(), v1::DIVERGED);
   EXPECT_THAT(report.causes(), IsEmpty());
   EXPECT_THAT(report.explanation().notes(), Contains(HasSubstr("did not recur in 3 pairs")));
+  // Only Python can run each operator again by itself.
+  const auto reruns = [](const v1::Run& run) { return run.plan().replay().rerun(); };
+  const int expected = GetParam().empty() ? 0 : 1;
+  EXPECT_EQ(std::ranges::count_if(job_.runs(), reruns), expected);
+  EXPECT_THAT(report.explanation().notes(),
+              Contains(HasSubstr("Each traced operator gave the same result")).Times(expected));
   EXPECT_GT(job_.runs(6).plan().replay().last_step(), job_.runs(2).plan().replay().last_step());
 }
 
-TEST_F(ExplanationTest, KeepsToItsBudget) {
+TEST_P(ExplanationTest, KeepsToItsBudget) {
   draws_ = {{1, 5}};
   const v1::Report report = Audit("explain_runs: 3");
   EXPECT_TRUE(report.final());
@@ -154,7 +163,7 @@ TEST_F(ExplanationTest, KeepsToItsBudget) {
   EXPECT_THAT(report.explanation().notes(), Contains(HasSubstr("--explain-runs")));
 }
 
-TEST_F(ExplanationTest, ACancelKeepsTheVerdictAndStartsNothing) {
+TEST_P(ExplanationTest, ACancelKeepsTheVerdictAndStartsNothing) {
   draws_ = {{1, 5}};
   cancel_at_ = 4;
   const v1::Report report = Audit();
@@ -162,6 +171,16 @@ TEST_F(ExplanationTest, ACancelKeepsTheVerdictAndStartsNothing) {
   EXPECT_EQ(report.verdict(), v1::DIVERGED);
   EXPECT_EQ(job_.runs_size(), 4);
 }
+
+TEST_P(ExplanationTest, ASuspectWithNoLineIsShownOnlyForAProgramThatHasNoLines) {
+  draws_ = {{1, 5}};
+  file_ = "";
+  EXPECT_EQ(Audit("explain_runs: 3").causes_size(), GetParam().empty() ? 1 : 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(, ExplanationTest, testing::Values("3.11.0", ""), [](const auto& test) {
+  return test.param.empty() ? "LibTorch" : "Python";
+});
 
 }  // namespace
 }  // namespace twinrun

@@ -22,7 +22,7 @@ def schema_errors(spec):
 
 
 def test_init_writes_a_spec_that_runs_and_never_writes_over_one(project):
-    project.script("train(2)", "train_é net.py")
+    project.tiny_script("train(2)", "train_é net.py")
     assert "twinrun init" in project.run("submit").stderr
     assert project.run("init").returncode == 0
     assert "is there already" in project.run("init", "ls").stderr

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 import twinrun
-from support.project import PATIENCE, ROOT, SCRIPTS_PYTHON, wait_for
+from support.project import PATIENCE, ROOT, SCRIPTS_PYTHON
 from twinrun import messages
 from twinrun.v1 import admin_service_pb2, admin_service_pb2_grpc
 
@@ -55,7 +55,7 @@ def test_check_gives_a_typed_report_that_shows_saves_and_exports_itself(here, ca
 
 
 def test_the_other_audits_take_their_own_options(here):
-    here.script("train(3, batch=lambda step: torch.ones(4) * len(sys.argv))", "in/train.py")
+    here.tiny_script("train(3, batch=lambda step: len(sys.argv))", "in/train.py")
     spread = twinrun.seeds("python train.py", folder="in", seeds=2, slots=2, variants={"b": ["x"]})
     assert spread and [variant.name for variant in spread.seeds.variants] == ["base", "b"]
     killed = twinrun.resume("python in/train.py", kill_after=2, progress=False)
@@ -88,14 +88,14 @@ def test_a_mistake_in_the_call_is_an_error_that_names_it(here):
 
 
 def test_a_baseline_that_could_not_be_saved_fails_although_the_runs_match(here):
-    here.script(f"os.makedirs({str(here.folder / 'b.yaml')!r}, exist_ok=True); train(1)")
+    here.tiny_script(f"os.makedirs({str(here.folder / 'b.yaml')!r}, exist_ok=True); train(1)")
     with pytest.raises(twinrun.Error, match=r"b\.yaml"):
         twinrun.check("python train.py", save_baseline="b.yaml")
     assert here.json("show")["verdict"] == "IDENTICAL"
 
 
 def test_python_is_the_one_that_calls_whatever_its_name(here, monkeypatch):
-    here.script("train(1)")
+    here.tiny_script("train(1)")
     odd = here.write("bin/python3", f'#!/bin/sh\nexec "{sys.executable}" "$@"')
     odd.chmod(0o755)
     monkeypatch.setattr(sys, "executable", str(odd))
@@ -104,18 +104,21 @@ def test_python_is_the_one_that_calls_whatever_its_name(here, monkeypatch):
 
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
 def test_an_interrupt_cancels_the_job(here, send):
-    here.script("open(os.environ['MARKS'] + '/started', 'w'); time.sleep(600)")
+    here.tiny_script("wait_at('started')")
+    # A shell starts what runs in its background, such as these tests, with SIGINT ignored.
+    code = "import signal, twinrun; signal.signal(signal.SIGINT, signal.default_int_handler); "
     caller = here.start_other(
-        sys.executable, "-c", "import twinrun; twinrun.check('python train.py')", process_group=0
+        sys.executable, "-c", code + "twinrun.check('python train.py')", process_group=0
     )
-    wait_for((here.marks / "started").exists)
+    here.reached("started")
     send(caller.pid, signal.SIGINT)
     assert caller.wait(PATIENCE) != 0
     assert here.json("list")["jobs"][0]["state"] == "STATE_CANCELLED"
 
 
 def test_the_pytest_helper_fails_with_the_report(here):
-    here.script(UNSEEDED), here.script("train(2)", "good.py")
+    here.tiny_script("train(3, batch=lambda step: os.getpid())")
+    here.tiny_script("train(2)", "good.py")
     here.write(
         "test_them.py",
         """
@@ -143,7 +146,7 @@ def test_a_type_checker_knows_the_options_and_the_report(here):
 
 
 def test_the_client_follows_a_job_through_its_servers_restart(here):
-    here.script("print('hello'); train(2)")
+    here.tiny_script("print('hello'); train(2)")
     address = f"unix:{here.base}/twinrun.sock"
     server = here.serve(listen=address)
     with twinrun.Client(address, token=here.token("submitter")) as client:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import yaml
 
-from support.project import ROOT, TESTONLY, free_port, program, wait_for
+from support.project import ROOT, free_port, program, wait_for
 
 MONITORING = ROOT / "deploy/monitoring"
 
@@ -21,31 +21,28 @@ def promtool(*words, text=None):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def samples(project, token):
-    lines = project.fetch("/metrics", token).text.splitlines()
-    return {line.rpartition(" ")[0]: float(line.split()[-1]) for line in lines if line[0] != "#"}
-
-
 def test_the_metrics_and_the_log_tell_what_happened(project):
-    project.serve("--lease", 6)
+    project.serve()
     token = project.token("viewer")
     project.write("job.json", json.dumps({"command": "sleep 1000", "name": "private"}))
     project.run("submit", "--detach", "job.json")
-    wait_for(lambda: samples(project, token)["twinrun_queued_runs"] == 2)
-    assert samples(project, token)["twinrun_unservable_jobs"] == 1
+    wait_for(lambda: project.samples(token)["twinrun_queued_runs"] == 2)
+    assert project.samples(token)["twinrun_unservable_jobs"] == 1
     doomed = project.start("worker", "--slots", 3)
-    wait_for(lambda: samples(project, token)['twinrun_slots{state="busy"}'] == 1)
-    assert samples(project, token)['twinrun_slots{state="free"}'] == 2
+    wait_for(lambda: project.samples(token)['twinrun_slots{state="busy"}'] == 1)
+    assert project.samples(token)['twinrun_slots{state="free"}'] == 2
     doomed.kill()
-    wait_for(lambda: project.events("run_lost"))
+    doomed.wait()
+    project.hurry(lambda: project.events("run_lost"))
     project.run("cancel", 1)
     project.start("worker")
+    project.tiny_script("train(9, batch=lambda step: 0.1 + (sys.argv[1:] and first_run() or 0))")
     reports = [
-        project.check("IDENTICAL", "--reference", "mlp", command=()),
-        project.check("DIVERGED", command=(TESTONLY / "planted", "after-last-step")),
+        project.check("IDENTICAL"),
+        project.check("DIVERGED", command=("python", "train.py", "noisy")),
     ]
 
-    now = samples(project, token)
+    now = project.samples(token)
     component = reports[1]["divergence"]["component"].lower()
     expected = {
         'twinrun_jobs_submitted_total{audit="check"}': 3,
@@ -78,8 +75,9 @@ def test_a_log_that_nobody_reads_does_not_stop_the_service(project):
     fcntl.fcntl(server.stdout, fcntl.F_SETPIPE_SZ, 4096)
     project.env["TWINRUN_SERVER"] = (project.home / "service/address").read_text().strip()
     project.start("worker")
-    project.check("IDENTICAL", "--reference", "mlp", command=())
-    assert samples(project, project.token("viewer"))["twinrun_log_lines_dropped_total"] > 0
+    project.tiny_script("train(1)")
+    project.check("IDENTICAL")
+    assert project.samples(project.token("viewer"))["twinrun_log_lines_dropped_total"] > 0
 
 
 def test_prometheus_scrapes_over_tls_and_each_rule_and_panel_finds_its_series(project):
@@ -89,7 +87,7 @@ def test_prometheus_scrapes_over_tls_and_each_rule_and_panel_finds_its_series(pr
     subprocess.run([*command, "-keyout", key], check=True, capture_output=True)
     project.serve("--tls-cert", certificate, "--tls-key", key)
     config = yaml.safe_load((MONITORING / "prometheus.yaml").read_text())
-    config["global"] = dict.fromkeys(config["global"], "1s")
+    config["global"] = dict.fromkeys(config["global"], "200ms")
     config["rule_files"] = [str(MONITORING / name) for name in config["rule_files"]]
     job = config["scrape_configs"][0]
     job["tls_config"]["ca_file"] = str(certificate)

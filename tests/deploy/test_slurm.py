@@ -67,10 +67,22 @@ def slurm(project):
     wait_for(lambda: not run("squeue", "--noheader"))
 
 
-def script(project, before_worker=""):
-    """The one that twinrun ships."""
+def flags(project, before_worker=""):
+    """For a server with the script that twinrun ships, and with leases that outlast the test."""
     text = (ROOT / "deploy/slurm/worker.sbatch").read_text()
-    return project.write("../worker.sbatch", text.replace("\nexec ", f"\n{before_worker}\nexec "))
+    script = project.write("../worker.sbatch", text.replace("\nexec ", f"\n{before_worker}\nexec "))
+    return "--slurm", script, "--lease", 86400
+
+
+def hurry(project, condition):
+    """Slurm keeps to the real clock, and twinrun gives its workers only a minute to leave."""
+    return wait_for(lambda: condition() or project.skip(0.1))
+
+
+def verdict(project, expected):
+    watching = project.start("watch", "--json")
+    hurry(project, lambda: project.json("list")["jobs"][0].get("end_time"))
+    return project.report(watching, expected)
 
 
 def submit(project, **spec):
@@ -83,17 +95,17 @@ def reason(project):
 
 
 def test_a_preempted_run_starts_again_even_if_its_script_exits_as_if_done(project, slurm):
-    project.serve("--slurm", script(project))
-    project.script("""
-        import signal
+    project.serve(*flags(project))
+    project.tiny_script("""
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
         assert "TWINRUN_TOKEN" not in os.environ
-        train(8, each=lambda step: step == 4 and first_run() and time.sleep(1000))
+        train(8, each=lambda step: step == 4 and first_run() and wait_at("half-way"))
     """)
-    submit(project, command="python train.py", env={"MARKS": str(project.marks)})
-    wait_for((project.marks / "first").exists)
+    submit(project, command="python train.py")
+    hurry(project, (project.marks / "half-way").exists)
     slurm("sbatch", "--wait", "--partition=urgent", "--exclusive", "--wrap=true")
-    assert project.report(project.start("watch", "--json"), "IDENTICAL")["steps_compared"] == 8
+    wait_for(lambda: project.events("run_lost"))
+    assert verdict(project, "IDENTICAL")["steps_compared"] == 8
     wait_for(lambda: not slurm("squeue", "--noheader"))
     states = slurm("squeue", "--noheader", "--states=all", "--partition=gpu", "--sort=i", "-o%T")
     assert states.split() == ["PREEMPTED", "COMPLETED", "COMPLETED"]
@@ -102,20 +114,20 @@ def test_a_preempted_run_starts_again_even_if_its_script_exits_as_if_done(projec
 
 def test_a_pending_worker_has_the_jobs_needs_outlives_a_restart_and_is_cancelled(project, slurm):
     slurm("scontrol", "update", "PartitionName=gpu", "State=DOWN")
-    flags, address = ("--slurm", script(project)), f"unix:{project.base}/twinrun.sock"
-    server = project.serve(*flags, listen=address)
+    address = f"unix:{project.base}/twinrun.sock"
+    server = project.serve(*flags(project), listen=address)
     submit(project, command="ls", gpus=2, timeout="1h")
-    wait_for(lambda: "is pending (PartitionDown)" in reason(project))
+    hurry(project, lambda: "is pending (PartitionDown)" in reason(project))
     server.kill()
     server.wait()
-    project.serve(*flags, listen=address)
-    wait_for(lambda: "is pending" in reason(project))
+    project.serve(*flags(project), listen=address)
+    hurry(project, lambda: "is pending" in reason(project))
     assert slurm("squeue", "--noheader", "--format=%P %b %l") == "gpu gres:gpu:2 1:15:00"
     project.run("cancel", 1)
-    wait_for(lambda: slurm("squeue", "--noheader", "--states=all", "-o%T") == "CANCELLED")
+    hurry(project, lambda: slurm("squeue", "--noheader", "--states=all", "-o%T") == "CANCELLED")
 
     submit(project, command="ls", gpus=3)
-    wait_for(lambda: "sbatch failed" in reason(project))
+    hurry(project, lambda: "sbatch failed" in reason(project))
     project.env["TWINRUN_HOME"] = str(project.base / "another home")
     wrong = project.write("wrong", "#!/bin/sh\n#SBATCH --partition=none\n")
     done = project.run("serve", "--listen", "127.0.0.1:0", "--slurm", wrong)
@@ -123,9 +135,11 @@ def test_a_pending_worker_has_the_jobs_needs_outlives_a_restart_and_is_cancelled
 
 
 def test_a_job_that_slurm_refuses_holds_no_other_back(project, slurm):
-    project.serve("--slurm", script(project), "--slurm-limit", 1)
+    project.serve(*flags(project), "--slurm-limit", 1)
     submit(project, command="ls", gpus=3)
-    project.check("IDENTICAL", "--reference", "mlp", command=())
+    project.tiny_script("train(1)")
+    submit(project, command="python train.py")
+    verdict(project, "IDENTICAL")
 
 
 def test_after_a_worker_lands_on_an_unlike_machine_the_next_asks_for_the_first_node(project, slurm):
@@ -134,8 +148,10 @@ def test_after_a_worker_lands_on_an_unlike_machine_the_next_asks_for_the_first_n
     second_is_unlike = f"""
         mkdir {project.marks}/1 || ! mkdir {project.marks}/2 ||
           taskset -pc {min(os.sched_getaffinity(0))} $$"""
-    project.serve("--slurm", script(project, second_is_unlike))
-    project.check("IDENTICAL", "--reference", "mlp", command=())
+    project.serve(*flags(project, second_is_unlike))
+    project.tiny_script("train(1)")
+    submit(project, command="python train.py")
+    verdict(project, "IDENTICAL")
     asked = re.findall(r"ReqNodeList=(\S+)", slurm("scontrol", "show", "jobs"))
     assert asked == ["(null)", "(null)", "node"]
     log = project.events("slurm_failed")[0]["error"].partition("See ")[2]

@@ -14,16 +14,15 @@ PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("doc
 # The reader's own script.
 TRAIN = """
     rate = float(sys.argv[2]) if sys.argv[1:] else 0.01
-    model, done = nn.Linear(4, 1), 0
-    if os.path.exists("last.pt"):
-        weights, done, generator = torch.load("last.pt")
-        model.load_state_dict(weights), torch.set_rng_state(generator)
-    for done in range(done + 1, 201):
-        train(1, model, batch=lambda step: torch.rand(2, 4) * rate * 50)
-        if done % 50 == 0:
-            torch.save((model.state_dict(), done, torch.get_rng_state()), "last.pt")
-    torch.save(model.state_dict(), "model.pt")
+    model = Line()
+    done = model.load("last.pt")["done"] if os.path.exists("last.pt") else 0
+    for step in range(done + 1, 201):
+        model.step(step % 7 * rate * 10)
+        if step % 50 == 0:
+            model.save("last.pt", done=step)
 """
+# For a page that checks a file of weights.
+SAVE_WEIGHTS = "torch.save(train(3).state_dict(), 'model.pt')"
 # What a page's Python takes for granted, and what shows that it has done its job.
 AROUND = {
     "divergences.md": (
@@ -57,7 +56,10 @@ def with_blocks(language):
 
 @with_blocks("sh")
 def test_the_commands_succeed(project, page):
-    project.script(TRAIN)
+    if "--weights" in "".join(blocks(page, "sh")):
+        project.script(SAVE_WEIGHTS)
+    else:
+        project.tiny_script(TRAIN)
     # A reader waits for the server's first line, and gives up if it exits.
     wait = 'until [ -s "$TWINRUN_HOME/service/address" ]; do kill -0 $!; sleep 0.1; done'
     script = "".join(blocks(page, "sh")).replace("serve &\n", f"serve &\n{wait}\n")
@@ -66,7 +68,7 @@ def test_the_commands_succeed(project, page):
 
 @with_blocks("python")
 def test_the_python_runs(project, page):
-    project.script(TRAIN)
+    project.tiny_script(TRAIN)
     if page == "api.md":
         project.serve(listen=f"unix:{project.base}/twinrun.sock"), project.start("worker")
         project.env["TWINRUN_TOKEN"] = project.token("submitter")

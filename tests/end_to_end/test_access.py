@@ -180,7 +180,7 @@ def test_an_audit_runs_over_tls_and_its_job_gets_no_token(project):
 
     worker = project.start("worker")
     del project.env["TWINRUN_TOKEN"]
-    project.script("assert os.listdir() == ['train.py']; print(dict(os.environ)); train(2)")
+    project.tiny_script("assert os.listdir() == ['train.py']; print(dict(os.environ)); train(2)")
     report = project.check("IDENTICAL", "--token-file", project.write("key", tokens["submitter"]))
     assert project.json("list")["jobs"][0]["submitter"] == "a-submitter"
     seen = project.run("logs").stdout + json.dumps(report)

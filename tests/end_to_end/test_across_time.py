@@ -40,13 +40,14 @@ def test_git_bisect_finds_the_commit_that_changed_the_bits(project):
         return subprocess.check_output(["git", *identity, *words], **options).strip()
 
     def commit(text):
-        project.script(text)
+        project.tiny_script(text)
         git("add", "train.py")
         git("commit", "--message", "change")
         return git("rev-parse", "HEAD")
 
     git("init", "--quiet")
-    same, changed = SCRIPT.format(late=0.1), SCRIPT.format(late=0.10000001)
+    script = "train(30, batch=lambda step: {} if step >= 22 else 0.1)"
+    same, changed = script.format(0.1), script.format(0.10000001)
     good = commit(same)
     assert project.run("check", "--save-baseline", "../good.yaml", *TRAIN).returncode == 0
     commit(same + "    # tidied")
@@ -129,12 +130,12 @@ def test_history_names_the_upgrade_that_changed_the_bits(project):
 
 
 def test_runs_that_differ_or_fail_save_and_pass_nothing(project):
-    project.script("train(3, batch=lambda _: torch.full((2, 4), float(first_run())))")
+    project.tiny_script("train(3, batch=lambda _: float(first_run()))")
     project.check("DIVERGED", "--save-baseline", "baseline.yaml")
     assert not (project.folder / "baseline.yaml").exists()
     project.check("IDENTICAL", "--save-baseline", "baseline.yaml", "--steps", 2)
     assert project.check("IDENTICAL", "--baseline", "baseline.yaml")["coverage"]["stopped_early"]
-    project.script("train(3, batch=lambda step: torch.zeros(2, 4) if step < 2 else 1 / 0)")
+    project.tiny_script("train(3, batch=lambda step: 0.0 if step < 2 else 1 / 0)")
     report = project.check("INCONCLUSIVE", "--baseline", "baseline.yaml")
     assert report["obstacle"]["kind"] == "KIND_CRASHED"
 

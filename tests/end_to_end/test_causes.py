@@ -1,6 +1,10 @@
 """`twinrun check` names the line, and proves it, for each kind of cause outside operators."""
 
+import shutil
+
 import pytest
+
+from support.project import ROOT
 
 # None of this reaches training, so none of it may be blamed.
 NOISE = """
@@ -108,12 +112,7 @@ CASES = {
         "results = gather(work)",
         """
         def work(results, i):
-            time.sleep(0.2 * (i == late))
             results.append(i)
-        library = {}
-        exec("def gather(work):\\n from multiprocessing.pool import ThreadPool\\n found = []\\n"
-             " ThreadPool(2).starmap(work, [(found, 0), (found, 1)], 1)\\n return found", library)
-        gather, late = library["gather"], alternate()
         unrelated = gather(lambda results, i: None)
         results = gather(work)
         gather(lambda results, i: None)
@@ -125,14 +124,32 @@ CASES = {
         "results = [future.result() for future in as_completed(futures)]",
         """
         from concurrent.futures import ThreadPoolExecutor, as_completed
-        late = alternate()
-        def work(i):
-            time.sleep(0.5 + (i == late))
-            return i
         with ThreadPoolExecutor(2) as pool:
-            futures = [pool.submit(work, i) for i in range(2)]
+            futures = submit_two(pool)
             results = [future.result() for future in as_completed(futures)]
         train(2, batch=noisy(lambda step: results[0]))
+        """,
+    ),
+    "threads that share a generator": (
+        "SHARED_GENERATOR",
+        "return random.random()",
+        """
+        from concurrent.futures import ThreadPoolExecutor
+        random.seed(0)
+        def draw(i):
+            return random.random()
+        with ThreadPoolExecutor(2) as pool:
+            values = list(pool.map(in_turns(pool, draw), range(2)))
+        train(2, batch=noisy(lambda step: values[0]))
+        """,
+    ),
+    "the order of a folder's files": (
+        "FILE_ORDER",
+        "names = os.listdir(shards)",
+        """
+        with two_files() as shards:
+            names = os.listdir(shards)
+        train(2, batch=noisy(lambda step: int(names[0])))
         """,
     ),
     "a forked child's lost seed": (
@@ -163,17 +180,14 @@ CASES = {
     ),
 }
 
-# Stands in for the luck of timing: 0 and 1 in turn, from one run to the next.
-ALTERNATE = """
-def alternate():
-    with open(os.environ["MARKS"] + "/turns", "a") as turns:
-        turns.write("x")
-        return turns.tell() % 2
-"""
-
 
 def write(project, script):
-    project.script(NOISE + ALTERNATE)
+    """The script can use support/luck.py, as a package that is installed."""
+    packages = project.base / "site-packages"
+    packages.mkdir()
+    shutil.copy(ROOT / "tests/support/luck.py", packages)
+    project.env["PYTHONPATH"] = str(packages)
+    project.script(NOISE + "from luck import gather, in_turns, submit_two, two_files\n")
     with (project.folder / "train.py").open("a") as file:
         file.write("".join(line.removeprefix(" " * 8) for line in script.splitlines(True)))
 

@@ -56,9 +56,9 @@ def test_endless_twins_stop_once_they_have_diverged(project):
     project.script("""
         model = nn.Linear(4, 1)
         def drift(step):
-            time.sleep(0.01)
             model.bias.data += (step == 5) * os.getpid() * 1e-6
-        train(10**9, model, drift)
+        # On one batch the weights would soon settle, and then there are no more steps.
+        train(10**9, model, drift, lambda step: torch.randn(2, 4) + step % 2)
     """)
     report = project.check("DIVERGED", "--parallel")
     assert report["loss_gap"]["last_step"] == report["divergence"]["step"] + 100
@@ -90,10 +90,13 @@ def test_bad_input_is_inconclusive_with_the_cause_and_the_way_out(project, comma
 
 @pytest.mark.parametrize("flag", ["--timeout", "--stall-timeout"])
 def test_a_script_that_hangs_is_ended_and_shows_where(project, flag):
-    project.write("train.py", "import time\ntime.sleep(999)")
-    obstacle = project.check("INCONCLUSIVE", flag, "3s")["obstacle"]
+    project.tiny_script("mark('hanging'); signal.pause()")
+    process = project.start("check", "--json", flag, "20m", "--", "python", "train.py")
+    project.reached("hanging")
+    project.skip(20 * 60)
+    obstacle = project.report(process, "INCONCLUSIVE")["obstacle"]
     assert obstacle["kind"] == "KIND_TIMED_OUT" and flag in obstacle["next_step"]
-    assert 'File "train.py", line 2' in obstacle["stderr_tail"]
+    assert f'File "train.py", line {project.line_of("hanging")}' in obstacle["stderr_tail"]
 
 
 def test_an_op_with_no_deterministic_form_is_named_with_its_line(project):
@@ -150,8 +153,8 @@ def test_every_process_and_folder_of_a_run_goes_however_the_job_ends(project, ho
 
 
 def test_ctrl_c_reports_what_was_compared_so_far(project):
-    project.script(
-        "train(50) if first_run() else train(50, each=lambda s: s == 21 and time.sleep(999))"
+    project.tiny_script(
+        "first = first_run(); train(50, each=lambda s: s < 20 or first or signal.pause())"
     )
     process = project.start("check", "--json", "--", "python", "train.py")
     wait_for(lambda: '"steps_compared": 19' in project.run("show", "--json").stdout)
@@ -172,28 +175,30 @@ def test_submit_runs_a_spec_from_the_specs_folder(project):
     assert project.run("logs").stdout.startswith("name: nightly")
 
 
-def on_terminal(project, *arguments):
+def on_terminal(project, *arguments, go_on_at=b""):
     ours, theirs = pty.openpty()
-    project.run(*arguments, stdout=theirs, stderr=theirs)
+    process = project.start(*arguments, stdout=theirs, stderr=theirs)
     os.close(theirs)
     with open(ours, "rb", buffering=0) as screen:
-        return screen.read(1 << 16).decode()
+        shown = b""
+        while go_on_at not in shown:
+            shown += screen.read(1 << 16)
+        if go_on_at:
+            project.go_on()
+        process.wait()
+        return (shown + screen.read(1 << 16)).decode()
 
 
 def test_a_terminal_gets_a_live_line_and_colour_and_a_pipe_gets_neither(project):
     project.env["TERM"] = "xterm"
-    command = (
-        "check",
-        "--",
-        "bash",
-        "-c",
-        r"printf '\e]0;title\a' | tee /dev/stderr; sleep 1; false",
-    )
-    shown = on_terminal(project, *command)
-    assert "\r[" in shown and "\x1b[1;33mINCONCLUSIVE" in shown
+    script = r"printf '\e]0;title\a' | tee /dev/stderr; cat $MARKS/../gate; false"
+    shown = on_terminal(project, "check", "--", "bash", "-c", script, go_on_at=b"\r[")
+    assert "\x1b[1;33mINCONCLUSIVE" in shown
     assert "\x1b]0" not in shown + on_terminal(project, "logs")
-    piped = project.run(*command)
-    assert "twin-1" in piped.stderr and "\x1b" not in piped.stdout + piped.stderr
+    piped = project.start("check", "--", "bash", "-c", script)
+    progress = next(line for line in piped.stderr if "twin-1" in line)
+    project.go_on()
+    assert "\x1b" not in progress + "".join(piped.communicate())
     project.env["NO_COLOR"] = "1"
     assert "\x1b" not in on_terminal(project, "show")
 

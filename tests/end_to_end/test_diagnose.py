@@ -46,10 +46,14 @@ def test_it_finds_the_needed_settings_their_cost_and_what_else_changes_the_bits(
         "SAME_BITS",
         "2 instead of 0",
     )
-    assert effects["CPU load"] != "CHANGES_BITS"
+    can_see_waits = os.path.exists("/proc/self/schedstat")
+    assert effects["CPU load"] == ("SAME_BITS" if can_see_waits else "NOT_TESTED")
     assert {effects[name] for name in ("TF32", "cuDNN benchmark", "another kind of machine")} == {
         "NOT_TESTED"
     }
+
+    assert project.run("export", "-o", "../bag").returncode == 0
+    assert project.json("verify", "../bag")["intact"]
 
     text = project.run("show").stdout
     pasted = "\n".join(diagnosis["lines"])

@@ -18,7 +18,7 @@ from pathlib import Path
 import pytest
 
 from support.audits import JOBS, MARKUP, SECRET
-from support.project import PATIENCE, TESTONLY, program, wait_for
+from support.project import PATIENCE, TESTONLY, program
 
 pytestmark = pytest.mark.xdist_group("audited")
 STATEMENT = "statement.dsse.json"
@@ -234,13 +234,13 @@ def test_a_sign_off_cannot_bring_a_file_in(audited, project):
 
 
 def test_a_cancelled_study_of_a_metric_that_sounds_secret_exports(project):
-    project.script("""
+    project.tiny_script("""
         if os.environ["TWINRUN_SEED"] == "2":
-            open(os.environ["MARKS"] + "/hanging", "w"), time.sleep(600)
-        print("loss per token:", train(2).weight.double().sum().item())
+            wait_at("hanging")
+        print("loss per token:", train(2).weights["weight"])
     """)
     study = project.start("seeds", "--metric-pattern", "loss per token", "python", "train.py")
-    wait_for((project.marks / "hanging").exists)
+    project.reached("hanging")
     study.send_signal(signal.SIGINT)
     assert study.wait(PATIENCE) == 2
     assert not blamed(project, export(project, 1, project.base / "bag"))

@@ -16,7 +16,6 @@ EXAMPLES = {
     "accelerate, two ranks": ((*ACCELERATE, "train_accelerate.py"), ()),
     "keras": (("python", "train_keras.py"), ()),
 }
-NAMES = [pytest.param(name, marks=[pytest.mark.extended] * ("ranks" in name)) for name in EXAMPLES]
 # After the checkpoints at the end of the first epoch, and in the middle of the second.
 KILLS = ("--kill-after", "10,14")
 
@@ -36,7 +35,7 @@ def assert_bare_run_ends_alike(project, command):
     assert bare.splitlines()[-1] == probed and probed.lstrip("-").startswith("0x")
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", EXAMPLES)
 def test_the_usual_checkpoint_diverges(examples, name):
     command, flags = EXAMPLES[name]
     report = examples.resume("DIVERGED", "--as-is", *KILLS, *flags, command=command)
@@ -48,7 +47,7 @@ def test_the_usual_checkpoint_diverges(examples, name):
     assert not {"WEIGHTS", "OPTIMIZER"} & lost(report["restarts"][1])
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", EXAMPLES)
 def test_the_cure_resumes_exactly(examples, name):
     command, flags = EXAMPLES[name]
     command = (*command, "--exact")
@@ -62,7 +61,6 @@ def test_the_cure_resumes_exactly(examples, name):
     assert_bare_run_ends_alike(examples, command)
 
 
-@pytest.mark.extended
 def test_the_transformers_trainer_resumes_from_its_folder_and_masks_alike_with_the_cure(examples):
     command = ("python", "train_transformers.py")
     report = examples.resume("DIVERGED", "--as-is", "--kill-after", 14, *WITH_PATH, command=command)
@@ -85,7 +83,6 @@ def test_a_pretrained_models_name_is_in_the_fingerprint(examples):
     assert fingerprint["hyperparameters"]["pretrained.name"] == "base"
 
 
-@pytest.mark.extended
 def test_a_compiled_model_resumes_exactly(examples):
     examples.allow_compiling()
     command = ("python", "train_compiled.py")
@@ -94,9 +91,7 @@ def test_a_compiled_model_resumes_exactly(examples):
     assert_bare_run_ends_alike(examples, command)
 
 
-@pytest.mark.parametrize(
-    "flags", [(), pytest.param(("--fsdp",), marks=pytest.mark.extended)], ids=["DDP", "FSDP2"]
-)
+@pytest.mark.parametrize("flags", [(), ("--fsdp",)], ids=["DDP", "FSDP2"])
 def test_two_ranks_resume_exactly(examples, flags):
     command = (*TORCHRUN, "train_distributed.py", *flags)
     report = examples.resume("IDENTICAL", "--as-is", "--kill-after", 14, command=command)

@@ -74,8 +74,6 @@ def test_blame_stops_at_a_compiled_region_and_leaves_it_compiled(project):
         """
     )
     project.allow_compiling()
-    # Otherwise each run starts more Pythons, to try out the CPU's vector instructions.
-    project.env["TORCHINDUCTOR_VEC_ISA_OK"] = "1"
     report = project.explain("--as-is", "--runs", 5)
     line = "def forward(self, edges, scale):"
     assert project.causes(report) == [("COMPILED_REGION", line, True)], json.dumps(report["causes"])
@@ -87,7 +85,7 @@ def test_blame_stops_at_a_compiled_region_and_leaves_it_compiled(project):
 
 
 def test_a_job_with_no_reproducer_says_how_to_get_one(project):
-    project.script("train(1)")
+    project.tiny_script("train(1)")
     project.check("IDENTICAL")
     done = project.run("show", "--reproducer")
     assert done.returncode == 2 and "--save-reproducer" in done.stderr

@@ -9,8 +9,7 @@ from support.project import ROOT, wait_for
 
 RANDOM_START = """
     import json
-    model = train(3)
-    weight = model.weight.sum().item()
+    weight = train(3).weights["weight"]
 """
 
 
@@ -22,7 +21,6 @@ def calls(report):
     return {(c["call"], c["line"]): c["varied"] for c in report["seeds"]["seeding_calls"]}
 
 
-@pytest.mark.extended
 def test_on_digits_a_better_rate_is_better_and_a_file_name_is_noise(project):
     shutil.copy(ROOT / "examples/digits/train.py", project.folder)
     report = project.seeds(
@@ -100,11 +98,11 @@ def test_a_placeholder_that_the_script_ignores_is_inconclusive(project):
 
 
 def test_a_run_that_blows_up_does_not_win_with_an_older_value(project):
-    project.script("""
+    project.tiny_script("""
         def batch(step):
-            return torch.full((2, 4), float(sys.argv[-1]) if step > 1 and sys.argv[1:] else 0.1)
-        model = nn.Linear(4, 1)
-        train(3, model, lambda _: print("error", abs(model.bias.item())), batch)
+            return float(sys.argv[-1]) if step > 1 and sys.argv[1:] else 0.1
+        model = Line()
+        train(3, model, lambda _: print("error", abs(model.weights["bias"])), batch)
     """)
     report = project.seeds(
         "--seeds", 2, "--variant", "wild=inf", "--metric-pattern", "error ([0-9.]+)"
@@ -115,7 +113,7 @@ def test_a_run_that_blows_up_does_not_win_with_an_older_value(project):
 
 
 def test_a_metric_file_counts_only_if_the_run_wrote_it(project):
-    project.script(
+    project.tiny_script(
         RANDOM_START
         + """
     if os.environ["TWINRUN_SEED"] != "1":
@@ -132,18 +130,17 @@ def test_a_metric_file_counts_only_if_the_run_wrote_it(project):
 
 
 def test_a_misspelt_metric_names_those_that_were_logged(project):
-    project.script(RANDOM_START + "    import twinrun; twinrun.log('weight', weight)")
+    project.script("import twinrun; twinrun.log('weight', train(3).weight.sum())")
     report = project.seeds("--metric", "wieght", code=2)
     assert report["headline"].endswith("it logged no wieght, but it logged weight")
     assert len(report["runs"]) < 4 and "a name that is logged" in report["obstacle"]["next_step"]
 
 
 def test_seeds_are_added_without_running_the_old_ones_or_risking_new_files(project):
-    project.script(
+    project.tiny_script(
         RANDOM_START
         + """
-    import twinrun
-    twinrun.log("weight", weight)
+    print("weight", weight)
     open(os.environ["MARKS"] + f"/{os.getpid()}", "w").close()
     if os.path.exists(notes := os.environ["MARKS"] + "/../notes"):
         try:
@@ -152,7 +149,7 @@ def test_seeds_are_added_without_running_the_old_ones_or_risking_new_files(proje
             pass
     """
     )
-    before = project.seeds("--seeds", 2, "--metric", "weight")
+    before = project.seeds("--seeds", 2, "--metric-pattern", "weight")
     (project.base / "notes").write_text("written after the job")
     project.write("train.py", "raise SystemExit('the snapshot is what runs')")
     after = project.seeds("--add", 1, command=())
@@ -167,9 +164,10 @@ def test_seeds_are_added_without_running_the_old_ones_or_risking_new_files(proje
 
 def test_seeds_run_side_by_side_on_a_pool(project):
     project.script("""
-        open(os.environ["MARKS"] + "/" + os.environ["RUN"], "w").close()
-        while len(os.listdir(os.environ["MARKS"])) < 2:
-            time.sleep(0.05)
+        if first_run():
+            wait_at("first-waits")
+        elif not os.path.exists(os.environ["MARKS"] + "/met"):
+            mark("met"), open(os.environ["MARKS"] + "/../gate", "w").close()
         torch.manual_seed(int(os.environ["RUN"]))
         train(2)
     """)
@@ -197,14 +195,7 @@ FRAMEWORKS = {
 }
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "transformers",
-        pytest.param("lightning", marks=pytest.mark.extended),
-        pytest.param("keras", marks=pytest.mark.extended),
-    ],
-)
+@pytest.mark.parametrize("name", FRAMEWORKS)
 def test_a_frameworks_own_metrics_serve(project, name):
     shutil.copytree(ROOT / "examples/frameworks", project.folder, dirs_exist_ok=True)
     project.env |= {"KERAS_BACKEND": "torch", "KERAS_HOME": str(project.base / "keras")}

@@ -1,7 +1,5 @@
 """`twinrun serve` with `twinrun worker`s."""
 
-import collections
-import contextlib
 import json
 import os
 import random
@@ -10,41 +8,32 @@ import signal
 import sqlite3
 import subprocess
 import sys
-import time
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import pytest
 
-from support.project import PATIENCE, ROOT, TESTONLY, is_alive, wait_for
+from support.project import PATIENCE, ROOT, is_alive, wait_for
 
 GRPCURL = Path(sys.base_prefix) / "bin/grpcurl"
 # The first attempt waits half-way until the test lets it go on.
 PAUSING = """
-    def pause(step):
-        if step == 4 and first_run():
-            with open(os.environ["MARKS"] + "/pid", "w") as mark:
-                mark.write(str(os.getpid()))
-            while not os.path.exists(os.environ["MARKS"] + "/go"):
-                time.sleep(0.05)
     assert "SECRET" not in os.environ
-    train(8, each=pause)
+    train(8, each=lambda step: step == 4 and first_run() and wait_at("half-way"))
 """
 
 
-def serve(project, lease=30):
+def serve(project, *flags):
     """On a socket, which unlike a port is sure to be free for a restart."""
-    return project.serve("--lease", lease, listen=f"unix:{project.base}/twinrun.sock")
+    return project.serve(*flags, listen=f"unix:{project.base}/twinrun.sock")
 
 
 def start_paused_audit(project):
-    project.script(PAUSING)
+    project.tiny_script(PAUSING)
     project.env["SECRET"] = "in the client's and the worker's environment"
     worker = project.start("worker")
-    audit = project.start(
-        "check", "--json", "--env", f"MARKS={project.marks}", "--", "python", "train.py"
-    )
-    mark = project.marks / "pid"
-    return worker, audit, int(wait_for(lambda: mark.exists() and mark.read_text()))
+    audit = project.start("check", "--json", "--", "python", "train.py")
+    return worker, audit, project.reached("half-way")
 
 
 def attempts(project):
@@ -57,7 +46,7 @@ def test_a_run_goes_on_while_the_server_is_killed_and_restarted(project):
     assert project.json("workers")["workers"][0]["busy"] == 1
     server.kill()
     server.wait()
-    (project.marks / "go").touch()
+    project.go_on()
     wait_for(lambda: not is_alive(pid))
     serve(project)
     assert project.report(audit, "IDENTICAL")["steps_compared"] == 8
@@ -65,53 +54,61 @@ def test_a_run_goes_on_while_the_server_is_killed_and_restarted(project):
 
 
 def test_a_run_whose_end_cannot_be_stored_at_first_is_not_run_again(project):
-    serve(project)
+    serve(project, "--http", "127.0.0.1:0", "--lease", 86400)
+    token = project.token("viewer")
     _, audit, pid = start_paused_audit(project)
     database = sqlite3.connect(project.home / "twinrun.db", isolation_level=None, timeout=PATIENCE)
     database.execute(
         "CREATE TRIGGER broken BEFORE UPDATE ON runs WHEN NEW.stack_id != '' "
         "BEGIN SELECT RAISE(ABORT, 'no'); END"
     )
-    (project.marks / "go").touch()
-    wait_for(lambda: not is_alive(pid) and not any((project.home / "work").iterdir()))
-    # Long enough for the server to send the attempt again, if the worker has let go of it.
-    time.sleep(3)
+    project.go_on()
+    # By its fifth poll, a worker that had let go of the attempt would have been sent it again.
+    project.hurry(lambda: project.calls(token, "Finish") > 0)
+    polls = project.calls(token, "Poll")
+    project.hurry(lambda: project.calls(token, "Poll") >= polls + 5)
+    assert not is_alive(pid) and project.calls(token, "Finish") > 1
     database.execute("DROP TRIGGER broken")
     database.close()
+    project.hurry(lambda: audit.poll() is not None)
     assert project.report(audit, "IDENTICAL")["steps_compared"] == 8
     assert len(project.traces()) == 1
 
 
 def test_a_paused_server_takes_no_run_from_its_worker(project):
-    server = serve(project, lease=6)
+    server = serve(project)
     _, audit, _ = start_paused_audit(project)
     server.send_signal(signal.SIGSTOP)
-    time.sleep(7)
+    os.waitid(os.P_PID, server.pid, os.WSTOPPED)
+    project.skip(600)
     server.send_signal(signal.SIGCONT)
-    (project.marks / "go").touch()
+    project.go_on()
     project.report(audit, "IDENTICAL")
     assert attempts(project) == ["twin-1.1", "twin-2.1"]
 
 
 def test_a_worker_that_cannot_write_takes_no_runs_until_it_can(project):
-    serve(project)
+    serve(project, "--lease", 86400)
     worker = project.start("worker")
     wait_for(lambda: project.json("workers")["workers"])
     shutil.rmtree(project.home / "work")
     (project.home / "work").touch()
-    project.script("train(2)")
+    project.tiny_script("train(2)")
     audit = project.start("check", "--json", "--", "python", "train.py")
     assert any("taking no runs" in line for line in worker.stderr)
     (project.home / "work").unlink()
+    project.hurry(lambda: project.json("workers")["workers"])
     project.report(audit, "IDENTICAL")
 
 
 @pytest.mark.parametrize("end", [signal.SIGKILL, signal.SIGINT])
 def test_a_lost_workers_run_ends_with_it_and_starts_again_on_another(project, end):
-    serve(project, lease=6)
+    serve(project)
     worker, audit, pid = start_paused_audit(project)
     worker.send_signal(end)
     wait_for(lambda: not is_alive(pid))
+    # Only a killed worker's run is left to its lease.
+    (project.hurry if end == signal.SIGKILL else wait_for)(lambda: project.events("run_lost"))
     project.start("worker")
     assert project.report(audit, "IDENTICAL")["steps_compared"] == 8
     assert "twin-1.2" in attempts(project)
@@ -122,7 +119,7 @@ def test_sigterm_lets_a_worker_finish_its_run_and_take_no_other(project):
     worker, audit, _ = start_paused_audit(project)
     worker.terminate()
     wait_for(lambda: project.json("workers")["workers"][0]["slots"] == 0)
-    (project.marks / "go").touch()
+    project.go_on()
     assert worker.wait(PATIENCE) == 0
     assert attempts(project) == ["twin-1.1"]
     project.start("worker")
@@ -131,8 +128,9 @@ def test_sigterm_lets_a_worker_finish_its_run_and_take_no_other(project):
 
 
 def test_a_backup_of_a_live_server_is_a_home_that_carries_on(project):
-    project.check("IDENTICAL", "--reference", "mlp", command=())
-    server = serve(project, lease=6)
+    project.tiny_script("train(3)")
+    project.check("IDENTICAL")
+    server = serve(project)
     worker, audit, _ = start_paused_audit(project)
     report = project.json("show", 1)
     copy = project.base / "backups/monday"
@@ -144,7 +142,8 @@ def test_a_backup_of_a_live_server_is_a_home_that_carries_on(project):
     shutil.rmtree(project.home)
 
     project.home, project.env["TWINRUN_HOME"] = copy, str(copy)
-    serve(project, lease=6)
+    serve(project)
+    project.hurry(lambda: project.events("run_lost"))
     project.start("worker")
     assert project.json("show", 1) == report
     project.report(project.start("compare", "--json", 1, "1/twin-2"), "IDENTICAL")
@@ -154,42 +153,55 @@ def test_a_backup_of_a_live_server_is_a_home_that_carries_on(project):
 
 def test_random_kills_lose_no_job_and_change_no_verdict(project):
     choices, expected = random.Random(0), {}
-    specs = {
-        "IDENTICAL": {"reference": "mlp"},
-        "DIVERGED": {"command": [str(TESTONLY / "planted"), "after-last-step"], "no_explain": True},
-    }
+    project.tiny_script("""
+        noise = os.getpid() * (sys.argv[1] == "DIVERGED")
+        train(2000, batch=lambda step: 0.1 + noise * (step == 2000) / 1e9)
+    """)
 
-    holders = collections.defaultdict(set)
+    def news():
+        return len(project.events())
 
-    def runs_at_risk():
-        """A run is given up at its third loss, as it should be, so its second worker is spared."""
-        with contextlib.closing(sqlite3.connect(project.home / "twinrun.db")) as database:
-            runs = database.execute("SELECT id, worker FROM runs WHERE state < 3").fetchall()
-        for run, worker in runs:
-            holders[run] |= {worker} - {""}
-        return [run for run, _ in runs if len(holders[run]) > 1]
+    def is_idle():
+        return len(project.events("job_ended")) >= len(expected) or not any(
+            "end_time" not in job for job in project.json("list", "--limit", 1000)["jobs"]
+        )
 
-    server, workers = serve(project, lease=6), [project.start("worker") for _ in range(2)]
+    # The clock races, so a worker that lives can lose its run too.
+    flags = ("--attempts", 100)
+    server, workers = serve(project, *flags), [project.start("worker") for _ in range(2)]
     for kill in range(int(os.environ.get("KILLS", 10))):
-        if kill % 3 == 0:
-            verdict = choices.choice(list(specs))
-            project.write("job.json", json.dumps(specs[verdict]))
+        if kill % 3 == 0 or is_idle():
+            verdict = choices.choice(["IDENTICAL", "DIVERGED"])
+            spec = {"command": f"python train.py {verdict}", "no_explain": True}
+            project.write("job.json", json.dumps(spec))
             expected[int(project.run("submit", "--detach", "job.json").stdout)] = verdict
-        time.sleep(choices.uniform(0, 1.5))
-        if choices.random() < 0.5 and not runs_at_risk():
+        # Each kill comes after a run has started or ended, or a few of those later.
+        moment = news() + choices.randrange(3)
+        project.hurry(lambda moment=moment: news() >= moment or is_idle())
+        if choices.random() < 0.5:
             victim = workers.pop(choices.randrange(2))
             victim.kill()
             victim.wait()
-            runs_at_risk()  # It may have taken one in the meantime.
             workers.append(project.start("worker"))
         else:
             server.kill()
             server.wait()
-            server = serve(project, lease=6)
+            server = serve(project, *flags)
+    project.hurry(is_idle)
     for job, verdict in expected.items():
         project.report(project.start("watch", "--json", job), verdict)
     assert len(project.json("list", "--limit", 1000)["jobs"]) == len(expected)
-    assert project.run("log").returncode == 0
+    assert project.events("run_lost") and project.run("log").returncode == 0
+
+
+def test_on_the_real_clock_twins_never_start_in_the_same_second(project):
+    del project.env["TWINRUN_TEST_CLOCK"]
+    project.tiny_script("train(1)")
+    project.check("IDENTICAL")
+    project.run("export", "-o", "bag")
+    runs = json.loads((project.folder / "bag/data/job.json").read_text())["runs"]
+    first, second = (datetime.fromisoformat(run["start_time"]) for run in runs)
+    assert second - first >= timedelta(seconds=1.1)
 
 
 def test_the_service_is_alone_in_its_home_and_on_its_port(project):

@@ -88,7 +88,7 @@ def test_a_full_queue_refuses_only_its_own_submitter_until_a_job_ends(project):
 def test_a_trace_over_the_limit_ends_its_run_with_the_way_out(project):
     project.serve("--trace-limit", "20KiB")
     project.start("worker")
-    project.script("train(10**9)")
+    project.tiny_script("train(10**9)")
     obstacle = project.check("INCONCLUSIVE")["obstacle"]
     assert obstacle["kind"] == "KIND_OVER_LIMIT" and "20 KiB" in obstacle["summary"]
     assert not (project.home / "jobs/1/twin-1.2").exists()
@@ -110,22 +110,15 @@ def test_a_full_disk_holds_a_job_up_and_changes_no_verdict(project, left):
     project.env["TWINRUN_TOKEN"] = (seen / "service/token").read_text().strip()
     project.start("worker")
     project.home = seen
-    project.script("""
-        def pause(step):
-            if step == 4 and first_run():
-                while not os.path.exists(os.environ["MARKS"] + "/go"):
-                    time.sleep(0.05)
-        train(300, each=pause)
-    """)
-    spec = {"command": "python train.py", "env": {"MARKS": str(project.marks)}}
-    project.write("job.json", json.dumps(spec))
+    project.tiny_script("train(300, each=lambda n: n == 4 and first_run() and wait_at('half-way'))")
+    project.write("job.json", json.dumps({"command": "python train.py"}))
     project.run("submit", "--detach", "job.json")
-    wait_for((project.marks / "first").exists)
+    project.reached("half-way")
 
     with (seen / "filler").open("wb", buffering=0) as filler:
         filler.write(bytes(100 << 20))
         filler.truncate(filler.tell() - left)
-    (project.marks / "go").touch()
+    project.go_on()
     assert project.fetch("/readyz").status == 503 and project.fetch("/healthz").status == 200
     assert "disk is full" in project.json("list")["jobs"][0]["wait_reason"]
     refused = project.run("submit", "--detach", "job.json")
@@ -135,5 +128,6 @@ def test_a_full_disk_holds_a_job_up_and_changes_no_verdict(project, left):
     wait_for(lambda: turned_away in project.fetch("/metrics", token).text)
 
     (seen / "filler").unlink()
+    project.skip(2)
     assert project.report(project.start("watch", "--json"), "IDENTICAL")["steps_compared"] == 300
     assert sorted(path.name for path in (seen / "jobs/1").iterdir()) == ["twin-1.1", "twin-2.1"]

@@ -11,8 +11,10 @@ from pathlib import Path
 
 import pytest
 import torch
+import yaml
 from google.protobuf import json_format
 
+from support.formats import read_trace
 from twinrun.checkpoint import Checkpoints
 from twinrun.v1 import journal_pb2
 
@@ -32,6 +34,12 @@ def holds(new, old):
 def reports_of(samples):
     text = gzip.decompress((samples / "reports.json.gz").read_bytes()).decode()
     return json.loads("[" + text.replace("\n}\n{", "\n},{") + "]")
+
+
+def stored_trace(project, samples):
+    """That of the run from which the baseline was saved."""
+    shutil.unpack_archive(samples / "home.tar.gz", project.base / "stored")
+    return next((project.base / "stored/jobs/2/twin-1.1").glob("*.trace"))
 
 
 def ids_of(fingerprint):
@@ -84,7 +92,7 @@ def test_exports_verify(project, samples):
     assert result["weights"]["audited"] and result["sign_offs"][0]["sign_off"]["name"] == "A sample"
 
 
-def test_a_spec_and_a_baseline_are_read(project, samples):
+def test_a_spec_is_read_and_its_script_is_recorded_as_it_was(project, samples):
     for file in (HERE / "train.py", samples / "twinrun.yaml"):
         shutil.copy(file, project.folder)
     report = project.json("submit")
@@ -93,11 +101,35 @@ def test_a_spec_and_a_baseline_are_read(project, samples):
     for run in (report["runs"][0], reports_of(samples)[0]["runs"][0]):
         fingerprint = run["fingerprint"]
         assert ids_of(fingerprint) == (fingerprint["machine"]["id"], fingerprint["stack_id"])
-    done = project.run(
-        "check", "--json", "--baseline", samples / "baseline.yaml", "python", "train.py"
+
+    # Arithmetic can differ between CPUs, but what is recorded and the random batches cannot.
+    def outline(trace):
+        return [
+            (record.kind, record.step, entry if entry.component == "INPUT" else entry[:-1])
+            for record in read_trace(trace)
+            for entry in record.entries
+        ]
+
+    assert outline(project.traces()[0]) == outline(stored_trace(project, samples))
+    gate = ("--baseline", samples / "baseline.yaml")
+    if report["runs"][0]["fingerprint"]["stack_id"] == fingerprint["stack_id"]:
+        project.check("IDENTICAL", *gate)
+    else:
+        assert project.check("INCONCLUSIVE", *gate)["obstacle"]["kind"] == "KIND_UNKNOWN_STACK"
+
+
+def test_the_trace_behind_a_baseline_still_gives_its_digests(project, samples):
+    project.tiny_script(f"""
+        import shutil, tiny_trainer
+        tiny_trainer.announce()
+        shutil.copy({str(stored_trace(project, samples))!r}, tiny_trainer.FOLDER)
+    """)
+    project.check("IDENTICAL", "--save-baseline", "baseline.yaml")
+    (new,), (old,) = (
+        yaml.safe_load((folder / "baseline.yaml").read_text())["stacks"]
+        for folder in (project.folder, samples)
     )
-    report = json.loads(done.stdout)
-    assert report["verdict"] == "IDENTICAL" or report["obstacle"]["kind"] == "KIND_UNKNOWN_STACK"
+    assert (new["streams"], new["outputs"]) == (old["streams"], old["outputs"])
 
 
 def test_a_checkpoint_is_restored(samples, tmp_path):

@@ -56,10 +56,7 @@ TORCH_LIBRARY(planted, library) { library.def("racy_sum", RacySum); }
 
 int main(int argc, char** argv) {
   const std::string_view fault = argc > 1 ? argv[1] : "";
-  if (fault == "no-audit") {
-    std::this_thread::sleep_for(std::chrono::seconds(1));
-    return 0;
-  }
+  if (fault == "no-audit") return 0;
   twinrun::Audit audit;
   if (fault != "unseeded") at::manual_seed(0);
   if (fault != "race" && fault != "random-device") {

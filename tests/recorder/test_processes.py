@@ -13,7 +13,6 @@ POOLS = """
     odd = "ODD" in os.environ
 
     def fit(k):
-        time.sleep(random.SystemRandom().random() / 10)
         own = torch.Generator().manual_seed(k)
         model = nn.Linear(4, 1)
         for weight in model.parameters():
@@ -26,7 +25,7 @@ POOLS = """
     import torch._dynamo
     if __name__ == "__main__":
         with (ThreadPoolExecutor if sys.argv[1] == "threads" else multiprocessing.Pool)(2) as pool:
-            list(pool.map(fit, range(5)))
+            list(pool.map(fit, random.SystemRandom().sample(range(5), 5)))
 """
 
 
@@ -115,10 +114,13 @@ def test_many_models_in_a_thread_use_up_no_file_descriptors(project):
 def test_stopping_early_says_which_processes_it_left_unchecked(project):
     project.script("""
         if os.fork() == 0:
-            time.sleep(999)
+            signal.pause()
         train(99)
     """)
-    (skipped,) = project.check("IDENTICAL", "--steps", "3", "--parallel")["coverage"]["skipped"]
+    flags = ("--steps", 3, "--stall-timeout", "30d")
+    process = project.start("check", "--json", *flags, "--", "python", "train.py")
+    project.hurry(lambda: process.poll() is not None)
+    (skipped,) = project.report(process, "IDENTICAL")["coverage"]["skipped"]
     assert "had taken no step" in skipped
 
 
@@ -129,5 +131,8 @@ def test_stopping_early_does_not_excuse_a_process_that_died(project):
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOWAIT)
         train(99)
     """)
-    obstacle = project.check("INCONCLUSIVE", "--steps", "3", "--parallel")["obstacle"]
+    flags = ("--steps", 3, "--stall-timeout", "30d")
+    process = project.start("check", "--json", *flags, "--", "python", "train.py")
+    project.hurry(lambda: process.poll() is not None)
+    obstacle = project.report(process, "INCONCLUSIVE")["obstacle"]
     assert "is cut short after step" in obstacle["summary"]

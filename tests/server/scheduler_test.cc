@@ -300,7 +300,8 @@ TEST_F(SchedulerTest, AJobSaysWhyNoWorkerCanServeIt) {
 
 TEST_F(SchedulerTest, AJobSaysWhyItWaitsBeforeTheQueueHasHeardOfItsRuns) {
   const v1::Job stored = *store_->Get(&Tables::Job, SubmitTwins());
-  EXPECT_THAT(Queue().WhyUnservable(stored, {}), testing::HasSubstr("no worker is taking runs"));
+  EXPECT_THAT(Queue(absl::ZeroDuration()).WhyUnservable(stored, {}),
+              testing::HasSubstr("no worker is taking runs"));
 }
 
 TEST_F(SchedulerTest, AWorkerForOneJobTakesNoOtherAndIsDismissedIfItIsUnlike) {

@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import itertools
 import json
+import mmap
 import os
 import shutil
 import socket
@@ -34,12 +35,10 @@ ACCELERATE += ("--num_processes=2", "--main_process_ip=127.0.0.1", "--main_proce
 
 _PORTS = itertools.count(20000 + os.getpid() % 200 * 50)
 
-# The start of most scripts. `first_run()` is true in exactly one run of the test.
-PRELUDE = """
-import os, sys, time
-import torch
-from torch import nn
-torch.manual_seed(0)
+# `first_run()` is true in exactly one run of the test. `mark(name)` tells the test that the script
+# has got that far, and `wait_at(name)` also waits there for the test's `go_on()`.
+MARKS = """
+import os, signal, sys, time
 
 def first_run():
     try:
@@ -47,6 +46,27 @@ def first_run():
         return True
     except FileExistsError:
         return False
+
+def mark(name):
+    with open(f"{os.environ['MARKS']}/{name}", "w") as file:
+        file.write(str(os.getpid()))
+
+def wait_at(name):
+    mark(name)
+    open(os.environ["MARKS"] + "/../gate").close()
+"""
+
+# The start of a script for a test in which torch plays no part.
+TINY_PRELUDE = f"""{MARKS}
+sys.path.append({str(ROOT / "tests/support")!r})
+from tiny_trainer import Line, train
+"""
+
+# The start of a script that trains with torch.
+PRELUDE = f"""{MARKS}
+import torch
+from torch import nn
+torch.manual_seed(0)
 
 def train(steps, model=None, each=lambda step: None, batch=lambda step: torch.full((2, 4), 0.1)):
     # By hand, since torch.optim takes as long to load as torch itself.
@@ -67,7 +87,7 @@ def wait_for(condition):
     deadline = time.monotonic() + PATIENCE
     while not (value := condition()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.05)
+        time.sleep(0.02)
     return value
 
 
@@ -111,6 +131,10 @@ class Project:
         self.marks = base / "marks"
         self.folder.mkdir()
         self.marks.mkdir()
+        os.mkfifo(base / "gate")
+        with (base / "clock").open("w+b", buffering=0) as clock:
+            clock.write(bytes(8))
+            self._clock = memoryview(mmap.mmap(clock.fileno(), 8)).cast("q")
         unwanted = ("PYTHONHASHSEED", "NO_COLOR")
         self.env = {
             name: value
@@ -118,6 +142,9 @@ class Project:
             if name not in unwanted and not name.startswith("TWINRUN_")
         } | {
             "TWINRUN_HOME": str(self.home),
+            "TWINRUN_TEST_CLOCK": str(base / "clock"),
+            # It holds support/quick_imports.py.
+            "PYTHONUSERBASE": str(TESTONLY / "user"),
             "MARKS": str(self.marks),
             "PATH": f"{SCRIPTS_PYTHON.parent}:{PREFIX / 'bin'}:{os.environ['PATH']}",
             # Tests run side by side, and threads that spin would starve each other.
@@ -126,8 +153,10 @@ class Project:
         self._started = []
 
     def allow_compiling(self):
-        """Gives torch.compile a compiler, and a cache that the test's runs share."""
-        self.env["TORCHINDUCTOR_CACHE_DIR"] = str(self.base / "compiled")
+        """Gives torch.compile a compiler, and a cache that all tests share and keep."""
+        self.env["TORCHINDUCTOR_CACHE_DIR"] = str(TESTONLY / "compiled" / SCRIPTS_PYTHON.parts[-3])
+        # Otherwise it compiles and loads a program for each of the CPU's instruction sets.
+        self.env["TORCHINDUCTOR_VEC_ISA_OK"] = "1"
         self.env["CXX"] = f"{sys.base_prefix}/bin/x86_64-conda-linux-gnu-g++"
 
     def write(self, name, text):
@@ -138,6 +167,29 @@ class Project:
 
     def script(self, text, name="train.py"):
         return self.write(name, PRELUDE + textwrap.dedent(text))
+
+    def tiny_script(self, text, name="train.py"):
+        """One that trains with support/tiny_trainer.py. It finds the marks on any worker."""
+        marks = f"os.environ['MARKS'] = {str(self.marks)!r}\n"
+        return self.write(name, TINY_PRELUDE + marks + textwrap.dedent(text))
+
+    def reached(self, name):
+        """Waits for a script to make the mark, and returns its process id."""
+        mark = self.marks / name
+        return int(wait_for(lambda: mark.exists() and mark.read_text()))
+
+    def go_on(self):
+        """Lets the script out of `wait_at`."""
+        (self.base / "gate").open("w").close()
+
+    def skip(self, seconds):
+        """Moves the clock of every twinrun process of the test. See platform/clock.h."""
+        self._clock[0] += int(seconds * 1e9)
+
+    def hurry(self, condition):
+        """As `wait_for`, while the clock races. A worker's lease may run out meanwhile."""
+        # In larger strides, a server would think that it had been paused, and renew the leases.
+        return wait_for(lambda: condition() or self.skip(1))
 
     def line_of(self, text, name="train.py"):
         lines = (self.folder / name).read_text().splitlines()
@@ -190,10 +242,25 @@ class Project:
             answer.text = answer.read().decode()
         return answer
 
-    def events(self, name):
+    def events(self, name=None):
         """From the service's structured log."""
         lines = (self.base / "events").read_text().split("\n")[:-1]
-        return [event for event in map(json.loads, lines) if event["event"] == name]
+        return [event for event in map(json.loads, lines) if name in (None, event["event"])]
+
+    def samples(self, token):
+        """The service's metrics, by name and labels."""
+        lines = self.fetch("/metrics", token).text.splitlines()
+        return {
+            line.rpartition(" ")[0]: float(line.split()[-1]) for line in lines if line[0] != "#"
+        }
+
+    def calls(self, token, method):
+        """How many calls of the RPC the service has answered."""
+        return sum(
+            count
+            for name, count in self.samples(token).items()
+            if name.startswith("twinrun_rpcs_total") and f'method="{method}"' in name
+        )
 
     def json(self, *arguments):
         return json.loads(self.run(*arguments, "--json").stdout)

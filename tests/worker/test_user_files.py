@@ -53,7 +53,7 @@ def test_no_ordinary_way_of_changing_a_file_gets_through(project, action):
 
 
 def test_each_run_has_its_own_copy_and_shared_files_are_warned_of(project):
-    project.script("""
+    project.tiny_script("""
         assert not os.path.exists("mine") and not os.path.exists(os.environ["TMPDIR"] + "/mine")
         open("mine", "w").close(), open(os.environ["TMPDIR"] + "/mine", "w").close()
         open("old.ckpt", "rb").close()
@@ -128,7 +128,7 @@ def test_the_callers_environment_is_inherited_but_never_stored(project):
 
 def test_a_connection_is_warned_of_by_the_name_that_was_looked_up(project):
     # Nothing is sent: the name is another spelling of its address, and there is no such socket.
-    project.script(
+    project.tiny_script(
         """
         import ctypes, socket, struct
         socket.getaddrinfo("0xc0000201", 443, flags=socket.AI_NUMERICHOST)

@@ -1,0 +1,73 @@
+"""Prints the pytest files that cover the changed paths, which it reads from standard input."""
+
+import sys
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+
+# The first row that a path matches names its tests. A path that matches none may affect any test.
+# C++ tests are not listed, because Bazel knows which of them a change affects.
+COVERAGE = {
+    "*.md docs/* LICENSE": "manual",
+    "*/BUILD BUILD": "check",
+    ".clang-tidy .clang-format .gitignore tools/bench/* tools/bazel/*tidy* tests/fuzz/*": "",
+    "tools/bazel/lint_together.sh tests/*_test.cc": "",
+    "tools/affected.py": "affected",
+    "tools/packaging/* client/selftest*": "packages",
+    "tests/formats/*": "samples",
+    "tests/libtorch/* recorder/libtorch/*": "libtorch",
+    "tests/audit/statistics.cc audit/seeds/statistics.* audit/distributions.*": "statistics seeds",
+    "deploy/slurm/* server/slurm/*": "slurm",
+    "deploy/monitoring/* server/metrics.* server/event_log.* server/job_events.*": "monitoring",
+    "deploy/*": "manifests",
+    "examples/frameworks/*": "frameworks",
+    "examples/* client/demo*": "check manual",
+    "audit/baseline/* audit/history/*": "across_time samples",
+    "client/baseline_file.* client/git_commit.*": "across_time samples",
+    "audit/blame/* audit/minimise.* audit/lab.*": "causes operators",
+    "audit/diagnose/* audit/refused_operator.*": "diagnose",
+    "audit/evidence/* audit/log_chain.*": "exports samples",
+    "server/notary.* server/evidence_* server/pdf.*": "exports samples",
+    "client/evidence.* client/verify.* client/exported.* platform/signing.*": "exports samples",
+    "audit/report/* audit/timeline/* audit/headline.* server/web/*": "pages exports check",
+    "audit/resume/*": "resume samples",
+    "audit/seeds/* worker/metric_file.*": "seeds samples",
+    "audit/*": "check light across_time samples",
+    "server/access.* server/admin_service.* client/admin.* client/users_file.*": "access",
+    "server/*": "service access space check samples",
+    "worker/nvml.* worker/visible_gpus.* recorder/cuda/*": "gpus kernel_code",
+    "worker/* recorder/preload/*": "user_files check service",
+    "client/python/twinrun/checkpoint/*": "checkpoints keras resume",
+    "client/python/*": "python explicit",
+    "client/trackers* client/send.*": "trackers",
+    "client/*": "check first_steps user_files manual",
+    "recorder/python/twinrun_probe/replay/*": "causes operators",
+    "recorder/python/twinrun_probe/experiments/*": "causes diagnose",
+    "recorder/python/twinrun_probe/keras_*": "keras frameworks",
+    "recorder/python/*": "probe processes explicit",
+    "recorder/*": "digest probe samples",
+}
+
+
+def tests_named(names: str) -> set[Path]:
+    return {file for name in names.split() for file in ROOT.glob(f"tests/*/test_{name}.py")}
+
+
+def covering(path: str) -> set[Path]:
+    if fnmatchcase(path, "tests/*/test_*.py"):
+        return {ROOT / path} if (ROOT / path).exists() else set()
+    for patterns, names in COVERAGE.items():
+        if any(fnmatchcase(path, pattern) for pattern in patterns.split()):
+            return tests_named(names)
+    return tests_named("*")
+
+
+def affected(paths: Iterable[str]) -> list[str]:
+    return sorted({str(file.relative_to(ROOT)) for path in paths for file in covering(path)})
+
+
+if __name__ == "__main__":
+    for test in affected(sys.stdin.read().splitlines()):
+        print(test)
