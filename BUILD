@@ -12,7 +12,7 @@ genrule(
         "//recorder:shipped_headers",
         "//recorder/libtorch:sources",
         "//recorder/preload:libtwinrun_preload.so",
-        "//worker:twinrun-supervisor",
+        "//worker/supervisor:twinrun-supervisor",
     ],
     outs = ["installation.tar"],
     cmd = """
@@ -21,7 +21,7 @@ genrule(
         install -D -t $$prefix/lib/twinrun \\
             $(location //recorder:libtwinrun_recorder.so) \\
             $(location //recorder/preload:libtwinrun_preload.so) \\
-            $(location //worker:twinrun-supervisor)
+            $(location //worker/supervisor:twinrun-supervisor)
         for file in $(locations //recorder:python); do
             install -D -m 644 $$file $$prefix/lib/twinrun/$${file#recorder/}
         done

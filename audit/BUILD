@@ -263,6 +263,8 @@ cc_library(
     srcs = ["secrets.cc"],
     hdrs = ["secrets.h"],
     deps = [
+        "//platform:secrets",
+        "//proto:job",
         "//proto:spec",
         "@conda//:abseil",
         "@conda//:protobuf",
@@ -277,6 +279,7 @@ cc_library(
     deps = [
         ":audit",
         "//platform:files",
+        "//platform:secrets",
         "//platform:text",
         "//proto:snapshot",
         "@conda//:abseil",

@@ -26,6 +26,12 @@ std::vector<v1::FingerprintDifference> DiffFingerprints(const v1::Fingerprint& f
   return differences;
 }
 
+bool FollowsFromWhatWasRead(const v1::FingerprintDifference& difference) {
+  return difference.field().starts_with("data_sha256.") &&
+         (difference.field().ends_with("/*") || difference.first().empty() ||
+          difference.second().empty());
+}
+
 void ForgetHost(v1::Fingerprint& fingerprint) {
   fingerprint.mutable_machine()->clear_host();
   fingerprint.mutable_machine()->clear_kernel();

@@ -20,6 +20,9 @@ void ForgetHost(v1::Fingerprint& fingerprint);
 // differ, or a library that both loaded does.
 bool StacksDiffer(const v1::Fingerprint& first, const v1::Fingerprint& second);
 
+// Whether it may say only that two runs read different files, as when one was stopped sooner.
+bool FollowsFromWhatWasRead(const v1::FingerprintDifference& difference);
+
 }  // namespace twinrun
 
 #endif  // AUDIT_FINGERPRINT_DIFF_H_

@@ -49,7 +49,9 @@ Trouble RefusalTrouble(const std::string& op, const Observation* exception) {
   return trouble;
 }
 
-std::string StartAdvice(const v1::JobSpec& spec) {
+std::string StartAdvice(const v1::JobSpec& spec, std::string_view error) {
+  if (absl::StrContains(error, "protect")) return "docs/audits.md says what each system needs.";
+  if (absl::StrContains(error, "secrets")) return "Submit the job again.";
   if (!spec.reference().empty())
     return "Build it against your LibTorch, as docs/frameworks.md says, and put it on the worker's "
            "PATH.";
@@ -67,7 +69,9 @@ std::string StartAdvice(const v1::JobSpec& spec) {
 
 // Of all the files that the script was kept from changing, unless that is near the root.
 std::string RefusedPath(const RunOutcome& outcome, const Observation& first) {
+  // A file is often saved under another name first, and then renamed.
   std::string common = first.subject();
+  if (first.detail() == "create") common.resize(std::max<size_t>(common.rfind('/'), 1));
   for (const Observation& seen : outcome.observations()) {
     if (seen.kind() != first.kind()) continue;
     while (!common.empty() && !StrCat(seen.subject(), "/").starts_with(common + "/"))
@@ -105,11 +109,28 @@ std::optional<Trouble> EndedFromOutside(const v1::Job& job, const v1::Run& run) 
     case RunOutcome::END_NOT_STARTED:
       return MakeTrouble(Obstacle::KIND_NOT_STARTED,
                          StrCat(name, " did not start: ", outcome.error()),
-                         StartAdvice(job.spec()));
+                         StartAdvice(job.spec(), outcome.error()));
     default:
       return MakeTrouble(Obstacle::KIND_INTERRUPTED, StrCat(name, " was lost: ", outcome.error()),
                          "Run the job again.");
   }
+}
+
+std::optional<Trouble> Lack(const v1::Run& run) {
+  const Observation* lacked = FindObservation(run.outcome(), Observation::KIND_LACKED);
+  if (lacked == nullptr) return std::nullopt;
+  const std::string& subject = lacked->subject();
+  const std::string name = subject.substr(subject.starts_with('$') ? 1 : 0);
+  return MakeTrouble(
+      Obstacle::KIND_INPUT_LACKING,
+      StrCat("the script asked for ", subject, Place(*lacked), ", which you have and ",
+             run.plan().name(), " did not"),
+      subject.starts_with('$')
+          ? StrCat("Pass --env ", name, "=\"", subject,
+                   "\", or unset it before you submit the job.")
+          : StrCat("Credentials and files that git ignores are not sent to workers. Put it at the "
+                   "same path there, pass its settings with --env, send it with a line !",
+                   name, " in .twinrunignore, or do without it: --exclude ", ShellWords({name})));
 }
 
 std::optional<Trouble> Crash(const v1::Job& job, const v1::Run& run,
@@ -125,11 +146,13 @@ std::optional<Trouble> Crash(const v1::Job& job, const v1::Run& run,
       RefusedIn(exception != nullptr ? exception->detail() : outcome.stderr_tail());
   if (!op.empty()) return RefusalTrouble(op, exception);
   if (const Observation* refused = FindObservation(outcome, Observation::KIND_WRITE_REFUSED)) {
-    return MakeTrouble(Obstacle::KIND_WRITE_REFUSED,
-                       StrCat("the script tried to ", refused->detail(), " ", refused->subject(),
-                              ", which is outside its private folder. The file is unchanged"),
-                       StrCat("Save to a relative path, or let it: --allow-write ",
-                              ShellWords({RefusedPath(outcome, *refused)})));
+    return MakeTrouble(
+        Obstacle::KIND_WRITE_REFUSED,
+        StrCat("the script tried to ", refused->detail(), " ", refused->subject(),
+               ", and here twinrun can protect that only by refusing"),
+        StrCat(
+            "Save to a new folder inside the job's, or let it really write there: --allow-write ",
+            ShellWords({RefusedPath(outcome, *refused)})));
   }
   const std::string how =
       exception != nullptr ? StrCat("crashed", Place(*exception), " with ",
@@ -141,9 +164,8 @@ std::optional<Trouble> Crash(const v1::Job& job, const v1::Run& run,
   std::string next =
       StrCat("Fix the script and run it again. All its output: twinrun logs ", job.id());
   if (const Observation* missing = FindObservation(outcome, Observation::KIND_PATH_LEFT_OUT)) {
-    next =
-        StrCat(missing->subject(), " is not in the run's private copy of the folder. Pass --data ",
-               ShellWords({missing->subject()}), ", or --root for code in a parent folder.");
+    next = StrCat(missing->subject(), " is hidden from the run. Pass --data ",
+                  ShellWords({missing->subject()}), ", or --root for code in a parent folder.");
   } else if (absl::StrContains(how, "No module named 'torch'")) {
     next =
         "That Python has no torch. Activate the script's environment, or give its python's path.";
@@ -267,6 +289,22 @@ std::optional<Trouble> Unlike(const v1::Run& first, const v1::Run& second) {
                      "Give every worker the same environment, and run it again.");
 }
 
+std::optional<Trouble> InputChanged(const v1::Run& first, const v1::Run& second) {
+  for (const v1::Run* run : {&first, &second}) {
+    const Observation* changed = FindObservation(run->outcome(), Observation::KIND_INPUT_CHANGED);
+    for (const RunOutcome& phase : run->outcome().earlier_phases()) {
+      if (changed == nullptr) changed = FindObservation(phase, Observation::KIND_INPUT_CHANGED);
+    }
+    if (changed == nullptr) continue;
+    return MakeTrouble(Obstacle::KIND_INPUT_CHANGED,
+                       StrCat("the runs differ, but ", changed->subject(),
+                              ", which the script reads, was changed during the audit"),
+                       "Run it again while nothing changes that.");
+  }
+  const std::optional<Trouble> lacks[] = {Lack(first), Lack(second)};
+  return !lacks[0] ? lacks[1] : !lacks[1] ? lacks[0] : std::nullopt;
+}
+
 Trouble UnreadTrace() {
   return MakeTrouble(Obstacle::KIND_BAD_TRACE,
                      "a trace that was whole when its run ended could not be read to its end again",
@@ -276,6 +314,7 @@ Trouble UnreadTrace() {
 std::optional<Trouble> FindTrouble(const v1::Job& job, const v1::Run& run,
                                    const std::vector<TraceSummary>& traces) {
   std::optional<Trouble> trouble = EndedFromOutside(job, run);
+  if (!trouble) trouble = Lack(run);
   if (!trouble) trouble = Crash(job, run, traces);
   if (trouble && trouble->obstacle.kind() != Obstacle::KIND_CANCELLED) {
     trouble->obstacle.set_stderr_tail(run.outcome().stderr_tail());

@@ -42,6 +42,10 @@ Trouble UnreadTrace();
 std::optional<Trouble> FindTrouble(const v1::Job& job, const v1::Run& run,
                                    const std::vector<TraceSummary>& traces);
 
+// For runs that differ. Nothing if all that they read was as it had been at the job's start, and
+// neither lacked what the other had.
+std::optional<Trouble> InputChanged(const v1::Run& first, const v1::Run& second);
+
 }  // namespace twinrun
 
 #endif  // AUDIT_OBSTACLE_H_

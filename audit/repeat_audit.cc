@@ -197,6 +197,7 @@ v1::Report RepeatAudit::Report(const v1::Job& job) const {
       trouble = Unlike(job.runs(0), job.runs(other));
       if (trouble) twin = other;
     }
+    if (!trouble && diverged) trouble = InputChanged(job.runs(0), job.runs(twin));
     if (trouble) {
       ReportTrouble(*trouble, report);
     } else if (!diverged) {
@@ -205,6 +206,7 @@ v1::Report RepeatAudit::Report(const v1::Job& job) const {
     const std::array prints = {&FingerprintOf(job.runs(0)), &FingerprintOf(job.runs(twin))};
     if (!prints[0]->stack_id().empty() && !prints[1]->stack_id().empty()) {
       for (auto& difference : DiffFingerprints(*prints[0], *prints[1])) {
+        if (diverged && FollowsFromWhatWasRead(difference)) continue;
         *report.add_fingerprint_diff() = std::move(difference);
       }
     }

@@ -1,45 +1,29 @@
-// Hides what looks like a secret, for pages and exports.
+// Takes the secrets out of a job's spec before it is stored.
 
 #ifndef AUDIT_SECRETS_H_
 #define AUDIT_SECRETS_H_
 
 #include <map>
 #include <string>
-#include <string_view>
 
-#include "absl/strings/str_replace.h"
-#include "google/protobuf/message.h"
-#include "twinrun/v1/spec.pb.h"
+#include "platform/secrets.h"
+#include "twinrun/v1/job.pb.h"
 
 namespace twinrun {
 
-inline constexpr std::string_view kHidden = "(hidden)";
+// Each secret, by the mark that stands in its place, such as "(hidden)" or "(hidden 2)".
+using SecretValues = std::map<std::string, std::string>;
 
-// It knows the values that a spec gives under names such as HF_TOKEN or --api-key, and in any text
-// the passwords of addresses, assignments to such names, and a few well-known kinds of token.
-class Secrets {
- public:
-  Secrets() = default;
-  explicit Secrets(const v1::JobSpec& spec) { Learn(spec); }
+// Puts marks in the place of the secrets in the spec's commands, variables and name.
+SecretValues TakeSecrets(v1::JobSpec& spec);
 
-  void Learn(const v1::JobSpec& spec);
+// What `typed` has where the `stored` spec has marks, as far as the two are otherwise alike.
+SecretValues MatchSecrets(const v1::JobSpec& stored, const v1::JobSpec& typed);
 
-  std::string Hide(std::string_view text) const;
-  // In all its text but the names by which its parts refer to each other.
-  void HideIn(google::protobuf::Message& message) const;
+// Jobs under rules 1 were stored as they were typed and printed, so they are hidden on the way out.
+inline bool IsStoredWithSecrets(const v1::Job& job) { return job.rules() < 2; }
 
-  template <typename Message>
-  Message Hidden(Message message) const {
-    HideIn(message);
-    return message;
-  }
-
- private:
-  void Note(std::string_view name, std::string_view value);
-
-  // Each with kHidden, for StrReplaceAll.
-  std::map<std::string, std::string_view> values_;
-};
+Secrets SecretsOf(v1::JobSpec spec);
 
 }  // namespace twinrun
 

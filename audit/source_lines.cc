@@ -11,6 +11,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "platform/files.h"
+#include "platform/secrets.h"
 #include "platform/text.h"
 
 namespace twinrun {
@@ -36,7 +37,7 @@ void AddLines(const v1::SnapshotEntry& file, const Surroundings& surroundings, v
     if (std::abs(++number - int64_t{cause.line()}) > kLinesRound) continue;
     v1::SourceLine& added = *cause.add_source();
     added.set_number(number);
-    added.set_text(ValidUtf8(line.substr(0, kLongestLine)));
+    added.set_text(ValidUtf8(Secrets().Hide(line).substr(0, kLongestLine)));
   }
 }
 

@@ -113,6 +113,7 @@ cc_library(
         ":spec_values",
         ":terminal",
         ":users_file",
+        "//audit:secrets",
         "//audit:spec",
         "//audit/baseline:entries",
         "//platform:files",
@@ -196,9 +197,9 @@ cc_library(
 )
 
 cc_library(
-    name = "git_commit",
-    srcs = ["git_commit.cc"],
-    hdrs = ["git_commit.h"],
+    name = "git",
+    srcs = ["git.cc"],
+    hdrs = ["git.h"],
     deps = [
         "//platform:files",
         "//platform:program",
@@ -306,7 +307,6 @@ cc_library(
         ":interrupts",
         ":terminal",
         ":users_file",
-        "//audit:secrets",
         "//audit/history:stored_runs",
         "//audit/report:formats",
         "//platform:program",
@@ -320,9 +320,8 @@ cc_library(
     hdrs = ["snapshot.h"],
     deps = [
         ":client",
-        ":git_commit",
-        ":ignore_rules",
-        ":terminal",
+        ":git",
+        ":listing",
         "//platform:files",
         "//platform:limits",
         "//platform:rpc",
@@ -476,4 +475,21 @@ filegroup(
         "trackers/*.py",
     ]),
     visibility = ["//:__pkg__"],
+)
+
+cc_library(
+    name = "listing",
+    srcs = ["listing.cc"],
+    hdrs = ["listing.h"],
+    deps = [
+        ":git",
+        ":ignore_rules",
+        ":terminal",
+        "//platform:files",
+        "//platform:kinds_of_file",
+        "//platform:limits",
+        "//platform:text",
+        "//proto:snapshot",
+        "@conda//:abseil",
+    ],
 )

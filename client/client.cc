@@ -131,9 +131,11 @@ class GrpcClient final : public Client {
     return Call(&Stub::ListWorkers, v1::ListWorkersRequest());
   }
 
-  absl::StatusOr<v1::Job> AddSeeds(const std::string& job, int seeds) override {
+  absl::StatusOr<v1::Job> AddSeeds(const std::string& job, int seeds,
+                                   const std::map<std::string, std::string>& secrets) override {
     auto request = About<v1::AddSeedsRequest>(job);
     request.set_seeds(seeds);
+    request.mutable_secrets()->insert(secrets.begin(), secrets.end());
     ABSL_ASSIGN_OR_RETURN(const auto response, CallOnce(&Stub::AddSeeds, request));
     return response.job();
   }

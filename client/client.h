@@ -4,6 +4,7 @@
 #define CLIENT_CLIENT_H_
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -42,7 +43,8 @@ class Client {
   virtual absl::StatusOr<v1::Report> Report(const std::string& job) = 0;
   virtual absl::StatusOr<v1::ListWorkersResponse> Workers() = 0;
 
-  virtual absl::StatusOr<v1::Job> AddSeeds(const std::string& job, int seeds) = 0;
+  virtual absl::StatusOr<v1::Job> AddSeeds(const std::string& job, int seeds,
+                                           const std::map<std::string, std::string>& secrets) = 0;
   virtual absl::StatusOr<v1::Report> CompareRuns(const v1::CompareRunsRequest& request) = 0;
   virtual absl::StatusOr<v1::GetHistoryResponse> History(const std::string& job) = 0;
   virtual absl::StatusOr<v1::ReadScalarsResponse> ReadScalars(

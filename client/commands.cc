@@ -11,6 +11,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/time/clock.h"
 #include "audit/baseline/entries.h"
+#include "audit/secrets.h"
 #include "audit/spec.h"
 #include "client/baseline_file.h"
 #include "client/follow.h"
@@ -80,7 +81,7 @@ absl::StatusOr<v1::Source> SendSource(Client& client, const CommandLine& line, J
                                       const fs::path& home) {
   v1::Source source;
   if (job.spec.reference().empty()) {
-    // twinrun's own files are no part of the code.
+    // twinrun's own files are no part of the code, and nor is a spec that holds a secret.
     std::vector<fs::path> left_out = {home};
     for (const std::string& name : {line.junit, line.token_file}) {
       if (!name.empty()) left_out.emplace_back(name);
@@ -88,7 +89,10 @@ absl::StatusOr<v1::Source> SendSource(Client& client, const CommandLine& line, J
     for (const std::string& name : {job.spec.baseline(), job.spec.save_baseline()}) {
       if (!name.empty()) left_out.push_back(job.folder / name);
     }
-    ABSL_ASSIGN_OR_RETURN(source, SendSnapshot(client, job.folder, left_out, job.spec));
+    if (v1::JobSpec spec = job.spec; !line.spec_file.empty() && !TakeSecrets(spec).empty())
+      left_out.emplace_back(line.spec_file);
+    ABSL_ASSIGN_OR_RETURN(
+        source, SendSnapshot(client, job.folder, left_out, line.server.empty(), job.spec));
   }
   if (job.baseline) {
     v1::PutChunksRequest request;
@@ -126,6 +130,43 @@ absl::StatusOr<v1::Report> FollowOwnJob(Client& client, const CommandLine& line,
       PrintNote(status.message());
   });
   return Follow(client, line, job);
+}
+
+// They come from the command and the options, typed once more, or from variables of the same names.
+absl::StatusOr<SecretValues> SecretsAgain(const CommandLine& line, const v1::Job& job) {
+  const auto may_be_typed = [&](const auto& field) {
+    const std::string& name = field.first;
+    return name == "audit" ||
+           (job.secret_count() > 0 && (name == "command" || name == "env" || name == "variants"));
+  };
+  if (!std::ranges::all_of(line.spec_fields, may_be_typed)) {
+    return absl::InvalidArgumentError(
+        "--add runs a job's own command, with its own options. Write: twinrun seeds --add N --job "
+        "JOB");
+  }
+  v1::JobSpec typed;
+  ABSL_RETURN_IF_ERROR(SetFlags(line, typed));
+  for (const auto& [name, value] : job.spec().env()) {
+    if (const char* own = std::getenv(name.c_str())) typed.mutable_env()->emplace(name, own);
+  }
+  SecretValues secrets = MatchSecrets(job.spec(), typed);
+  if (std::ssize(secrets) >= job.secret_count()) return secrets;
+  std::vector<std::string> words = {"twinrun", "seeds", "--add", absl::StrCat(line.add_seeds),
+                                    "--job",   job.id()};
+  for (const auto& [name, value] : job.spec().env()) {
+    if (absl::StrContains(value, "(hidden"))
+      words.insert(words.end(), {"--env", absl::StrCat(name, "=", value)});
+  }
+  for (const v1::Variant& variant : job.spec().variants()) {
+    const std::string arguments = ShellWords({variant.args().begin(), variant.args().end()});
+    if (absl::StrContains(arguments, "(hidden"))
+      words.insert(words.end(), {"--variant", absl::StrCat(variant.name(), "=", arguments)});
+  }
+  words.emplace_back("--");
+  words.insert(words.end(), job.spec().command().begin(), job.spec().command().end());
+  return absl::InvalidArgumentError(
+      absl::StrCat("job ", job.id(),
+                   " had secrets, which were not kept. Fill them in and run: ", ShellWords(words)));
 }
 
 }  // namespace
@@ -192,12 +233,6 @@ absl::StatusOr<ExitCode> RunJob(Client& client, const CommandLine& line, JobToSu
 }
 
 absl::StatusOr<v1::Job> JobToExtend(Client& client, const CommandLine& line) {
-  // The first is the kind of audit.
-  if (line.spec_fields.size() > 1) {
-    return absl::InvalidArgumentError(
-        "--add runs a job's own command, with its own options. Write: twinrun seeds --add N --job "
-        "JOB");
-  }
   if (!line.job.empty()) return client.Job(line.job);
   ABSL_ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs, client.Jobs(kJobsSearched));
   for (const v1::Job& job : jobs) {
@@ -207,9 +242,10 @@ absl::StatusOr<v1::Job> JobToExtend(Client& client, const CommandLine& line) {
       "there is no seeds audit to add to. Start one: twinrun seeds -- python train.py");
 }
 
-absl::StatusOr<ExitCode> AddSeeds(Client& client, const CommandLine& line, const std::string& job) {
-  ABSL_RETURN_IF_ERROR(client.AddSeeds(job, line.add_seeds).status());
-  ABSL_ASSIGN_OR_RETURN(const v1::Report report, FollowOwnJob(client, line, job));
+absl::StatusOr<ExitCode> AddSeeds(Client& client, const CommandLine& line, const v1::Job& job) {
+  ABSL_ASSIGN_OR_RETURN(const SecretValues secrets, SecretsAgain(line, job));
+  ABSL_RETURN_IF_ERROR(client.AddSeeds(job.id(), line.add_seeds, secrets).status());
+  ABSL_ASSIGN_OR_RETURN(const v1::Report report, FollowOwnJob(client, line, job.id()));
   return ExitCodeOf(report, line);
 }
 

@@ -31,7 +31,7 @@ absl::StatusOr<ExitCode> RunJob(Client& client, const CommandLine& line, JobToSu
 
 // The job of `seeds --add`, and then that command.
 absl::StatusOr<v1::Job> JobToExtend(Client& client, const CommandLine& line);
-absl::StatusOr<ExitCode> AddSeeds(Client& client, const CommandLine& line, const std::string& job);
+absl::StatusOr<ExitCode> AddSeeds(Client& client, const CommandLine& line, const v1::Job& job);
 
 }  // namespace twinrun
 

@@ -10,10 +10,10 @@ audit: check
 # steps: 200
 # timeout: 2h
 
-# Large inputs are linked into each run's folder, and not copied.
+# Large inputs, which are not stored or sent.
 # data: [../datasets]
 
-# These are stored with the job, so keep secrets out.
+# These are stored with the job, unless they look like secrets.
 # env:
 #   OMP_NUM_THREADS: 8
 

@@ -2,6 +2,7 @@
 
 #include <fnmatch.h>
 
+#include <algorithm>
 #include <span>
 
 #include "absl/strings/ascii.h"
@@ -24,17 +25,13 @@ bool Matches(std::span<const std::string> parts, std::span<const std::string> na
 
 }  // namespace
 
-IgnoreRules::IgnoreRules() {
-  Add(".git\n.hg/\n.svn/\n__pycache__/\n.cache/\n.mypy_cache/\n.pytest_cache/\n.ruff_cache/\n"
-      ".ipynb_checkpoints/\n.tox/\n.nox/\nnode_modules/\n.env\n.env.*");
-}
-
-void IgnoreRules::Add(std::string_view lines) {
+void IgnoreRules::Add(std::string_view lines, std::string_view folder) {
   absl::ConsumePrefix(&lines, "\xef\xbb\xbf");
   for (std::string_view line : absl::StrSplit(lines, absl::ByAnyChar("\r\n"))) {
     line = absl::StripTrailingAsciiWhitespace(line);
     if (line.empty() || line[0] == '#') continue;
     Rule rule;
+    rule.folder = folder;
     rule.keeps = absl::ConsumePrefix(&line, "!");
     rule.only_folders = absl::ConsumeSuffix(&line, "/");
     // A bare name matches at any depth.
@@ -46,12 +43,15 @@ void IgnoreRules::Add(std::string_view lines) {
   }
 }
 
-bool IgnoreRules::Ignores(std::string_view path, bool is_folder) const {
+std::optional<bool> IgnoreRules::Ignores(std::string_view path, bool is_folder) const {
+  if (rules_.empty()) return std::nullopt;
   const std::vector<std::string> names = absl::StrSplit(path, '/');
   for (auto rule = rules_.rbegin(); rule != rules_.rend(); ++rule) {
-    if ((is_folder || !rule->only_folders) && Matches(rule->parts, names)) return !rule->keeps;
+    if ((rule->only_folders && !is_folder) || !path.starts_with(rule->folder)) continue;
+    if (Matches(rule->parts, std::span(names).subspan(std::ranges::count(rule->folder, '/'))))
+      return !rule->keeps;
   }
-  return false;
+  return std::nullopt;
 }
 
 }  // namespace twinrun

@@ -3,6 +3,7 @@
 #ifndef CLIENT_IGNORE_RULES_H_
 #define CLIENT_IGNORE_RULES_H_
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,17 +12,17 @@ namespace twinrun {
 
 class IgnoreRules {
  public:
-  // Starts with version control, caches and .env files.
-  IgnoreRules();
+  // One pattern on each line. The last that matches a path decides. They apply below
+  // `folder`, which is relative to the snapshot's root, and ends with a slash.
+  void Add(std::string_view lines, std::string_view folder = "");
 
-  // One pattern on each line. The last that matches a path decides.
-  void Add(std::string_view lines);
-
-  // `path` is relative to the snapshot's root.
-  bool Ignores(std::string_view path, bool is_folder) const;
+  // `path` is relative to the snapshot's root. False if a pattern with ! keeps it, and nothing if
+  // no pattern matches.
+  std::optional<bool> Ignores(std::string_view path, bool is_folder) const;
 
  private:
   struct Rule {
+    std::string folder;
     // Matched against the names of a path. "**" stands for any number of them.
     std::vector<std::string> parts;
     bool only_folders = false;

@@ -183,6 +183,12 @@ absl::StatusOr<Session> Connect(const CommandLine& line, const std::string& toke
   Session session = {home};
   Endpoint endpoint;
   if (line.server.empty()) {
+    if (MayHaveLocalLocks(home)) {
+      PrintNote(
+          absl::StrCat(home.string(),
+                       " is on BeeGFS, whose locks may not reach other machines. "
+                       "Use it from one machine at a time, or give each its own TWINRUN_HOME."));
+    }
     ABSL_ASSIGN_OR_RETURN(session.server, Server::StartEmbedded(home));
     endpoint.address = session.server->address();
   } else {
@@ -208,7 +214,7 @@ absl::StatusOr<ExitCode> RunAudit(const CommandLine& line, const std::string& to
                                                  job ? job->spec : old.spec(), old.machine_id()));
   }
   return job ? RunJob(*session.client, line, *std::move(job), session.home)
-             : AddSeeds(*session.client, line, old.id());
+             : AddSeeds(*session.client, line, old);
 }
 
 // The sign-off stands even if no log can be told of it, as when a reviewer has only the export.

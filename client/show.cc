@@ -9,7 +9,6 @@
 #include "absl/synchronization/notification.h"
 #include "audit/history/stored_runs.h"
 #include "audit/report/formats.h"
-#include "audit/secrets.h"
 #include "client/follow.h"
 #include "client/interrupts.h"
 #include "client/terminal.h"
@@ -89,12 +88,7 @@ absl::StatusOr<ExitCode> Compare(Client& client, const CommandLine& line) {
     PrintReport(report, line);
     return ExitCodeOf(report, line);
   }
-  Secrets secrets;
-  for (const std::string& id : {request.first().job(), request.second().job()}) {
-    ABSL_ASSIGN_OR_RETURN(const v1::Job job, client.Job(id));
-    secrets.Learn(job.spec());
-  }
-  ABSL_RETURN_IF_ERROR(Save(line, SavedReport(**format, nullptr, secrets.Hidden(report), {})));
+  ABSL_RETURN_IF_ERROR(Save(line, SavedReport(**format, nullptr, report, {})));
   return ExitCodeOf(report, line);
 }
 

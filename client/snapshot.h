@@ -12,9 +12,11 @@
 namespace twinrun {
 
 // `folder` is where the command is to run, and `own` are twinrun's paths, which are left out.
+// `is_local` says that the runs will be on this machine, with this process's variables.
 // The spec's data paths are rewritten so that those inside the snapshot's root are relative.
 absl::StatusOr<v1::Source> SendSnapshot(Client& client, const fs::path& folder,
-                                        const std::vector<fs::path>& own, v1::JobSpec& spec);
+                                        const std::vector<fs::path>& own, bool is_local,
+                                        v1::JobSpec& spec);
 
 }  // namespace twinrun
 

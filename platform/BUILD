@@ -53,6 +53,16 @@ cc_library(
 )
 
 cc_library(
+    name = "kinds_of_file",
+    srcs = ["kinds_of_file.cc"],
+    hdrs = ["kinds_of_file.h"],
+    deps = [
+        ":files",
+        "@conda//:re2",
+    ],
+)
+
+cc_library(
     name = "limits",
     hdrs = ["limits.h"],
 )
@@ -97,6 +107,17 @@ cc_library(
         ":text",
         "@conda//:abseil",
         "@conda//:grpc",
+    ],
+)
+
+cc_library(
+    name = "secrets",
+    srcs = ["secrets.cc"],
+    hdrs = ["secrets.h"],
+    deps = [
+        "@conda//:abseil",
+        "@conda//:protobuf",
+        "@conda//:re2",
     ],
 )
 

@@ -1,13 +1,16 @@
 #include "platform/files.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
+#include <memory>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
@@ -77,15 +80,47 @@ absl::Status MakeFolders(const fs::path& path) {
   return fs::is_directory(path, ignored) ? absl::OkStatus() : error;
 }
 
+absl::Status SyncFolder(const fs::path& path) {
+  ABSL_ASSIGN_OR_RETURN(const Fd folder, OpenFile(path, O_RDONLY | O_DIRECTORY));
+  return fsync(folder.get()) == 0 ? absl::OkStatus() : FileError("sync", path);
+}
+
+absl::Status MakeLink(const fs::path& target, const fs::path& path) {
+  return symlink(target.c_str(), path.c_str()) == 0 ? absl::OkStatus()
+                                                    : FileError("create the link", path);
+}
+
+absl::Status ForEachEntry(const fs::path& folder,
+                          absl::FunctionRef<void(std::string_view, fs::file_type)> visit) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> open(opendir(folder.c_str()), closedir);
+  if (!open) return FileError("list", folder);
+  while (const dirent* entry = (errno = 0, readdir(open.get()))) {
+    const std::string_view name = entry->d_name;
+    if (name == "." || name == "..") continue;
+    struct stat file = {};
+    file.st_mode = DTTOIF(entry->d_type);
+    // Some file systems do not say.
+    if (entry->d_type == DT_UNKNOWN)
+      fstatat(dirfd(open.get()), entry->d_name, &file, AT_SYMLINK_NOFOLLOW);
+    visit(name, S_ISREG(file.st_mode)   ? fs::file_type::regular
+                : S_ISDIR(file.st_mode) ? fs::file_type::directory
+                : S_ISLNK(file.st_mode) ? fs::file_type::symlink
+                                        : fs::file_type::unknown);
+  }
+  return errno == 0 ? absl::OkStatus() : FileError("list", folder);
+}
+
+void ForEachFileBelow(const fs::path& folder, absl::FunctionRef<void(const fs::path&)> visit) {
+  ForEachEntry(folder, [&](std::string_view name, fs::file_type type) {
+    if (type == fs::file_type::directory) ForEachFileBelow(folder / name, visit);
+    if (type == fs::file_type::regular) visit(folder / name);
+  }).IgnoreError();
+}
+
 absl::StatusOr<std::vector<std::string>> ListFolder(const fs::path& path) {
   std::vector<std::string> names;
-  std::error_code error;
-  for (fs::directory_iterator entry(path, error), end; !error && entry != end;
-       entry.increment(error)) {
-    names.push_back(entry->path().filename());
-  }
-  errno = error.value();
-  if (error) return FileError("list", path);
+  ABSL_RETURN_IF_ERROR(
+      ForEachEntry(path, [&](std::string_view name, fs::file_type) { names.emplace_back(name); }));
   std::ranges::sort(names);
   return names;
 }
@@ -106,6 +141,25 @@ bool IsWithin(const fs::path& path, const fs::path& folder) {
   return !relative.empty() && *relative.begin() != "..";
 }
 
+std::pair<std::string_view, std::string_view> SplitPath(std::string_view path) {
+  const size_t slash = path.rfind('/');
+  if (slash == std::string_view::npos) return {"", path};
+  return {path.substr(0, slash), path.substr(slash + 1)};
+}
+
+fs::path RealPath(const fs::path& path) {
+  std::error_code error;
+  const fs::path absolute = fs::absolute(path, error);
+  const fs::path real = fs::weakly_canonical(absolute, error);
+  return ((error ? absolute : real) / "").lexically_normal().parent_path();
+}
+
+bool MayHaveLocalLocks(const fs::path& folder) {
+  constexpr int kBeeGfs = 0x19830326;
+  struct statfs system = {};
+  return statfs(folder.c_str(), &system) == 0 && system.f_type == kBeeGfs;
+}
+
 absl::StatusOr<Fd> TryLock(const fs::path& path) {
   ABSL_ASSIGN_OR_RETURN(Fd file, OpenFile(path, O_RDWR | O_CREAT));
   if (flock(file.get(), LOCK_EX | LOCK_NB) == 0) return file;
@@ -123,14 +177,24 @@ absl::StatusOr<TemporaryFolder> TemporaryFolder::In(const fs::path& parent,
   return TemporaryFolder(path);
 }
 
-absl::StatusOr<TemporaryFolder> TemporaryFolder::Short() {
+absl::StatusOr<TemporaryFolder> TemporaryFolder::Numbered(const fs::path& parent,
+                                                          std::string_view prefix) {
+  ABSL_RETURN_IF_ERROR(MakeFolders(parent));
+  for (int number = 1;; ++number) {
+    const fs::path path = RealPath(parent) / absl::StrCat(prefix, number);
+    if (mkdir(path.c_str(), 0700) == 0) return TemporaryFolder(path);
+    if (errno != EEXIST) return FileError("create a folder in", parent);
+  }
+}
+
+fs::path TemporaryFolder::ShortParent() {
   constexpr size_t kLongestParent = 40;
   const char* given = std::getenv("TMPDIR");
   std::error_code error;
   const std::string parent = fs::canonical(given == nullptr ? "/tmp" : given, error);
   const bool usable =
       !error && parent.size() <= kLongestParent && parent.find_first_of(" :%?#") == parent.npos;
-  return In(usable ? parent : "/tmp", "twinrun-");
+  return usable ? parent : "/tmp";
 }
 
 TemporaryFolder::~TemporaryFolder() {

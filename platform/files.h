@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 
@@ -54,6 +55,20 @@ absl::Status WriteFile(const fs::path& path, std::string_view bytes);
 // Creates the folder and its missing parents, open to their owner alone.
 absl::Status MakeFolders(const fs::path& path);
 
+// Makes the folder's new entries outlast a power cut.
+absl::Status SyncFolder(const fs::path& path);
+
+absl::Status MakeLink(const fs::path& target, const fs::path& path);
+
+// Calls back with each name in a folder, in no order. The type is regular, directory, symlink or
+// unknown. It is much quicker than asking about each.
+absl::Status ForEachEntry(const fs::path& folder,
+                          absl::FunctionRef<void(std::string_view name, fs::file_type type)> visit);
+
+// Calls back with each regular file at any depth. It follows no link, and passes over what it
+// cannot list.
+void ForEachFileBelow(const fs::path& folder, absl::FunctionRef<void(const fs::path&)> visit);
+
 // The names in a folder, sorted.
 absl::StatusOr<std::vector<std::string>> ListFolder(const fs::path& path);
 
@@ -63,18 +78,30 @@ void RemoveTree(const fs::path& path);
 // Whether `path` is `folder` or lies below it, going by their names alone.
 bool IsWithin(const fs::path& path, const fs::path& folder);
 
+// What comes before and after the last slash. With no slash, all of it comes after.
+std::pair<std::string_view, std::string_view> SplitPath(std::string_view path);
+
+// Absolute, with the links resolved in as much of it as exists, and with no slash at its end.
+fs::path RealPath(const fs::path& path);
+
 // Takes an exclusive lock, which holds until the descriptor is closed or the process dies.
 // UNAVAILABLE if another holds it.
 absl::StatusOr<Fd> TryLock(const fs::path& path);
+
+// Whether the folder is on BeeGFS, where by default no kind of lock holds between machines.
+bool MayHaveLocalLocks(const fs::path& folder);
 
 // A new private folder, which is removed with this object.
 class TemporaryFolder {
  public:
   // Its path has no links in it.
   static absl::StatusOr<TemporaryFolder> In(const fs::path& parent, std::string_view prefix);
-  // Under TMPDIR if that is short and plain enough to hold sockets and to stand in a list such as
-  // LD_PRELOAD, and otherwise under /tmp.
-  static absl::StatusOr<TemporaryFolder> Short();
+  // The same, named by the prefix and the lowest number that is free.
+  static absl::StatusOr<TemporaryFolder> Numbered(const fs::path& parent, std::string_view prefix);
+  static absl::StatusOr<TemporaryFolder> Short() { return In(ShortParent(), "twinrun-"); }
+  // TMPDIR if that is short and plain enough to hold sockets and to stand in a list such as
+  // LD_PRELOAD, and otherwise /tmp.
+  static fs::path ShortParent();
 
   TemporaryFolder(TemporaryFolder&& other) noexcept : path_(std::exchange(other.path_, {})) {}
   TemporaryFolder& operator=(TemporaryFolder&&) = delete;

@@ -8,7 +8,7 @@ namespace twinrun {
 inline constexpr char kVersion[] = "0.1.0";
 
 // For Job.rules. docs/contributing.md says when to raise it.
-inline constexpr int kRules = 1;
+inline constexpr int kRules = 2;
 
 }  // namespace twinrun
 

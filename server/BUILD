@@ -37,15 +37,18 @@ cc_library(
     srcs = ["archive.cc"],
     hdrs = ["archive.h"],
     deps = [
+        ":access",
         ":run_files",
         ":store",
         "//audit",
+        "//audit:secrets",
         "//audit:source_lines",
         "//audit/history",
         "//audit/history:code_diff",
         "//audit/history:series",
         "//audit/history:stored_runs",
         "//audit/report:document",
+        "//platform:kinds_of_file",
         "//proto:job_service",
         "@conda//:abseil",
     ],
@@ -231,6 +234,8 @@ cc_library(
     hdrs = ["ownership.h"],
     deps = [
         "//platform:files",
+        "//platform:random_id",
+        "//platform:sha256",
         "@conda//:abseil",
     ],
 )
@@ -273,6 +278,7 @@ cc_library(
         "//platform:text",
         "//proto:admin_service",
         "@conda//:abseil",
+        "@conda//:re2",
     ],
 )
 
@@ -315,9 +321,13 @@ cc_library(
 
 cc_library(
     name = "scheduler",
-    srcs = ["scheduler.cc"],
+    srcs = [
+        "scheduler.cc",
+        "scheduler_leases.cc",
+    ],
     hdrs = ["scheduler.h"],
     deps = [
+        ":job_secrets",
         ":queue",
         ":run_states",
         ":store",
@@ -353,7 +363,6 @@ cc_library(
         "//platform:clock",
         "//platform:files",
         "//platform:limits",
-        "//platform:random_id",
         "//platform:rpc",
         "//proto:health_descriptor",
         "//server/slurm:supply",
@@ -373,6 +382,7 @@ cc_library(
     hdrs = ["store.h"],
     deps = [
         ":1_first_sql",
+        ":2_vacuum_due_sql",
         ":database",
         ":rows",
         "//audit:log_chain",
@@ -429,6 +439,23 @@ exports_files(
         "run_states.h",
         "scheduler.cc",
         "scheduler.h",
+        "scheduler_leases.cc",
     ],
     visibility = ["//tests/server:__pkg__"],
+)
+
+embedded_text(
+    name = "2_vacuum_due_sql",
+    src = "migrations/2_vacuum_due.sql",
+)
+
+cc_library(
+    name = "job_secrets",
+    srcs = ["job_secrets.cc"],
+    hdrs = ["job_secrets.h"],
+    deps = [
+        "//audit:secrets",
+        "//platform:files",
+        "@conda//:abseil",
+    ],
 )

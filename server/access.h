@@ -23,6 +23,9 @@ struct Caller {
 
   // PERMISSION_DENIED unless the job is the caller's, or the caller an admin.
   absl::Status MayChange(const v1::Job& job) const;
+  bool MayReadSource(const v1::Job& job) const {
+    return role != v1::ROLE_VIEWER && MayChange(job).ok();
+  }
 };
 
 // Thread-safe. Each change enters the audit log.

@@ -20,7 +20,9 @@
 #include "audit/history/history.h"
 #include "audit/history/series.h"
 #include "audit/history/stored_runs.h"
+#include "audit/secrets.h"
 #include "audit/source_lines.h"
+#include "platform/kinds_of_file.h"
 
 namespace twinrun {
 namespace {
@@ -34,9 +36,26 @@ constexpr size_t kLogPieceSize = size_t{1} << 20;
 // About 2 MB.
 constexpr size_t kScalarsInPage = 200'000;
 
-absl::StatusOr<StoredRun> Find(Store& store, const v1::RunName& name) {
-  ABSL_ASSIGN_OR_RETURN(v1::Job job, store.Get(&Tables::Job, name.job()));
-  return PickRun(std::move(job), name.run());
+// `part` is the job itself, or something of it.
+template <typename Message>
+Message Shown(const v1::Job& job, Message part) {
+  return IsStoredWithSecrets(job) ? SecretsOf(job.spec()).Hidden(std::move(part)) : part;
+}
+
+// Stars take a secret's place, so that offsets stay true. The piece is read with its surroundings,
+// since it may begin or end within a secret.
+absl::StatusOr<std::string> ReadOldLog(const RunFiles& files, const v1::Job& job,
+                                       const v1::Run& run, const v1::ReadLogRequest& request) {
+  constexpr int64_t kMargin = 64 << 10;
+  const int64_t offset = request.offset();
+  const int64_t start = offset < 0 ? offset - kMargin : std::max<int64_t>(0, offset - kMargin);
+  ABSL_ASSIGN_OR_RETURN(std::string text,
+                        files.Read(run, request.log(), start, kLogPieceSize + 2 * kMargin));
+  text = SecretsOf(job.spec()).Hide(text, [](std::string_view secret) {
+    return std::string(secret.size(), '*');
+  });
+  const int64_t skipped = offset < 0 ? std::ssize(text) + offset : offset - start;
+  return text.substr(std::clamp<int64_t>(skipped, 0, std::ssize(text)), kLogPieceSize);
 }
 
 bool Matches(const v1::ListJobsRequest& request, const v1::Job& job) {
@@ -70,7 +89,24 @@ Archive::Archive(Store& store, const RunFiles& files) : store_(store), files_(fi
 
 absl::StatusOr<v1::Snapshot> Archive::SnapshotOf(const v1::Job& job) const {
   if (job.source().snapshot().empty()) return v1::Snapshot();
-  return store_.Get(&Tables::Snapshot, job.source().snapshot());
+  ABSL_ASSIGN_OR_RETURN(v1::Snapshot snapshot,
+                        store_.Get(&Tables::Snapshot, job.source().snapshot()));
+  auto& entries = *snapshot.mutable_entries();
+  const auto is_secret = [](const v1::SnapshotEntry& entry) {
+    return entry.kind() == v1::SnapshotEntry::KIND_FILE && IsCredentials(entry.path());
+  };
+  entries.erase(std::remove_if(entries.begin(), entries.end(), is_secret), entries.end());
+  return snapshot;
+}
+
+absl::StatusOr<v1::Job> Archive::GetJob(const std::string& id) const {
+  ABSL_ASSIGN_OR_RETURN(const v1::Job job, store_.Get(&Tables::Job, id));
+  return Shown(job, job);
+}
+
+absl::StatusOr<StoredRun> Archive::Find(const v1::RunName& name) const {
+  ABSL_ASSIGN_OR_RETURN(v1::Job job, GetJob(name.job()));
+  return PickRun(std::move(job), name.run());
 }
 
 absl::StatusOr<v1::ListJobsResponse> Archive::ListJobs(const v1::ListJobsRequest& request) const {
@@ -88,6 +124,7 @@ absl::StatusOr<v1::ListJobsResponse> Archive::ListJobs(const v1::ListJobsRequest
     ABSL_ASSIGN_OR_RETURN(auto jobs, store_.Get(&Tables::JobsBefore, before, wanted));
     for (v1::Job& job : jobs) {
       before = RowId(job.id());
+      if (IsStoredWithSecrets(job)) job = Shown(job, job);
       if (!Matches(request, job)) continue;
       if (response.jobs_size() == size) {
         response.set_next_page_token(response.jobs(size - 1).id());
@@ -101,11 +138,12 @@ absl::StatusOr<v1::ListJobsResponse> Archive::ListJobs(const v1::ListJobsRequest
 
 absl::StatusOr<v1::Report> Archive::GetReport(const std::string& id) const {
   ABSL_ASSIGN_OR_RETURN(v1::Report report, store_.Get(&Tables::Report, id));
-  if (report.causes().empty()) return report;
   ABSL_ASSIGN_OR_RETURN(const v1::Job job, store_.Get(&Tables::Job, id));
-  ABSL_ASSIGN_OR_RETURN(const v1::Snapshot snapshot, SnapshotOf(job));
-  AddSourceLines(job.source(), snapshot, surroundings_, report);
-  return report;
+  if (!report.causes().empty()) {
+    ABSL_ASSIGN_OR_RETURN(const v1::Snapshot snapshot, SnapshotOf(job));
+    AddSourceLines(job.source(), snapshot, surroundings_, report);
+  }
+  return Shown(job, std::move(report));
 }
 
 absl::StatusOr<std::string> Archive::ReadLog(const v1::ReadLogRequest& request) const {
@@ -116,8 +154,10 @@ absl::StatusOr<std::string> Archive::ReadLog(const v1::ReadLogRequest& request) 
   std::vector<std::string> names;
   for (const v1::Run& run : job.runs()) {
     names.push_back(run.plan().name());
-    if (names.back() == request.run())
-      return files_.Read(run, request.log(), request.offset(), kLogPieceSize);
+    if (names.back() != request.run()) continue;
+    if (IsStoredWithSecrets(job) && log != "reproducer")
+      return ReadOldLog(files_, job, run, request);
+    return files_.Read(run, request.log(), request.offset(), kLogPieceSize);
   }
   return absl::NotFoundError(absl::StrCat("job ", job.id(), " has no run ", request.run(),
                                           ". It has: ", absl::StrJoin(names, ", ")));
@@ -128,9 +168,10 @@ std::vector<LogTail> Archive::LogTails(const v1::Job& job, const v1::Report& rep
                       [&](const v1::ReadLogRequest& request) { return ReadLog(request); });
 }
 
-absl::StatusOr<v1::Report> Archive::CompareRuns(const v1::CompareRunsRequest& request) const {
-  ABSL_ASSIGN_OR_RETURN(const StoredRun first, Find(store_, request.first()));
-  ABSL_ASSIGN_OR_RETURN(const StoredRun second, Find(store_, request.second()));
+absl::StatusOr<v1::Report> Archive::CompareRuns(const v1::CompareRunsRequest& request,
+                                                const Caller& caller) const {
+  ABSL_ASSIGN_OR_RETURN(const StoredRun first, Find(request.first()));
+  ABSL_ASSIGN_OR_RETURN(const StoredRun second, Find(request.second()));
   if (first.run.id() == second.run.id()) {
     return absl::InvalidArgumentError(absl::StrCat("both are ", first.job.id(), "/",
                                                    first.run.plan().name(),
@@ -140,6 +181,9 @@ absl::StatusOr<v1::Report> Archive::CompareRuns(const v1::CompareRunsRequest& re
   ABSL_ASSIGN_OR_RETURN(const v1::Snapshot before, SnapshotOf(first.job));
   ABSL_ASSIGN_OR_RETURN(const v1::Snapshot after, SnapshotOf(second.job));
   ABSL_RETURN_IF_ERROR(AddCodeDiff(before, after, surroundings_, report));
+  const bool may_read = caller.MayReadSource(first.job) && caller.MayReadSource(second.job);
+  for (v1::FileChange& change : *report.mutable_code_diff())
+    change.set_diff(may_read ? Secrets().Hide(change.diff()) : "");
   return report;
 }
 
@@ -159,8 +203,8 @@ absl::StatusOr<v1::GetHistoryResponse> Archive::GetHistory(
   for (const std::string& id : std::views::reverse(ids)) {
     v1::RunName name;
     name.set_job(id);
-    ABSL_ASSIGN_OR_RETURN(StoredRun first, Find(store_, name));
-    ABSL_ASSIGN_OR_RETURN(const v1::Report report, store_.Get(&Tables::Report, id));
+    ABSL_ASSIGN_OR_RETURN(StoredRun first, Find(name));
+    ABSL_ASSIGN_OR_RETURN(const v1::Report report, GetReport(id));
     *response.add_entries() = history.Add(std::move(first), report);
   }
   return response;
@@ -168,7 +212,7 @@ absl::StatusOr<v1::GetHistoryResponse> Archive::GetHistory(
 
 absl::StatusOr<v1::ReadScalarsResponse> Archive::ReadScalars(
     const v1::ReadScalarsRequest& request) const {
-  ABSL_ASSIGN_OR_RETURN(const StoredRun stored, Find(store_, request.run()));
+  ABSL_ASSIGN_OR_RETURN(const StoredRun stored, Find(request.run()));
   ABSL_ASSIGN_OR_RETURN(const v1::Report report, store_.Get(&Tables::Report, stored.job.id()));
   SeriesPage page =
       ReadSeries(stored.run, report, request.first_step(), kScalarsInPage, surroundings_);

@@ -1,6 +1,7 @@
 #include "server/auditor.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
@@ -10,6 +11,15 @@
 #include "server/ownership.h"
 
 namespace twinrun {
+
+namespace {
+
+// An owner on another machine may only have been suspended, so it gets a week, unless the user has
+// given its job up.
+constexpr absl::Duration kLongestSilence = absl::Hours(7 * 24);
+constexpr absl::Duration kSilenceIfCancelled = absl::Minutes(2);
+
+}  // namespace
 
 absl::StatusOr<bool> Auditor::Advance(Audit& audit, const v1::Job& job, bool interrupted) {
   Surroundings surroundings = Archive(store_, files_).surroundings();
@@ -62,11 +72,18 @@ absl::Status Auditor::InterruptOrphans() {
                         store_.Get(&Tables::OwnersOfOpenJobs));
   for (const std::string& owner : owners) {
     if (owner == kServiceOwner || owner == scheduler_.options().owner) continue;
-    const absl::StatusOr<Ownership> ownership = Ownership::Take(home_, owner);
-    if (absl::IsUnavailable(ownership.status())) continue;
-    ABSL_RETURN_IF_ERROR(ownership.status());
+    const bool is_near = IsOfThisMachine(owner);
+    const absl::Duration silence = Silence(home_, owner, scheduler_.options().now());
+    if (!is_near && silence < kSilenceIfCancelled) continue;
+    std::optional<absl::StatusOr<Ownership>> ownership;
+    if (is_near) {
+      if (absl::IsUnavailable(ownership.emplace(Ownership::Take(home_, owner)).status())) continue;
+      ABSL_RETURN_IF_ERROR(ownership->status());
+    }
     ABSL_ASSIGN_OR_RETURN(const auto open, store_.Get(&Tables::OpenJobs, owner));
     for (const auto& [id, revision] : open) {
+      ABSL_ASSIGN_OR_RETURN(const v1::Job stored, store_.Get(&Tables::Job, absl::StrCat(id)));
+      if (!is_near && silence < kLongestSilence && !stored.cancelling()) continue;
       // The planner may ask for more runs, which are abandoned in their turn.
       for (bool ended = false; !ended;) {
         ABSL_ASSIGN_OR_RETURN(const v1::Job job, scheduler_.Abandon(absl::StrCat(id)));

@@ -116,6 +116,8 @@ absl::Status Database::Configure() {
     return absl::OkStatus();
   }));
   ABSL_RETURN_IF_ERROR(SetPragma("synchronous", kSynchronousFull));
+  // Otherwise what is deleted would stay in the free parts of the file.
+  ABSL_RETURN_IF_ERROR(SetPragma("secure_delete", 1));
   return SetPragma("foreign_keys", 1);
 }
 

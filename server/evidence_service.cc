@@ -38,9 +38,11 @@ class EvidenceService final : public v1::EvidenceService::Service {
   grpc::Status ExportJob(ServerContext* context, const v1::ExportJobRequest* request,
                          grpc::ServerWriter<v1::ExportJobResponse>* writer) override {
     return As(v1::ROLE_VIEWER, core_, context, [&](const Caller& caller) -> absl::Status {
-      if (request->source() && caller.role == v1::ROLE_VIEWER)
+      ABSL_ASSIGN_OR_RETURN(const v1::Job job, core_.store.Get(&Tables::Job, request->job()));
+      if (request->source() && !caller.MayReadSource(job)) {
         return absl::PermissionDeniedError(
-            "a viewer may not export a job's source. Drop --source.");
+            "only a job's submitter or an admin may export its source. Drop --source.");
+      }
       ABSL_ASSIGN_OR_RETURN(const TemporaryFolder bag, notary_.ExportJob(caller.name, *request));
       return SendFiles(bag.path(), *writer);
     });

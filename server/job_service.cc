@@ -1,5 +1,6 @@
 #include "server/job_service.h"
 
+#include <algorithm>
 #include <atomic>
 
 #include "absl/status/status_macros.h"
@@ -25,7 +26,9 @@ constexpr absl::Duration kLookAgain = absl::Seconds(1);
 absl::Status CheckSnapshot(const v1::Snapshot& snapshot, Tables& tables) {
   absl::Status too_large = absl::InvalidArgumentError(
       "a snapshot holds up to 1 GiB in 100,000 files. Name large inputs as the spec's data.");
-  if (snapshot.entries_size() > kMaxSnapshotEntries) return too_large;
+  const auto in_place = std::ranges::count(snapshot.entries(), v1::SnapshotEntry::KIND_IN_PLACE,
+                                           &v1::SnapshotEntry::kind);
+  if (snapshot.entries_size() - in_place > kMaxSnapshotEntries) return too_large;
   int64_t bytes = 0;
   for (const v1::SnapshotEntry& entry : snapshot.entries()) {
     for (const std::string& sha256 : entry.chunks()) {
@@ -56,7 +59,7 @@ class Watch : public grpc::ServerWriteReactor<v1::WatchJobResponse> {
     // Each time, since a watch can outlast its token.
     if (const auto caller = core_.access.Admit(token_, v1::ROLE_VIEWER); !caller.ok())
       return End(caller.status());
-    absl::StatusOr<v1::Job> job = core_.store.Get(&Tables::Job, job_);
+    absl::StatusOr<v1::Job> job = Archive(core_.store, core_.files).GetJob(job_);
     if (!job.ok()) return End(job.status());
     job->set_wait_reason(core_.wait_reason(*job));
     if (job->revision() != response_.job().revision() ||
@@ -131,11 +134,13 @@ class JobService final
 
   grpc::Status PutSnapshot(ServerContext* context, const v1::PutSnapshotRequest* request,
                            v1::PutSnapshotResponse* response) override {
-    return As(v1::ROLE_SUBMITTER, core_, context, [&](const Caller&) -> absl::Status {
+    return As(v1::ROLE_SUBMITTER, core_, context, [&](const Caller& caller) -> absl::Status {
       ABSL_RETURN_IF_ERROR(core_.files.CheckRoom(static_cast<int64_t>(request->ByteSizeLong())));
+      v1::Snapshot snapshot = request->snapshot();
+      snapshot.set_sender(caller.name);
       return core_.store.Write([&](Tables& tables) -> absl::Status {
-        ABSL_RETURN_IF_ERROR(CheckSnapshot(request->snapshot(), tables));
-        return Reply(tables.PutSnapshot(request->snapshot()), response->mutable_id());
+        ABSL_RETURN_IF_ERROR(CheckSnapshot(snapshot, tables));
+        return Reply(tables.PutSnapshot(snapshot), response->mutable_id());
       });
     });
   }
@@ -148,6 +153,7 @@ class JobService final
         return absl::InvalidArgumentError("the source and the request id are over 64 KiB together");
       }
       ABSL_RETURN_IF_ERROR(core_.files.CheckRoom());
+      ABSL_RETURN_IF_ERROR(MayRun(caller, request->source().snapshot()));
       return Reply(
           core_.scheduler.Submit(caller.name, spec, request->source(), request->request_id()),
           response->mutable_job());
@@ -158,7 +164,7 @@ class JobService final
                       v1::GetJobResponse* response) override {
     return As(v1::ROLE_VIEWER, core_, context, [&](const Caller&) -> absl::Status {
       v1::Job& job = *response->mutable_job();
-      ABSL_ASSIGN_OR_RETURN(job, core_.store.Get(&Tables::Job, request->job()));
+      ABSL_ASSIGN_OR_RETURN(job, archive_.GetJob(request->job()));
       job.set_wait_reason(core_.wait_reason(job));
       return absl::OkStatus();
     });
@@ -184,7 +190,8 @@ class JobService final
                          v1::CancelJobResponse* response) override {
     return As(v1::ROLE_SUBMITTER, core_, context, [&](const Caller& caller) -> absl::Status {
       ABSL_RETURN_IF_ERROR(MayChange(caller, request->job()));
-      return Reply(core_.scheduler.Cancel(caller.name, request->job()), response->mutable_job());
+      ABSL_RETURN_IF_ERROR(core_.scheduler.Cancel(caller.name, request->job()).status());
+      return Reply(archive_.GetJob(request->job()), response->mutable_job());
     });
   }
 
@@ -224,16 +231,19 @@ class JobService final
       const auto change = [&](const v1::JobSpec& spec) {
         return WithMoreSeeds(spec, request->seeds());
       };
-      return Reply(
-          core_.scheduler.Reopen(caller.name, request->job(), request->request_id(), change),
-          response->mutable_job());
+      const SecretValues secrets(request->secrets().begin(), request->secrets().end());
+      ABSL_RETURN_IF_ERROR(
+          core_.scheduler
+              .Reopen(caller.name, request->job(), request->request_id(), change, secrets)
+              .status());
+      return Reply(archive_.GetJob(request->job()), response->mutable_job());
     });
   }
 
   grpc::Status CompareRuns(ServerContext* context, const v1::CompareRunsRequest* request,
                            v1::CompareRunsResponse* response) override {
-    return As(v1::ROLE_VIEWER, core_, context, [&](const Caller&) {
-      return Reply(archive_.CompareRuns(*request), response->mutable_report());
+    return As(v1::ROLE_VIEWER, core_, context, [&](const Caller& caller) {
+      return Reply(archive_.CompareRuns(*request, caller), response->mutable_report());
     });
   }
 
@@ -250,6 +260,18 @@ class JobService final
   }
 
  private:
+  // A job can print its own source, and any viewer can learn a snapshot's id.
+  absl::Status MayRun(const Caller& caller, const std::string& id) const {
+    if (caller.role == v1::ROLE_ADMIN || id.empty()) return absl::OkStatus();
+    const absl::StatusOr<v1::Snapshot> snapshot = core_.store.Get(&Tables::Snapshot, id);
+    // The scheduler says what to do about one that is missing.
+    if (absl::IsNotFound(snapshot.status())) return absl::OkStatus();
+    ABSL_RETURN_IF_ERROR(snapshot.status());
+    if (snapshot->sender() == caller.name) return absl::OkStatus();
+    return absl::PermissionDeniedError(
+        "someone else sent that snapshot. Send your own, with PutChunks and PutSnapshot.");
+  }
+
   absl::Status MayChange(const Caller& caller, const std::string& id) const {
     ABSL_ASSIGN_OR_RETURN(const v1::Job job, core_.store.Get(&Tables::Job, id));
     return caller.MayChange(job);

@@ -16,6 +16,8 @@ namespace {
 
 using absl::StrCat;
 
+// No user would save an export under such a name.
+constexpr char kPrefix[] = ".twinrun-export-";
 // A server that was killed has left it.
 constexpr auto kAbandoned = std::chrono::hours(24);
 
@@ -65,11 +67,12 @@ absl::StatusOr<TemporaryFolder> Notary::MakeFolder() const {
   for (const std::string& name : ListFolder(parent).value_or(std::vector<std::string>())) {
     std::error_code error;
     const auto written = fs::last_write_time(parent / name, error);
-    if (!error && fs::file_time_type::clock::now() - written > kAbandoned)
+    if (name.starts_with(kPrefix) && !error &&
+        fs::file_time_type::clock::now() - written > kAbandoned)
       RemoveTree(parent / name);
   }
   ABSL_RETURN_IF_ERROR(files_.CheckRoom());
-  return TemporaryFolder::In(parent, "bag-");
+  return TemporaryFolder::In(parent, kPrefix);
 }
 
 absl::StatusOr<TemporaryFolder> Notary::ExportJob(const std::string& who,

@@ -1,5 +1,7 @@
 #include "server/retention.h"
 
+#include <unistd.h>
+
 #include <cstdint>
 #include <vector>
 
@@ -9,6 +11,7 @@
 #include "absl/time/clock.h"
 #include "platform/proto_time.h"
 #include "platform/text.h"
+#include "re2/re2.h"
 
 namespace twinrun {
 
@@ -20,6 +23,17 @@ using absl::StrCat;
 constexpr int kJobsSweptAtOnce = 200;
 constexpr int kBlobsAtOnce = 16;
 constexpr absl::Duration kPatience = absl::Seconds(30);
+
+// Those of a job's folder that hold its runs. The user may have put other things there.
+std::vector<fs::path> RunFolders(const fs::path& job_folder) {
+  static const RE2 name_and_attempt(R"([\w.+-]+\.\d+)");
+  std::vector<fs::path> folders;
+  ForEachEntry(job_folder, [&](std::string_view name, fs::file_type type) {
+    if (type == fs::file_type::directory && RE2::FullMatch(name, name_and_attempt))
+      folders.push_back(job_folder / name);
+  }).IgnoreError();
+  return folders;
+}
 
 int64_t TreeSize(const fs::path& folder) {
   int64_t bytes = 0;
@@ -52,8 +66,14 @@ class Collection {
     ABSL_RETURN_IF_ERROR(Repeat(&Collection::SortJobs));
     for (const std::string& name : folders) {
       if (RowId(name) < 0 || jobs_.contains(RowId(name))) continue;
-      Freed(TreeSize(job_folders / name));
-      if (!dry_run_) RemoveTree(job_folders / name);
+      // The log tells whether there ever was such a job.
+      ABSL_ASSIGN_OR_RETURN(const auto log, store_.Get(&Tables::LogAbout, "job " + name));
+      if (log.entries().empty()) continue;
+      for (const fs::path& run : RunFolders(job_folders / name)) {
+        Freed(TreeSize(run));
+        if (!dry_run_) RemoveTree(run);
+      }
+      if (!dry_run_) rmdir((job_folders / name).c_str());
     }
     ABSL_RETURN_IF_ERROR(Repeat(&Collection::SweepSnapshots));
     ABSL_RETURN_IF_ERROR(Repeat(&Collection::SweepChunks));
@@ -159,15 +179,17 @@ absl::StatusOr<Fd> HoldDeletions(const fs::path& home) {
 
 absl::Status Retention::DeleteJob(const std::string& who, std::string_view id) const {
   ABSL_ASSIGN_OR_RETURN(const Fd lock, HoldDeletions(home_));
-  v1::Job job;
   ABSL_RETURN_IF_ERROR(store_.Write([&](Tables& tables) -> absl::Status {
-    ABSL_ASSIGN_OR_RETURN(job, tables.Job(id));
+    ABSL_ASSIGN_OR_RETURN(const v1::Job job, tables.Job(id));
     if (!IsOpen(job)) return Delete(tables, job, who, now_());
     return absl::FailedPreconditionError(
         StrCat("job ", job.id(), " has not ended. First: twinrun cancel ", job.id()));
   }));
-  RemoveTree(RunFiles(home_).Jobs() / job.id());
-  return absl::OkStatus();
+  // This takes the job's files, and the source that no other job has.
+  ABSL_RETURN_IF_ERROR(Collection(store_, who, now_(), absl::InfinitePast(), /*dry_run=*/false)
+                           .Run(RunFiles(home_).Jobs())
+                           .status());
+  return store_.Scrub();
 }
 
 absl::StatusOr<v1::CollectGarbageResponse> Retention::CollectGarbage(
@@ -188,7 +210,7 @@ absl::StatusOr<v1::CollectGarbageResponse> Retention::CollectGarbage(
                        StrCat("kept ", kept, "; deleted ", Counted(result.jobs(), "job"),
                               " and freed ", result.freed_bytes(), " bytes")});
   }));
-  ABSL_RETURN_IF_ERROR(store_.EmptyJournal());
+  ABSL_RETURN_IF_ERROR(store_.Scrub());
   return result;
 }
 

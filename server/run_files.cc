@@ -27,11 +27,6 @@ absl::Status CheckPlace(std::string_view name, int64_t offset) {
   return offset < 0 ? absl::InvalidArgumentError("an offset is negative") : absl::OkStatus();
 }
 
-absl::Status SyncFolder(const fs::path& path) {
-  ABSL_ASSIGN_OR_RETURN(const Fd folder, OpenFile(path, O_RDONLY | O_DIRECTORY));
-  return fsync(folder.get()) == 0 ? absl::OkStatus() : FileError("sync", path);
-}
-
 }  // namespace
 
 fs::path RunFiles::Folder(const v1::Run& run) const {

@@ -20,11 +20,6 @@ using google::protobuf::util::MessageDifferencer;
 using v1::Run;
 using v1::RunOutcome;
 
-absl::Status LeaseLost(const v1::Lease& lease) {
-  return absl::AbortedError(
-      absl::StrCat("attempt ", lease.attempt(), " of run ", lease.run_id(), " is over"));
-}
-
 absl::Status CheckSource(Tables& tables, const v1::Source& source) {
   ABSL_ASSIGN_OR_RETURN(const bool has_snapshot, tables.HasSnapshot(source.snapshot()));
   ABSL_ASSIGN_OR_RETURN(const auto baseline, tables.ChunkSize(source.baseline_sha256()));
@@ -32,16 +27,6 @@ absl::Status CheckSource(Tables& tables, const v1::Source& source) {
     return absl::OkStatus();
   return absl::FailedPreconditionError(
       "the server lacks the job's snapshot or baseline. Send it with PutChunks and PutSnapshot.");
-}
-
-void AddAssignment(const v1::Job& job, const Run& run, v1::PollResponse& response) {
-  v1::Assignment& assignment = *response.add_assignments();
-  assignment.mutable_lease()->set_run_id(run.id());
-  assignment.mutable_lease()->set_attempt(run.attempt());
-  *assignment.mutable_plan() = run.plan();
-  *assignment.mutable_gpus() = run.gpus();
-  *assignment.mutable_job() = job;
-  assignment.mutable_job()->clear_runs();
 }
 
 }  // namespace
@@ -75,6 +60,8 @@ absl::Status Scheduler::Refresh() {
     ABSL_ASSIGN_OR_RETURN(const v1::Job job, store_.Get(&Tables::Job, absl::StrCat(id)));
     Remember(job);
   }
+  if (!outside_version_)
+    secrets_.DropUnless([&](const std::string& job) { return Revision(job).has_value(); });
   outside_version_ = version;
   const absl::MutexLock lock(mutex_);
   for (auto& [id, worker] : workers_) ++worker.news;
@@ -97,6 +84,7 @@ absl::StatusOr<v1::Job> Scheduler::ChangeJob(std::string_view id, Change change,
   ABSL_RETURN_IF_ERROR(store_.Write(write, sync));
   if (Revision(id).value_or(job.revision()) != job.revision()) Remember(job);
   if (job.revision() == before.revision()) return job;
+  if (!IsOpen(job)) secrets_.Drop(job.id());
   {
     const absl::MutexLock lock(mutex_);
     for (const Run& run : before.runs()) {
@@ -108,7 +96,7 @@ absl::StatusOr<v1::Job> Scheduler::ChangeJob(std::string_view id, Change change,
   return job;
 }
 
-absl::StatusOr<v1::Job> Scheduler::Submit(const std::string& who, const v1::JobSpec& spec,
+absl::StatusOr<v1::Job> Scheduler::Submit(const std::string& who, v1::JobSpec spec,
                                           const v1::Source& source, std::string_view request_id) {
   ABSL_RETURN_IF_ERROR(Refresh());
   const absl::MutexLock writing(writing_);
@@ -117,6 +105,7 @@ absl::StatusOr<v1::Job> Scheduler::Submit(const std::string& who, const v1::JobS
     const absl::MutexLock lock(mutex_);
     open = open_by_submitter_[who];
   }
+  const SecretValues secrets = TakeSecrets(spec);
   v1::Job job;
   std::optional<std::string> known;
   ABSL_RETURN_IF_ERROR(store_.Write([&](Tables& tables) -> absl::Status {
@@ -138,8 +127,11 @@ absl::StatusOr<v1::Job> Scheduler::Submit(const std::string& who, const v1::JobS
     job.set_state(v1::Job::STATE_QUEUED);
     job.set_submitter(who);
     job.set_rules(kRules);
+    job.set_secret_count(static_cast<int>(secrets.size()));
     ABSL_RETURN_IF_ERROR(tables.AddJob(job, options_.owner, request_id));
-    // Not the command, which may hold a secret, since nothing can be taken out of the log.
+    ABSL_RETURN_IF_ERROR(secrets_.Put(job.id(), secrets));
+    // Not the command, in which a secret may have been missed, since nothing can be taken out of
+    // the log.
     ABSL_RETURN_IF_ERROR(tables.Log(
         {options_.now(), who, "submit", "job " + job.id(),
          absl::StrCat(EnumWord(spec.audit()), source.snapshot().empty() ? "" : " of snapshot ",
@@ -156,7 +148,8 @@ absl::StatusOr<v1::Job> Scheduler::Submit(const std::string& who, const v1::JobS
 
 absl::StatusOr<v1::Job> Scheduler::Reopen(
     const std::string& who, std::string_view id, std::string_view request_id,
-    absl::FunctionRef<absl::StatusOr<v1::JobSpec>(const v1::JobSpec&)> change) {
+    absl::FunctionRef<absl::StatusOr<v1::JobSpec>(const v1::JobSpec&)> change,
+    const SecretValues& secrets) {
   const absl::MutexLock writing(writing_);
   v1::Job before;
   v1::Job job;
@@ -172,6 +165,11 @@ absl::StatusOr<v1::Job> Scheduler::Reopen(
       return absl::FailedPreconditionError(
           absl::StrCat("job ", job.id(), " has not ended. Wait for it: twinrun watch ", job.id()));
     }
+    if (std::ssize(secrets) < job.secret_count()) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("job ", job.id(), " had secrets, which were not kept. Give them again."));
+    }
+    ABSL_RETURN_IF_ERROR(secrets_.Put(job.id(), secrets));
     v1::Reopening& reopening = *job.add_reopenings();
     *reopening.mutable_time() = ToProto(options_.now());
     reopening.set_request_id(request_id);
@@ -252,152 +250,6 @@ absl::Status Scheduler::Update(std::string_view id, const JobUpdate& update) {
   // A planner would say all but its last word again.
   const Sync sync = update.report.final() ? Sync::kNow : Sync::kLater;
   return ChangeJob(id, change, sync, &update.report).status();
-}
-
-absl::Status Scheduler::Hear(const v1::PollRequest& request) {
-  if (request.worker().empty() || request.machine().id().empty()) {
-    return absl::InvalidArgumentError("a worker must give its own id and its machine's");
-  }
-  const absl::MutexLock lock(mutex_);
-  Worker& worker = workers_[request.worker()];
-  worker.request = request;
-  worker.heard = options_.now();
-  return absl::OkStatus();
-}
-
-bool Scheduler::HasNews(const std::string& id, int64_t& seen) {
-  const absl::MutexLock lock(mutex_);
-  const auto found = workers_.find(id);
-  if (found == workers_.end()) return false;
-  const Worker& worker = found->second;
-  return std::exchange(seen, worker.news) != worker.news ||
-         queue_.Next(worker.request, worker.load, options_.now());
-}
-
-absl::StatusOr<v1::PollResponse> Scheduler::Instruct(const v1::PollRequest& request) {
-  ABSL_RETURN_IF_ERROR(Refresh());
-  ABSL_ASSIGN_OR_RETURN(const std::vector<Run> running,
-                        store_.Get(&Tables::RunningRuns, options_.owner, request.worker()));
-  v1::PollResponse response;
-  for (const v1::Orders& known : request.held()) {
-    const auto run =
-        std::ranges::find_if(running, [&](const Run& r) { return Holds(known.lease(), r); });
-    v1::Orders orders = known;
-    if (run == running.end()) {
-      orders.set_abandon(true);
-    } else {
-      orders.set_stop_after(run->plan().stop_after());
-      orders.set_cancel(run->cancelling());
-    }
-    if (!MessageDifferencer::Equals(known, orders)) *response.add_orders() = std::move(orders);
-  }
-  Queue::Load load;
-  for (const Run& run : running) {
-    load.Add(run);
-    const auto is_held = [&](const v1::Orders& known) { return Holds(known.lease(), run); };
-    if (std::ranges::any_of(request.held(), is_held)) continue;
-    // The reply that carried it was lost.
-    ABSL_ASSIGN_OR_RETURN(const v1::Job job, store_.Get(&Tables::Job, run.job()));
-    AddAssignment(job, run, response);
-  }
-  ABSL_RETURN_IF_ERROR(Assign(request, load, response));
-
-  const absl::MutexLock lock(mutex_);
-  const bool idle = load.runs == 0 && request.held().empty();
-  response.set_dismissed(idle && !request.one_run_of().empty() &&
-                         !queue_.CouldServe(RowId(request.one_run_of()), request.machine()));
-  if (idle && (request.slots() == 0 || response.dismissed())) {
-    workers_.erase(request.worker());
-  } else if (const auto worker = workers_.find(request.worker()); worker != workers_.end()) {
-    worker->second.load = std::move(load);
-  }
-  return response;
-}
-
-absl::Status Scheduler::Assign(const v1::PollRequest& request, Queue::Load& load,
-                               v1::PollResponse& response) {
-  const auto next = [&] {
-    const absl::MutexLock lock(mutex_);
-    return queue_.Next(request, load, options_.now());
-  };
-  while (const std::optional<Queue::Placement> placement = next()) {
-    // If the job has changed in the meantime, the queue learns of that here.
-    bool started = false;
-    ABSL_ASSIGN_OR_RETURN(const v1::Job job,
-                          ChangeJob(absl::StrCat(placement->job), [&](Tables&, v1::Job& changing) {
-                            started = changing.revision() == placement->revision;
-                            if (started) StartRun(changing, *placement, request, options_.now());
-                            return absl::OkStatus();
-                          }));
-    if (!started) continue;
-    load.Add(job.runs(placement->place));
-    AddAssignment(job, job.runs(placement->place), response);
-    const absl::MutexLock lock(mutex_);
-    queue_.TakeTurn(job.submitter());
-  }
-  return absl::OkStatus();
-}
-
-absl::StatusOr<Run> Scheduler::HeldRun(const v1::Lease& lease) {
-  absl::StatusOr<Run> run = store_.Get(&Tables::Run, lease.run_id());
-  if (absl::IsNotFound(run.status()) || (run.ok() && !Holds(lease, *run))) return LeaseLost(lease);
-  return run;
-}
-
-absl::Status Scheduler::ChangeHeldRun(const v1::Lease& lease, Sync sync,
-                                      absl::FunctionRef<void(Run&)> change) {
-  ABSL_ASSIGN_OR_RETURN(const Run held, HeldRun(lease));
-  bool found = false;
-  const auto change_job = [&](Tables&, v1::Job& job) {
-    for (Run& run : *job.mutable_runs()) {
-      if (!Holds(lease, run)) continue;
-      found = true;
-      change(run);
-    }
-    return absl::OkStatus();
-  };
-  ABSL_RETURN_IF_ERROR(ChangeJob(held.job(), change_job, sync).status());
-  return found ? absl::OkStatus() : LeaseLost(lease);
-}
-
-absl::Status Scheduler::Progress(const v1::Lease& lease, int64_t steps) {
-  // Finish gives the count again.
-  return ChangeHeldRun(lease, Sync::kLater,
-                       [&](Run& run) { run.set_steps(std::max(run.steps(), steps)); });
-}
-
-absl::Status Scheduler::Finish(const v1::Lease& lease, const RunOutcome& outcome, int64_t steps) {
-  return ChangeHeldRun(lease, Sync::kNow, [&](Run& run) {
-    run.set_steps(std::max(run.steps(), steps));
-    if (outcome.end() == RunOutcome::END_LOST) {
-      LoseRun(run, outcome.error(), options_.attempts, options_.now());
-    } else {
-      EndRun(run, outcome, options_.now());
-    }
-  });
-}
-
-absl::Status Scheduler::ExpireLeases() {
-  const absl::Time too_old = options_.now() - options_.lease;
-  if (started_ >= too_old) return absl::OkStatus();
-  ABSL_ASSIGN_OR_RETURN(const std::vector<Run> running,
-                        store_.Get(&Tables::RunningRuns, options_.owner, ""));
-  std::vector<v1::Lease> lost;
-  {
-    const absl::MutexLock lock(mutex_);
-    std::erase_if(workers_, [&](const auto& worker) { return worker.second.heard < too_old; });
-    for (const Run& run : running) {
-      if (workers_.contains(run.worker())) continue;
-      lost.emplace_back().set_run_id(run.id());
-      lost.back().set_attempt(run.attempt());
-    }
-  }
-  for (const v1::Lease& lease : lost) {
-    const absl::Status status =
-        Finish(lease, MakeOutcome(RunOutcome::END_LOST, "its worker went quiet"));
-    if (!absl::IsAborted(status)) ABSL_RETURN_IF_ERROR(status);
-  }
-  return absl::OkStatus();
 }
 
 std::set<int64_t> Scheduler::TakeChanged() {

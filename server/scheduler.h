@@ -18,6 +18,7 @@
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
 #include "platform/limits.h"
+#include "server/job_secrets.h"
 #include "server/queue.h"
 #include "server/store.h"
 #include "twinrun/v1/job.pb.h"
@@ -62,6 +63,8 @@ class Scheduler {
     // The most open jobs that one submitter may have.
     int queue_limit = kDefaultQueueLimit;
     absl::Duration start_gap = kStartGap;
+    // As in JobSecrets.
+    fs::path secrets_folder = {};
   };
   struct Worker {
     // Its latest.
@@ -80,14 +83,16 @@ class Scheduler {
 
   // These three, and a final report, enter the audit log.
   //
-  // The spec is complete. A second call with the same request id returns the first one's job.
-  absl::StatusOr<v1::Job> Submit(const std::string& who, const v1::JobSpec& spec,
-                                 const v1::Source& source, std::string_view request_id);
+  // The spec is complete, and is stored without its secrets. A second call with the same request id
+  // returns the first one's job.
+  absl::StatusOr<v1::Job> Submit(const std::string& who, v1::JobSpec spec, const v1::Source& source,
+                                 std::string_view request_id);
   // Opens a job that has ended, with a changed spec, and becomes its owner. Its runs stay. A second
-  // call with the same request id only returns the job.
+  // call with the same request id only returns the job. Its secrets must be given again.
   absl::StatusOr<v1::Job> Reopen(
       const std::string& who, std::string_view job, std::string_view request_id,
-      absl::FunctionRef<absl::StatusOr<v1::JobSpec>(const v1::JobSpec&)> change);
+      absl::FunctionRef<absl::StatusOr<v1::JobSpec>(const v1::JobSpec&)> change,
+      const SecretValues& secrets = {});
   absl::StatusOr<v1::Job> Cancel(const std::string& who, std::string_view job);
   absl::Status Update(std::string_view job, const JobUpdate& update);
   // Ends every run of a job whose owner has died.
@@ -157,6 +162,7 @@ class Scheduler {
   std::map<std::string, int> open_by_submitter_;
   std::set<int64_t> changed_;
   Queue queue_{options_.start_gap};
+  JobSecrets secrets_{options_.secrets_folder};
 };
 
 }  // namespace twinrun

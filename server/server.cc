@@ -18,7 +18,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "platform/clock.h"
-#include "platform/random_id.h"
 #include "platform/rpc.h"
 #include "server/auditor.h"
 #include "server/core.h"
@@ -87,7 +86,9 @@ class RunningServer final : public Server {
                              .changed = [this](const JobChange& change) { Announce(change); },
                              .attempts = options.attempts,
                              .queue_limit = options.queue_limit,
-                             .start_gap = HasTestClock() ? absl::ZeroDuration() : kStartGap}),
+                             .start_gap = HasTestClock() ? absl::ZeroDuration() : kStartGap,
+                             .secrets_folder =
+                                 owner == kServiceOwner ? home / kServiceFolder / "secrets" : ""}),
         auditor_(*store_, scheduler_, files_, home),
         access_(*store_, Now, owner == kServiceOwner ? std::nullopt : std::optional(UserName())),
         retention_(*store_, home, Now, options.keep) {}
@@ -120,6 +121,10 @@ class RunningServer final : public Server {
 
   absl::Status ListenPrivately() {
     ABSL_ASSIGN_OR_RETURN(TemporaryFolder folder, TemporaryFolder::Short());
+    Every(upkeep_thread_, [this] {
+      ownership_.ShowLife(Now());
+      return absl::OkStatus();
+    });
     return Listen({{.socket = folder_.emplace(std::move(folder)).path() / "twinrun.sock"}});
   }
 
@@ -267,7 +272,7 @@ class RunningServer final : public Server {
 absl::StatusOr<std::unique_ptr<Server>> Server::StartEmbedded(const fs::path& home) {
   // Its worker lives and dies with it, so a lease would only run out across Ctrl-Z or a sleep.
   const Options options = {.address = {}, .trace_limit = std::numeric_limits<int64_t>::max()};
-  ABSL_ASSIGN_OR_RETURN(auto server, RunningServer::Open(home, RandomId(), options));
+  ABSL_ASSIGN_OR_RETURN(auto server, RunningServer::Open(home, NewOwner(), options));
   ABSL_RETURN_IF_ERROR(server->ListenPrivately());
   return server;
 }

@@ -18,6 +18,8 @@ using Values = std::initializer_list<Database::Value>;
 // A released migration is never edited: a change of schema is a new file at the end.
 constexpr const char* kMigrations[] = {
 #include "server/migrations/1_first.sql.inc"
+    ,
+#include "server/migrations/2_vacuum_due.sql.inc"
 };
 
 absl::StatusOr<std::vector<Tables::Stored>> AllStored(Database& database, std::string_view sql,
@@ -275,6 +277,16 @@ absl::Status Store::Read(absl::FunctionRef<absl::Status(Tables&)> work) {
 
 absl::Status Store::EmptyJournal() {
   const absl::MutexLock lock(mutex_);
+  return database_->EmptyJournal();
+}
+
+absl::Status Store::Scrub() {
+  const absl::MutexLock lock(mutex_);
+  ABSL_ASSIGN_OR_RETURN(const int64_t due, database_->Number("SELECT count(*) FROM vacuum_due"));
+  if (due > 0) {
+    ABSL_RETURN_IF_ERROR(database_->Execute("VACUUM"));
+    ABSL_RETURN_IF_ERROR(database_->Execute("DELETE FROM vacuum_due"));
+  }
   return database_->EmptyJournal();
 }
 

@@ -149,6 +149,9 @@ class Store {
 
   // Until then, a file that has shrunk may keep its size.
   absl::Status EmptyJournal();
+  // Leaves no copy of what has been deleted in the file or its journal, unless a reader in another
+  // process holds the journal, which then loses it at a later checkpoint.
+  absl::Status Scrub();
 
   // Reads one value: `store.Get(&Tables::Job, id)`.
   template <typename T, typename... Parameters, typename... Arguments>

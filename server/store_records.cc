@@ -119,8 +119,6 @@ absl::Status Tables::AddKey(const v1::SigningKey& key, std::string_view private_
   ABSL_ASSIGN_OR_RETURN(std::vector<v1::SigningKey> keys, Keys());
   if (!keys.empty()) {
     *keys.back().mutable_retire_time() = key.create_time();
-    // Or the old key would stay in a free part of its page.
-    ABSL_RETURN_IF_ERROR(database_.Number("PRAGMA secure_delete = FAST").status());
     ABSL_RETURN_IF_ERROR(database_.Execute(
         "UPDATE signing_keys SET private_key = '', key = ? WHERE private_key != ''",
         {Blob{keys.back().SerializeAsString()}}));

@@ -9,39 +9,33 @@ cc_library(
 )
 
 cc_library(
-    name = "data_digest",
-    srcs = ["data_digest.cc"],
-    hdrs = ["data_digest.h"],
-    deps = [
-        "//platform:files",
-        "//platform:sha256",
-        "@conda//:abseil",
-    ],
-)
-
-cc_library(
     name = "execution",
     srcs = ["execution.cc"],
     hdrs = ["execution.h"],
     deps = [
         ":cpu_load",
-        ":data_digest",
         ":installation",
+        ":job_memory",
         ":launch",
-        ":left_files",
         ":machine",
-        ":metric_file",
         ":probe_notes",
         ":run_output",
+        ":run_secrets",
         ":run_watch",
         ":server_link",
         "//platform:clock",
         "//platform:files",
         "//platform:proto_time",
+        "//platform:secrets",
         "//platform:text",
         "//platform:unknown_fields",
         "//platform:version",
         "//proto:worker_service",
+        "//recorder/preload:file_log",
+        "//worker/workspace:data_digest",
+        "//worker/workspace:file_use",
+        "//worker/workspace:left_files",
+        "//worker/workspace:metric_file",
         "@conda//:abseil",
     ],
 )
@@ -68,24 +62,14 @@ cc_library(
     deps = [
         ":installation",
         ":process",
-        ":run_folder",
         "//platform:files",
-        "//platform:proto_time",
         "//proto:worker_service",
+        "//recorder/preload:file_log",
         "//recorder/preload:settings",
+        "//worker/workspace",
         "@conda//:abseil",
         "@conda//:protobuf",
-    ],
-)
-
-cc_library(
-    name = "left_files",
-    srcs = ["left_files.cc"],
-    hdrs = ["left_files.h"],
-    deps = [
-        "//platform:files",
-        "//platform:text",
-        "@conda//:abseil",
+        "@conda//:re2",
     ],
 )
 
@@ -102,16 +86,6 @@ cc_library(
         "//platform:text",
         "//proto:fingerprint",
         "//recorder:instruction_set",
-        "@conda//:abseil",
-    ],
-)
-
-cc_library(
-    name = "metric_file",
-    srcs = ["metric_file.cc"],
-    hdrs = ["metric_file.h"],
-    deps = [
-        "//platform:files",
         "@conda//:abseil",
     ],
 )
@@ -134,11 +108,11 @@ cc_library(
     srcs = ["probe_notes.cc"],
     hdrs = ["probe_notes.h"],
     deps = [
-        ":process_tree",
         "//platform:files",
         "//platform:text",
         "//proto:run",
         "//recorder/preload:settings",
+        "//worker/supervisor:process_tree",
         "@conda//:abseil",
         "@conda//:protobuf",
     ],
@@ -149,28 +123,9 @@ cc_library(
     srcs = ["process.cc"],
     hdrs = ["process.h"],
     deps = [
-        ":process_tree",
-        ":supervisor_protocol",
         "//platform:files",
-        "@conda//:abseil",
-    ],
-)
-
-cc_library(
-    name = "process_tree",
-    srcs = ["process_tree.cc"],
-    hdrs = ["process_tree.h"],
-)
-
-cc_library(
-    name = "run_folder",
-    srcs = ["run_folder.cc"],
-    hdrs = ["run_folder.h"],
-    deps = [
-        "//platform:files",
-        "//platform:sha256",
-        "//proto:job",
-        "//proto:snapshot",
+        "//worker/supervisor:process_tree",
+        "//worker/supervisor:protocol",
         "@conda//:abseil",
     ],
 )
@@ -180,7 +135,7 @@ cc_library(
     srcs = ["run_output.cc"],
     hdrs = ["run_output.h"],
     deps = [
-        ":metric_file",
+        ":hidden_log",
         ":server_link",
         "//platform:files",
         "//platform:limits",
@@ -188,6 +143,7 @@ cc_library(
         "//platform:text",
         "//proto:worker_service",
         "//recorder:trace_reader",
+        "//worker/workspace:metric_file",
         "@conda//:abseil",
     ],
 )
@@ -229,11 +185,6 @@ cc_library(
 )
 
 cc_library(
-    name = "supervisor_protocol",
-    hdrs = ["supervisor_protocol.h"],
-)
-
-cc_library(
     name = "visible_gpus",
     srcs = ["visible_gpus.cc"],
     hdrs = ["visible_gpus.h"],
@@ -260,6 +211,7 @@ cc_library(
         "//platform:address",
         "//platform:clock",
         "//platform:files",
+        "//platform:program",
         "//platform:text",
         "//platform:version",
         "//proto:fingerprint",
@@ -267,16 +219,40 @@ cc_library(
     ],
 )
 
-cc_binary(
-    name = "twinrun-supervisor",
-    srcs = ["supervisor.cc"],
-    linkopts = [
-        "-static-libstdc++",
-        "-static-libgcc",
-    ],
-    visibility = ["//:__pkg__"],
+cc_library(
+    name = "hidden_log",
+    srcs = ["hidden_log.cc"],
+    hdrs = ["hidden_log.h"],
     deps = [
-        ":process_tree",
-        ":supervisor_protocol",
+        "//platform:files",
+        "//platform:limits",
+        "//platform:secrets",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "job_memory",
+    srcs = ["job_memory.cc"],
+    hdrs = ["job_memory.h"],
+    deps = [
+        "//platform:files",
+        "//worker/workspace:downloads",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "run_secrets",
+    srcs = ["run_secrets.cc"],
+    hdrs = ["run_secrets.h"],
+    deps = [
+        ":process",
+        "//platform:kinds_of_file",
+        "//platform:secrets",
+        "//proto:snapshot",
+        "//proto:worker_service",
+        "//worker/workspace:run_folder",
+        "@conda//:abseil",
     ],
 )

@@ -14,15 +14,18 @@
 #include "platform/text.h"
 #include "platform/unknown_fields.h"
 #include "platform/version.h"
+#include "recorder/preload/file_log.h"
 #include "worker/cpu_load.h"
-#include "worker/data_digest.h"
 #include "worker/installation.h"
-#include "worker/left_files.h"
 #include "worker/machine.h"
-#include "worker/metric_file.h"
 #include "worker/probe_notes.h"
 #include "worker/run_output.h"
+#include "worker/run_secrets.h"
 #include "worker/run_watch.h"
+#include "worker/workspace/data_digest.h"
+#include "worker/workspace/file_use.h"
+#include "worker/workspace/left_files.h"
+#include "worker/workspace/metric_file.h"
 
 namespace twinrun {
 namespace {
@@ -55,9 +58,12 @@ bool HandOver(const LeftFiles& left, const RunFolder& run, v1::RunPlan& last, Ru
     varied.set_kind(Observation::KIND_VARIED);
     varied.set_detail(files);
   }
-  const fs::path newest = left.NewestCheckpoint();
+  fs::path newest = left.NewestCheckpoint();
+  if (run.has_view() && !newest.empty() && IsWithin(newest, run.Own("/")))
+    newest = "/" / newest.lexically_relative(run.Own("/"));
+  const bool is_inside = !newest.empty() && IsWithin(newest, run.root);
   outcome.set_checkpoint(
-      newest.empty() ? "" : ValidUtf8(newest.lexically_relative(run.folder).string()));
+      ValidUtf8((is_inside ? newest.lexically_relative(run.folder) : newest).string()));
   for (std::string& word : *last.mutable_arguments()) {
     if (absl::StrReplaceAll({{"{checkpoint}", outcome.checkpoint()}}, &word) == 0 ||
         !newest.empty())
@@ -75,19 +81,22 @@ void NoteLaunch(const Launch& launch, ProbeNotes& notes, v1::Fingerprint& finger
     own.set_setting(setting);
     notes.Observe(own);
   }
+  for (const std::string& name : launch.lacked_by_shell)
+    notes.Observe(Observation::KIND_LACKED, "$" + name);
   for (const auto& [name, value] : launch.environment) {
     if (CanChangeBits(name)) (*fingerprint.mutable_environment())[name] = ValidUtf8(value);
   }
 }
 
-void NoteEnd(const v1::Job& job, const RunFolder& run, const RunOutput& output, ProbeNotes& notes,
-             RunOutcome& outcome) {
+void NoteEnd(const v1::Job& job, const RunFolder& run, const Process& process,
+             const RunOutput& output, ProbeNotes& notes, RunOutcome& outcome) {
   notes.Conclude();
   const std::string tail = output.StderrTail();
   outcome.set_stderr_tail(ValidUtf8(absl::StrReplaceAll(tail, {{(run.folder / "").string(), ""}})));
   if (outcome.exit_code() != 0) {
     // The last line is the error. Earlier ones quote source, whose words may happen to be paths.
-    const std::string left_out = FindPathLeftOut(tail.substr(tail.rfind('\n') + 1), job, run);
+    const std::string left_out =
+        FindPathLeftOut(tail.substr(tail.rfind('\n') + 1), job, run, process.root());
     if (!left_out.empty()) notes.Observe(Observation::KIND_PATH_LEFT_OUT, left_out);
   }
   for (const std::string& log : output.LogsOverLimit())
@@ -100,7 +109,7 @@ void NoteEnd(const v1::Job& job, const RunFolder& run, const RunOutput& output, 
 
 absl::Status CheckWorkplace(const Workplace& workplace) {
   ABSL_ASSIGN_OR_RETURN(const TemporaryFolder top,
-                        TemporaryFolder::In(workplace.home / "work", "run-"));
+                        TemporaryFolder::In(workplace.site.folder, "twinrun-"));
   ABSL_ASSIGN_OR_RETURN(const TemporaryFolder scratch, TemporaryFolder::Short());
   for (const fs::path& folder : {top.path(), scratch.path()}) {
     ABSL_ASSIGN_OR_RETURN(const Fd file, OpenFile(folder / "room", O_WRONLY | O_CREAT));
@@ -175,7 +184,9 @@ void Execution::Run() {
                           : "its worker was stopped");
   }
   finish.set_steps(steps_);
+  secrets_.HideIn(outcome);
   Report(finish);
+  memory_.reset();
   done_ = true;
 }
 
@@ -199,50 +210,64 @@ absl::Status Execution::Execute(RunOutcome& outcome) {
     return absl::UnimplementedError(absl::StrCat("it asks for something that its worker's twinrun ",
                                                  kVersion, " lacks. Upgrade the workers"));
   }
-  ABSL_ASSIGN_OR_RETURN(const TemporaryFolder top,
-                        TemporaryFolder::In(workplace_.home / "work", "run-"));
-  ABSL_ASSIGN_OR_RETURN(const TemporaryFolder scratch, TemporaryFolder::Short());
-  const fs::path probe = ProbeFolder(scratch.path());
-  // One for each phase. Each removes the folders when it goes, so all are kept to the end.
-  std::vector<std::unique_ptr<Process>> processes(assignment_.plan().earlier_phases_size() + 1);
-  for (std::unique_ptr<Process>& process : processes) {
-    ABSL_ASSIGN_OR_RETURN(process, Process::Prepare(workplace_.installation / kSupervisorFile,
-                                                    probe, {top.path(), scratch.path()}));
-  }
-  ABSL_ASSIGN_OR_RETURN(const RunFolder run,
-                        FetchFolder(top.path(), *outcome.mutable_fingerprint()));
+  ABSL_RETURN_IF_ERROR(RestoreSecrets(assignment_, secrets_));
+  const v1::Job& job = assignment_.job();
+  memory_ = workplace_.recent_jobs.Of(job.id());
+  ABSL_ASSIGN_OR_RETURN(const auto workspace, Workspace::Make(workplace_.site, job));
+  ABSL_ASSIGN_OR_RETURN(
+      const auto process,
+      Process::Prepare(workplace_.installation / kSupervisorFile, workspace->run().protection,
+                       workspace->run().top, workspace->scratch(), workspace->writable()));
+  ABSL_RETURN_IF_ERROR(FillWorkspace(*workspace, *outcome.mutable_fingerprint()));
   ABSL_RETURN_IF_ERROR(DigestData(*outcome.mutable_fingerprint()));
+  environment_ = EnvironmentOf(assignment_, workplace_.environment);
+  LearnInherited(environment_, job, workspace->snapshot(), secrets_);
+  workspace->Ready(CommandOf(assignment_), environment_);
+  memory_->ProvideDownloads(workspace->DownloadsFolder());
 
+  start_ = absl::Now();
+  ABSL_RETURN_IF_ERROR(RunPhases(*workspace, *process, outcome));
+  ABSL_RETURN_IF_ERROR(workspace->WriteBack());
+  memory_->KeepDownloads(workspace->DownloadsFolder(), workplace_.site.folder);
+  return absl::OkStatus();
+}
+
+absl::Status Execution::RunPhases(const Workspace& workspace, Process& process,
+                                  RunOutcome& outcome) {
   v1::Assignment last = assignment_;
-  if (processes.size() > 1) {
-    const LeftFiles left({top.path(), scratch.path() / "tmp"});
+  if (assignment_.plan().earlier_phases_size() > 0) {
+    const RunFolder& run = workspace.run();
+    const LeftFiles left({run.has_view() ? run.Own("/") : run.top, workspace.scratch() / "tmp"});
     for (int i = 0; i < assignment_.plan().earlier_phases_size(); ++i) {
       v1::Assignment phase = assignment_;
       phase.mutable_plan()->set_stop_after(assignment_.plan().earlier_phases(i).kill_after());
       phase.mutable_plan()->clear_arguments();
-      ABSL_RETURN_IF_ERROR(RunPhase(phase, absl::StrCat(".", i + 1), run, scratch.path(),
-                                    *processes[i], *outcome.add_earlier_phases()));
+      ABSL_RETURN_IF_ERROR(RunPhase(phase, absl::StrCat(".", i + 1), workspace, process,
+                                    *outcome.add_earlier_phases()));
+      const fs::path probe = ProbeFolder(workspace.scratch());
       std::error_code error;
       fs::remove_all(probe, error);
       if (error) return absl::ErrnoToStatus(error.value(), "cannot remove " + probe.string());
     }
     if (!HandOver(left, run, *last.mutable_plan(), outcome)) return absl::OkStatus();
   }
-  return RunPhase(last, "", run, scratch.path(), *processes.back(), outcome);
+  return RunPhase(last, "", workspace, process, outcome);
 }
 
 absl::Status Execution::RunPhase(const v1::Assignment& phase, const std::string& suffix,
-                                 const RunFolder& run, const fs::path& scratch, Process& process,
+                                 const Workspace& workspace, Process& process,
                                  RunOutcome& outcome) {
-  ABSL_ASSIGN_OR_RETURN(Launch launch, PrepareLaunch(phase, run, scratch, workplace_.installation,
-                                                     workplace_.environment, start_));
+  const RunFolder& run = workspace.run();
+  const fs::path& scratch = workspace.scratch();
+  ABSL_ASSIGN_OR_RETURN(Launch launch,
+                        PrepareLaunch(phase, workspace, workplace_.installation, environment_));
   // By UUID, which means the same under any order of devices and in any container.
   if (phase.job().spec().has_gpus() || !workplace_.shares_gpus) {
     launch.environment["CUDA_VISIBLE_DEVICES"] = absl::StrJoin(phase.gpus(), ",");
   }
   ProbeNotes notes(ProbeFolder(scratch), run.folder, outcome);
   NoteLaunch(launch, notes, *outcome.mutable_fingerprint());
-  RunOutput output(ProbeFolder(scratch), phase.lease(), suffix);
+  RunOutput output(ProbeFolder(scratch), phase.lease(), suffix, secrets_);
   const CpuLoad load(phase.plan().vary() == v1::FACTOR_CPU_LOAD ? workplace_.machine.cores() : 0);
   const absl::Time launched = absl::Now();
   ABSL_RETURN_IF_ERROR(process.Launch(run.folder, launch.command, launch.environment));
@@ -266,24 +291,55 @@ absl::Status Execution::RunPhase(const v1::Assignment& phase, const std::string&
     interval = absl::IsResourceExhausted(status) ? kRoomInterval : kSendInterval;
     sent = SteadyTime();
   }
+  if (process.unprotected()) {
+    return absl::InternalError(
+        absl::StrCat("your files could not be protected (", output.StderrTail(), ")"));
+  }
   if (process.start_error() != 0) {
     return absl::NotFoundError(
         absl::StrCat("cannot run ", launch.command[0], ": ", std::strerror(process.start_error())));
   }
   watch.Conclude(outcome);
   if (const std::string& pattern = phase.plan().metric_file(); !pattern.empty()) {
-    CopyMetricFile(run.folder, pattern, launched, ProbeFolder(scratch) / kMetricsFile);
+    CopyMetricFile(process.root(), run.folder, pattern, launched,
+                   ProbeFolder(scratch) / kMetricsFile);
     output.Follow(/*run_is_over=*/true);
   }
-  NoteEnd(phase.job(), run, output, notes, outcome);
+  NoteFileUse(workspace, notes, *outcome.mutable_fingerprint());
+  NoteEnd(phase.job(), run, process, output, notes, outcome);
   steps_ = std::max(steps_, output.steps());
   absl::Status status = Persist([&] { return output.Send(workplace_.server); });
   over_limit_ = absl::IsOutOfRange(status);
   return status;
 }
 
-absl::StatusOr<RunFolder> Execution::FetchFolder(const fs::path& top,
-                                                 v1::Fingerprint& fingerprint) {
+void Execution::NoteFileUse(const Workspace& workspace, ProbeNotes& notes,
+                            v1::Fingerprint& fingerprint) {
+  const v1::Job& job = assignment_.job();
+  const FileUse use =
+      ReadFileUse(ReadFile(ProbeFolder(workspace.scratch()) / preload::kFileLog).value_or(""),
+                  {.job = job,
+                   .snapshot = workspace.snapshot(),
+                   .run = workspace.run(),
+                   .start = start_,
+                   .ignored = {workspace.run().top, workspace.ScratchInRun(),
+                               workplace_.installation, RealPath(workplace_.home)},
+                   .earlier_inputs = memory_->inputs()});
+  memory_->AddInputs(use.inputs);
+  for (const Observation& seen : use.observations) notes.Observe(seen);
+  const auto digests = DigestReads(use.data, workplace_.home / "cache/data", job.source().origin(),
+                                   [&] { return Wanted(); });
+  if (!digests.ok()) return;
+  for (const auto& [path, digest] : *digests) {
+    const std::string name = secrets_.Hide(NameOfInput(job, path));
+    fingerprint.mutable_data_sha256()->emplace(name, digest.sha256);
+    if (digest.unread == 0) continue;
+    (*fingerprint.mutable_unreadable())["data." + name] =
+        absl::StrCat("its digest has only the size and time of ", Counted(digest.unread, "file"));
+  }
+}
+
+absl::Status Execution::FillWorkspace(Workspace& workspace, v1::Fingerprint& fingerprint) {
   v1::GetSnapshotRequest request;
   *request.mutable_lease() = assignment_.lease();
   absl::StatusOr<v1::GetSnapshotResponse> found = v1::GetSnapshotResponse();
@@ -306,7 +362,7 @@ absl::StatusOr<RunFolder> Execution::FetchFolder(const fs::path& top,
       chunks.push_back(std::move(*chunk.mutable_data()));
     return chunks;
   };
-  return MakeRunFolder(top, assignment_.job(), found->snapshot(), fetch);
+  return workspace.Fill(std::move(*found->mutable_snapshot()), fetch);
 }
 
 absl::Status Execution::DigestData(v1::Fingerprint& fingerprint) {

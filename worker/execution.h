@@ -4,6 +4,7 @@
 #define WORKER_EXECUTION_H_
 
 #include <atomic>
+#include <memory>
 #include <thread>
 
 #include "absl/functional/function_ref.h"
@@ -11,8 +12,11 @@
 #include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
 #include "platform/files.h"
+#include "platform/secrets.h"
 #include "twinrun/v1/worker_service.pb.h"
+#include "worker/job_memory.h"
 #include "worker/launch.h"
+#include "worker/probe_notes.h"
 #include "worker/server_link.h"
 
 namespace twinrun {
@@ -22,8 +26,9 @@ struct Workplace {
   ServerLink& server;
   v1::Machine machine;
   fs::path installation;
-  // Holds work/, for the runs' folders, and cache/.
+  // Holds cache/.
   fs::path home;
+  Site site;
   Environment environment;
   // As in PollRequest.
   bool shares_gpus = false;
@@ -31,6 +36,7 @@ struct Workplace {
   bool can_be_preempted = false;
   // While a shared server's disk is full, runs keep their traces and wait. It has other workers.
   bool is_shared = false;
+  mutable RecentJobs recent_jobs = {};
 };
 
 // Whether a run could get its folders, and write to them.
@@ -52,19 +58,25 @@ class Execution {
   void Run();
   void Report(v1::FinishRequest& finish);
   absl::Status Execute(v1::RunOutcome& outcome);
+  absl::Status FillWorkspace(Workspace& workspace, v1::Fingerprint& fingerprint);
+  absl::Status DigestData(v1::Fingerprint& fingerprint);
+  absl::Status RunPhases(const Workspace& workspace, Process& process, v1::RunOutcome& outcome);
   // Runs the command once. The files of all but the last phase get a `suffix`.
   absl::Status RunPhase(const v1::Assignment& phase, const std::string& suffix,
-                        const RunFolder& run, const fs::path& scratch, Process& process,
-                        v1::RunOutcome& outcome);
-  absl::StatusOr<RunFolder> FetchFolder(const fs::path& top, v1::Fingerprint& fingerprint);
-  absl::Status DigestData(v1::Fingerprint& fingerprint);
+                        const Workspace& workspace, Process& process, v1::RunOutcome& outcome);
+  void NoteFileUse(const Workspace& workspace, ProbeNotes& notes, v1::Fingerprint& fingerprint);
   // Repeats the call for as long as its failure may pass and the server still wants the run.
   absl::Status Persist(absl::FunctionRef<absl::Status()> call);
   bool Wanted() const;
 
   const Workplace& workplace_;
-  const v1::Assignment assignment_;
-  const absl::Time start_ = absl::Now();
+  // Only the run's own thread uses these. The assignment gets its secrets back there.
+  v1::Assignment assignment_;
+  Secrets secrets_;
+  Environment environment_;
+  std::shared_ptr<JobMemory> memory_;
+  // When its first command was launched.
+  absl::Time start_;
   mutable absl::Mutex mutex_;
   v1::Orders orders_;
   int64_t steps_ = 0;

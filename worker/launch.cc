@@ -7,11 +7,13 @@
 #include <cerrno>
 
 #include "absl/status/status_macros.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "google/protobuf/json/json.h"
-#include "platform/proto_time.h"
+#include "re2/re2.h"
+#include "recorder/preload/file_log.h"
 #include "recorder/preload/settings.h"
 #include "worker/installation.h"
 
@@ -25,11 +27,6 @@ class PreloadSettings {
   void Add(Tag tag, std::string_view value) {
     text_.append(1, static_cast<char>(tag)).append(value).push_back('\0');
   }
-  void AddPath(Tag tag, const fs::path& path) {
-    std::error_code error;
-    const fs::path real = fs::weakly_canonical(path, error);
-    if (!error && real.is_absolute()) Add(tag, (real / "").parent_path().string());
-  }
   const std::string& text() const { return text_; }
 
  private:
@@ -41,39 +38,45 @@ std::string Lookup(const Environment& environment, const std::string& name) {
   return found == environment.end() ? "" : found->second;
 }
 
-void AddGuard(const v1::Job& job, const Environment& environment, absl::Time run_start,
-              PreloadSettings& settings) {
-  // What the user has written since a job first ended is as much theirs as what was there before.
-  const auto& start =
-      job.reopenings().empty() ? job.create_time() : job.reopenings().rbegin()->time();
-  settings.Add(Tag::kJobStart, absl::StrCat(absl::ToUnixNanos(FromProto(start))));
-  // File times come from a clock that can lag by a tick.
-  settings.Add(Tag::kRunStart, absl::StrCat(absl::ToUnixNanos(run_start - absl::Milliseconds(20))));
-  settings.AddPath(Tag::kProtected, job.source().origin());
-  for (const std::string& path : job.spec().data())
-    settings.AddPath(Tag::kProtected, OriginalPath(job, path));
-  for (const std::string& path : job.spec().allow_write())
-    settings.AddPath(Tag::kAllowed, OriginalPath(job, path));
-  for (const char* folder : {"/dev", "/proc", "/sys"}) settings.Add(Tag::kCache, folder);
-  for (const char* variable :
-       {"XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE", "HF_DATASETS_CACHE", "TORCH_HOME",
-        "TORCHINDUCTOR_CACHE_DIR", "TORCH_EXTENSIONS_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH",
-        "KERAS_HOME", "MPLCONFIGDIR", "NUMBA_CACHE_DIR", "UV_CACHE_DIR", "PYTHONPYCACHEPREFIX"}) {
-    settings.AddPath(Tag::kCache, Lookup(environment, variable));
-  }
-  if (const fs::path home = Lookup(environment, "HOME"); !home.empty()) {
-    for (const char* name :
-         {".cache", ".triton", ".nv", ".keras", ".config/matplotlib", ".config/wandb"}) {
-      settings.AddPath(Tag::kCache, home / name);
-    }
-  }
+// An audit's runs are not experiments to publish. The probe sees to the scripts that overrule
+// these.
+constexpr std::pair<const char*, const char*> kOffline[] = {
+    {"CLEARML_OFFLINE_MODE", "1"}, {"COMET_START_ONLINE", "0"}, {"NEPTUNE_MODE", "offline"},
+    {"SWANLAB_MODE", "offline"},   {"WANDB_MODE", "offline"},
+};
+
+// They tell of a terminal, a login or a cluster, and are not the job's.
+bool IsOfTheSession(std::string_view name) {
+  static const RE2 pattern(
+      "(?:CONDA|LC|SLURM|SSH|TWINRUN|XDG)_.*|_|COLUMNS|CUDA_VISIBLE_DEVICES|DISPLAY|HOSTNAME|LINES|"
+      "NO_COLOR|OLDPWD|SHELL|SHLVL|(?:COLOR)?TERM|VIRTUAL_ENV");
+  return RE2::FullMatch(name, pattern);
 }
 
-// A script named by its absolute path is run from the copy, like one named by a relative path.
+// The probe notices when Python asks for a variable, but a shell gives no sign.
+std::vector<std::string> UsedByShell(const Launch& launch, const RunFolder& run) {
+  std::string text;
+  for (const std::string& word : launch.command) {
+    absl::StrAppend(&text, word, "\n");
+    if (word.ends_with(".sh")) text += ReadFile(run.Own(run.folder / word)).value_or("");
+  }
+  std::vector<std::string> used;
+  std::ranges::copy_if(launch.lacking_variables, std::back_inserter(used), [&](const auto& name) {
+    const std::string word = RE2::QuoteMeta(name);
+    if (!absl::StrContains(text, name)) return false;
+    return RE2::PartialMatch(text, RE2(R"(\$\{?)" + word + R"(\b)", RE2::Latin1)) &&
+           !RE2::PartialMatch(text, RE2(R"(\b)" + word + R"(="?[^$"])", RE2::Latin1));
+  });
+  return used;
+}
+
+// Without a view, a script named by its absolute path is run from the copy too.
 std::string InCopy(const std::string& word, const v1::Job& job, const RunFolder& run) {
   const fs::path path = word;
   std::error_code error;
-  if (!path.is_absolute() || (path.extension() != ".py" && path.extension() != ".sh")) return word;
+  if (run.has_view() || !path.is_absolute() ||
+      (path.extension() != ".py" && path.extension() != ".sh"))
+    return word;
   const fs::path real = fs::weakly_canonical(path, error);
   if (error || !IsWithin(real, job.source().origin())) return word;
   const fs::path copy = run.root / real.lexically_relative(job.source().origin());
@@ -97,13 +100,19 @@ std::string PlainPlan(const v1::ProbeConfig& config) {
   return text;
 }
 
-absl::Status WriteProbeConfig(const v1::RunPlan& plan, const RunFolder& run,
-                              const fs::path& scratch, const fs::path& library) {
+absl::Status WriteProbeConfig(const v1::Assignment& assignment, const Workspace& workspace,
+                              const fs::path& library, const Launch& launch) {
+  const v1::RunPlan& plan = assignment.plan();
+  const fs::path& scratch = workspace.scratch();
   v1::ProbeConfig config;
   *config.mutable_plan() = plan;
-  config.set_root(run.root.string());
-  config.set_folder(run.folder.string());
-  config.set_scratch(scratch.string());
+  config.set_root(workspace.run().root.string());
+  config.set_origin(OriginalRoot(assignment.job()).string());
+  config.set_folder(workspace.run().folder.string());
+  config.set_scratch(workspace.ScratchInRun().string());
+  config.mutable_lacking_variables()->Add(launch.lacking_variables.begin(),
+                                          launch.lacking_variables.end());
+  for (const auto& [name, value] : assignment.job().spec().env()) config.add_given_variables(name);
   config.set_recorder((library / kRecorderFile).string());
   google::protobuf::json::PrintOptions options;
   options.preserve_proto_field_names = true;
@@ -112,49 +121,63 @@ absl::Status WriteProbeConfig(const v1::RunPlan& plan, const RunFolder& run,
   ABSL_RETURN_IF_ERROR(google::protobuf::json::MessageToJsonString(config, &json, options));
   ABSL_RETURN_IF_ERROR(WriteFile(ProbeFolder(scratch) / "config.json", json));
   ABSL_RETURN_IF_ERROR(WriteFile(ProbeFolder(scratch) / "plan", PlainPlan(config)));
-  ABSL_RETURN_IF_ERROR(WriteFile(ProbeFolder(scratch) / preload::kNotesFile, ""));
+  for (const char* name : {preload::kNotesFile, preload::kFileLog, preload::kSeenFile})
+    ABSL_RETURN_IF_ERROR(WriteFile(ProbeFolder(scratch) / name, ""));
+  const fs::path seen = ProbeFolder(scratch) / preload::kSeenFile;
+  if (truncate(seen.c_str(), preload::kSeenSlots * sizeof(uint64_t)) != 0)
+    return FileError("make", seen);
   return SetStopStep(scratch, plan.stop_after());
 }
 
 }  // namespace
 
-fs::path ProbeFolder(const fs::path& scratch) { return scratch / "probe"; }
+fs::path ProbeFolder(const fs::path& scratch) { return scratch / kProbeFolder; }
 
-absl::StatusOr<Launch> PrepareLaunch(const v1::Assignment& assignment, const RunFolder& run,
-                                     const fs::path& scratch, const fs::path& installation,
-                                     const Environment& base, absl::Time run_start) {
+std::vector<std::string> CommandOf(const v1::Assignment& assignment) {
+  const v1::RunPlan& plan = assignment.plan();
+  const auto& words = plan.command().empty() ? assignment.job().spec().command() : plan.command();
+  std::vector<std::string> command(words.begin(), words.end());
+  std::ranges::copy(plan.arguments(), std::back_inserter(command));
+  return command;
+}
+
+Environment EnvironmentOf(const v1::Assignment& assignment, Environment base) {
+  base["PYTHONUNBUFFERED"] = "1";
+  base["TWINRUN_SEED"] = absl::StrCat(assignment.plan().seed());
+  for (const auto& [name, value] : kOffline) base[name] = value;
+  for (const auto& [name, value] : assignment.job().spec().env()) base[name] = value;
+  for (const auto& [name, value] : assignment.plan().env()) base[name] = value;
+  return base;
+}
+
+absl::StatusOr<Launch> PrepareLaunch(const v1::Assignment& assignment, const Workspace& workspace,
+                                     const fs::path& installation, Environment given) {
   const v1::Job& job = assignment.job();
+  const RunFolder& run = workspace.run();
+  const fs::path& scratch = workspace.scratch();
   // Through a link, since PYTHONPATH and LD_PRELOAD cannot hold a path with a colon or a space.
-  const fs::path library = scratch / "lib";
-  if (symlink(installation.c_str(), library.c_str()) != 0 && errno != EEXIST)
-    return FileError("create the link", library);
-  ABSL_RETURN_IF_ERROR(MakeFolders(scratch / "tmp"));
+  const fs::path library = workspace.ScratchInRun() / "lib";
+  if (const absl::Status made = MakeLink(installation, scratch / "lib");
+      !absl::IsAlreadyExists(made))
+    ABSL_RETURN_IF_ERROR(made);
   ABSL_RETURN_IF_ERROR(MakeFolders(ProbeFolder(scratch)));
-  ABSL_RETURN_IF_ERROR(WriteProbeConfig(assignment.plan(), run, scratch, library));
 
-  Launch launch = {.command = {}, .environment = base, .own_settings = {}};
-  const auto& planned = assignment.plan().command();
-  for (const std::string& word : planned.empty() ? job.spec().command() : planned)
-    launch.command.push_back(InCopy(word, job, run));
+  Launch launch = {.command = CommandOf(assignment), .environment = std::move(given)};
+  for (std::string& word : launch.command) word = InCopy(word, job, run);
   // The reference program is built against the user's LibTorch, so it may be anywhere on PATH.
   const fs::path beside = installation.parent_path().parent_path() / "bin" / launch.command[0];
   if (!job.spec().reference().empty() && access(beside.c_str(), X_OK) == 0)
     launch.command[0] = beside;
-  std::ranges::copy(assignment.plan().arguments(), std::back_inserter(launch.command));
   Environment& environment = launch.environment;
   environment["PWD"] = run.folder;
-  environment["PYTHONUNBUFFERED"] = "1";
-  environment["TWINRUN_SEED"] = absl::StrCat(assignment.plan().seed());
-  // An audit's runs are not experiments to publish.
-  environment["WANDB_MODE"] = "offline";
-  environment["WANDB_DIR"] = run.top;
-  environment["COMET_START_ONLINE"] = "0";
-  environment["COMET_OFFLINE_DIRECTORY"] = run.top / "comet";
-  environment["MLFLOW_TRACKING_URI"] = "sqlite:///" + (run.top / "mlflow.db").string();
-  // Otherwise `uv run` would point the user's own environment at this copy of the project.
-  if (run.has_environment) environment["UV_NO_SYNC"] = "1";
-  for (const auto& [name, value] : job.spec().env()) environment[name] = value;
-  for (const auto& [name, value] : assignment.plan().env()) environment[name] = value;
+  const fs::path trackers = workspace.ScratchInRun() / "trackers";
+  ABSL_RETURN_IF_ERROR(MakeFolders(scratch / "trackers"));
+  for (const auto& [name, value] :
+       {std::pair("WANDB_DIR", trackers.string()),
+        {"COMET_OFFLINE_DIRECTORY", trackers / "comet"},
+        {"MLFLOW_TRACKING_URI", "sqlite:///" + (trackers / "mlflow.db").string()}}) {
+    if (!job.spec().env().contains(name)) environment[name] = value;
+  }
 
   PreloadSettings settings;
   const auto keep = [&](const std::string& name, const std::string& value) {
@@ -167,24 +190,28 @@ absl::StatusOr<Launch> PrepareLaunch(const v1::Assignment& assignment, const Run
     if (own) launch.own_settings.push_back(setting);
     keep(name, own ? environment[name] : value);
   };
-  keep(preload::kFolderVariable, ProbeFolder(scratch));
-  keep("TMPDIR", scratch / "tmp");
+  keep(preload::kFolderVariable, ProbeFolder(workspace.ScratchInRun()));
+  keep("TMPDIR", Lookup(environment, "TMPDIR"));
   uint32_t hash_seed = 0;
   enforce(v1::SETTING_HASH_SEED, "PYTHONHASHSEED",
           absl::SimpleAtoi(Lookup(environment, "PYTHONHASHSEED"), &hash_seed),
           absl::StrCat(assignment.plan().seed()));
-  const std::string workspace = Lookup(environment, "CUBLAS_WORKSPACE_CONFIG");
+  const std::string cublas = Lookup(environment, "CUBLAS_WORKSPACE_CONFIG");
   enforce(v1::SETTING_CUBLAS_WORKSPACE, "CUBLAS_WORKSPACE_CONFIG",
-          workspace == ":4096:8" || workspace == ":16:8", ":4096:8");
+          cublas == ":4096:8" || cublas == ":16:8", ":4096:8");
   for (const auto& [name, path] : {std::pair("PYTHONPATH", library / kBootFolder),
                                    std::pair("LD_PRELOAD", library / kPreloadFile)}) {
     std::string& list = environment[name];
     list = absl::StrCat(path.string(), list.empty() ? "" : ":", list);
     settings.Add(Tag::kPrepend, absl::StrCat(name, "=", path.string()));
   }
-  settings.AddPath(Tag::kPrivate, run.top);
-  settings.AddPath(Tag::kPrivate, scratch);
-  AddGuard(job, environment, run_start, settings);
+  if (!run.lacking.empty()) settings.Add(Tag::kLogMisses, "");
+  for (const std::string& name : job.source().variables()) {
+    if (!environment.contains(name) && !IsOfTheSession(name))
+      launch.lacking_variables.push_back(name);
+  }
+  if (!launch.lacking_variables.empty()) launch.lacked_by_shell = UsedByShell(launch, run);
+  ABSL_RETURN_IF_ERROR(WriteProbeConfig(assignment, workspace, library, launch));
   ABSL_RETURN_IF_ERROR(WriteFile(ProbeFolder(scratch) / preload::kSettingsFile, settings.text()));
   return launch;
 }

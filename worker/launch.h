@@ -8,11 +8,10 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "absl/time/time.h"
 #include "platform/files.h"
 #include "twinrun/v1/worker_service.pb.h"
 #include "worker/process.h"
-#include "worker/run_folder.h"
+#include "worker/workspace/workspace.h"
 
 namespace twinrun {
 
@@ -20,17 +19,25 @@ struct Launch {
   std::vector<std::string> command;
   Environment environment;
   // Settings of the profile that the environment had already.
-  std::vector<v1::Setting> own_settings;
+  std::vector<v1::Setting> own_settings = {};
+  // The names of the variables that the submitter had, and that the run lacks.
+  std::vector<std::string> lacking_variables = {};
+  // Those of them that the command, or a shell script that it names, uses and never sets.
+  std::vector<std::string> lacked_by_shell = {};
 };
 
 // Where the probe writes its traces and notes, and the supervisor the logs.
 fs::path ProbeFolder(const fs::path& scratch);
 
-// Fills the scratch folder, which is the run's own and has a short, plain path. `base` is the
-// environment that the spec's is added to, and `run_start` when the run's first phase began.
-absl::StatusOr<Launch> PrepareLaunch(const v1::Assignment& assignment, const RunFolder& run,
-                                     const fs::path& scratch, const fs::path& installation,
-                                     const Environment& base, absl::Time run_start);
+// The words that the assignment's run starts, and the variables that the worker and the job give
+// it. `base` is the environment that the spec's is added to.
+std::vector<std::string> CommandOf(const v1::Assignment& assignment);
+Environment EnvironmentOf(const v1::Assignment& assignment, Environment base);
+
+// Fills the workspace's scratch folder for one phase, and adds the probe and the profile to the
+// run's `given` variables.
+absl::StatusOr<Launch> PrepareLaunch(const v1::Assignment& assignment, const Workspace& workspace,
+                                     const fs::path& installation, Environment given);
 
 // Tells the probe, at any time, which step to stop after.
 absl::Status SetStopStep(const fs::path& scratch, int64_t step);

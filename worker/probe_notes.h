@@ -14,7 +14,7 @@
 
 #include "platform/files.h"
 #include "twinrun/v1/run.pb.h"
-#include "worker/process_tree.h"
+#include "worker/supervisor/process_tree.h"
 
 namespace twinrun {
 

@@ -11,13 +11,15 @@
 #include <csignal>
 
 #include "absl/strings/str_cat.h"
-#include "worker/supervisor_protocol.h"
+#include "worker/supervisor/protocol.h"
 
 namespace twinrun {
 
 absl::StatusOr<std::unique_ptr<Process>> Process::Prepare(const fs::path& supervisor,
-                                                          const fs::path& log_folder,
-                                                          const std::vector<fs::path>& folders) {
+                                                          Protection protection,
+                                                          const fs::path& top,
+                                                          const fs::path& scratch,
+                                                          const std::vector<fs::path>& writable) {
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
     return FileError("talk to", supervisor);
@@ -41,8 +43,10 @@ absl::StatusOr<std::unique_ptr<Process>> Process::Prepare(const fs::path& superv
   posix_spawnattr_setsigdefault(&attributes, &all);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF);
 
-  std::vector<const char*> arguments = {supervisor.c_str(), log_folder.c_str()};
-  for (const fs::path& folder : folders) arguments.push_back(folder.c_str());
+  const std::string letter(1, static_cast<char>(protection));
+  std::vector<const char*> arguments = {supervisor.c_str(), "run", letter.c_str(), top.c_str(),
+                                        scratch.c_str()};
+  for (const fs::path& path : writable) arguments.push_back(path.c_str());
   arguments.push_back(nullptr);
   char* no_environment[] = {nullptr};
   pid_t pid = 0;
@@ -67,10 +71,17 @@ absl::Status Process::Launch(const fs::path& folder, const std::vector<std::stri
   std::string launch = absl::StrCat(folder.string(), kNul, command.size(), kNul);
   for (const std::string& word : command) absl::StrAppend(&launch, word, kNul);
   for (const auto& [name, value] : environment) absl::StrAppend(&launch, name, "=", value, kNul);
-  const uint64_t size = launch.size();
-  launch.insert(0, reinterpret_cast<const char*>(&size), sizeof size);
-  for (size_t done = 0; done < launch.size();) {
-    const ssize_t sent = send(socket_.get(), &launch[done], launch.size() - done, MSG_NOSIGNAL);
+  status_.reset();
+  start_error_ = 0;
+  all_gone_ = killed_ = false;
+  return Send(std::move(launch));
+}
+
+absl::Status Process::Send(std::string message) {
+  const uint64_t size = message.size();
+  message.insert(0, reinterpret_cast<const char*>(&size), sizeof size);
+  for (size_t done = 0; done < message.size();) {
+    const ssize_t sent = send(socket_.get(), &message[done], message.size() - done, MSG_NOSIGNAL);
     if (sent < 0 && errno != EINTR)
       return absl::ErrnoToStatus(errno, "the run's supervisor is gone");
     if (sent > 0) done += sent;
@@ -88,11 +99,16 @@ void Process::Wait(absl::Duration timeout) {
     status_ = status_.value_or(SIGKILL);
     event.kind = SupervisorEvent::kAllGone;
   }
+  if (event.kind == SupervisorEvent::kLaunched)
+    root_ = absl::StrCat("/proc/", event.value, "/root");
+  if (event.kind == SupervisorEvent::kUnprotected) unprotected_ = true;
   if (event.kind == SupervisorEvent::kNotStarted) start_error_ = event.value;
   if (event.kind == SupervisorEvent::kExited) status_ = event.value;
   if (event.kind == SupervisorEvent::kAllGone) all_gone_ = true;
 }
 
-void Process::KillAll() { send(socket_.get(), "k", 1, MSG_NOSIGNAL | MSG_DONTWAIT); }
+void Process::KillAll() {
+  if (!std::exchange(killed_, true)) Send("").IgnoreError();
+}
 
 }  // namespace twinrun

@@ -9,7 +9,7 @@
 #include "absl/strings/strip.h"
 #include "platform/rpc.h"
 #include "platform/text.h"
-#include "worker/metric_file.h"
+#include "worker/workspace/metric_file.h"
 
 namespace twinrun {
 namespace {
@@ -32,6 +32,7 @@ pid_t WriterOf(std::string_view name) {
 
 RunOutput::Growth RunOutput::Follow(bool run_is_over) {
   Growth growth;
+  run_is_over_ = run_is_over;
   for (const std::string& name : ListFolder(folder_).value_or(std::vector<std::string>())) {
     const bool is_trace = name.ends_with(trace::kFileSuffix);
     const bool is_log = name == "stdout" || name == "stderr";
@@ -41,6 +42,7 @@ RunOutput::Growth RunOutput::Follow(bool run_is_over) {
     if (!is_trace && !is_log && !is_other) continue;
     File& file = files_[name];
     if (is_trace && !file.reader) file.reader.emplace(folder_ / name);
+    if ((is_log || name == kMetricsFile) && !file.text) file.text.emplace(folder_ / name);
     while (const trace::Record* record = is_trace ? file.reader->Next() : nullptr) {
       steps_ = std::max(steps_, record->step);
       file.only_saves = record->kind == trace::RecordKind::kSave && record->step == 0;
@@ -56,6 +58,9 @@ RunOutput::Growth RunOutput::Follow(bool run_is_over) {
 }
 
 absl::Status RunOutput::Send(ServerLink& server) {
+  for (auto& [name, file] : files_) {
+    if (file.text) ABSL_RETURN_IF_ERROR(file.text->CatchUp(secrets_, run_is_over_));
+  }
   while (true) {
     v1::AppendRequest request;
     auto room = static_cast<int64_t>(kBatchSize);
@@ -65,7 +70,9 @@ absl::Status RunOutput::Send(ServerLink& server) {
       v1::FilePiece& piece = *request.add_pieces();
       piece.set_name(name + suffix_);
       piece.set_offset(file.sent);
-      ABSL_ASSIGN_OR_RETURN(*piece.mutable_data(), ReadFile(folder_ / name, file.sent, size));
+      ABSL_ASSIGN_OR_RETURN(
+          *piece.mutable_data(),
+          ReadFile(file.text ? file.text->copy() : folder_ / name, file.sent, size));
       if (piece.data().empty()) return absl::DataLossError(name + " has shrunk");
       room -= size;
     }
@@ -118,7 +125,7 @@ std::vector<std::string> RunOutput::TraceNames() const {
 std::vector<std::string> RunOutput::LogsOverLimit() const {
   std::vector<std::string> names;
   for (const auto& [name, file] : files_) {
-    if (file.sendable() < file.size) names.push_back(name);
+    if (!file.reader && std::max(file.size, file.ready()) > kMaxLogSize) names.push_back(name);
   }
   return names;
 }
@@ -126,9 +133,11 @@ std::vector<std::string> RunOutput::LogsOverLimit() const {
 std::string RunOutput::StderrTail() const {
   const auto file = files_.find("stderr");
   if (file == files_.end()) return "";
-  const std::string text =
-      ReadFile(folder_ / "stderr", std::max<int64_t>(0, file->second.size - kTailBytes))
-          .value_or("");
+  // More is hidden than is kept, so that the cut cannot fall within a secret.
+  std::string text = secrets_.Hide(
+      ReadFile(folder_ / "stderr", std::max<int64_t>(0, file->second.size - 8 * kTailBytes))
+          .value_or(""));
+  text.erase(0, std::max<int64_t>(0, std::ssize(text) - kTailBytes));
   std::vector<std::string_view> lines;
   for (std::string_view line : absl::StrSplit(text, '\n', absl::SkipWhitespace())) {
     // A progress bar draws over its own line, and only its last state was to be seen.

@@ -14,6 +14,7 @@
 #include "platform/limits.h"
 #include "recorder/trace_reader.h"
 #include "twinrun/v1/worker_service.pb.h"
+#include "worker/hidden_log.h"
 #include "worker/server_link.h"
 
 namespace twinrun {
@@ -22,9 +23,9 @@ namespace twinrun {
 // is away. Not thread-safe.
 class RunOutput {
  public:
-  // The server gets each file under its name and `suffix`.
-  RunOutput(fs::path folder, const v1::Lease& lease, std::string suffix)
-      : folder_(std::move(folder)), lease_(lease), suffix_(std::move(suffix)) {}
+  // The server gets each file under its name and `suffix`, and text with its secrets hidden.
+  RunOutput(fs::path folder, const v1::Lease& lease, std::string suffix, const Secrets& secrets)
+      : folder_(std::move(folder)), lease_(lease), suffix_(std::move(suffix)), secrets_(secrets) {}
 
   struct Growth {
     bool traces = false;
@@ -57,13 +58,18 @@ class RunOutput {
     // Only for a trace.
     std::optional<trace::Reader> reader;
     bool only_saves = false;
+    // Only for text that the script has written.
+    std::optional<HiddenLog> text;
 
-    int64_t sendable() const { return reader ? size : std::min(size, kMaxLogSize); }
+    int64_t ready() const { return text ? text->size() : size; }
+    int64_t sendable() const { return reader ? size : std::min(ready(), kMaxLogSize); }
   };
 
   fs::path folder_;
   v1::Lease lease_;
   std::string suffix_;
+  const Secrets& secrets_;
+  bool run_is_over_ = false;
   std::map<std::string, File> files_;
   int64_t steps_ = 0;
 };

@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/notification.h"
 #include "platform/clock.h"
+#include "platform/program.h"
 #include "platform/text.h"
 #include "platform/version.h"
 #include "worker/execution.h"
@@ -33,6 +34,13 @@ std::string NameOnSlurm(const Environment& environment, v1::Machine& machine) {
   return absl::StrCat(machine.host(), "-slurm", ValidUtf8(job->second));
 }
 
+// CUDA would have this setuid program load the driver, which a protected run cannot do.
+void LoadUnifiedMemoryDriver(const v1::Machine& machine) {
+  std::error_code ignored;
+  if (machine.gpus().empty() || fs::exists("/dev/nvidia-uvm", ignored)) return;
+  RunProgram({"nvidia-modprobe", "-u", "-c=0"}, absl::Minutes(1)).IgnoreError();
+}
+
 class PollingWorker final : public Worker {
  public:
   PollingWorker(Options options, std::unique_ptr<ServerLink> server, const fs::path& installation)
@@ -42,6 +50,7 @@ class PollingWorker final : public Worker {
                    .machine = DescribeMachine(OwnEnvironment()),
                    .installation = installation,
                    .home = options_.home,
+                   .site = FindSite(installation / kSupervisorFile, options_.home),
                    .environment = options_.is_local ? OwnEnvironment() : MinimalEnvironment(),
                    .shares_gpus = options_.is_local,
                    .can_be_preempted = !options_.one_run_of.empty(),
@@ -81,6 +90,12 @@ class PollingWorker final : public Worker {
     options_.log(absl::StrCat("worker ", request.worker(), " is ready for runs, with ",
                               Counted(request.slots(), "slot"), " and ",
                               Counted(machine().gpus_size(), "GPU")));
+    if (workplace_.site.protection != Protection::kView) {
+      options_.log(
+          "this system allows runs no private view, so their writes outside the job's "
+          "folder are refused");
+    }
+    LoadUnifiedMemoryDriver(machine());
     std::list<Execution> executions;
     bool connected = true;
     const absl::Time start = absl::Now();

@@ -20,7 +20,6 @@ cc_library(
         "//audit:obstacle",
         "//audit:repeat_audit",
         "//audit:run_summary",
-        "//audit:secrets",
         "//platform:text",
         "@conda//:abseil",
     ],

@@ -18,7 +18,6 @@
 #include "audit/obstacle.h"
 #include "audit/repeat_audit.h"
 #include "audit/run_summary.h"
-#include "audit/secrets.h"
 #include "platform/text.h"
 
 namespace twinrun {
@@ -27,10 +26,8 @@ namespace {
 using absl::StrCat;
 using v1::Obstacle;
 
-// For a file that is to be committed.
 std::string CommandOf(const v1::Job& job) {
-  const v1::JobSpec spec = Secrets(job.spec()).Hidden(job.spec());
-  return ShellWords({spec.command().begin(), spec.command().end()});
+  return ShellWords({job.spec().command().begin(), job.spec().command().end()});
 }
 
 absl::StatusOr<v1::Baseline> ReadBaseline(const v1::Job& job, const Surroundings& surroundings) {

@@ -74,6 +74,9 @@ v1::Fingerprint Lasting(v1::Fingerprint fingerprint) {
   fingerprint.clear_git_commit();
   fingerprint.clear_outside_modules();
   fingerprint.clear_unreadable();
+  // Other machines have such data at other paths, and a baseline is committed.
+  google::protobuf::erase_if(*fingerprint.mutable_data_sha256(),
+                             [](const auto& data) { return data.first.starts_with('/'); });
   fingerprint.clear_twinrun();
   google::protobuf::erase_if(
       *fingerprint.mutable_software()->mutable_packages(),

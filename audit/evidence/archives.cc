@@ -188,7 +188,10 @@ absl::Status WriteSourceTar(const v1::Snapshot& snapshot, const Surroundings& su
   Writer writer(archive_write_set_format_gnutar, tar);
   ABSL_RETURN_IF_ERROR(writer.Open());
   for (const v1::SnapshotEntry& entry : snapshot.entries()) {
-    if (entry.kind() == v1::SnapshotEntry::KIND_ENVIRONMENT) continue;
+    if (entry.kind() == v1::SnapshotEntry::KIND_ENVIRONMENT ||
+        entry.kind() == v1::SnapshotEntry::KIND_IN_PLACE) {
+      continue;
+    }
     if (!IsWithin((fs::path("source") / entry.path()).lexically_normal(), "source"))
       return absl::FailedPreconditionError(
           "the job's source has a path that leaves its folder. Export it without --source.");

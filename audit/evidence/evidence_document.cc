@@ -36,7 +36,8 @@ void AddSubject(const v1::Job& job, const v1::Report& report, Outline& page) {
   page.Row("question", Question(spec));
   page.Row(
       "method",
-      StrCat("Each run starts from its own copy of the same files. The loss, and digests of the "
+      StrCat("Each run starts from its own copy of the stored code. Other files that it reads get "
+             "a digest. The loss, and digests of the "
              "inputs, gradients, weights and optimizer state, are recorded ",
              spec.level() == v1::LEVEL_LIGHT ? "(the last three at every 16th step and at the end)"
                                              : "at every step",
@@ -53,8 +54,12 @@ void AddSubject(const v1::Job& job, const v1::Report& report, Outline& page) {
   const v1::Fingerprint& print = report.runs(0).fingerprint();
   page.Block("code SHA-256", print.code_sha256());
   for (const auto& [path, sha256] :
-       std::map<std::string, std::string>(print.data_sha256().begin(), print.data_sha256().end()))
-    page.Block("data SHA-256", StrCat(sha256, "  ", path));
+       std::map<std::string, std::string>(print.data_sha256().begin(), print.data_sha256().end())) {
+    const auto gap = print.unreadable().find("data." + path);
+    page.Block("data SHA-256",
+               StrCat(sha256, "  ", path,
+                      gap == print.unreadable().end() ? "" : " (" + gap->second + ")"));
+  }
   const v1::Machine& machine = print.machine();
   if (!machine.id().empty())
     page.Row("machine", StrCat(machine.cpu_model(), ", ", Counted(machine.cores(), "core"),

@@ -45,7 +45,7 @@ void DropOutput(v1::RunOutcome& outcome) {
 }  // namespace
 
 Export::Export(const v1::Job& job, const v1::Report& report, const Extras& extras, fs::path folder)
-    : secrets_(job.spec()),
+    : secrets_(SecretsOf(job.spec())),
       job_(secrets_.Hidden(job)),
       report_(secrets_.Hidden(report)),
       extras_(extras),

@@ -54,7 +54,6 @@ cc_library(
         "//audit:obstacle",
         "//audit:repeat_audit",
         "//audit:run_summary",
-        "//audit:secrets",
         "//audit/resume:broken_run",
         "//audit/timeline:timelines",
         "//platform:text",

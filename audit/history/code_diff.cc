@@ -93,7 +93,7 @@ absl::Status AddCodeDiff(const v1::Snapshot& first, const v1::Snapshot& second,
   std::map<std::pair<bool, std::string>, std::array<const Entry*, 2>> by_path;
   for (const int side : {0, 1}) {
     for (const Entry& entry : (side == 0 ? first : second).entries()) {
-      if (entry.kind() == Entry::KIND_FOLDER) continue;
+      if (entry.kind() == Entry::KIND_FOLDER || entry.kind() == Entry::KIND_IN_PLACE) continue;
       by_path[{!entry.path().ends_with(".py"), entry.path()}][side] = &entry;
     }
   }

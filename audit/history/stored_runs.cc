@@ -20,7 +20,6 @@
 #include "audit/repeat_audit.h"
 #include "audit/resume/broken_run.h"
 #include "audit/run_summary.h"
-#include "audit/secrets.h"
 #include "audit/timeline/timelines.h"
 #include "platform/text.h"
 
@@ -49,11 +48,6 @@ std::map<std::string, std::string> Given(const StoredRun& stored) {
     for (const auto& [name, value] : *env) given["env." + name] = value;
   }
   return given;
-}
-
-std::string HiddenCommand(const StoredRun& stored) {
-  const Secrets secrets(stored.job.spec());
-  return Given({secrets.Hidden(stored.job), secrets.Hidden(stored.run)})["command"];
 }
 
 v1::Report CompareAsTwins(const StoredRun& first, const StoredRun& second,
@@ -155,8 +149,6 @@ std::vector<v1::FingerprintDifference> DiffRuns(const StoredRun& first, const St
   std::vector<v1::FingerprintDifference> differences;
   for (auto& [name, values] : given) {
     if (values[0] == values[1]) continue;
-    // Once its words are joined, there is no telling which of them is a secret.
-    if (name == "command") values = {HiddenCommand(first), HiddenCommand(second)};
     differences.emplace_back().set_field(name);
     differences.back().set_first(values[0]);
     differences.back().set_second(values[1]);

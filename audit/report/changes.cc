@@ -106,8 +106,8 @@ void AddChangeSections(const v1::Report& report, Document& document) {
   if (report.fingerprint_diff().empty() && report.code_diff().empty() && !report.has_seeds() &&
       report.restarts().empty() && std::ranges::count_if(report.runs(), has_stack) > 1) {
     document.Add("Differences in setup")
-        .Add(Paragraph{
-            "None. The two runs have the same hardware, libraries, settings, code and data."});
+        .Add(Paragraph{"None in what was recorded of the hardware, libraries, settings, code and "
+                       "files read."});
   }
 }
 

@@ -17,7 +17,6 @@
 #include "audit/report/restarts.h"
 #include "audit/report/seeds.h"
 #include "audit/report/timeline_plots.h"
-#include "audit/secrets.h"
 #include "platform/enum_word.h"
 #include "platform/text.h"
 #include "re2/re2.h"
@@ -139,16 +138,14 @@ LogTail ReadLogTail(const std::string& job, const std::string& run, const std::s
 
 Document ReportDocument(const v1::Job* job, const v1::Report& report,
                         const std::vector<LogTail>& logs) {
-  const Secrets secrets = job != nullptr ? Secrets(job->spec()) : Secrets();
-  const v1::Report shown = secrets.Hidden(report);
   Document document = {.title = "Comparison",
-                       .verdict = shown.verdict() == v1::VERDICT_UNSPECIFIED
+                       .verdict = report.verdict() == v1::VERDICT_UNSPECIFIED
                                       ? ""
-                                      : v1::Verdict_Name(shown.verdict()),
-                       .headline = shown.headline(),
-                       .live = !shown.final()};
+                                      : v1::Verdict_Name(report.verdict()),
+                       .headline = report.headline(),
+                       .live = !report.final()};
   if (job != nullptr) {
-    const v1::JobSpec spec = secrets.Hidden(job->spec());
+    const v1::JobSpec& spec = job->spec();
     document.title = StrCat("Job ", job->id(), " · ", EnumWord(spec.audit()),
                             spec.name().empty() ? "" : " · ", spec.name());
     document.about = {{"command", CommandOf(spec), true},
@@ -157,18 +154,18 @@ Document ReportDocument(const v1::Job* job, const v1::Report& report,
       document.about.push_back({"commit", job->source().git_commit(), true});
     if (job->state() != v1::Job::STATE_DONE)
       document.about.push_back({"state", EnumWord(job->state())});
-    if (!shown.final()) AddProgress(*job, document);
+    if (!report.final()) AddProgress(*job, document);
   } else {
-    document.about = {{"runs", absl::StrJoin(shown.runs(), " and ",
+    document.about = {{"runs", absl::StrJoin(report.runs(), " and ",
                                              [](std::string* out, const v1::RunSummary& run) {
                                                *out += run.name();
                                              })}};
   }
-  AddFindings(shown, document);
-  AddCoverage(shown, document.Add("Coverage"));
-  AddRuns(shown, document);
+  AddFindings(report, document);
+  AddCoverage(report, document.Add("Coverage"));
+  AddRuns(report, document);
   Outline& printed = document.AddFolded("Logs");
-  for (const LogTail& tail : logs) printed.Code(secrets.Hide(tail.text), tail.title);
+  for (const LogTail& tail : logs) printed.Code(tail.text, tail.title);
   return document;
 }
 

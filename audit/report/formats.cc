@@ -6,7 +6,6 @@
 #include "audit/report/html.h"
 #include "audit/report/markdown.h"
 #include "audit/report/text.h"
-#include "audit/secrets.h"
 #include "platform/json.h"
 
 namespace twinrun {
@@ -23,9 +22,8 @@ std::string SavedReport(const ReportFormat& format, const v1::Job* job, const v1
                         const std::vector<LogTail>& logs) {
   if (format.name == "html") return Html(ReportDocument(job, report, logs));
   if (format.name == "markdown") return Markdown(ReportDocument(job, report, {}));
-  const v1::Report hidden = (job != nullptr ? Secrets(job->spec()) : Secrets()).Hidden(report);
-  if (format.name == "csv") return CsvReport(hidden);
-  return format.name == "json" ? ToJson(hidden) : TextReport(hidden, {.names_job = false});
+  if (format.name == "csv") return CsvReport(report);
+  return format.name == "json" ? ToJson(report) : TextReport(report, {.names_job = false});
 }
 
 }  // namespace twinrun

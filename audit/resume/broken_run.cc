@@ -82,9 +82,10 @@ class Judge {
     for (const v1::RunOutcome* outcome : {&part.outcome(), &broken_.outcome()}) {
       const auto* shared = FindObservation(*outcome, v1::Observation::KIND_SHARED_READ);
       if (shared == nullptr) continue;
-      return MakeTrouble(Obstacle::KIND_SHARED_FILES,
-                         StrCat("the run read ", shared->subject(), ", which another run wrote"),
-                         "Save checkpoints to a relative path, so that each run has its own.");
+      return MakeTrouble(
+          Obstacle::KIND_SHARED_FILES,
+          StrCat("the run read ", shared->subject(), ", which another run wrote"),
+          "Drop that path from --allow-write, so that each run has its own checkpoints.");
     }
     std::optional<Trouble> trouble = FindTrouble(job_, part, killed_.traces);
     killed_.sound = !trouble;

@@ -135,7 +135,10 @@ std::optional<Trouble> ResumeAudit::Investigate(std::vector<const BrokenRun*>& b
     if (!broken_.contains(plan.name()))
       broken_[plan.name()] = CompareBrokenRun(job, *unbroken_, *run, lab_.surroundings());
     broken.push_back(&broken_[plan.name()]);
-    if (std::optional<Trouble> trouble = Unlike(unbroken, *run)) {
+    std::optional<Trouble> trouble = Unlike(unbroken, *run);
+    if (!trouble && broken.back()->restart.verdict() == v1::DIVERGED)
+      trouble = InputChanged(unbroken, *run);
+    if (trouble) {
       broken.pop_back();
       return trouble;
     }

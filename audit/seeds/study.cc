@@ -185,16 +185,21 @@ void Warn(const v1::Job& job, v1::Report& report) {
     }
   }
   std::set<std::string> stacks;
-  std::set<std::map<std::string, std::string>> data;
+  std::map<std::string, std::string> data;
+  bool data_differs = false;
   for (const v1::RunSummary& run : report.runs()) {
     const v1::Fingerprint& print = run.fingerprint();
     if (print.stack_id().empty() || run.weights_digest().empty()) continue;
     stacks.insert(print.stack_id());
-    data.emplace(print.data_sha256().begin(), print.data_sha256().end());
+    for (const auto& [path, sha256] : print.data_sha256()) {
+      // Which files of a folder a run reads can depend on its seed.
+      if (!path.ends_with("/*") && data.emplace(path, sha256).first->second != sha256)
+        data_differs = true;
+    }
   }
-  if (stacks.size() > 1 || data.size() > 1) {
+  if (stacks.size() > 1 || data_differs) {
     report.add_warnings(StrCat("The runs did not all have the same ",
-                               data.size() > 1 ? "data" : "hardware and libraries",
+                               data_differs ? "data" : "hardware and libraries",
                                ", so the spread is not the seeds' alone. See: twinrun compare"));
   }
 }

@@ -1,7 +1,13 @@
 cc_library(
     name = "settings",
     hdrs = ["settings.h"],
-    visibility = ["//worker:__pkg__"],
+    visibility = ["//worker:__subpackages__"],
+)
+
+cc_library(
+    name = "file_log",
+    hdrs = ["file_log.h"],
+    visibility = ["//worker:__subpackages__"],
 )
 
 # Loaded into every process of a run, shells included, so it uses libc alone.
@@ -10,8 +16,8 @@ cc_binary(
     srcs = [
         "exec_hooks.cc",
         "file_hooks.cc",
-        "guard.cc",
-        "guard.h",
+        "file_use.cc",
+        "file_use.h",
         "hook.h",
         "network_hooks.cc",
         "notes.cc",
@@ -33,5 +39,8 @@ cc_binary(
     ],
     linkshared = True,
     visibility = ["//:__pkg__"],
-    deps = [":settings"],
+    deps = [
+        ":file_log",
+        ":settings",
+    ],
 )

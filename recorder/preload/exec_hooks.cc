@@ -1,5 +1,5 @@
 // Puts the run's variables back into the environment of each program that starts, so that
-// `PYTHONPATH=src python train.py` and `env -i` lose neither the probe nor the guard.
+// `PYTHONPATH=src python train.py` and `env -i` do not lose the probe.
 //
 // These functions run between vfork and exec, so they use the stack and never the heap.
 

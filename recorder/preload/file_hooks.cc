@@ -1,26 +1,33 @@
-// The functions of libc that can change a file, each passed by the guard.
+// The functions of libc through which a run finds and reads files, each noted by file_use.h.
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <unistd.h>
 
 #include <cstdarg>
 #include <cstdio>
-#include <cstring>
 
-#include "recorder/preload/guard.h"
+#include "recorder/preload/file_use.h"
 #include "recorder/preload/hook.h"
 
 namespace {
 
+using twinrun::preload::AfterFailedChange;
+using twinrun::preload::AfterFailedLookup;
 using twinrun::preload::AfterOpen;
-using twinrun::preload::AfterRename;
-using twinrun::preload::MayOpen;
-using twinrun::preload::MayUnlink;
+
+// A view cannot make its own copy of a file whose group is not the user's first, but it can put a
+// new file in its place. Nothing else gives this error when a file is opened.
+bool MakeWay(int at, const char* path) {
+  const twinrun::preload::KeepErrno keep;
+  return errno == EOVERFLOW && unlinkat(at, path, 0) == 0;
+}
 
 int Open(int at, const char* path, int flags, mode_t mode) {
-  if (!MayOpen(at, path, flags)) return -1;
-  const int fd = TWINRUN_REAL(openat)(at, path, flags, mode);
-  AfterOpen(fd, path, flags);
+  int fd = TWINRUN_REAL(openat)(at, path, flags, mode);
+  if (fd < 0 && (flags & O_TRUNC) != 0 && (flags & O_CREAT) != 0 && MakeWay(at, path))
+    fd = TWINRUN_REAL(openat)(at, path, flags, mode);
+  AfterOpen(fd, at, path, flags);
   return fd;
 }
 
@@ -29,28 +36,8 @@ int Open(int at, const char* path, int flags, va_list rest) {
   return Open(at, path, flags, has_mode ? va_arg(rest, mode_t) : mode_t{0});
 }
 
-// The flags of open that matter to the guard.
-int FlagsOf(const char* mode) {
-  const int exclusive = std::strchr(mode, 'x') != nullptr ? O_EXCL : 0;
-  if (mode[0] == 'w') return O_WRONLY | O_TRUNC | exclusive;
-  if (mode[0] == 'a') return O_WRONLY | O_APPEND;
-  return std::strchr(mode, '+') != nullptr ? O_RDWR : O_RDONLY;
-}
-
-template <typename Opener>
-FILE* OpenStream(const char* path, const char* mode, Opener open) {
-  if (path == nullptr) return open();
-  if (!MayOpen(AT_FDCWD, path, FlagsOf(mode))) return nullptr;
-  FILE* file = open();
-  if (file != nullptr) AfterOpen(fileno(file), path, FlagsOf(mode));
-  return file;
-}
-
-template <typename Renamer>
-int Rename(int from_at, const char* from, int to_at, const char* to, Renamer rename) {
-  if (!MayUnlink(from_at, from, "rename") || !MayUnlink(to_at, to, "overwrite")) return -1;
-  const int result = rename();
-  if (result == 0) AfterRename(to_at, to);
+int LookedUp(int result, int at, const char* path) {
+  if (result != 0) AfterFailedLookup(at, path);
   return result;
 }
 
@@ -82,57 +69,49 @@ TWINRUN_HOOK [[gnu::alias("__open_2")]] int __open64_2(const char*, int);
 TWINRUN_HOOK [[gnu::alias("__openat_2")]] int __openat64_2(int, const char*, int);
 // NOLINTEND(bugprone-reserved-identifier)
 
-TWINRUN_HOOK int creat(const char* path, mode_t mode) {
-  return Open(AT_FDCWD, path, O_CREAT | O_WRONLY | O_TRUNC, mode);
-}
-
 TWINRUN_HOOK FILE* fopen(const char* path, const char* mode) {
-  return OpenStream(path, mode, [&] { return TWINRUN_REAL(fopen)(path, mode); });
+  FILE* file = TWINRUN_REAL(fopen)(path, mode);
+  if (file == nullptr && mode[0] == 'w' && MakeWay(AT_FDCWD, path))
+    file = TWINRUN_REAL(fopen)(path, mode);
+  const int flags = mode[0] == 'r' ? O_RDONLY : O_WRONLY;
+  AfterOpen(file == nullptr ? -1 : fileno(file), AT_FDCWD, path, flags);
+  return file;
 }
 
-TWINRUN_HOOK FILE* freopen(const char* path, const char* mode, FILE* file) {
-  return OpenStream(path, mode, [&] { return TWINRUN_REAL(freopen)(path, mode, file); });
+TWINRUN_HOOK DIR* opendir(const char* path) {
+  DIR* folder = TWINRUN_REAL(opendir)(path);
+  AfterOpen(folder == nullptr ? -1 : dirfd(folder), AT_FDCWD, path, O_RDONLY);
+  return folder;
 }
 
-TWINRUN_HOOK int truncate(const char* path, off_t size) noexcept {
-  return MayOpen(AT_FDCWD, path, O_TRUNC) ? TWINRUN_REAL(truncate)(path, size) : -1;
+TWINRUN_HOOK int mkdir(const char* path, mode_t mode) noexcept {
+  const int result = TWINRUN_REAL(mkdir)(path, mode);
+  if (result != 0) AfterFailedChange(AT_FDCWD, path, "create");
+  return result;
+}
+
+TWINRUN_HOOK int access(const char* path, int mode) noexcept {
+  return LookedUp(TWINRUN_REAL(access)(path, mode), AT_FDCWD, path);
+}
+
+TWINRUN_HOOK int faccessat(int at, const char* path, int mode, int flags) noexcept {
+  return LookedUp(TWINRUN_REAL(faccessat)(at, path, mode, flags), at, path);
+}
+
+// Programs that were built for glibc 2.33 or later call stat, and older ones __xstat.
+// NOLINTBEGIN(bugprone-reserved-identifier)
+TWINRUN_HOOK int stat(const char* path, void* file) {
+  return LookedUp(TWINRUN_REAL(stat)(path, file), AT_FDCWD, path);
+}
+
+TWINRUN_HOOK int __xstat(int version, const char* path, void* file) {
+  return LookedUp(TWINRUN_REAL(__xstat)(version, path, file), AT_FDCWD, path);
 }
 
 // On a 64-bit system these are the same functions under other names.
 TWINRUN_HOOK [[gnu::alias("open")]] int open64(const char*, int, ...);
 TWINRUN_HOOK [[gnu::alias("openat")]] int openat64(int, const char*, int, ...);
-TWINRUN_HOOK [[gnu::alias("creat")]] int creat64(const char*, mode_t);
 TWINRUN_HOOK [[gnu::alias("fopen")]] FILE* fopen64(const char*, const char*);
-TWINRUN_HOOK [[gnu::alias("freopen")]] FILE* freopen64(const char*, const char*, FILE*);
-TWINRUN_HOOK [[gnu::alias("truncate")]] int truncate64(const char*, off64_t) noexcept;
-
-TWINRUN_HOOK int rename(const char* from, const char* to) noexcept {
-  return Rename(AT_FDCWD, from, AT_FDCWD, to, [&] { return TWINRUN_REAL(rename)(from, to); });
-}
-
-TWINRUN_HOOK int renameat(int from_at, const char* from, int to_at, const char* to) noexcept {
-  return Rename(from_at, from, to_at, to,
-                [&] { return TWINRUN_REAL(renameat)(from_at, from, to_at, to); });
-}
-
-TWINRUN_HOOK int renameat2(int from_at, const char* from, int to_at, const char* to,
-                           unsigned flags) noexcept {
-  return Rename(from_at, from, to_at, to,
-                [&] { return TWINRUN_REAL(renameat2)(from_at, from, to_at, to, flags); });
-}
-
-TWINRUN_HOOK int unlink(const char* path) noexcept {
-  return MayUnlink(AT_FDCWD, path, "delete") ? TWINRUN_REAL(unlink)(path) : -1;
-}
-
-TWINRUN_HOOK int unlinkat(int at, const char* path, int flags) noexcept {
-  return MayUnlink(at, path, "delete") ? TWINRUN_REAL(unlinkat)(at, path, flags) : -1;
-}
-
-TWINRUN_HOOK int remove(const char* path) noexcept {
-  return MayUnlink(AT_FDCWD, path, "delete") ? TWINRUN_REAL(remove)(path) : -1;
-}
-
-TWINRUN_HOOK int rmdir(const char* path) noexcept {
-  return MayUnlink(AT_FDCWD, path, "delete") ? TWINRUN_REAL(rmdir)(path) : -1;
-}
+TWINRUN_HOOK [[gnu::alias("stat")]] int stat64(const char*, void*);
+TWINRUN_HOOK [[gnu::alias("__xstat")]] int __xstat64(int, const char*, void*);
+// NOLINTEND(bugprone-reserved-identifier)

@@ -16,13 +16,19 @@
     static void* found = nullptr;                              \
     void* address = __atomic_load_n(&found, __ATOMIC_RELAXED); \
     if (address == nullptr) {                                  \
-      address = dlsym(RTLD_NEXT, #name);                       \
+      address = twinrun::preload::FindNext(#name);             \
       __atomic_store_n(&found, address, __ATOMIC_RELAXED);     \
     }                                                          \
     return reinterpret_cast<decltype(&(name))>(address);       \
   }())
 
 namespace twinrun::preload {
+
+// A newer glibc keeps some functions only for old programs, under their first version.
+inline void* FindNext(const char* name) {
+  void* address = dlsym(RTLD_NEXT, name);
+  return address != nullptr ? address : dlvsym(RTLD_NEXT, name, "GLIBC_2.2.5");
+}
 
 class KeepErrno {
  public:

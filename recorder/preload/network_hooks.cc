@@ -73,7 +73,7 @@ void BeforeConnect(const sockaddr* address, socklen_t size) {
   char subject[sizeof last_lookup.name + 16];
   std::snprintf(subject, sizeof subject, "%s port %d", named ? last_lookup.name : host.data(),
                 port);
-  WriteNote(Note::kConnection, subject);
+  NoteConnection(subject);
 }
 
 }  // namespace

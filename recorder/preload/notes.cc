@@ -5,19 +5,15 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <climits>
 #include <cstdio>
-#include <iterator>
 
 #include "recorder/preload/settings.h"
 
 namespace twinrun::preload {
 namespace {
 
-constexpr const char* kKinds[] = {"KIND_WRITE_REFUSED", "KIND_OUTSIDE_WRITE", "KIND_SHARED_READ",
-                                  "KIND_CHECKPOINT_READ", "KIND_CONNECTION"};
-constexpr unsigned kNotesPerKind = 200;
-std::atomic<unsigned> notes_written[std::size(kKinds)];
+constexpr unsigned kMostNotes = 200;
+std::atomic<unsigned> notes_written;
 
 // Writes `text` as the inside of a JSON string, cut to fit.
 void Escape(const char* text, char* out, size_t size) {
@@ -35,21 +31,18 @@ void Escape(const char* text, char* out, size_t size) {
 
 }  // namespace
 
-void WriteNote(Note kind, const char* subject, const char* detail) {
-  const auto index = static_cast<size_t>(kind);
-  if (notes_written[index] >= kNotesPerKind) return;
-  ++notes_written[index];
+void NoteConnection(const char* subject) {
+  if (notes_written >= kMostNotes) return;
+  ++notes_written;
   char escaped[1024];
   Escape(subject, escaped, sizeof escaped);
-  char text[PATH_MAX + 16];
-  std::snprintf(text, sizeof text, "%s/%s", ProbeFolder(), kNotesFile);
-  const int fd =
-      static_cast<int>(syscall(SYS_openat, AT_FDCWD, text, O_WRONLY | O_APPEND | O_CLOEXEC));
+  const int fd = OpenInProbeFolder(kNotesFile, O_WRONLY | O_APPEND);
   if (fd < 0) return;
+  char text[sizeof escaped + 64];
   const int size = std::snprintf(text, sizeof text,
-                                 R"({"observation":{"kind":"%s","subject":"%s","detail":"%s"}})"
+                                 R"({"observation":{"kind":"KIND_CONNECTION","subject":"%s"}})"
                                  "\n",
-                                 kKinds[index], escaped, detail);
+                                 escaped);
   syscall(SYS_write, fd, text, size);
   close(fd);
 }

@@ -5,11 +5,9 @@
 
 namespace twinrun::preload {
 
-// The kinds of twinrun.v1.Observation that the guard makes.
-enum class Note { kWriteRefused, kOutsideWrite, kSharedRead, kCheckpointRead, kConnection };
-
-// Appends one observation, up to a limit for each kind and process. It allocates nothing.
-void WriteNote(Note kind, const char* subject, const char* detail = "");
+// Appends an observation of a connection to that host and port, up to a limit for each process. It
+// allocates nothing.
+void NoteConnection(const char* subject);
 
 }  // namespace twinrun::preload
 

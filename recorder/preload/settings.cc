@@ -19,10 +19,8 @@ char probe_folder[PATH_MAX];
 [[gnu::constructor]] void LoadSettings() {
   const char* folder = std::getenv(kFolderVariable);
   if (folder == nullptr) return;
-  char path[PATH_MAX];
   std::snprintf(probe_folder, sizeof probe_folder, "%s", folder);
-  std::snprintf(path, sizeof path, "%s/%s", folder, kSettingsFile);
-  const int fd = static_cast<int>(syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC));
+  const int fd = OpenInProbeFolder(kSettingsFile, O_RDONLY);
   if (fd < 0) return;
   const off_t size = lseek(fd, 0, SEEK_END);
   const void* bytes = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fd, 0);
@@ -34,15 +32,10 @@ char probe_folder[PATH_MAX];
 
 std::string_view Settings() { return settings; }
 
-const char* ProbeFolder() { return probe_folder; }
-
-int64_t SettingNumber(Tag tag) {
-  int64_t number = 0;
-  AnySetting(tag, [&](std::string_view value) {
-    for (const char digit : value) number = number * 10 + (digit - '0');
-    return true;
-  });
-  return number;
+int OpenInProbeFolder(const char* name, int flags) {
+  char path[PATH_MAX + NAME_MAX];
+  std::snprintf(path, sizeof path, "%s/%s", probe_folder, name);
+  return static_cast<int>(syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC));
 }
 
 }  // namespace twinrun::preload

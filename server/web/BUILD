@@ -22,7 +22,6 @@ cc_library(
     hdrs = ["job_pages.h"],
     deps = [
         ":http_server",
-        "//audit:secrets",
         "//audit/history",
         "//audit/history:stored_runs",
         "//audit/report:findings",
@@ -40,7 +39,6 @@ cc_library(
     deps = [
         ":http_server",
         "//audit:gpus",
-        "//audit:secrets",
         "//audit/report:findings",
         "//audit/report:outline",
         "//platform:enum_word",

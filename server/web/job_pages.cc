@@ -13,7 +13,6 @@
 #include "audit/history/history.h"
 #include "audit/history/stored_runs.h"
 #include "audit/report/findings.h"
-#include "audit/secrets.h"
 #include "server/web/http_server.h"
 
 namespace twinrun {
@@ -34,7 +33,7 @@ std::vector<Link> LinksOf(const v1::Job& job) {
 }  // namespace
 
 absl::StatusOr<Document> JobPages::Report(const std::string& id) const {
-  ABSL_ASSIGN_OR_RETURN(v1::Job job, core_.store.Get(&Tables::Job, id));
+  ABSL_ASSIGN_OR_RETURN(v1::Job job, archive_.GetJob(id));
   job.set_wait_reason(core_.wait_reason(job));
   ABSL_ASSIGN_OR_RETURN(const v1::Report report, archive_.GetReport(id));
   Document page = ReportDocument(&job, report, archive_.LogTails(job, report));
@@ -48,19 +47,17 @@ absl::StatusOr<Document> JobPages::Report(const std::string& id) const {
 
 absl::StatusOr<std::string> JobPages::Saved(const std::string& id,
                                             const ReportFormat& format) const {
-  ABSL_ASSIGN_OR_RETURN(const v1::Job job, core_.store.Get(&Tables::Job, id));
+  ABSL_ASSIGN_OR_RETURN(const v1::Job job, archive_.GetJob(id));
   ABSL_ASSIGN_OR_RETURN(const v1::Report report, archive_.GetReport(id));
   return SavedReport(format, &job, report, archive_.LogTails(job, report));
 }
 
 absl::StatusOr<Document> JobPages::History(const std::string& id) const {
-  ABSL_ASSIGN_OR_RETURN(const v1::Job job, core_.store.Get(&Tables::Job, id));
+  ABSL_ASSIGN_OR_RETURN(const v1::Job job, archive_.GetJob(id));
   v1::GetHistoryRequest request;
   request.set_job(id);
   ABSL_ASSIGN_OR_RETURN(const v1::GetHistoryResponse history, archive_.GetHistory(request));
-  const Secrets secrets(job.spec());
-  Document page = {.title = "History of " + JobName(secrets.Hidden(job.spec())),
-                   .links = LinksOf(job)};
+  Document page = {.title = "History of " + JobName(job.spec()), .links = LinksOf(job)};
   std::vector<std::pair<std::string, Grid>> stacks;
   for (const v1::HistoryEntry& entry : std::views::reverse(history.entries())) {
     auto stack = std::ranges::find(stacks, entry.stack_id(), &decltype(stacks)::value_type::first);
@@ -78,7 +75,7 @@ absl::StatusOr<Document> JobPages::History(const std::string& id) const {
          VerdictCell(entry.verdict()),
          {StrCat(entry.steps())},
          {entry.weights_digest().substr(0, 8), "code"},
-         {secrets.Hide(entry.summary()), "",
+         {entry.summary(), "",
           changed ? WithQuery("/compare", {{"first", entry.since()}, {"second", entry.job()}})
                   : ""}});
   }
@@ -96,7 +93,7 @@ absl::StatusOr<Document> JobPages::History(const std::string& id) const {
 }
 
 absl::StatusOr<Document> JobPages::Logs(const std::string& id, std::string name) const {
-  ABSL_ASSIGN_OR_RETURN(const v1::Job job, core_.store.Get(&Tables::Job, id));
+  ABSL_ASSIGN_OR_RETURN(const v1::Job job, archive_.GetJob(id));
   if (name.empty() && !job.runs().empty()) name = job.runs(0).plan().name();
   Document page = {
       .title = StrCat("Logs of job ", job.id()), .links = LinksOf(job), .live = IsOpen(job)};
@@ -108,21 +105,19 @@ absl::StatusOr<Document> JobPages::Logs(const std::string& id, std::string name)
     return absl::NotFoundError(StrCat("job ", job.id(), " has no run ", name));
   if (!runs.links.empty()) page.Add("Runs").Add(std::move(runs));
   Outline& printed = page.Add(name);
-  const Secrets secrets(job.spec());
   for (const char* log : {"stdout.1", "stderr.1", "stdout", "stderr"}) {
     const LogTail tail =
         ReadLogTail(id, name, log, kLogShown,
                     [&](const v1::ReadLogRequest& request) { return archive_.ReadLog(request); });
-    printed.Code(secrets.Hide(tail.text),
-                 absl::StrReplaceAll(tail.title, {{"out.1", "out, before the kill"},
-                                                  {"err.1", "err, before the kill"}}));
+    printed.Code(tail.text, absl::StrReplaceAll(tail.title, {{"out.1", "out, before the kill"},
+                                                             {"err.1", "err, before the kill"}}));
   }
   if (printed.parts().empty()) printed.Add(Paragraph{"Nothing has been printed."});
   return page;
 }
 
-absl::StatusOr<Document> JobPages::Comparison(const std::string& first,
-                                              const std::string& second) const {
+absl::StatusOr<Document> JobPages::Comparison(const std::string& first, const std::string& second,
+                                              const Caller& caller) const {
   if (first.empty() || second.empty()) {
     Document page = {.title = "Compare two runs"};
     Outline& section = page.Add("");
@@ -138,15 +133,11 @@ absl::StatusOr<Document> JobPages::Comparison(const std::string& first,
   v1::CompareRunsRequest request;
   *request.mutable_first() = ParseRunName(first);
   *request.mutable_second() = ParseRunName(second);
-  ABSL_ASSIGN_OR_RETURN(const v1::Report report, archive_.CompareRuns(request));
-  Secrets secrets;
+  ABSL_ASSIGN_OR_RETURN(const v1::Report report, archive_.CompareRuns(request, caller));
   std::vector<Link> links;
-  for (const std::string& id : std::set{request.first().job(), request.second().job()}) {
-    ABSL_ASSIGN_OR_RETURN(const v1::Job job, core_.store.Get(&Tables::Job, id));
-    secrets.Learn(job.spec());
-    links.push_back({"Job " + job.id(), PathOf(job.id())});
-  }
-  Document page = ReportDocument(nullptr, secrets.Hidden(report), {});
+  for (const std::string& id : std::set{request.first().job(), request.second().job()})
+    links.push_back({"Job " + id, PathOf(id)});
+  Document page = ReportDocument(nullptr, report, {});
   page.links = std::move(links);
   return page;
 }

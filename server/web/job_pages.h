@@ -22,7 +22,8 @@ class JobPages {
   // With no run, the first.
   absl::StatusOr<Document> Logs(const std::string& id, std::string run) const;
   // Each is JOB or JOB/RUN. With none, it only asks for them.
-  absl::StatusOr<Document> Comparison(const std::string& first, const std::string& second) const;
+  absl::StatusOr<Document> Comparison(const std::string& first, const std::string& second,
+                                      const Caller& caller) const;
 
  private:
   const Core& core_;

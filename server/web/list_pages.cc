@@ -15,7 +15,6 @@
 #include "absl/strings/strip.h"
 #include "audit/gpus.h"
 #include "audit/report/findings.h"
-#include "audit/secrets.h"
 #include "platform/enum_word.h"
 #include "platform/text.h"
 #include "server/archive.h"
@@ -44,10 +43,9 @@ Enum AddMenu(const std::string& name, const std::string& label, const HttpReques
   return static_cast<Enum>(chosen);
 }
 
-std::vector<Cell> JobRow(const Core& core, const v1::Job& stored) {
-  const v1::Job job = Secrets(stored.spec()).Hidden(stored);
+std::vector<Cell> JobRow(const Core& core, const v1::Job& job) {
   const std::string path = "/jobs/" + job.id();
-  const std::string reason = core.wait_reason(stored);
+  const std::string reason = core.wait_reason(job);
   const std::string_view finding =
       absl::StripPrefix(absl::StripPrefix(job.headline(), v1::Verdict_Name(job.verdict())), ":");
   return {{job.id(), "", path},

@@ -146,7 +146,7 @@ absl::StatusOr<HttpResponse> Site::Page(const HttpRequest& request, const Caller
   } else if (request.path == "/workers") {
     page = WorkersPage(core_);
   } else if (request.path == "/compare") {
-    page = job_pages_.Comparison(request.Parameter("first"), request.Parameter("second"));
+    page = job_pages_.Comparison(request.Parameter("first"), request.Parameter("second"), caller);
   } else if (parts[0] == "jobs" && parts.size() == 2) {
     page = job_pages_.Report(parts[1]);
   } else if (parts[0] == "jobs" && parts.size() == 3) {

@@ -72,7 +72,7 @@ TEST(Secrets, AreHiddenWhereverTheyTurnUpAndOrdinaryWordsAreNot) {
   const auto spec = Parse<v1::JobSpec>(
       "command: ['train', '--api-key', 'abcd12345678', '--password=x', '--lr', '0.1'] "
       "env { key: 'HF_TOKEN' value: 'efgh12345678' } env { key: 'TOKENIZERS' value: 'true' }");
-  const Secrets secrets(spec);
+  const Secrets secrets = SecretsOf(spec);
   const v1::JobSpec hidden = secrets.Hidden(spec);
   EXPECT_THAT(hidden.command(),
               ElementsAre("train", "--api-key", kHidden, "--password=(hidden)", "--lr", "0.1"));
@@ -83,7 +83,7 @@ TEST(Secrets, AreHiddenWhereverTheyTurnUpAndOrdinaryWordsAreNot) {
   const auto shell = Parse<v1::JobSpec>(
       "command: ['bash', 'a PGPASSWORD=correcthorse --password Tr0ub4dor!x', '--sort-key', 'len']");
   EXPECT_THAT(
-      Secrets(shell).Hidden(shell).command(),
+      SecretsOf(shell).Hidden(shell).command(),
       ElementsAre("bash", "a PGPASSWORD=(hidden) --password (hidden)", "--sort-key", "len"));
   EXPECT_EQ(secrets.Hide("sorted(a, key=operator.itemgetter(0))"),
             "sorted(a, key=operator.itemgetter(0))");

@@ -10,6 +10,7 @@ cc_test(
         "//client:spec_file",
         "//tests/support:fixtures",
         "@conda//:gtest",
+        "@conda//:protobuf",
     ],
 )
 

@@ -100,14 +100,15 @@ TEST(SpecFile, ErrorsGiveTheLineAndTheCause) {
 TEST(IgnoreRules, MatchAsGitDoes) {
   IgnoreRules rules;
   rules.Add("# comment\r\n*.pt\n!keep.pt\n/top\nruns/\ndocs/**/*.png\n");
-  for (const char* path :
-       {"a/b.pt", "top", ".env", "a/.env.local", "docs/x.png", "docs/a/b/x.png"}) {
-    EXPECT_TRUE(rules.Ignores(path, false)) << path;
+  rules.Add("/x/own", "sub/");
+  for (const char* path : {"a/b.pt", "top", "sub/x/own", "docs/x.png", "docs/a/b/x.png"}) {
+    EXPECT_EQ(rules.Ignores(path, false), true) << path;
   }
-  for (const char* path : {"a/keep.pt", "a/top", "runs", "a/docs/x.png", ".envrc"}) {
-    EXPECT_FALSE(rules.Ignores(path, false)) << path;
+  for (const char* path : {"a/top", "runs", "a/docs/x.png", "x/own"}) {
+    EXPECT_EQ(rules.Ignores(path, false), std::nullopt) << path;
   }
-  EXPECT_TRUE(rules.Ignores("a/runs", true));
+  EXPECT_EQ(rules.Ignores("a/keep.pt", false), false);
+  EXPECT_EQ(rules.Ignores("a/runs", true), true);
 }
 
 TEST(TimeLeft, FollowsThePaceOfTheRunAndCountsThoseStillQueued) {

@@ -90,7 +90,7 @@ def test_a_mistake_in_the_call_is_an_error_that_names_it(here):
 def test_a_baseline_that_could_not_be_saved_fails_although_the_runs_match(here):
     here.tiny_script(f"os.makedirs({str(here.folder / 'b.yaml')!r}, exist_ok=True); train(1)")
     with pytest.raises(twinrun.Error, match=r"b\.yaml"):
-        twinrun.check("python train.py", save_baseline="b.yaml")
+        twinrun.check("python train.py", save_baseline="b.yaml", allow_write=["."])
     assert here.json("show")["verdict"] == "IDENTICAL"
 
 

@@ -3,8 +3,10 @@
 import json
 import os
 import pty
+import shutil
 import signal
 import sqlite3
+import tempfile
 
 import pytest
 
@@ -13,12 +15,14 @@ from support.project import is_alive, place, wait_for
 # A run that never ends, with a grandchild that has left its session and ignores SIGTERM.
 ENDLESS = """
     (setsid bash -c 'trap "" TERM; echo $$ > "$MARKS/daemon"; exec sleep 999' &)
-    echo started; echo $TMPDIR > "$MARKS/tmp"; echo $$ > "$MARKS/main"; exec sleep 999
+    echo started; echo $$ > "$MARKS/main"; exec sleep 999
 """
 
 
 def start_endless(project):
-    process = project.start("check", "--json", "--", "bash", "-c", ENDLESS)
+    process = project.start(
+        "check", "--json", "--allow-write", project.marks, "--", "bash", "-c", ENDLESS
+    )
     marks = [project.marks / name for name in ("daemon", "main")]
     wait_for(lambda: all(mark.exists() and mark.read_text() for mark in marks))
     return process, [int(mark.read_text()) for mark in marks]
@@ -134,8 +138,10 @@ def test_a_usage_error_exits_with_2_and_says_what_to_do(project, arguments, word
 
 @pytest.mark.parametrize("how", ["ctrl-c", "cancel", "kill"])
 def test_every_process_and_folder_of_a_run_goes_however_the_job_ends(project, how):
+    temporary = project.env["TMPDIR"] = tempfile.mkdtemp(dir="/tmp")
     process, pids = start_endless(project)
     assert project.json("list")["jobs"][0]["state"] == "STATE_RUNNING"
+    probe_folders = os.listdir(temporary)
     if how == "cancel":
         assert project.run("cancel", "1").returncode == 0
     else:
@@ -145,9 +151,10 @@ def test_every_process_and_folder_of_a_run_goes_however_the_job_ends(project, ho
         assert project.json("show")["obstacle"]["kind"] == "KIND_INTERRUPTED"
     else:
         assert project.report(process, "INCONCLUSIVE")["obstacle"]["kind"] == "KIND_CANCELLED"
-    temporary = (project.marks / "tmp").read_text().strip()
     wait_for(lambda: not any(map(is_alive, pids)))
-    wait_for(lambda: not os.listdir(project.home / "work") and not os.path.exists(temporary))
+    (scratch,) = (f"{temporary}/{name}" for name in probe_folders if name.endswith("-1"))
+    wait_for(lambda: not os.listdir(project.home / "work") and not os.path.exists(scratch))
+    shutil.rmtree(temporary)
     state = "STATE_INTERRUPTED" if how == "kill" else "STATE_CANCELLED"
     assert project.json("list")["jobs"][0]["state"] == state
 
@@ -191,7 +198,8 @@ def on_terminal(project, *arguments, go_on_at=b""):
 
 def test_a_terminal_gets_a_live_line_and_colour_and_a_pipe_gets_neither(project):
     project.env["TERM"] = "xterm"
-    script = r"printf '\e]0;title\a' | tee /dev/stderr; cat $MARKS/../gate; false"
+    project.tiny_script("wait_at('printed')")
+    script = r"printf '\e]0;title\a' | tee /dev/stderr; python train.py; false"
     shown = on_terminal(project, "check", "--", "bash", "-c", script, go_on_at=b"\r[")
     assert "\x1b[1;33mINCONCLUSIVE" in shown
     assert "\x1b]0" not in shown + on_terminal(project, "logs")

@@ -84,9 +84,9 @@ def test_a_pretrained_models_name_is_in_the_fingerprint(examples):
 
 
 def test_a_compiled_model_resumes_exactly(examples):
-    examples.allow_compiling()
+    flags = ("--as-is", "--kill-after", 14, *examples.allow_compiling())
     command = ("python", "train_compiled.py")
-    report = examples.resume("IDENTICAL", "--as-is", "--kill-after", 14, command=command)
+    report = examples.resume("IDENTICAL", *flags, command=command)
     assert report["restarts"][0]["resumed_from"] == 12
     assert_bare_run_ends_alike(examples, command)
 

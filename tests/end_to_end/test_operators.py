@@ -73,8 +73,7 @@ def test_blame_stops_at_a_compiled_region_and_leaves_it_compiled(project):
             net.table.grad = None
         """
     )
-    project.allow_compiling()
-    report = project.explain("--as-is", "--runs", 5)
+    report = project.explain("--as-is", "--runs", 5, *project.allow_compiling())
     line = "def forward(self, edges, scale):"
     assert project.causes(report) == [("COMPILED_REGION", line, True)], json.dumps(report["causes"])
     assert not report["cause"]["op"]

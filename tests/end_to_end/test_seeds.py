@@ -1,6 +1,7 @@
 """`twinrun seeds` on real scripts."""
 
 import ast
+import json
 import shutil
 
 import pytest
@@ -141,7 +142,7 @@ def test_seeds_are_added_without_running_the_old_ones_or_risking_new_files(proje
         RANDOM_START
         + """
     print("weight", weight)
-    open(os.environ["MARKS"] + f"/{os.getpid()}", "w").close()
+    mark(str(os.getpid()))
     if os.path.exists(notes := os.environ["MARKS"] + "/../notes"):
         try:
             open(notes, "w").close()
@@ -166,8 +167,8 @@ def test_seeds_run_side_by_side_on_a_pool(project):
     project.script("""
         if first_run():
             wait_at("first-waits")
-        elif not os.path.exists(os.environ["MARKS"] + "/met"):
-            mark("met"), open(os.environ["MARKS"] + "/../gate", "w").close()
+        else:
+            mark("met")
         torch.manual_seed(int(os.environ["RUN"]))
         train(2)
     """)
@@ -184,7 +185,10 @@ def test_seeds_run_side_by_side_on_a_pool(project):
     for _ in range(2):
         project.start("worker")
     wait_for(lambda: len(project.json("workers")["workers"]) == 2)
-    report = project.json("submit", "seeds.yaml")
+    submitted = project.start("submit", "--json", "seeds.yaml")
+    project.reached("met")
+    project.go_on()
+    report = json.loads(submitted.communicate()[0])
     assert report["seeds"]["answered"] and not report["seeds"]["seeding_calls"][1]["mixed"]
 
 

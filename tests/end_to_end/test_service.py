@@ -18,7 +18,7 @@ from support.project import PATIENCE, ROOT, is_alive, wait_for
 GRPCURL = Path(sys.base_prefix) / "bin/grpcurl"
 # The first attempt waits half-way until the test lets it go on.
 PAUSING = """
-    assert "SECRET" not in os.environ
+    assert "SECRET" not in dict(os.environ)
     train(8, each=lambda step: step == 4 and first_run() and wait_at("half-way"))
 """
 
@@ -139,6 +139,7 @@ def test_a_backup_of_a_live_server_is_a_home_that_carries_on(project):
     for process in (audit, worker, server):
         process.kill()
         process.wait()
+    wait_for(lambda: not any((project.home / "work").iterdir()))
     shutil.rmtree(project.home)
 
     project.home, project.env["TWINRUN_HOME"] = copy, str(copy)

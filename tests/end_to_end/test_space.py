@@ -1,6 +1,7 @@
 """Deleting jobs, retention, the service's limits, and a disk that fills."""
 
 import json
+import os
 import random
 import shlex
 import subprocess
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support.project import TWINRUN, wait_for
+from support.project import TWINRUN, program, wait_for
 
 
 def size(folder):
@@ -35,7 +36,6 @@ def test_gc_frees_what_only_old_jobs_held_and_leaves_an_open_job_whole(project):
     project.write("own", "jobs, second")
     project.serve()
     project.run("submit", "--detach", "job.yaml")
-    (project.home / "jobs/99").mkdir()
     before = size(project.home)
 
     assert project.json("gc")["jobs"] == project.json("gc", "--keep", "1d")["jobs"] == 0
@@ -47,6 +47,9 @@ def test_gc_frees_what_only_old_jobs_held_and_leaves_an_open_job_whole(project):
     assert jobs(project) == ["2"] and size(project.home) < before - (8 << 20)
     assert not list((project.home / "jobs").iterdir())
     assert deeds(project, "delete", "gc") == ["gc home", "gc home", "delete job 1", "gc home"]
+    # As a deletion leaves it if it is killed half-way.
+    (project.home / "jobs/1/twin-1.1").mkdir(parents=True)
+    assert project.run("gc").returncode == 0 and not list((project.home / "jobs").iterdir())
     project.start("worker")
     project.run("watch", 2)
     assert project.run("logs", 2).stdout == "in both jobs, second"
@@ -131,3 +134,36 @@ def test_a_full_disk_holds_a_job_up_and_changes_no_verdict(project, left):
     project.skip(2)
     assert project.report(project.start("watch", "--json"), "IDENTICAL")["steps_compared"] == 300
     assert sorted(path.name for path in (seen / "jobs/1").iterdir()) == ["twin-1.1", "twin-2.1"]
+
+
+def test_what_the_user_keeps_in_the_home_is_never_deleted(project):
+    project.tiny_script("train(2)")
+    project.check("IDENTICAL")
+    names = ["exports/mine.zip", "exports/bag-mine/report", "jobs/48213/run.1/x", "jobs/1/notes"]
+    for name in names:
+        (project.home / name).parent.mkdir(parents=True, exist_ok=True)
+        (project.home / name).write_text("mine")
+    for path in (project.home / "exports").iterdir():
+        os.utime(path, (0, 0))
+    for words in ("export", 1), ("delete", 1), ("gc",):
+        assert project.run(*words).returncode == 0
+    assert [name for name in names if not (project.home / name).exists()] == []
+    assert os.listdir(project.home / "jobs/1") == ["notes"]
+
+
+def test_a_command_on_another_node_leaves_a_running_job_alone_until_it_is_given_up(project):
+    project.tiny_script("wait_at('running'), train(2)")
+    owner = project.start("check", "--", "python", "train.py")
+    project.reached("running")
+    # The other node has another name and boot, and does not see the owner's lock.
+    (lock,) = (project.home / "owners").iterdir()
+    (project.base / "other").write_text("other")
+    project.launcher = (program("bwrap"), "--dev-bind", "/", "/", "--unshare-user", "--unshare-uts")
+    project.launcher += ("--hostname", "other-node", "--ro-bind", project.base / "other")
+    project.launcher += ("/proc/sys/kernel/random/boot_id",)
+    lock.unlink()
+    lock.touch()
+    assert project.json("list")["jobs"][0]["state"] == "STATE_RUNNING"
+    owner.kill()
+    project.skip(8 * 24 * 3600)
+    assert project.json("list")["jobs"][0]["state"] == "STATE_INTERRUPTED"

@@ -19,7 +19,12 @@ from twinrun.checkpoint import Checkpoints
 from twinrun.v1 import journal_pb2
 
 HERE = Path(__file__).parent
-pytestmark = pytest.mark.parametrize("samples", sorted(HERE.glob("v*")), ids=lambda path: path.name)
+
+
+def each_with(name):
+    """A release's folder need not have the samples of the formats that it left unchanged."""
+    folders = sorted(path.parent for path in HERE.glob(f"v*/{name}"))
+    return pytest.mark.parametrize("samples", folders, ids=lambda path: path.name)
 
 
 def holds(new, old):
@@ -64,6 +69,7 @@ def ids_of(fingerprint):
     )
 
 
+@each_with("home.tar.gz")
 def test_a_home_keeps_its_reports_traces_journals_log_key_and_token(project, samples):
     shutil.unpack_archive(samples / "home.tar.gz", project.home)
     project.serve()
@@ -83,6 +89,7 @@ def test_a_home_keeps_its_reports_traces_journals_log_key_and_token(project, sam
     assert [json_format.Parse(line, journal_pb2.JournalLine()) for line in lines]
 
 
+@each_with("home.tar.gz")
 def test_exports_verify(project, samples):
     key, weights = samples / "service.pub", next(samples.glob("*.pt"))
     for report in reports_of(samples):
@@ -92,6 +99,7 @@ def test_exports_verify(project, samples):
     assert result["weights"]["audited"] and result["sign_offs"][0]["sign_off"]["name"] == "A sample"
 
 
+@each_with("home.tar.gz")
 def test_a_spec_is_read_and_its_script_is_recorded_as_it_was(project, samples):
     for file in (HERE / "train.py", samples / "twinrun.yaml"):
         shutil.copy(file, project.folder)
@@ -118,6 +126,7 @@ def test_a_spec_is_read_and_its_script_is_recorded_as_it_was(project, samples):
         assert project.check("INCONCLUSIVE", *gate)["obstacle"]["kind"] == "KIND_UNKNOWN_STACK"
 
 
+@each_with("home.tar.gz")
 def test_the_trace_behind_a_baseline_still_gives_its_digests(project, samples):
     project.tiny_script(f"""
         import shutil, tiny_trainer
@@ -132,6 +141,7 @@ def test_the_trace_behind_a_baseline_still_gives_its_digests(project, samples):
     assert (new["streams"], new["outputs"]) == (old["streams"], old["outputs"])
 
 
+@each_with("home.tar.gz")
 def test_a_checkpoint_is_restored(samples, tmp_path):
     model = torch.nn.Linear(2, 1)
     optimizer = torch.optim.SGD(model.parameters(), lr=1)
@@ -143,6 +153,7 @@ def test_a_checkpoint_is_restored(samples, tmp_path):
     assert optimizer.param_groups[0]["lr"] == 0.1 and len(optimizer.state) == 2
 
 
+@each_with("keras.tar.gz")
 @pytest.mark.parametrize("framework", ["accelerate", "keras", "lightning", "transformers"])
 def test_a_frameworks_checkpoint_goes_on_with_the_same_batches(samples, framework, tmp_path):
     shutil.unpack_archive(samples / f"{framework}.tar.gz", tmp_path)

@@ -2,7 +2,7 @@ FUZZERS = {
     "snapshot": [
         ":scratch",
         "//platform:sha256",
-        "//worker:run_folder",
+        "//worker/workspace:run_folder",
     ],
     "spec": [
         "//audit:spec",

@@ -5,7 +5,7 @@
 #include "absl/log/check.h"
 #include "platform/sha256.h"
 #include "tests/fuzz/scratch.h"
-#include "worker/run_folder.h"
+#include "worker/workspace/run_folder.h"
 
 namespace twinrun {
 namespace {
@@ -48,7 +48,7 @@ int64_t CountOutside(const fs::path& all, const fs::path& top) {
   return count;
 }
 
-void Unpack(std::string_view input) {
+void TryToUnpack(std::string_view input) {
   // Deep enough for no chain of links to lead out of the scratch folder.
   fs::path deep = testonly::Scratch();
   for (int level = 0; level <= (kMostEntries + 2) * kMostParts; ++level) deep /= "d";
@@ -71,17 +71,19 @@ void Unpack(std::string_view input) {
   job.mutable_source()->set_origin(deep / "outside" / choices.Path());
   job.mutable_source()->set_subfolder(choices.Path());
   for (int data = choices.Below(3); data > 0; --data) job.mutable_spec()->add_data(choices.Path());
-  const auto run = MakeRunFolder(top, job, snapshot, [](const std::vector<std::string>&) {
-    return std::vector<std::string>{"contents"};
-  });
+  if (choices.Below(2) == 1) job.mutable_spec()->add_allow_write(choices.Path());
+  const Protection protection = choices.Below(2) == 0 ? Protection::kGuard : Protection::kView;
+  const auto run = MakeRunFolder(
+      protection, top, job, snapshot,
+      [](const std::vector<std::string>&) { return std::vector<std::string>{"contents"}; });
   CHECK_EQ(CountOutside(testonly::Scratch(), top), kBefore);
-  if (run.ok()) CHECK(IsWithin(fs::weakly_canonical(run->folder), top)) << run->folder;
+  if (run.ok()) CHECK(IsWithin(fs::weakly_canonical(run->Own(run->folder)), top)) << run->folder;
 }
 
 }  // namespace
 }  // namespace twinrun
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
-  twinrun::Unpack({data, size});
+  twinrun::TryToUnpack({data, size});
   return 0;
 }

@@ -454,6 +454,6 @@ def test_stopping_early_pairs_dated_saves_and_warns_of_the_rest(project):
     """)
     (warning,) = project.check("IDENTICAL", "--steps", 4, "--parallel")["warnings"]
     assert "lone.pt has no counterpart" in warning
-    (project.marks / "first").rmdir()
+    (project.marks / "first").unlink()
     report = project.check("DIVERGED", "--steps", 4, command=("python", "train.py", "unequal"))
     assert report["divergence"]["component"] == "OUTPUT"

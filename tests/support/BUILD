@@ -60,3 +60,10 @@ cc_library(
     visibility = ["//visibility:public"],
     alwayslink = True,
 )
+
+cc_binary(
+    name = "random_file_calls",
+    testonly = True,
+    srcs = ["random_file_calls.cc"],
+    linkopts = ["-static"],
+)

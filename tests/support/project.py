@@ -16,6 +16,8 @@ from pathlib import Path
 
 import pytest
 
+from support.marks import MarkListener
+
 ROOT = Path(__file__).resolve().parents[2]
 # .dev, or .dev/cuda for the CUDA build of torch.
 PREFIX = Path(sys.prefix)
@@ -40,20 +42,23 @@ _PORTS = itertools.count(20000 + os.getpid() % 200 * 50)
 MARKS = """
 import os, signal, sys, time
 
+def ask_the_test(*words):
+    import _socket
+    link = _socket.socket(_socket.AF_UNIX)
+    link.connect(os.environ["MARKS"] + ".sock")
+    link.send(" ".join(words).encode())
+    answer = link.recv(1)
+    link.close()
+    return answer
+
 def first_run():
-    try:
-        os.mkdir(os.environ["MARKS"] + "/first")
-        return True
-    except FileExistsError:
-        return False
+    return ask_the_test("first", "first", "") == b"1"
 
 def mark(name):
-    with open(f"{os.environ['MARKS']}/{name}", "w") as file:
-        file.write(str(os.getpid()))
+    ask_the_test("mark", name, str(os.getpid()))
 
 def wait_at(name):
-    mark(name)
-    open(os.environ["MARKS"] + "/../gate").close()
+    ask_the_test("wait", name, str(os.getpid()))
 """
 
 # The start of a script for a test in which torch plays no part.
@@ -131,7 +136,9 @@ class Project:
         self.marks = base / "marks"
         self.folder.mkdir()
         self.marks.mkdir()
-        os.mkfifo(base / "gate")
+        self._listener = MarkListener(self.marks)
+        # The words that go before twinrun's name.
+        self.launcher = ()
         with (base / "clock").open("w+b", buffering=0) as clock:
             clock.write(bytes(8))
             self._clock = memoryview(mmap.mmap(clock.fileno(), 8)).cast("q")
@@ -153,11 +160,14 @@ class Project:
         self._started = []
 
     def allow_compiling(self):
-        """Gives torch.compile a compiler, and a cache that all tests share and keep."""
-        self.env["TORCHINDUCTOR_CACHE_DIR"] = str(TESTONLY / "compiled" / SCRIPTS_PYTHON.parts[-3])
+        """Gives torch.compile a compiler. Returns the flags for a cache that all tests share."""
+        cache = TESTONLY / "compiled" / SCRIPTS_PYTHON.parts[-3]
+        cache.mkdir(parents=True, exist_ok=True)
+        self.env["TORCHINDUCTOR_CACHE_DIR"] = str(cache)
         # Otherwise it compiles and loads a program for each of the CPU's instruction sets.
         self.env["TORCHINDUCTOR_VEC_ISA_OK"] = "1"
         self.env["CXX"] = f"{sys.base_prefix}/bin/x86_64-conda-linux-gnu-g++"
+        return "--allow-write", cache
 
     def write(self, name, text):
         path = self.folder / name
@@ -180,7 +190,7 @@ class Project:
 
     def go_on(self):
         """Lets the script out of `wait_at`."""
-        (self.base / "gate").open("w").close()
+        wait_for(self._listener.release)
 
     def skip(self, seconds):
         """Moves the clock of every twinrun process of the test. See platform/clock.h."""
@@ -202,7 +212,10 @@ class Project:
             "cwd": self.folder,
         } | options
         process = subprocess.Popen(
-            [TWINRUN, *map(str, arguments)], env=self.env, text=True, **options
+            list(map(str, (*self.launcher, TWINRUN, *arguments))),
+            env=self.env,
+            text=True,
+            **options,
         )
         self._started.append(process)
         return process
@@ -319,3 +332,4 @@ class Project:
         for process in self._started:
             process.kill()
             process.communicate()
+        self._listener.close()

@@ -7,8 +7,8 @@ cc_test(
     deps = [
         "//platform:sha256",
         "//tests/support:fixtures",
-        "//worker:data_digest",
-        "//worker:run_folder",
+        "//worker/workspace:data_digest",
+        "//worker/workspace:run_folder",
         "@conda//:gtest",
     ],
 )

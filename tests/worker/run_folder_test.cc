@@ -1,10 +1,10 @@
-#include "worker/run_folder.h"
+#include "worker/workspace/run_folder.h"
 
 #include <gtest/gtest.h>
 
 #include "platform/sha256.h"
 #include "tests/support/fixtures.h"
-#include "worker/data_digest.h"
+#include "worker/workspace/data_digest.h"
 
 namespace twinrun {
 namespace {
@@ -17,7 +17,8 @@ absl::StatusOr<RunFolder> Make(const std::string& entries, const std::string& jo
       [](const std::vector<std::string>&) -> absl::StatusOr<std::vector<std::string>> {
     return std::vector<std::string>{"text"};
   };
-  return MakeRunFolder(NewFolder(), Parse<v1::Job>(job), Parse<v1::Snapshot>(entries), fetch);
+  return MakeRunFolder(Protection::kGuard, NewFolder(), Parse<v1::Job>(job),
+                       Parse<v1::Snapshot>(entries), fetch);
 }
 
 TEST(RunFolder, NothingIsWrittenOutsideIt) {
@@ -70,6 +71,27 @@ TEST(DataDigest, FollowsContentsAndNames) {
   EXPECT_NE(second, first);
   fs::rename(data / "a", data / "b");
   EXPECT_NE(digest(data), second);
+}
+
+TEST(DigestReads, GroupsManyFilesAndSaysWhichItDidNotRead) {
+  const fs::path data = NewFolder();
+  const fs::path cache = NewFolder();
+  std::set<std::string> paths;
+  for (const char* name : {"labels", "images/1", "images/2", "images/3"}) {
+    ASSERT_TRUE(MakeFolders((data / name).parent_path()).ok());
+    ASSERT_TRUE(WriteFile(data / name, "four").ok());
+    paths.insert(data / name);
+  }
+  const auto digests = [&](const ReadLimits& limits) {
+    return *DigestReads(paths, cache, "job", [] { return true; }, limits);
+  };
+  EXPECT_EQ(digests({}).size(), 4);
+  const auto grouped = digests({.named_files = 2});
+  EXPECT_EQ(grouped.size(), 2);
+  EXPECT_EQ(grouped.at(data / "labels").sha256, Sha256Hex("four"));
+  EXPECT_EQ(grouped.at(data / "images/*").unread, 0);
+  EXPECT_EQ(digests({.named_files = 2, .bytes = 9}).at(data / "images/*").unread, 1);
+  EXPECT_EQ(digests({.named_files = 2, .files = 1}).at(data / "images/*").unread, 2);
 }
 
 }  // namespace

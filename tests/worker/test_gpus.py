@@ -81,7 +81,10 @@ def test_a_shared_worker_has_a_slot_for_each_gpu_and_gives_each_run_its_own(mach
     assert "2 slots and 2 GPUs" in machine.start("worker").stderr.readline()
     assert "2 L4" in wait_for(lambda: machine.run("workers").stdout)
     held = f'touch {machine.marks}/"$CUDA_VISIBLE_DEVICES"; sleep 600'
-    machine.write("held.json", json.dumps({"command": ["sh", "-c", held]}))
+    machine.write(
+        "held.json",
+        json.dumps({"command": ["sh", "-c", held], "allow_write": [str(machine.marks)]}),
+    )
     machine.write("large.yaml", "command: ls\ngpus: 3")
     assert "no worker has 3 GPUs" in machine.run("submit", "--detach", "large.yaml").stderr
     for _ in range(2):

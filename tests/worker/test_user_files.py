@@ -1,10 +1,20 @@
-"""The snapshot, data, and the guard on the user's files."""
+"""What a run sees of the user's files and variables, and what is recorded of its reads."""
 
+import hashlib
 import os
 import subprocess
 import sys
 
 import pytest
+
+from support.systems import move_to
+
+# Its fault shows only under a setting of the user's.
+AUGMENTING = """
+    if os.path.exists(".env"):
+        os.environ.update(line.strip().split("=") for line in open(".env"))
+    train(3, batch=lambda step: os.getpid() % 999 / 999 if os.environ.get("AUGMENT") else 0.1)
+"""
 
 
 def output_of(project, script, *flags, **options):
@@ -13,88 +23,151 @@ def output_of(project, script, *flags, **options):
     return project.run("logs", "--run", "twin-1").stdout
 
 
-def test_saving_over_a_file_by_its_absolute_path_leaves_it_whole(project):
-    best = project.write("best.pt", "weeks of training")
-    project.script(f"torch.save(train(2).state_dict(), {str(best)!r})")
-    obstacle = project.check("INCONCLUSIVE")["obstacle"]
-    assert best.read_text() == "weeks of training"
-    assert obstacle["kind"] == "KIND_WRITE_REFUSED"
-    assert f"--allow-write '{best}'" in obstacle["next_step"]
-
-    project.check("IDENTICAL", "--allow-write", best)
-    assert best.read_bytes().startswith(b"PK")
+def stored_bytes(project):
+    return b"".join(path.read_bytes() for path in project.home.rglob("*") if path.is_file())
 
 
+def read_by(report):
+    return report["runs"][0]["fingerprint"]["data_sha256"]
+
+
+@pytest.mark.parametrize("system", ["as it is", "no namespaces"])
+@pytest.mark.parametrize("has_git", [True, False])
+def test_a_run_sees_what_is_not_stored_and_not_what_is_excluded(project, system, has_git):
+    move_to(project, system)
+    stored = ["a.py", "src/é b.py", "wanted.log"]
+    in_place = [".env", "conf/secrets.yaml", "run.log", "src/out/x", "node_modules/y"]
+    for name in [*stored, *in_place, "runs/log", "big.bin", "src/__pycache__/c"]:
+        project.write(name, f"all of {name}")
+    project.write(".gitignore", "*.log")
+    project.write("src/.gitignore", "/out")
+    project.write(".twinrunignore", "runs/\n!wanted.log\n")
+    if has_git:
+        subprocess.check_call(["git", "init", "--quiet"], cwd=project.folder)
+    script = "find -L . -type f -not -path '*.git*' -not -name .twinrunignore -printf '%P\\n'"
+    listed = output_of(project, script, "--exclude", "*.bin")
+    assert sorted(listed.splitlines()) == sorted(stored + in_place)
+    home = stored_bytes(project)
+    assert [name for name in stored + in_place if f"all of {name}".encode() in home] == stored
+
+
+@pytest.mark.parametrize("system", ["as it is", "no namespaces"])
+def test_a_local_run_reads_dotenv(project, system):
+    move_to(project, system)
+    project.tiny_script(AUGMENTING)
+    project.write(".env", "AUGMENT=1")
+    assert read_by(project.check("DIVERGED")) == {}
+
+
+def test_a_remote_run_that_asks_for_a_file_or_variable_which_it_lacks_is_inconclusive(project):
+    project.serve()
+    project.tiny_script(AUGMENTING)
+    project.write(".env", "AUGMENT=1")
+    project.write("job.yaml", "command: python train.py")
+    job = project.run("submit", "--detach", "job.yaml").stdout.strip()
+    # As on a worker that does not share the submitter's disk.
+    (project.folder / ".env").unlink()
+    project.start("worker")
+    obstacle = project.report(project.start("watch", job, "--json"), "INCONCLUSIVE")["obstacle"]
+    assert obstacle["kind"] == "KIND_INPUT_LACKING" and "--exclude .env" in obstacle["next_step"]
+
+    project.env["AUGMENT"] = "1"
+    report = project.check("INCONCLUSIVE")
+    assert f"$AUGMENT at train.py:{project.line_of('AUGMENT')}" in report["headline"]
+    assert '--env AUGMENT="$AUGMENT"' in report["obstacle"]["next_step"]
+    project.check("DIVERGED", "--env", "AUGMENT=1")
+
+    project.tiny_script("train(2)")
+    project.check("IDENTICAL")
+    shell = ("bash", "-c", "python train.py ${AUGMENT:+--augment}")
+    assert "$AUGMENT" in project.check("INCONCLUSIVE", command=shell)["headline"]
+
+
+def test_data_that_no_flag_names_gets_a_digest_which_compare_shows(project):
+    rows = project.base / "rows.txt"
+    project.script(
+        f"train(2, batch=lambda step: torch.ones(4) * float(open({str(rows)!r}).read()))"
+    )
+    for text in "0.1", "0.2":
+        rows.write_text(text)
+        digest = hashlib.sha256(text.encode()).hexdigest()
+        assert read_by(project.check("IDENTICAL")) == {str(rows): digest}
+    (difference,) = project.json("compare", 1, 2)["fingerprint_diff"]
+    assert difference["field"] == f"data_sha256.{rows}"
+
+
+def test_many_and_large_files_stay_in_place_and_those_that_are_read_get_one_digest(project):
+    (project.folder / "images").mkdir()
+    for number in range(2100):
+        (project.folder / f"images/{number}.jpg").write_text(f"image {number}")
+    with project.write("corpus.bin", "a large corpus").open("a") as sparse:
+        sparse.truncate(2 << 30)
+    project.tiny_script("train(50, batch=lambda step: len(open(f'images/{step}.jpg').read()) / 99)")
+    first = read_by(project.check("IDENTICAL"))
+    assert list(first) == ["images/*"] and b"image 7" not in stored_bytes(project)
+    project.write("images/2000.jpg", "not read")
+    assert read_by(project.check("IDENTICAL")) == first
+    project.write("images/7.jpg", "IMAGE 7")
+    assert read_by(project.check("IDENTICAL")) != first
+
+
+@pytest.mark.parametrize("system", ["as it is", "no namespaces"])
 @pytest.mark.parametrize(
-    "action",
+    ("name", "edit", "verdict"),
     [
-        "echo new > $F",
-        "echo new > link",
-        "echo new > mine; cp mine $F",
-        "echo new > mine; mv mine $F",
-        "mv $F mine",
-        "rm -rf $(dirname $F)",
-        "mv $(dirname $F) mine",
-        "truncate -s 0 $F",
-        "env -i /bin/rm $F",
-        "python -c 'import os; os.truncate(os.environ[\"F\"], 0)'",
-        "python -c 'import os, shutil; shutil.rmtree(os.path.dirname(os.environ[\"F\"]))'",
-        'python -c \'import os; open(os.environ["F"], "r+").write("new")\'',
+        ("rate.txt", "0.2", "IDENTICAL"),
+        ("rate.txt", None, "IDENTICAL"),
+        ("new.txt", "0.2", "IDENTICAL"),
+        ("ignored.txt", "0.2", "INCONCLUSIVE"),
+        ("ignored.txt", None, "INCONCLUSIVE"),
+        ("../outside.txt", "0.2", "INCONCLUSIVE"),
     ],
 )
-def test_no_ordinary_way_of_changing_a_file_gets_through(project, action):
-    precious = project.base / "results/precious"
-    precious.parent.mkdir()
-    precious.write_text("old")
-    (project.folder / "link").symlink_to(precious)
-    report = project.check("INCONCLUSIVE", "--env", f"F={precious}", command=("bash", "-c", action))
-    assert precious.read_text() == "old"
-    assert report["obstacle"]["kind"] == "KIND_WRITE_REFUSED"
+def test_an_edit_during_an_audit_is_no_divergence(project, system, name, edit, verdict):
+    move_to(project, system)
+    for each in "rate.txt", "ignored.txt", "../outside.txt":
+        project.write(each, "0.1")
+    project.write(".gitignore", "ignored.txt")
+    project.tiny_script(f"""
+        names = "rate.txt", "new.txt", "ignored.txt", {str(project.base / "outside.txt")!r}
+        total = sum(float(open(name).read()) for name in names if os.path.exists(name))
+        if first_run():
+            wait_at("read")
+        train(2, batch=lambda step: total)
+    """)
+    audit = project.start("check", "--json", "--", "python", "train.py")
+    project.reached("read")
+    project.write(name, edit) if edit else (project.folder / name).unlink()
+    project.go_on()
+    report = project.report(audit, verdict)
+    if verdict == "INCONCLUSIVE":
+        assert report["obstacle"]["kind"] == "KIND_INPUT_CHANGED"
+        assert os.path.basename(name) in report["headline"]
 
 
-def test_each_run_has_its_own_copy_and_shared_files_are_warned_of(project):
+def test_an_old_checkpoint_and_what_runs_share_are_warned_of(project):
     project.tiny_script("""
-        assert not os.path.exists("mine") and not os.path.exists(os.environ["TMPDIR"] + "/mine")
-        open("mine", "w").close(), open(os.environ["TMPDIR"] + "/mine", "w").close()
         open("old.ckpt", "rb").close()
         shared = os.environ["MARKS"] + "/cache"
         open(shared, "r" if os.path.exists(shared) else "w").close()
         train(2)
     """)
     project.write("old.ckpt", "")
-    warnings = "\n".join(project.check("IDENTICAL")["warnings"])
-    assert sorted(os.listdir(project.folder)) == ["old.ckpt", "train.py"]
-    assert os.listdir(project.home / "work") == []
-    assert f"wrote outside its private folder: {project.marks}/cache" in warnings
+    warnings = "\n".join(project.check("IDENTICAL", "--allow-write", project.marks)["warnings"])
     assert f"did not start alike: {project.marks}/cache" in warnings
     assert "loaded old.ckpt" in warnings
 
 
-def test_the_snapshot_leaves_out_what_it_should(project):
-    for name in (
-        "a.py",
-        "src/é b.py",
-        ".env",
-        ".git/HEAD",
-        "runs/log",
-        "big.bin",
-        "x/__pycache__/c",
-    ):
-        project.write(name, "text")
-    project.write(".twinrunignore", "runs/\n")
-    listed = output_of(project, "find . -type f | sort", "--exclude", "*.bin")
-    assert listed.splitlines() == ["./.twinrunignore", "./a.py", "./src/é b.py"]
-
-
 def test_a_virtual_environment_is_used_in_place(project):
     subprocess.check_call([sys.executable, "-m", "venv", "--without-pip", project.folder / ".venv"])
-    printed = output_of(project, ".venv/bin/python -c 'print(6 * 7)'; readlink .venv")
-    assert printed == f"42\n{project.folder}/.venv\n"
+    printed = output_of(project, ".venv/bin/python -c 'import sys; print(sys.prefix)'")
+    assert printed == f"{project.folder}/.venv\n"
+    assert b"include-system-site" not in stored_bytes(project)
 
 
-def test_a_script_that_misses_its_data_is_told_the_flag(project):
-    (project.base / "data").mkdir()
-    (project.base / "data/rows").write_text("1,2")
+def test_without_a_view_a_script_that_misses_its_data_is_told_the_flag(project):
+    move_to(project, "no namespaces")
+    project.write("../data/rows", "1,2")
     command = ("python", "-c", "print(open('../data/rows').read())")
     assert (
         "--data ../data" in project.check("INCONCLUSIVE", command=command)["obstacle"]["next_step"]
@@ -102,28 +175,23 @@ def test_a_script_that_misses_its_data_is_told_the_flag(project):
 
     report = project.check("INCONCLUSIVE", "--data", "../data", command=command)
     assert project.run("logs").stdout == "1,2\n"
-    assert len(report["runs"][0]["fingerprint"]["data_sha256"]["../data"]) == 64
+    assert len(read_by(report)["../data"]) == 64
 
 
 def test_root_snapshots_a_parent(project):
-    project.write("lib/words", "shared")
+    project.write("lib/words", "shared words")
     here = project.write("experiment/note", "").parent
-    assert output_of(project, "cat ../lib/words", "--root", "..", cwd=here) == "shared"
+    assert output_of(project, "cat ../lib/words", "--root", "..", cwd=here) == "shared words"
+    assert b"lib/words" in stored_bytes(project)
 
 
-def test_a_folder_over_the_limit_names_the_culprit_and_the_flag(project):
+def test_a_folder_too_large_to_send_names_the_culprit_and_the_flag(project):
+    project.serve()
     with open(project.write("images/all", ""), "w") as sparse:
         sparse.truncate(2 << 30)
     done = project.run("check", "--", "true")
     assert done.returncode == 2
     assert "because of images" in done.stderr and "--data" in done.stderr
-
-
-def test_the_callers_environment_is_inherited_but_never_stored(project):
-    project.env["API_KEY"] = "hunter2hunter2"
-    assert output_of(project, "echo ${#API_KEY} $WANDB_MODE") == "14 offline\n"
-    stored = [path.read_bytes() for path in project.home.rglob("*") if path.is_file()]
-    assert stored and not any(b"hunter2" in data for data in stored)
 
 
 def test_a_connection_is_warned_of_by_the_name_that_was_looked_up(project):

@@ -21,6 +21,7 @@ ONCE = {
     "comparison": scale.comparison,
     "page": page.opening,
     "check": scale.check,
+    "start": scale.start,
     "load": service.load,
     "listing": service.listing,
 }

@@ -25,11 +25,11 @@ class Twinrun:
         self.prefix = prefix
         self.home = home
 
-    def output(self, *arguments: str, folder: Path = HERE) -> str:
+    def output(self, *arguments: str, folder: Path = HERE, codes: Sequence[int] = (0, 1)) -> str:
         command = [str(self.prefix / "bin/twinrun"), *arguments]
         environment = os.environ | {"TWINRUN_HOME": str(self.home)}
         done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-        if done.returncode not in (0, 1):
+        if done.returncode not in codes:
             sys.exit(f"{' '.join(command)} failed:\n{done.stdout}{done.stderr}")
         return done.stdout
 

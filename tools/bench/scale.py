@@ -4,8 +4,10 @@ import json
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 from program import HERE, Row, Twinrun
 
@@ -52,3 +54,27 @@ def check(twinrun: Twinrun) -> Iterator[Row]:
         f" and the command {statistics.median(extra):.2f} s more"
     )
     yield from ()
+
+
+def start(twinrun: Twinrun) -> Iterator[Row]:
+    """The time until the first run starts in a folder of 90,000 files, beside listing them."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for group in range(300):
+            (folder / f"images/{group}").mkdir(parents=True)
+            for number in range(300):
+                (folder / f"images/{group}/{number}.jpg").write_text(f"{group} {number}")
+        listing, starting = [], []
+        for _ in range(2 * REPEATS + 1):
+            before = time.time()
+            subprocess.run(
+                ["find", folder, "-printf", "%p %s\\n"], stdout=subprocess.DEVNULL, check=True
+            )
+            listing.append(time.time() - before)
+            before = time.time()
+            # It does not train, so its verdict is INCONCLUSIVE.
+            twinrun.output("check", "--", "date", "+%s.%N", folder=folder, codes=(2,))
+            starting.append(float(twinrun.output("logs", "--run", "twin-1")) - before)
+    listed, started = statistics.median(listing), statistics.median(starting)
+    print(f"among 90,000 files, the first run starts in {started:.3f} s; find takes {listed:.3f} s")
+    yield Row("start among 90,000 files, over listing", started / listed, 2)

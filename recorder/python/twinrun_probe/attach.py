@@ -3,7 +3,18 @@
 import sys
 from types import ModuleType
 
-from . import faults, hyperparameters, lifetime, patches, profile, run, saves
+from . import (
+    faults,
+    hyperparameters,
+    imports,
+    lifetime,
+    patches,
+    profile,
+    run,
+    saves,
+    trackers,
+    variables,
+)
 
 
 def _record(_torch: ModuleType) -> None:
@@ -18,6 +29,7 @@ def _record(_torch: ModuleType) -> None:
 def attach() -> None:
     run.observe("ATTACHED")
     sys.meta_path.insert(0, patches.Finder())
+    imports.install()
     lifetime.install()
     plan = run.CONFIG["plan"]
     # Before the profile, so that a replay sees it seed the generators.
@@ -36,4 +48,6 @@ def attach() -> None:
         experiments.install()
     saves.install()
     hyperparameters.install()
+    trackers.install()
+    variables.install()
     patches.when_imported("torch", _record)

@@ -2,7 +2,6 @@
 
 import enum
 import pathlib
-import re
 from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
@@ -12,8 +11,6 @@ from .patches import Function
 
 _MAX_COUNT = 500
 _MAX_TEXT = 200
-_SECRET_NAME = re.compile(r"(^|[._-])(token|secret|password|passwd|key|apikey|credentials?|auth)$")
-_SECRET_IN_ADDRESS = re.compile(r"(?<=://)[^/\s]*@|(?<=\?)\S*=\S*")
 
 _found: dict[str, str] = {}
 
@@ -25,7 +22,7 @@ def _text(value: object) -> str:
     if isinstance(value, (list, tuple)):
         return f"[{', '.join(map(_text, value[:_MAX_TEXT]))}]"
     if isinstance(value, (int, float, str, type(None), pathlib.PurePath)):
-        return _SECRET_IN_ADDRESS.sub("(hidden)", str(value).replace(run.CONFIG["folder"], "."))
+        return str(value).replace(run.CONFIG["folder"], ".")
     return f"({type(value).__name__})"
 
 
@@ -36,8 +33,7 @@ def _add(prefix: str, values: Mapping[Any, object], depth: int = 0) -> None:
         if isinstance(value, Mapping) and depth < 4:
             _add(name, value, depth + 1)
         elif not str(key).startswith("_") and (name in _found or len(_found) < _MAX_COUNT):
-            secret = value is not None and _SECRET_NAME.search(name.lower())
-            _found[name] = "(hidden)" if secret else _text(value)[:_MAX_TEXT]
+            _found[name] = _text(value)[:_MAX_TEXT]
 
 
 def _parsing(original: Function) -> Function:

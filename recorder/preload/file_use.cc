@@ -1,0 +1,125 @@
+#include "recorder/preload/file_use.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <climits>
+#include <cstdint>
+#include <cstdio>
+#include <initializer_list>
+#include <string_view>
+
+#include "recorder/preload/file_log.h"
+#include "recorder/preload/hook.h"
+#include "recorder/preload/settings.h"
+
+namespace twinrun::preload {
+namespace {
+
+using Slot = std::atomic<uint64_t>;
+
+Slot* SeenTable() {
+  static std::atomic<Slot*> table = nullptr;
+  if (table != nullptr) return table;
+  const int file = OpenInProbeFolder(kSeenFile, O_RDWR);
+  void* mapped =
+      mmap(nullptr, kSeenSlots * sizeof(Slot), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+  close(file);
+  return table = mapped == MAP_FAILED ? nullptr : static_cast<Slot*>(mapped);
+}
+
+uint64_t Mixed(uint64_t hash, uint64_t word) {
+  hash = (hash ^ word) * 0x9e3779b97f4a7c15;
+  return hash ^ hash >> 32;
+}
+
+// Of two hashes that share a slot, each may be new more than once.
+bool IsNew(uint64_t hash) {
+  Slot* table = SeenTable();
+  return table == nullptr || table[hash % kSeenSlots].exchange(hash) != hash;
+}
+
+void Log(FileEvent event, const char* detail, const char* path) {
+  const int log = OpenInProbeFolder(kFileLog, O_WRONLY | O_APPEND);
+  if (log < 0) return;
+  LogFile(log, event, detail, path);
+  close(log);
+}
+
+// The path of an open file or of the working folder, and after it a name that is relative to that.
+class FullPath {
+ public:
+  explicit FullPath(int at, const char* name = "") {
+    char link[32] = "/proc/self/cwd";
+    if (at != AT_FDCWD) std::snprintf(link, sizeof link, "/proc/self/fd/%d", at);
+    const ssize_t found = name[0] == '/' ? 0 : readlink(link, text_, sizeof text_ - 1);
+    const size_t size = found < 0 ? 0 : found;
+    std::snprintf(text_ + size, sizeof text_ - size, size > 0 && name[0] != 0 ? "/%s" : "%s", name);
+  }
+  const char* c_str() const { return text_; }
+
+ private:
+  char text_[PATH_MAX];
+};
+
+void LogOnce(FileEvent event, const char* detail, const FullPath& path) {
+  auto hash = static_cast<uint64_t>(event);
+  for (const char letter : std::string_view(path.c_str())) hash = Mixed(hash, letter);
+  if (IsNew(hash)) Log(event, detail, path.c_str());
+}
+
+// Most of what a Python process opens, which the worker would only throw away.
+bool IsOfPython(std::string_view path) {
+  return path.find("/site-packages/") != path.npos || path.find("/__pycache__/") != path.npos;
+}
+
+int64_t Nanoseconds(const timespec& time) { return time.tv_sec * 1'000'000'000 + time.tv_nsec; }
+
+void AfterRead(int fd) {
+  struct stat file = {};
+  if (syscall(SYS_fstat, fd, &file) != 0 || !(S_ISREG(file.st_mode) || S_ISDIR(file.st_mode)))
+    return;
+  const int64_t modified = Nanoseconds(file.st_mtim);
+  const int64_t changed = Nanoseconds(file.st_ctim);
+  if (!IsNew(Mixed(Mixed(Mixed(1, file.st_dev), file.st_ino), changed))) return;
+  char detail[64];
+  std::snprintf(detail, sizeof detail, "%ld %ld %ld", file.st_size, modified, changed);
+  Log(S_ISDIR(file.st_mode) ? FileEvent::kListed : FileEvent::kRead, detail, FullPath(fd).c_str());
+}
+
+}  // namespace
+
+void AfterOpen(int fd, int at, const char* path, int flags) {
+  if (Settings().empty() || (fd < 0 && errno == EFAULT) || IsOfPython(path)) return;
+  const KeepErrno keep;
+  if (fd >= 0) {
+    if ((flags & O_ACCMODE) != O_WRONLY && (flags & (O_TRUNC | O_PATH)) == 0) AfterRead(fd);
+  } else if ((flags & (O_ACCMODE | O_CREAT)) != 0) {
+    AfterFailedChange(at, path, "write");
+  } else {
+    AfterFailedLookup(at, path);
+  }
+}
+
+void AfterFailedLookup(int at, const char* path) {
+  if (errno != ENOENT || !AnySetting(Tag::kLogMisses, [](std::string_view) { return true; }) ||
+      IsOfPython(path)) {
+    return;
+  }
+  const KeepErrno keep;
+  LogOnce(FileEvent::kMissed, "", FullPath(at, path));
+}
+
+void AfterFailedChange(int at, const char* path, const char* verb) {
+  // A view gives the last for a file of a group that its namespace lacks.
+  if (Settings().empty() || (errno != EROFS && errno != EACCES && errno != EOVERFLOW)) return;
+  const KeepErrno keep;
+  LogOnce(FileEvent::kRefused, verb, FullPath(at, path));
+}
+
+}  // namespace twinrun::preload

@@ -1,0 +1,286 @@
+// twinrun-supervisor. protocol.h says what it is for, and how it is driven.
+
+#include <fcntl.h>
+#include <linux/seccomp.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "recorder/preload/file_log.h"
+#include "worker/supervisor/changing_calls.h"
+#include "worker/supervisor/checked.h"
+#include "worker/supervisor/guard.h"
+#include "worker/supervisor/landlock.h"
+#include "worker/supervisor/process_tree.h"
+#include "worker/supervisor/protocol.h"
+#include "worker/supervisor/view.h"
+
+namespace twinrun {
+namespace {
+
+namespace fs = std::filesystem;
+
+void Send(SupervisorEvent::Kind kind, int value) {
+  const SupervisorEvent event = {kind, value};
+  send(kSupervisorSocket, &event, sizeof event, MSG_NOSIGNAL);
+}
+
+// Nothing once the worker has closed the socket.
+std::optional<std::string> Receive() {
+  const auto receive = [](void* bytes, size_t size) {
+    return size == 0 ||
+           recv(kSupervisorSocket, bytes, size, MSG_WAITALL) == static_cast<ssize_t>(size);
+  };
+  uint64_t size = 0;
+  if (!receive(&size, sizeof size)) return std::nullopt;
+  std::string message(size, '\0');
+  return receive(message.data(), size) ? std::optional(message) : std::nullopt;
+}
+
+// Copies one of the command's outputs to a file. It goes through a pipe because a script that
+// opens /dev/stderr would otherwise truncate that file.
+struct Log {
+  std::array<int, 2> pipe = {-1, -1};
+  int file = -1;
+
+  explicit Log(const fs::path& path) {
+    file = Checked(open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600), "logging");
+    Checked(pipe2(pipe.data(), O_CLOEXEC), "logging");
+    fcntl(pipe[0], F_SETFL, O_NONBLOCK);
+  }
+  Log(const Log&) = delete;
+  ~Log() {
+    for (const int descriptor : {pipe[0], pipe[1], file}) close(descriptor);
+  }
+
+  // What cannot be written, as on a full disk, is dropped rather than left to block the command.
+  bool CopySome() const {
+    static std::array<char, 1 << 16> buffer;
+    const ssize_t size = read(pipe[0], buffer.data(), buffer.size());
+    return size > 0 && write(file, buffer.data(), size) != 0;
+  }
+};
+
+[[noreturn]] void BecomeCommand(std::string& launch, const std::array<Log, 2>& logs) {
+  std::vector<char*> fields;
+  for (size_t at = 0; at < launch.size(); at += std::strlen(&launch[at]) + 1)
+    fields.push_back(&launch[at]);
+  const auto environment = fields.begin() + 2 + std::strtol(fields[1], nullptr, 10);
+  std::vector<char*> arguments(fields.begin() + 2, environment);
+  std::vector<char*> variables(environment, fields.end());
+  arguments.push_back(nullptr);
+  variables.push_back(nullptr);
+
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  // A group of its own, so that `kill 0` in a script spares the supervisor.
+  setpgid(0, 0);
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+  dup2(logs[0].pipe[1], STDOUT_FILENO);
+  dup2(logs[1].pipe[1], STDERR_FILENO);
+  environ = variables.data();
+  if (chdir(fields[0]) == 0) execvp(arguments[0], arguments.data());
+  Send(SupervisorEvent::kNotStarted, errno);
+  _exit(127);
+}
+
+// Starts commands under one protection, and follows each until it is all gone.
+class Supervisor {
+ public:
+  Supervisor(Protection protection, const fs::path& top, const fs::path& scratch,
+             std::vector<fs::path> writable)
+      : protection_(protection), top_(top), scratch_(scratch), writable_(std::move(writable)) {
+    // Processes that lose their parent become this one's children, so none can slip away.
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    if (protection == Protection::kView) return;
+    writable_.insert(writable_.end(), {top, scratch});
+    if (protection == Protection::kGuard)
+      guard_.emplace(writable_, scratch / kProbeFolder / preload::kFileLog);
+  }
+
+  void Serve(int signals) {
+    while (std::optional<std::string> launch = Receive()) {
+      if (launch->empty()) continue;
+      const std::array<Log, 2> logs = {Log(scratch_ / kProbeFolder / "stdout"),
+                                       Log(scratch_ / kProbeFolder / "stderr")};
+      try {
+        if (protection_ == Protection::kView && scratch_ != kScratchInView) {
+          EnterView(top_, scratch_, writable_);
+          scratch_ = kScratchInView;
+        }
+        Send(SupervisorEvent::kLaunched, getpid());
+        Follow(Start(logs[1].file, [&] { BecomeCommand(*launch, logs); }), signals, logs);
+      } catch (const std::system_error& error) {
+        return GiveUp(logs[1].file, error);
+      }
+      Send(SupervisorEvent::kAllGone, 0);
+    }
+  }
+
+  // Starts a child that does nothing under the protection. Returns whether that went well.
+  bool Try() {
+    const pid_t child = Start(STDERR_FILENO, [] { _exit(0); });
+    int status = 0;
+    while (waitpid(child, &status, 0) == child && WIFSTOPPED(status)) guard_->OnStop(child, status);
+    return status == 0;
+  }
+
+ private:
+  static void GiveUp(int log, const std::system_error& error) {
+    dprintf(log, "%s\n", error.what());
+    Send(SupervisorEvent::kUnprotected, 0);
+  }
+
+  // Calls `become`, which does not return, in a child that is under the protection.
+  template <typename Become>
+  pid_t Start(int log, Become become) {
+    std::array<int, 2> traced = {};
+    Checked(pipe2(traced.data(), O_CLOEXEC), "starting the command");
+    const pid_t child = Checked(fork(), "starting the command");
+    if (child == 0) {
+      close(traced[1]);
+      if (char byte = 0; read(traced[0], &byte, 1) != 1) _exit(127);
+      try {
+        Restrict();
+      } catch (const std::system_error& error) {
+        GiveUp(log, error);
+        _exit(127);
+      }
+      become();
+    }
+    if (guard_) Guard::Trace(child);
+    Checked(write(traced[1], "", 1), "starting the command");
+    for (const int end : traced) close(end);
+    return child;
+  }
+
+  void Restrict() const {
+    if (guard_) guard_->Submit();
+    if (protection_ != Protection::kLandlock) return;
+    LimitWritesTo(writable_);
+    FilterChangingCalls(SECCOMP_RET_ALLOW, SECCOMP_RET_ERRNO | EPERM);
+  }
+
+  // Returns false once no child is left. It comes back in time for the logs to be copied.
+  bool Reap(pid_t command) {
+    constexpr int kMostAtOnce = 100;
+    for (int count = 0; count < kMostAtOnce; ++count) {
+      int status = 0;
+      const pid_t changed = waitpid(-1, &status, WNOHANG | __WALL);
+      if (changed <= 0) return changed == 0;
+      if (WIFSTOPPED(status)) {
+        guard_->OnStop(changed, status);
+      } else if (changed == command) {
+        Send(SupervisorEvent::kExited, status);
+      }
+    }
+    kill(getpid(), SIGCHLD);
+    return true;
+  }
+
+  void Follow(pid_t command, int signals, const std::array<Log, 2>& logs) {
+    for (bool ending = false; Reap(command);) {
+      if (ending) {
+        for (const Descendant& process : Descendants(getpid())) kill(process.pid, SIGKILL);
+      }
+      std::array<pollfd, 4> watched = {{{logs[0].pipe[0], POLLIN, 0},
+                                        {logs[1].pipe[0], POLLIN, 0},
+                                        {signals, POLLIN, 0},
+                                        {ending ? -1 : kSupervisorSocket, POLLIN, 0}}};
+      poll(watched.data(), watched.size(), ending ? 20 : -1);
+      for (const Log& log : logs) log.CopySome();
+      signalfd_siginfo signal = {};
+      if (watched[2].revents != 0 && read(signals, &signal, sizeof signal) > 0) {
+        ending = ending || signal.ssi_signo != SIGCHLD;
+      }
+      ending = ending || watched[3].revents != 0;
+    }
+    for (const Log& log : logs) {
+      while (log.CopySome()) {
+      }
+    }
+  }
+
+  Protection protection_;
+  fs::path top_;
+  // As this process sees it.
+  fs::path scratch_;
+  std::vector<fs::path> writable_;
+  std::optional<Guard> guard_;
+};
+
+// Overlayfs leaves folders that not even their owner may enter, and so may a run.
+void Remove(const fs::path& path) {
+  std::error_code error;
+  if (fs::is_directory(fs::symlink_status(path, error))) {
+    chmod(path.c_str(), 0700);
+    for (fs::directory_iterator entry(path, error), end; !error && entry != end;
+         entry.increment(error)) {
+      Remove(entry->path());
+    }
+  }
+  fs::remove(path, error);
+}
+
+int Run(Protection protection, const fs::path& top, const fs::path& scratch,
+        const std::vector<fs::path>& writable) {
+  Checked(fcntl(kSupervisorSocket, F_SETFD, FD_CLOEXEC), "talking to the worker");
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int number : {SIGCHLD, SIGTERM, SIGINT, SIGHUP}) sigaddset(&signals, number);
+  sigprocmask(SIG_BLOCK, &signals, nullptr);
+  // Only the child enters a view. The parent removes the folders, and never sees the real files
+  // that are mounted in them.
+  const pid_t child = Checked(fork(), "starting");
+  if (child == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    Supervisor(protection, top, scratch, writable)
+        .Serve(Checked(signalfd(-1, &signals, SFD_CLOEXEC), "watching for signals"));
+    return 0;
+  }
+  waitpid(child, nullptr, 0);
+  // The worker may still read from the folders.
+  shutdown(kSupervisorSocket, SHUT_WR);
+  while (Receive()) {
+  }
+  for (const fs::path& folder : {top, scratch}) Remove(folder);
+  return 0;
+}
+
+int Try(Protection protection, const fs::path& top) {
+  if (protection == Protection::kView) {
+    TryView(top);
+    return 0;
+  }
+  if (protection == Protection::kLandlock && !HasLandlock()) return 1;
+  return Supervisor(protection, top, top, {}).Try() ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace twinrun
+
+int main(int argc, char** argv) try {
+  if (argc < 4) return 2;
+  const auto protection = static_cast<twinrun::Protection>(argv[2][0]);
+  if (std::strcmp(argv[1], "try") == 0) return twinrun::Try(protection, argv[3]);
+  return argc < 5 ? 2 : twinrun::Run(protection, argv[3], argv[4], {argv + 5, argv + argc});
+} catch (const std::system_error& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
+}

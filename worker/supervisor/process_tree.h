@@ -1,0 +1,28 @@
+// Looks at other processes through /proc. It uses the standard library alone, for the supervisor.
+
+#ifndef WORKER_SUPERVISOR_PROCESS_TREE_H_
+#define WORKER_SUPERVISOR_PROCESS_TREE_H_
+
+#include <sys/types.h>
+
+#include <string>
+#include <vector>
+
+namespace twinrun {
+
+struct Descendant {
+  pid_t pid;
+  pid_t parent;
+};
+
+// Children, their children and so on, parents first.
+std::vector<Descendant> Descendants(pid_t ancestor);
+
+// These give nothing for a process that has gone.
+std::vector<std::string> CommandLine(pid_t pid);
+bool HasTorchLoaded(pid_t pid);
+bool IsLoaderWorker(pid_t pid);
+
+}  // namespace twinrun
+
+#endif  // WORKER_SUPERVISOR_PROCESS_TREE_H_

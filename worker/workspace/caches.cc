@@ -1,0 +1,66 @@
+#include "worker/workspace/caches.h"
+
+#include <algorithm>
+#include <string_view>
+
+#include "worker/workspace/mirror.h"
+
+namespace twinrun {
+namespace {
+
+struct Cache {
+  const char* variable;
+  // Where it is without that variable: below the folder that `base` names, or null for nowhere.
+  const char* base = nullptr;
+  const char* below = "";
+  // It fails where it cannot write, so it starts empty unless it can be mirrored whole.
+  bool all_or_nothing = false;
+  int entries = 5'000;
+};
+
+// A base comes before what lies below it.
+constexpr Cache kCaches[] = {
+    {"XDG_CACHE_HOME", "HOME", ".cache", false, 200},
+    {"HF_HOME", "XDG_CACHE_HOME", "huggingface"},
+    {"HF_HUB_CACHE"},
+    {"HF_DATASETS_CACHE"},
+    {"TORCH_HOME", "XDG_CACHE_HOME", "torch"},
+    {"KERAS_HOME", "HOME", ".keras"},
+    {"MPLCONFIGDIR"},
+    {"CUDA_CACHE_PATH", "HOME", ".nv/ComputeCache", true},
+    {"NUMBA_CACHE_DIR", nullptr, "", true},
+    {"TORCH_EXTENSIONS_DIR", "XDG_CACHE_HOME", "torch_extensions", true},
+    {"TORCHINDUCTOR_CACHE_DIR", nullptr, "", true},
+    {"TRITON_HOME", "HOME", "", true, 0},
+    {"TRITON_CACHE_DIR", nullptr, "", true},
+    {"UV_CACHE_DIR", "XDG_CACHE_HOME", "uv", true, 0},
+};
+
+constexpr int64_t kCopiedBytes = 4 << 20;
+
+}  // namespace
+
+void MirrorCaches(const fs::path& folder, const std::vector<fs::path>& writable,
+                  std::map<std::string, std::string>& environment) {
+  std::map<std::string, std::string> real = environment;
+  for (const Cache& cache : kCaches) {
+    std::string& path = real[cache.variable];
+    if (path.empty() && cache.base != nullptr && !real[cache.base].empty())
+      path = fs::path(real[cache.base]) / cache.below;
+    const auto holds_it = [&](const fs::path& top) { return IsWithin(RealPath(path), top); };
+    // A relative one is in the run's own folder already.
+    if (!path.starts_with('/') || !MakeFolders(folder).ok()) continue;
+    if (std::ranges::any_of(writable, holds_it)) {
+      environment[cache.variable] = path;
+      continue;
+    }
+    const fs::path own = folder / cache.variable;
+    MirrorBudget budget = {.entries = cache.entries, .bytes = kCopiedBytes};
+    const bool is_whole = Mirror(RealPath(path), own, budget);
+    if (!is_whole && cache.all_or_nothing) RemoveTree(own);
+    MakeFolders(own).IgnoreError();
+    environment[cache.variable] = own;
+  }
+}
+
+}  // namespace twinrun

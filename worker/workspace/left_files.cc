@@ -1,0 +1,73 @@
+#include "worker/workspace/left_files.h"
+
+#include <algorithm>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "platform/text.h"
+#include "re2/re2.h"
+
+namespace twinrun {
+namespace {
+
+bool LooksLikeCheckpoint(const fs::path& path) {
+  static constexpr std::string_view kSuffixes[] = {".bin",   ".ckpt",        ".distcp", ".h5",
+                                                   ".keras", ".pickle",      ".pkl",    ".pt",
+                                                   ".pth",   ".safetensors", ".tar"};
+  if (std::ranges::count(kSuffixes, path.extension().string()) > 0) return true;
+  // What torch.save writes, under any name.
+  const std::string start = ReadFile(path, 0, 512).value_or("");
+  return start.starts_with("PK") && absl::StrContains(start, "/data.pkl");
+}
+
+}  // namespace
+
+LeftFiles::LeftFiles(std::vector<fs::path> folders)
+    : folders_(std::move(folders)), before_(List()) {}
+
+std::map<fs::path, fs::file_time_type> LeftFiles::List() const {
+  std::map<fs::path, fs::file_time_type> files;
+  static const RE2 in_cache(
+      R"(/(?:__pycache__|torchinductor_[^/]*|\.triton|\.nv|(?:huggingface|torch)/hub)/)",
+      RE2::Latin1);
+  for (const fs::path& folder : folders_) {
+    ForEachFileBelow(folder, [&](const fs::path& path) {
+      std::error_code ignored;
+      if (!RE2::PartialMatch(path.native().substr(folder.native().size()), in_cache))
+        files[path] = fs::last_write_time(path, ignored);
+    });
+  }
+  return files;
+}
+
+std::map<fs::path, fs::file_time_type> LeftFiles::Left() const {
+  std::map<fs::path, fs::file_time_type> left = List();
+  std::erase_if(left, [&](const auto& file) {
+    const auto known = before_.find(file.first);
+    return known != before_.end() && known->second == file.second;
+  });
+  return left;
+}
+
+fs::path LeftFiles::NewestCheckpoint() const {
+  std::pair<fs::file_time_type, fs::path> newest = {fs::file_time_type::min(), {}};
+  for (const auto& [path, time] : Left()) {
+    if (std::pair(time, path) > newest && LooksLikeCheckpoint(path)) newest = {time, path};
+  }
+  if (newest.second.empty()) return {};
+  // Accelerate, the Transformers Trainer and torch.distributed.checkpoint each save a folder.
+  for (const char* mark : {"random_states_0.pkl", "trainer_state.json", ".metadata"}) {
+    std::error_code ignored;
+    if (fs::exists(newest.second.parent_path() / mark, ignored)) return newest.second.parent_path();
+  }
+  return newest.second;
+}
+
+std::string LeftFiles::Describe() const {
+  const std::map<fs::path, fs::file_time_type> left = Left();
+  if (left.empty()) return "";
+  return absl::StrCat(ValidUtf8(left.begin()->first.filename().string()),
+                      left.size() > 1 ? absl::StrCat(" and ", left.size() - 1, " more") : "");
+}
+
+}  // namespace twinrun

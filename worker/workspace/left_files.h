@@ -1,0 +1,34 @@
+// Tells which files a phase of a run has left for the next.
+
+#ifndef WORKER_WORKSPACE_LEFT_FILES_H_
+#define WORKER_WORKSPACE_LEFT_FILES_H_
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "platform/files.h"
+
+namespace twinrun {
+
+class LeftFiles {
+ public:
+  // Notes what the folders hold now. Links are not followed, and libraries' caches are left out.
+  explicit LeftFiles(std::vector<fs::path> folders);
+
+  // The files that are new or changed since, as "features.pt and 2 more", or nothing.
+  std::string Describe() const;
+  // The newest of them that looks like a checkpoint, or the folder that it is a part of. Or empty.
+  fs::path NewestCheckpoint() const;
+
+ private:
+  std::map<fs::path, fs::file_time_type> List() const;
+  std::map<fs::path, fs::file_time_type> Left() const;
+
+  std::vector<fs::path> folders_;
+  std::map<fs::path, fs::file_time_type> before_;
+};
+
+}  // namespace twinrun
+
+#endif  // WORKER_WORKSPACE_LEFT_FILES_H_
