@@ -159,6 +159,8 @@ void ReportObservations(const v1::Job& job, v1::Report& report) {
       {Observation::KIND_OUTSIDE_WRITE, "The script wrote outside its private folder: ", "."},
       {Observation::KIND_INPUT_CHANGED,
        "These were changed during the audit, and a run reads them: ", "."},
+      {Observation::KIND_LACKED,
+       "You have these and the run did not, so it may have done something else: ", "."},
       {Observation::KIND_NOT_PUBLISHED, "twinrun kept the script from publishing to ", "."},
       {Observation::KIND_SHARED_READ,
        "A run read what another had written, so they did not start alike: ", "."},

@@ -50,7 +50,7 @@ Trouble RefusalTrouble(const std::string& op, const Observation* exception) {
 }
 
 std::string StartAdvice(const v1::JobSpec& spec, std::string_view error) {
-  if (absl::StrContains(error, "protect")) return "docs/audits.md says what each system needs.";
+  if (absl::StrContains(error, "protect")) return "docs/files.md says what each system needs.";
   if (absl::StrContains(error, "secrets")) return "Submit the job again.";
   if (!spec.reference().empty())
     return "Build it against your LibTorch, as docs/frameworks.md says, and put it on the worker's "
@@ -117,8 +117,12 @@ std::optional<Trouble> EndedFromOutside(const v1::Job& job, const v1::Run& run) 
 }
 
 std::optional<Trouble> Lack(const v1::Run& run) {
-  const Observation* lacked = FindObservation(run.outcome(), Observation::KIND_LACKED);
-  if (lacked == nullptr) return std::nullopt;
+  const auto& seen = run.outcome().observations();
+  // One with a detail may not have been needed, and gives only a warning.
+  const auto lacked = std::ranges::find_if(seen, [](const Observation& each) {
+    return each.kind() == Observation::KIND_LACKED && each.detail().empty();
+  });
+  if (lacked == seen.end()) return std::nullopt;
   const std::string& subject = lacked->subject();
   const std::string name = subject.substr(subject.starts_with('$') ? 1 : 0);
   return MakeTrouble(

@@ -113,12 +113,13 @@ class Lister {
       return MarkAbove(&folder, &Node::has_own);
     }
     const bool is_kept = ignored == false || folder.is_kept;
-    const bool stays =
-        type == fs::file_type::unknown ||
-        (!is_kept && !leads_to_job &&
-         (IsToolsFolder(name) || name == ".cache" || ignored_by_git_.contains(path) ||
-          gitignore_.Ignores(path, is_folder) == true ||
-          IsCredentials(is_folder ? absl::StrCat(name, "/") : name)));
+    // Only a pattern for the file itself, and not one for its folder, stores credentials.
+    const bool is_secret = !ignored && IsCredentials(is_folder ? absl::StrCat(name, "/") : name);
+    const bool is_no_source = IsToolsFolder(name) || name == ".cache" ||
+                              ignored_by_git_.contains(path) ||
+                              gitignore_.Ignores(path, is_folder) == true;
+    const bool stays = type == fs::file_type::unknown ||
+                       (!leads_to_job && (is_secret || (is_no_source && !is_kept)));
     const Entry::Kind kind = is_environment                   ? Entry::KIND_ENVIRONMENT
                              : stays                          ? Entry::KIND_IN_PLACE
                              : is_folder                      ? Entry::KIND_FOLDER

@@ -33,15 +33,21 @@ bool IsSecretName(std::string_view name) {
       R"(|(?:[\w.-]*[._-])?(?i:token|key|pwd|pass|pat|credentials?|auth(?:orization)?|cookie|dsn))"
       R"((?:[._-]?\d+)?|[\w.-]*[a-z](?:Token|Key))",
       RE2::Latin1);
-  static const RE2 not_itself(R"((?:OLD)?PWD|.*[._-](?i:file|path|dir|name|env))", RE2::Latin1);
+  static const RE2 not_itself(
+      R"((?:OLD)?PWD|.*[._-](?i:file|path|dir|name|env)|(?:.*[._-])?(?i:(?:metric|monitor|sort)"
+      R"(|loss|label|target|text|image|input|output|column|feature|obs|state|group|pad|[be]os|unk|mask|sep|cls))"
+      R"([._-](?:key|token)))",
+      RE2::Latin1);
   return RE2::FullMatch(name, secret) && !RE2::FullMatch(name, not_itself);
 }
 
 bool IsSecret(std::string_view name, std::string_view value) {
-  static const RE2 no_secret(R"((?i)|0|1|true|false|yes|no|none|null|\(\w+\))", RE2::Latin1);
-  // The value of --sort-key or --pad-token says what was run, and is an ordinary word elsewhere.
+  static const RE2 no_secret(R"((?i)|\d{1,3}|true|false|yes|no|none|null|\(\w+\))", RE2::Latin1);
+  // The value of --primary-key or --start_token says what was run, and is an ordinary word
+  // elsewhere.
   static const RE2 surely(
-      R"((?i:passw|passph|pwd|secret|webhook|api|auth|cred|access|private|hf.|hub|wandb)|TOKEN$)",
+      R"((?i:passw|passph|pwd|secret|webhook|api|auth|cred|access|private|hf.|hub|wandb)|TOKEN$)"
+      R"(|PASS$|(?:^|[.-])token$|^-*pass$)",
       RE2::Latin1);
   static const RE2 ordinary(R"(.{0,7}|[a-z_/.]*|[<\[].*[>\]]|[\d.]+)", RE2::Latin1);
   return IsSecretName(name) && !RE2::FullMatch(value, no_secret) &&

@@ -60,6 +60,7 @@ absl::StatusOr<std::unique_ptr<Process>> Process::Prepare(const fs::path& superv
 }
 
 Process::~Process() {
+  kill(supervisor_, SIGUSR1);
   shutdown(socket_.get(), SHUT_RDWR);
   while (waitpid(supervisor_, nullptr, 0) < 0 && errno == EINTR) {
   }

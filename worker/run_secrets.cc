@@ -1,5 +1,6 @@
 #include "worker/run_secrets.h"
 
+#include <deque>
 #include <map>
 #include <string>
 #include <vector>
@@ -14,6 +15,7 @@ namespace {
 
 constexpr size_t kLargestSettings = 64 << 10;
 constexpr int kMostFiles = 200;
+constexpr int kMostEntries = 5'000;
 
 void LearnFile(const fs::path& path, Secrets& secrets) {
   std::error_code error;
@@ -28,7 +30,8 @@ void LearnFile(const fs::path& path, Secrets& secrets) {
 
 bool MayHoldSettings(std::string_view path) {
   return IsCredentials(path) || path.ends_with(".yaml") || path.ends_with(".yml") ||
-         path.ends_with(".toml") || path.ends_with(".ini") || path.ends_with(".cfg");
+         path.ends_with(".json") || path.ends_with(".toml") || path.ends_with(".ini") ||
+         path.ends_with(".cfg");
 }
 
 }  // namespace
@@ -72,11 +75,27 @@ void LearnInherited(const Environment& environment, const v1::Job& job,
   }
   const fs::path root = OriginalRoot(job);
   int files = 0;
+  std::deque<fs::path> folders;
   for (const v1::SnapshotEntry& entry : snapshot.entries()) {
-    if (entry.kind() == v1::SnapshotEntry::KIND_IN_PLACE && MayHoldSettings(entry.path()) &&
-        ++files <= kMostFiles) {
+    if (entry.kind() != v1::SnapshotEntry::KIND_IN_PLACE) continue;
+    const std::string_view name = SplitPath(entry.path()).second;
+    if (IsCredentials(entry.path()) || (MayHoldSettings(name) && ++files <= kMostFiles))
       LearnFile(root / entry.path(), secrets);
-    }
+    if (!fs::path(name).has_extension() && !IsToolsFolder(name))
+      folders.push_back(root / entry.path());
+  }
+  // The shallowest first, since the rest may be a dataset.
+  for (int seen = 0; !folders.empty() && seen < kMostEntries; folders.pop_front(), ++seen) {
+    const fs::path folder = folders.front();
+    ForEachEntry(folder, [&](std::string_view name, fs::file_type type) {
+      if (++seen >= kMostEntries) return;
+      const fs::path path = folder / name;
+      if (type == fs::file_type::directory) {
+        folders.push_back(path);
+      } else if (IsCredentials(path.native()) || (MayHoldSettings(name) && ++files <= kMostFiles)) {
+        LearnFile(path, secrets);
+      }
+    }).IgnoreError();
   }
 }
 

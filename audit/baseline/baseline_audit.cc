@@ -83,7 +83,8 @@ v1::Report Judge(const v1::Job& job, const v1::Baseline& baseline,
     report.set_steps_compared(result.steps_compared);
     report.mutable_warnings()->Add(result.warnings.begin(), result.warnings.end());
     AddDifferences(*entry, print, report);
-    if (result.divergence) {
+    const bool lacked = trouble && trouble->obstacle.kind() == v1::Obstacle::KIND_INPUT_LACKING;
+    if (result.divergence && !lacked) {
       *report.mutable_divergence() = *result.divergence;
       report.mutable_divergence()->add_runs("baseline");
       report.mutable_divergence()->add_runs(run.plan().name());

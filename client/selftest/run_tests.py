@@ -67,7 +67,9 @@ def test_devices(twinrun: Twinrun) -> Iterator[Result]:
 
 def test_fault(twinrun: Twinrun, device: str) -> Result:
     with tempfile.TemporaryDirectory() as marks:
-        report = twinrun.check(["--no-explain"], "one_bit.py", device, marks)
+        report = twinrun.check(
+            ["--no-explain", "--allow-write", marks], "one_bit.py", device, marks
+        )
     seen = report.get("divergence", {})
     place = (seen.get("step"), seen.get("component"), seen.get("name"))
     found = place == (5, "GRADIENT", "Sequential.0.weight")

@@ -4,8 +4,10 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <climits>
 #include <cstdarg>
 #include <cstdio>
+#include <cstring>
 
 #include "recorder/preload/file_use.h"
 #include "recorder/preload/hook.h"
@@ -16,11 +18,19 @@ using twinrun::preload::AfterFailedChange;
 using twinrun::preload::AfterFailedLookup;
 using twinrun::preload::AfterOpen;
 
-// A view cannot make its own copy of a file whose group is not the user's first, but it can put a
-// new file in its place. Nothing else gives this error when a file is opened.
+bool IsLinkToItsNamesake(int at, const char* path) {
+  char target[PATH_MAX] = {};
+  return readlinkat(at, path, target, sizeof target - 1) > 0 && target[0] == '/' &&
+         std::strcmp(basename(target), basename(path)) == 0;
+}
+
+// For a file that is to be written anew. A view cannot make its own copy of one whose group is not
+// the user's first, and a run with no view has only links to large ones. Either can be replaced.
 bool MakeWay(int at, const char* path) {
   const twinrun::preload::KeepErrno keep;
-  return errno == EOVERFLOW && unlinkat(at, path, 0) == 0;
+  const bool is_in_the_way =
+      errno == EOVERFLOW || (errno == EACCES && IsLinkToItsNamesake(at, path));
+  return is_in_the_way && unlinkat(at, path, 0) == 0;
 }
 
 int Open(int at, const char* path, int flags, mode_t mode) {

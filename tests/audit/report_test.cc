@@ -85,6 +85,9 @@ TEST(Secrets, AreHiddenWhereverTheyTurnUpAndOrdinaryWordsAreNot) {
   EXPECT_THAT(
       SecretsOf(shell).Hidden(shell).command(),
       ElementsAre("bash", "a PGPASSWORD=(hidden) --password (hidden)", "--sort-key", "len"));
+  EXPECT_THAT(
+      secrets.HideCommand({"--token", "abc123", "DB_PASS=hunter2", "--metric-key", "val_top1_acc"}),
+      ElementsAre("--token", kHidden, "DB_PASS=(hidden)", "--metric-key", "val_top1_acc"));
   EXPECT_EQ(secrets.Hide("sorted(a, key=operator.itemgetter(0))"),
             "sorted(a, key=operator.itemgetter(0))");
 }

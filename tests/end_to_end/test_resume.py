@@ -199,7 +199,7 @@ def test_an_audit_that_shows_nothing_is_inconclusive(project, kill_after, slip, 
 def test_a_checkpoint_that_the_runs_share_is_inconclusive(project):
     shared = str(project.base / "last.pt")
     simple(project, read=shared, write=shared, slip="- 3")
-    report = project.resume("INCONCLUSIVE", "--kill-after", 2)
+    report = project.resume("INCONCLUSIVE", "--kill-after", 2, "--allow-write", shared)
     assert report["obstacle"]["kind"] == "KIND_SHARED_FILES"
 
 

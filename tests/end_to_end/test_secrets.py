@@ -14,7 +14,15 @@ from support.project import ROOT, TESTONLY
 from twinrun.v1 import job_pb2
 
 FORMATS = ("text", "json", "html", "markdown", "csv")
-FILES = (".netrc", ".envrc", "prod.env", "secrets.yaml", "kaggle.json", ".comet.config", "my.toml")
+FILES = (
+    ".netrc",
+    ".envrc",
+    "prod.env",
+    "secrets.yaml",
+    "kaggle.json",
+    ".comet.config",
+    "local/deep/my.toml",
+)
 # It shows its secrets in every way it can, and fails unless it has got them whole.
 LEAKING = """
     import argparse, hashlib
@@ -61,7 +69,7 @@ def plant(project, seed):
     forms += ('{{"username": "me", "key": "{}"}}', "[comet]\napi_key = {}", 'secret = "{}"')
     for name, form in zip(FILES, forms, strict=True):
         project.write(name, form.format(new()) + "\n")
-    project.write(".gitignore", "my.toml")
+    project.write(".gitignore", "local")
     known = [*arguments.values(), *variables.values(), project.env["MY_SERVICE_TOKEN"]]
     command = ["python", "train.py", "--sum", hashlib.sha256(" ".join(known).encode()).hexdigest()]
     for name, value in chance.sample(sorted(arguments.items()), len(arguments)):

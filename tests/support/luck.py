@@ -6,14 +6,16 @@ pool with one worker, and the tasks then keep their order.
 
 import contextlib
 import os
+import socket
 import tempfile
 import threading
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
-with open(os.environ["MARKS"] + "/turns", "a") as _turns:
-    _turns.write("x")
-    FIRST = _turns.tell() % 2
+with socket.socket(socket.AF_UNIX) as _link:
+    _link.connect(os.environ["MARKS"] + ".sock")
+    _link.send(b"turn turn ")
+    FIRST = int(_link.recv(1))
 
 
 def _taking_turns(workers, work):

@@ -10,7 +10,7 @@ import threading
 
 
 class MarkListener:
-    """It keeps each mark as a file in `folder`."""
+    """It keeps each mark as a file in `folder`. A "turn" is new every other time."""
 
     def __init__(self, folder):
         self._folder, self._waiting = folder, []
@@ -27,6 +27,8 @@ class MarkListener:
     def _answer(self, link, kind, name, text):
         is_new = not (self._folder / name).exists()
         (self._folder / name).write_text(text)
+        if kind == "turn" and not is_new:
+            (self._folder / name).unlink()
         if kind == "wait":
             self._waiting.append(link)
         else:

@@ -157,6 +157,8 @@ def test_without_a_view_data_caches_and_ignored_folders_still_take_new_files(pro
     move_to(project, system)
     plant(out, "hub/weights")
     plant(project.folder, "data/raw", "runs/old")
+    with project.write("large.pt", "").open("w") as sparse:
+        sparse.truncate(65 << 20)
     project.write(".gitignore", "runs")
     project.env["HF_HOME"] = str(out)
     project.tiny_script("""
@@ -166,10 +168,11 @@ def test_without_a_view_data_caches_and_ignored_folders_still_take_new_files(pro
         for folder in "data", "runs", cache, os.environ["TMPDIR"], "/dev/shm":
             open(folder + "/new", "x").close()
         os.remove("/dev/shm/new")
+        open("large.pt", "w").close()
         train(2, batch=lambda step: hash(os.getcwd()) % 100 / 100)
     """)
     before = state_of(out, project.folder)
-    project.check("IDENTICAL", "--data", "data")
+    assert project.check("IDENTICAL", "--data", "data")["warnings"] == []
     assert state_of(out, project.folder) == before
 
 
@@ -297,8 +300,12 @@ def test_lightnings_checkpoints_hold_the_same_paths_in_each_run(project):
         trainer = lightning.Trainer(max_epochs=3, callbacks=[best], enable_progress_bar=False)
         trainer.fit(Model(), torch.utils.data.DataLoader(torch.ones(4, 4), 2))
     """)
-    project.check("IDENTICAL")
+    baseline = project.base / "baseline.yaml"
+    project.check("IDENTICAL", "--save-baseline", baseline)
     assert os.listdir(project.folder) == ["train.py"]
+    # There the run's folder has another path.
+    move_to(project, "no namespaces")
+    project.check("IDENTICAL", "--baseline", baseline)
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can make a folder of another group")
@@ -315,3 +322,23 @@ def test_a_view_takes_writes_to_a_groups_folder_that_the_code_names_and_refuses_
     """)
     obstacle = project.check("INCONCLUSIVE")["obstacle"]
     assert obstacle["next_step"].endswith(f"--allow-write {out}/unnamed/new")
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can make a folder of another user")
+def test_a_worker_runs_a_job_from_a_home_that_it_may_not_enter(project):
+    project.serve()
+    job = project.write("../alice/code/job/job.yaml", "command: python train.py")
+    project.tiny_script("train(2)", "../alice/code/job/train.py")
+    project.run("submit", "--detach", job)
+    os.chown(project.base / "alice", 777, 777)
+    os.chmod(project.base / "alice", 0o700)
+    watch = project.start("watch", "--json")
+    move_to(project, "namespaces")
+    project.start("worker")
+    project.report(watch, "IDENTICAL")
+
+
+def test_runs_that_come_and_go_side_by_side_never_lose_each_others_folders(project):
+    project.tiny_script("train(1)")
+    report = project.seeds("--seeds", 60, "--slots", 6)
+    assert all("value" in result for result in report["seeds"]["variants"][0]["results"])

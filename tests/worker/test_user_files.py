@@ -41,7 +41,7 @@ def test_a_run_sees_what_is_not_stored_and_not_what_is_excluded(project, system,
         project.write(name, f"all of {name}")
     project.write(".gitignore", "*.log")
     project.write("src/.gitignore", "/out")
-    project.write(".twinrunignore", "runs/\n!wanted.log\n")
+    project.write(".twinrunignore", "runs/\n!wanted.log\n!conf\n")
     if has_git:
         subprocess.check_call(["git", "init", "--quiet"], cwd=project.folder)
     script = "find -L . -type f -not -path '*.git*' -not -name .twinrunignore -printf '%P\\n'"
@@ -81,6 +81,21 @@ def test_a_remote_run_that_asks_for_a_file_or_variable_which_it_lacks_is_inconcl
     project.check("IDENTICAL")
     shell = ("bash", "-c", "python train.py ${AUGMENT:+--augment}")
     assert "$AUGMENT" in project.check("INCONCLUSIVE", command=shell)["headline"]
+
+
+def test_a_remote_run_that_may_not_need_what_it_lacks_gets_a_verdict_and_a_warning(project):
+    project.serve()
+    project.tiny_script("os.makedirs('outputs/new'), os.listdir('data'), train(2)")
+    for name in "outputs/old", "data/README", "data/rows.csv", "unasked.csv":
+        project.write(name, "")
+    project.write(".gitignore", "outputs\n*.csv")
+    project.run("submit", "--detach", project.write("job.yaml", "command: python train.py"))
+    subprocess.check_call(
+        ["rm", "-r", "outputs", "data/rows.csv", "unasked.csv"], cwd=project.folder
+    )
+    project.start("worker")
+    (warning,) = project.report(project.start("watch", "--json"), "IDENTICAL")["warnings"]
+    assert "outputs" in warning and "data/rows.csv" in warning and "unasked" not in warning
 
 
 def test_data_that_no_flag_names_gets_a_digest_which_compare_shows(project):

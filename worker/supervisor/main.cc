@@ -226,16 +226,15 @@ class Supervisor {
 };
 
 // Overlayfs leaves folders that not even their owner may enter, and so may a run.
-void Remove(const fs::path& path) {
+void Empty(const fs::path& path) {
   std::error_code error;
-  if (fs::is_directory(fs::symlink_status(path, error))) {
-    chmod(path.c_str(), 0700);
-    for (fs::directory_iterator entry(path, error), end; !error && entry != end;
-         entry.increment(error)) {
-      Remove(entry->path());
-    }
+  if (!fs::is_directory(fs::symlink_status(path, error))) return;
+  chmod(path.c_str(), 0700);
+  for (fs::directory_iterator entry(path, error), end; !error && entry != end;
+       entry.increment(error)) {
+    Empty(entry->path());
+    std::remove(entry->path().c_str());
   }
-  fs::remove(path, error);
 }
 
 int Run(Protection protection, const fs::path& top, const fs::path& scratch,
@@ -244,7 +243,9 @@ int Run(Protection protection, const fs::path& top, const fs::path& scratch,
   sigset_t signals;
   sigemptyset(&signals);
   for (const int number : {SIGCHLD, SIGTERM, SIGINT, SIGHUP}) sigaddset(&signals, number);
-  sigprocmask(SIG_BLOCK, &signals, nullptr);
+  sigset_t blocked = signals;
+  sigaddset(&blocked, SIGUSR1);
+  sigprocmask(SIG_BLOCK, &blocked, nullptr);
   // Only the child enters a view. The parent removes the folders, and never sees the real files
   // that are mounted in them.
   const pid_t child = Checked(fork(), "starting");
@@ -259,7 +260,13 @@ int Run(Protection protection, const fs::path& top, const fs::path& scratch,
   shutdown(kSupervisorSocket, SHUT_WR);
   while (Receive()) {
   }
-  for (const fs::path& folder : {top, scratch}) Remove(folder);
+  // After SIGUSR1 the worker removes the folders. If both did, the second could take a later run's
+  // folders, which have the same names.
+  sigpending(&blocked);
+  for (const fs::path& folder : {top, scratch}) {
+    Empty(folder);
+    if (sigismember(&blocked, SIGUSR1) == 0) rmdir(folder.c_str());
+  }
   return 0;
 }
 

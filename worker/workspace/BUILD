@@ -40,6 +40,7 @@ cc_library(
     srcs = ["file_use.cc"],
     hdrs = ["file_use.h"],
     deps = [
+        ":mirror",
         ":run_folder",
         "//platform:files",
         "//platform:kinds_of_file",

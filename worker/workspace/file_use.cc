@@ -15,6 +15,7 @@
 #include "platform/text.h"
 #include "re2/re2.h"
 #include "recorder/preload/file_log.h"
+#include "worker/workspace/mirror.h"
 
 namespace twinrun {
 namespace {
@@ -26,7 +27,7 @@ using Entry = v1::SnapshotEntry;
 // What the fingerprint's versions stand for, and caches that follow from those and the code.
 bool IsOfTheSystem(std::string_view path) {
   static const RE2 pattern(
-      R"(^/(?:proc|sys|etc|run|bin|sbin|lib(?:64)?|nix/store|var/cache)"
+      R"(^/(?:proc|sys|etc|run/(?:user|systemd|udev|nvidia[^/]*|secrets)|bin|sbin|lib(?:64)?|nix/store|var/cache)"
       R"(|usr/(?:local/)?(?:bin|include|lib[^/]*|share|cuda[^/]*))(?:/|$))"
       R"(|/(?:(?:site|dist)-packages|lib/python3[^/]*|torchinductor_[^/]*|torch_extensions)"
       R"(|[^/]*\.(?:dist|egg)-info|\.triton|\.nv|fontconfig|matplotlib|\.cache/(?:pip|uv))(?:/|$))"
@@ -91,6 +92,7 @@ class Reader {
     }
     const auto stored = relative ? stored_.find(*relative) : stored_.end();
     if (stored != stored_.end()) {
+      if (event == FileEvent::kListed) NoteLackingIn(*relative);
       if (opened.modified_ns == stored->second->modified_ns()) NoteIfCheckpoint(real);
     } else if (relative == "" || (!relative && IsBelowAny(seen, context_.ignored)) ||
                IsOfTheSystem(real.native()) || IsOfATool(real.parent_path())) {
@@ -174,8 +176,25 @@ class Reader {
 
   void Missed(std::string_view relative) {
     for (; !relative.empty(); relative = SplitPath(relative).first) {
-      if (lacking_.contains(std::string(relative)))
-        Observe(Observation::KIND_LACKED, origin_ / relative);
+      if (!lacking_.contains(std::string(relative))) continue;
+      // A folder that the run has made for itself is most likely one of outputs.
+      std::error_code ignored;
+      const bool is_made = fs::is_directory(run_.Own(run_.root / relative), ignored);
+      Observe(Observation::KIND_LACKED, origin_ / relative, is_made ? "it made its own" : "");
+    }
+  }
+
+  // Python lists each folder that it imports from, which says nothing of what the script wants.
+  void NoteLackingIn(const std::string& folder) {
+    const auto is_module = [&](const auto& file) {
+      return file.first.ends_with(".py") && SplitPath(file.first).first == folder;
+    };
+    for (auto path = lacking_.lower_bound(folder + "/");
+         path != lacking_.end() && path->starts_with(folder + "/"); ++path) {
+      if (SplitPath(*path).first != folder) continue;
+      if (std::ranges::none_of(stored_, is_module))
+        Observe(Observation::KIND_LACKED, origin_ / *path, "it listed the folder");
+      return;
     }
   }
 
@@ -183,6 +202,15 @@ class Reader {
     fs::path nearest = real;
     while (access(nearest.c_str(), F_OK) != 0 && nearest.has_relative_path())
       nearest = nearest.parent_path();
+    // The run has put a file of its own in the place of its link to the real one.
+    std::error_code ignored;
+    if (!run_.has_view() && IsWithin(real, origin_) &&
+        fs::is_regular_file(
+            fs::symlink_status(run_.root / real.lexically_relative(origin_), ignored)) &&
+        !stored_.contains(real.lexically_relative(origin_).native()) &&
+        fs::file_size(real, ignored) > kLargestMirroredCopy) {
+      return;
+    }
     // A plain run would have been refused too, or the write is a tool's and nothing rests on it.
     if (access(nearest.c_str(), W_OK) != 0 || IsOfTheSystem(real.native()) || IsOfATool(real) ||
         !refused_.insert(real).second) {
@@ -198,9 +226,10 @@ class Reader {
     if (IsCheckpointName(real)) Observe(Observation::KIND_CHECKPOINT_READ, real);
   }
 
-  void Observe(Observation::Kind kind, const fs::path& real) {
+  void Observe(Observation::Kind kind, const fs::path& real, const char* detail = "") {
     Observation& seen = use_.observations.emplace_back();
     seen.set_kind(kind);
+    seen.set_detail(detail);
     seen.set_subject(NameOfInput(context_.job, real));
   }
 

@@ -1,8 +1,10 @@
 #include "worker/workspace/layer.h"
 
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <deque>
 
 #include "absl/strings/str_split.h"
@@ -29,6 +31,9 @@ bool Layer::MakeFolders(const fs::path& path) const {
   if (mkdir(own.c_str(), 0700) != 0)
     return lstat(own.c_str(), &folder) == 0 && S_ISDIR(folder.st_mode);
   if (stat(path.c_str(), &folder) == 0) chmod(own.c_str(), folder.st_mode | 0700);
+  // Overlayfs would look into the real folder too, such as another user's home, and be refused.
+  if (access(path.c_str(), X_OK) != 0 && errno == EACCES)
+    setxattr(own.c_str(), kOpaqueAttribute, "y", 1, 0);
   return true;
 }
 

@@ -33,8 +33,11 @@ std::map<fs::path, fs::file_time_type> LeftFiles::List() const {
   for (const fs::path& folder : folders_) {
     ForEachFileBelow(folder, [&](const fs::path& path) {
       std::error_code ignored;
-      if (!RE2::PartialMatch(path.native().substr(folder.native().size()), in_cache))
-        files[path] = fs::last_write_time(path, ignored);
+      const std::string seen = "/" / path.lexically_relative(folder);
+      const fs::file_time_type time = fs::last_write_time(path, ignored);
+      // A view's layer also has unchanged copies of some real files.
+      if (!RE2::PartialMatch(seen, in_cache) && fs::last_write_time(seen, ignored) != time)
+        files[path] = time;
     });
   }
   return files;

@@ -12,8 +12,6 @@
 namespace twinrun {
 namespace {
 
-constexpr int64_t kLargestCopy = 64 << 20;
-
 // Keeps the time, by which scripts pick the newest checkpoint.
 bool Copy(const fs::path& from, const fs::path& to) {
   std::error_code error;
@@ -50,7 +48,7 @@ bool Mirror(const fs::path& from, const fs::path& to, MirrorBudget& budget) {
       }
       whole = false;
     }
-    if (S_ISREG(file.st_mode) && file.st_size <= std::min(budget.bytes, kLargestCopy) &&
+    if (S_ISREG(file.st_mode) && file.st_size <= std::min(budget.bytes, kLargestMirroredCopy) &&
         Copy(real, own)) {
       budget.bytes -= file.st_size;
     } else {

@@ -10,6 +10,8 @@
 
 namespace twinrun {
 
+inline constexpr int64_t kLargestMirroredCopy = 64 << 20;
+
 struct MirrorBudget {
   int entries;
   // For copies.

@@ -4,9 +4,9 @@
 #include <sys/xattr.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
@@ -21,6 +21,8 @@ using Entry = v1::SnapshotEntry;
 
 // Without a view, each run gets copies of so much of what stays in place.
 constexpr MirrorBudget kInPlace = {.entries = 20'000, .bytes = int64_t{1} << 30};
+constexpr MirrorBudget kForEachFolder = {.entries = 2'000, .bytes = 16 << 20};
+constexpr int kMostFolders = 50;
 constexpr MirrorBudget kData = {.entries = 2'000, .bytes = 0};
 
 // What the snapshot says of one of its folders.
@@ -31,9 +33,9 @@ struct Listing {
 };
 
 // By the folder's path. It refers to the text of `snapshot` and `data`.
-absl::flat_hash_map<std::string_view, Listing> ListingsOf(const v1::Snapshot& snapshot,
-                                                          const std::vector<std::string>& data) {
-  absl::flat_hash_map<std::string_view, Listing> listings = {{"", {}}};
+std::map<std::string_view, Listing> ListingsOf(const v1::Snapshot& snapshot,
+                                               const std::vector<std::string>& data) {
+  std::map<std::string_view, Listing> listings = {{"", {}}};
   const auto keep_in_place = [&](std::string_view path) {
     // Data may lie below a folder that is left out, which then shows whole.
     while (!listings.contains(SplitPath(path).first)) path = SplitPath(path).first;
@@ -59,6 +61,7 @@ absl::Status ShowInPlace(const v1::Job& job, const v1::Snapshot& snapshot, RunFo
   }
   Layer layer(run.top, run.root);
   MirrorBudget budget = kInPlace;
+  int folders = 0;
   for (auto& [path, listing] : ListingsOf(snapshot, data)) {
     const fs::path own = run.Own(run.root) / path;
     const fs::path real = OriginalRoot(job) / path;
@@ -66,10 +69,11 @@ absl::Status ShowInPlace(const v1::Job& job, const v1::Snapshot& snapshot, RunFo
       if (!run.has_view() || setxattr(own.c_str(), kOpaqueAttribute, "y", 1, 0) == 0) continue;
       return FileError("mark", own);
     }
+    std::map<std::string, fs::file_type> mirrored;
     ForEachEntry(real, [&](std::string_view name, fs::file_type type) {
       const bool shows = listing.in_place.erase(name) > 0;
       if (!run.has_view()) {
-        if (shows) Mirror(real / name, own / name, budget);
+        if (shows) mirrored.emplace(name, type);
       } else if (!shows) {
         // This whiteout is not made where the snapshot has something of that name.
         mknod((own / name).c_str(), S_IFCHR, 0);
@@ -77,6 +81,14 @@ absl::Status ShowInPlace(const v1::Job& job, const v1::Snapshot& snapshot, RunFo
         layer.Prepare(real / name);
       }
     }).IgnoreError();
+    for (const auto& [name, type] : mirrored) {
+      // A dataset must not use up what a folder of outputs needs.
+      if (type == fs::file_type::directory && ++folders <= kMostFolders) {
+        budget = {std::max(budget.entries, kForEachFolder.entries),
+                  std::max(budget.bytes, kForEachFolder.bytes)};
+      }
+      Mirror(real / name, own / name, budget);
+    }
     for (const std::string_view name : listing.in_place)
       run.lacking.push_back(fs::path(path) / name);
   }

@@ -7,9 +7,10 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from . import torch_private, values
+from . import run, torch_private, values
 from .values import Entry, Group
 
+_ROOT = run.CONFIG["root"] + "/"
 _MAX_DEPTH = 32
 # Objects of unknown classes are entered this many levels deep. Beyond that lie trainers and
 # datasets, not batches.
@@ -72,9 +73,10 @@ class Contents:
         elif issubclass(kind, (dict, UserDict)):
             pairs = list(dict.items(value if issubclass(kind, dict) else value.data))
             for i, (key, item) in enumerate(pairs):
-                label = (
-                    f'"{key}"' if type(key) is str else key if type(key) in _NUMBERS else f"#{i}"
-                )
+                label = key if type(key) in _NUMBERS else f"#{i}"
+                if type(key) is str:
+                    # Lightning keeps scores by their files' paths, which differ between jobs.
+                    label = f'"{key.removeprefix(_ROOT)}"'
                 self.add(f"{path}[{label}]", item, depth, objects)
         elif issubclass(kind, nn.Module):
             for holder in torch_private.holders(value, path + ".") if self._enter_modules else ():

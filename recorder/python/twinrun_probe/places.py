@@ -29,13 +29,23 @@ def _package_folder(entry: str) -> str:
     return real if any(name.endswith(".dist-info") for name in names) else ""
 
 
+def _is_installed(real: str) -> bool:
+    return (
+        real.startswith(_LIBRARY_FOLDERS) or "/site-packages/" in real or "/dist-packages/" in real
+    )
+
+
 @functools.lru_cache(maxsize=4096)
 def user_file(path: str) -> str | None:
     """The path as the user knows it, relative to the job's folder, or None for a library's."""
     if path.startswith("<"):
         return None
     real = os.path.realpath(os.path.join(run.CONFIG["folder"], path))
-    if real.startswith(_LIBRARY_FOLDERS) or "/site-packages/" in real or "/dist-packages/" in real:
+    inside = real.startswith(run.CONFIG["root"] + os.sep)
+    # A job's folder may itself be installed, as those of `twinrun demo` and `selftest` are.
+    if inside and _is_installed(run.CONFIG["root"] + os.sep):
+        return os.path.relpath(real, run.CONFIG["folder"])
+    if _is_installed(real):
         return None
     entries = (entry for entry in sys.path if isinstance(entry, str) and os.path.isabs(entry))
     if real.startswith(tuple(filter(None, map(_package_folder, entries)))):
@@ -44,7 +54,6 @@ def user_file(path: str) -> str | None:
     compiled = os.environ.get("TORCHINDUCTOR_CACHE_DIR")
     if "/torchinductor_" in real or (compiled and real.startswith(os.path.realpath(compiled))):
         return None
-    inside = real.startswith(run.CONFIG["root"] + os.sep)
     return os.path.relpath(real, run.CONFIG["folder"]) if inside else real
 
 
