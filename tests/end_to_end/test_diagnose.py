@@ -46,8 +46,11 @@ def test_it_finds_the_needed_settings_their_cost_and_what_else_changes_the_bits(
         "SAME_BITS",
         "2 instead of 0",
     )
-    can_see_waits = os.path.exists("/proc/self/schedstat")
-    assert effects["CPU load"] == ("SAME_BITS" if can_see_waits else "NOT_TESTED")
+    # The kernel may leave the script a core of its own, and then nothing has been shown.
+    (load,) = (s for s in diagnosis["sensitivities"] if s["factor"] == "FACTOR_CPU_LOAD")
+    has_waited = load["detail"].startswith("the script waited for a core")
+    assert effects["CPU load"] == ("SAME_BITS" if has_waited else "NOT_TESTED")
+    assert has_waited or load["detail"] == "the script was not seen to wait for a core"
     assert {effects[name] for name in ("TF32", "cuDNN benchmark", "another kind of machine")} == {
         "NOT_TESTED"
     }
