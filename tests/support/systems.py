@@ -37,6 +37,9 @@ def move_to(project, system):
     (project.base / "filter").write_bytes(seccomp_filter(lacking))
     (project.base / "home").mkdir(exist_ok=True)
     project.env |= {"HOME": str(project.base / "home"), "USER": "somebody", "TMPDIR": "/tmp"}
+    if PTRACE in lacking and "ASAN_OPTIONS" in project.env:
+        # The leak check uses ptrace as the program ends, and fails it where that is denied.
+        project.env["ASAN_OPTIONS"] += ":detect_leaks=0"
     project.launcher = (
         *("sh", "-c", 'exec "$@" 9<"$0"', project.base / "filter", program("bwrap")),
         *("--unshare-user", "--uid", 1000, "--gid", 1000, "--cap-drop", "ALL", "--seccomp", 9),
