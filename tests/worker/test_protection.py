@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -120,6 +121,20 @@ def test_with_a_view_any_write_works_and_no_run_sees_anothers(project, out, syst
     assert os.listdir(project.home / "work") == []
 
 
+def test_data_that_is_staged_in_shared_memory_is_read_and_stays_as_it_was(project):
+    project.tiny_script("""
+        with open(os.environ["STAGED"] + "/shards/0", "r+") as shard:
+            assert shard.read() == "weeks of training"
+            shard.truncate(0)
+        train(1)
+    """)
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as staged:
+        plant(Path(staged), "shards/0")
+        project.env["STAGED"] = staged
+        project.check("IDENTICAL")
+        assert Path(staged, "shards/0").read_text() == "weeks of training"
+
+
 def test_a_live_trainings_checkpoint_is_its_own(project, out):
     project.tiny_script("""
         model = train(3)
@@ -169,7 +184,7 @@ def test_without_a_view_data_caches_and_ignored_folders_still_take_new_files(pro
             open(folder + "/new", "x").close()
         os.remove("/dev/shm/new")
         open("large.pt", "w").close()
-        train(2, batch=lambda step: hash(os.getcwd()) % 100 / 100)
+        train(2, batch=lambda step: sum(os.getcwdb()) % 100 / 100)
     """)
     before = state_of(out, project.folder)
     assert project.check("IDENTICAL", "--data", "data")["warnings"] == []

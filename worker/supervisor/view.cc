@@ -131,6 +131,7 @@ class ViewBuilder {
     if (fs::is_directory(fs::symlink_status("/dev/shm"))) {
       Checked(mount("twinrun", Seen("/dev/shm").c_str(), "tmpfs", MS_NOSUID | MS_NODEV, nullptr),
               "mounting /dev/shm");
+      fs::create_directories(Own("/dev/shm"));
       Rebuild("/dev/shm");
     }
     return view_;
