@@ -32,7 +32,7 @@ def start_paused_audit(project):
     project.tiny_script(PAUSING)
     project.env["SECRET"] = "in the client's and the worker's environment"
     worker = project.start("worker")
-    audit = project.start("check", "--json", "--", "python", "train.py")
+    audit = project.start("check", "--json", "--as-is", "--", "python", "train.py")
     return worker, audit, project.reached("half-way")
 
 
@@ -94,7 +94,7 @@ def test_a_worker_that_cannot_write_takes_no_runs_until_it_can(project):
     shutil.rmtree(project.home / "work")
     (project.home / "work").touch()
     project.tiny_script("train(2)")
-    audit = project.start("check", "--json", "--", "python", "train.py")
+    audit = project.start("check", "--json", "--as-is", "--", "python", "train.py")
     assert any("taking no runs" in line for line in worker.stderr)
     (project.home / "work").unlink()
     project.hurry(lambda: project.json("workers")["workers"])
@@ -170,7 +170,11 @@ def test_random_kills_lose_no_job_and_change_no_verdict(project):
     # The clock races, so a worker that lives can lose its run too.
     flags = ("--attempts", 100)
     server, workers = serve(project, *flags), [project.start("worker") for _ in range(2)]
-    for kill in range(int(os.environ.get("KILLS", 10))):
+    kills = int(os.environ.get("KILLS", 10))
+    for kill in range(kills + 100):
+        # It goes on until a kill has hit a run.
+        if kill >= kills and project.events("run_lost"):
+            break
         if kill % 3 == 0 or is_idle():
             verdict = choices.choice(["IDENTICAL", "DIVERGED"])
             spec = {"command": f"python train.py {verdict}", "no_explain": True}

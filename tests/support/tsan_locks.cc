@@ -16,7 +16,9 @@ const char* __tsan_default_options() { return "ignore_noninstrumented_modules=1"
 // gRPC hands its own objects from thread to thread with atomics, which are not seen either.
 const char* __tsan_default_suppressions() {
   return "race_top:include/grpcpp/\n"
-         "race:grpcpp/support/callback_common.h\n";
+         "race:grpcpp/support/callback_common.h\n"
+         "race:~ServerCallbackWriterImpl\n"
+         "race:GracefulGoaway\n";
 }
 }
 // NOLINTEND(bugprone-reserved-identifier)
