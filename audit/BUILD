@@ -15,21 +15,6 @@ cc_library(
 )
 
 cc_library(
-    name = "check_audit",
-    srcs = ["check_audit.cc"],
-    hdrs = ["check_audit.h"],
-    deps = [
-        ":audit",
-        ":headline",
-        ":lab",
-        "//audit/baseline:baseline_audit",
-        "//audit/blame:explanation",
-        "//audit/blame:replays",
-        "@conda//:abseil",
-    ],
-)
-
-cc_library(
     name = "distributions",
     srcs = ["distributions.cc"],
     hdrs = ["distributions.h"],
@@ -130,6 +115,7 @@ cc_library(
         ":trace_scan",
         "//platform:proto_time",
         "//platform:text",
+        "//platform:version",
         "//proto:job",
         "@conda//:abseil",
         "@conda//:re2",
@@ -154,9 +140,9 @@ cc_library(
     hdrs = ["planner.h"],
     deps = [
         ":audit",
-        ":check_audit",
         "//audit/baseline:baseline_audit",
         "//audit/diagnose:diagnose_audit",
+        "//audit/kinds/check:check_audit",
         "//audit/resume:resume_audit",
         "//audit/seeds:seeds_audit",
         "@conda//:abseil",
@@ -205,6 +191,9 @@ cc_library(
         ":replica_drift",
         ":run_comparison",
         ":run_summary",
+        "//audit/compare:printed",
+        "//audit/compare:results",
+        "//platform:version",
         "@conda//:abseil",
     ],
 )
@@ -315,6 +304,7 @@ cc_library(
         ":record_diff",
         ":trace_scan",
         "//platform:text",
+        "//platform:version",
         "//proto:report",
         "@conda//:abseil",
     ],

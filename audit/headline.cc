@@ -9,8 +9,22 @@ namespace {
 
 using absl::StrCat;
 
-std::string Diverged(const v1::Divergence& divergence) {
+std::string InEvaluation(const v1::Divergence& divergence, bool trains) {
+  const std::string place = divergence.token() > 0  ? StrCat("token ", divergence.token())
+                            : divergence.call() > 0 ? StrCat("model call ", divergence.call())
+                                                    : "a logged metric";
+  if (!trains) return StrCat("DIVERGED at ", place, " (the script does not train)");
+  return StrCat("DIVERGED in evaluation, at ", place, " after step ", divergence.step(),
+                " (the training is identical)");
+}
+
+std::string Diverged(const v1::Divergence& divergence, bool trains) {
   const int64_t step = divergence.step();
+  if (divergence.component() == v1::EVALUATION) return InEvaluation(divergence, trains);
+  if (!divergence.file().empty()) {
+    return StrCat("DIVERGED in ", divergence.file(), " (the ", trains ? "training" : "evaluation",
+                  " is identical)");
+  }
   if (const int64_t earliest = divergence.earliest_step(); earliest > 0) {
     return StrCat("DIVERGED between step ", earliest, " and ",
                   divergence.after_last_step() ? "the end" : StrCat("step ", step),
@@ -31,11 +45,12 @@ std::string Diverged(const v1::Divergence& divergence) {
 }  // namespace
 
 std::string Headline(const v1::Report& report, std::string_view unseeded_draws) {
-  const std::string steps = Counted(report.steps_compared(), "step");
+  const bool trains = report.coverage().training() != v1::Coverage::MATCH_NONE;
+  const std::string steps = Counted(report.steps_compared(), trains ? "step" : "model call");
   switch (report.verdict()) {
     case v1::DIVERGED:
       return absl::StrReplaceAll(
-          Diverged(report.divergence()),
+          Diverged(report.divergence(), trains),
           {{"DIVERGED", report.baseline().empty() ? "DIVERGED" : "DIVERGED from the baseline"}});
     case v1::INCONCLUSIVE:
       return StrCat("INCONCLUSIVE: ", report.obstacle().summary());

@@ -57,10 +57,12 @@ const v1::Report& Lab::Advance(const std::vector<v1::RunPlan>& plans,
                                const RepeatAudit::Options& options) {
   std::string key;
   for (const v1::RunPlan& plan : plans) absl::StrAppend(&key, plan.name(), " ");
+  absl::StrAppend(&key, options.timing.size());
   Experiment& experiment = experiments_.try_emplace(key, RepeatAudit(options)).first->second;
   if (experiment.report.final()) return experiment.report;
   v1::Job part;
   part.set_id(job_->id());
+  part.set_rules(job_->rules());
   *part.mutable_spec() = job_->spec();
   for (const v1::RunPlan& plan : plans) {
     if (const v1::Run* run = Find(plan.name())) *part.add_runs() = *run;
@@ -73,12 +75,34 @@ const v1::Report& Lab::Advance(const std::vector<v1::RunPlan>& plans,
   return experiment.report;
 }
 
-const v1::Report& Lab::Twins() {
-  const std::vector<v1::RunPlan> plans = PlanTwins(job_->spec());
-  Ask(plans);
+const v1::Report& Lab::AdvanceTwins(const std::vector<v1::RunPlan>& plans) {
   RepeatAudit::Options options;
   if (!job_->spec().to_end()) options.steps_after = kStepsAfterDivergence;
   return Advance(plans, options);
+}
+
+const v1::Report& Lab::Twins() {
+  const std::vector<v1::RunPlan> plans = PlanTwins(*job_);
+  Ask(plans);
+  return AdvanceTwins(plans);
+}
+
+const v1::Report& Lab::TwinsWithEveryOperator() {
+  const v1::Report& strict = Twins();
+  if (!strict.has_obstacle() || !WasRefused(strict.obstacle().run())) return strict;
+  const std::vector<v1::RunPlan> plans =
+      Copies(Lenient(PlanTwins(*job_)[0]), "lenient", job_->spec().runs());
+  return Ask(plans) || waiting_ ? AdvanceTwins(plans) : strict;
+}
+
+bool Lab::WasRefused(const std::string& name) const {
+  const v1::Run* run = Find(name);
+  return run != nullptr && ProfileRefused(*job_, *run);
+}
+
+const v1::Report& Lab::CompareAgain(const std::vector<v1::RunPlan>& plans,
+                                    const std::set<std::string>& timing) {
+  return Advance(plans, {.steps_after = kStepsAfterDivergence, .timing = timing});
 }
 
 const v1::Report* Lab::Compare(const std::vector<v1::RunPlan>& plans, bool across_stacks) {

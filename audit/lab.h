@@ -26,10 +26,16 @@ class Lab {
 
   // Compares the job's twins. Unlike the others, this report is there before it is final.
   const v1::Report& Twins();
+  // The same. If the profile makes torch refuse an operator, twins that may run it take their
+  // place.
+  const v1::Report& TwinsWithEveryOperator();
 
   // Compares each run with the first. A plan whose name is known stands for that run. Null while
   // they go on, and for good if the job was cut off or they would pass the limit.
   const v1::Report* Compare(const std::vector<v1::RunPlan>& plans, bool across_stacks = false);
+  // For runs that have been compared: their report with these doubts taken for times.
+  const v1::Report& CompareAgain(const std::vector<v1::RunPlan>& plans,
+                                 const std::set<std::string>& timing);
   // Only runs them, in this order. False where Compare gives null.
   bool Complete(const std::vector<v1::RunPlan>& plans);
 
@@ -47,6 +53,8 @@ class Lab {
   const Surroundings& surroundings() const { return *surroundings_; }
   // Null if the job has no such run.
   const v1::Run* Find(const std::string& name) const;
+  // Whether the job has that run, and the profile made torch refuse one of its operators.
+  bool WasRefused(const std::string& name) const;
   // Of a run that has ended.
   const v1::RunSummary& Summary(const std::string& name);
   void Cancel(const std::string& name) { actions_->cancel.push_back(name); }
@@ -59,6 +67,7 @@ class Lab {
 
   // Whether the job has all these runs. It starts those that it lacks, if it may.
   bool Ask(const std::vector<v1::RunPlan>& plans);
+  const v1::Report& AdvanceTwins(const std::vector<v1::RunPlan>& plans);
   const v1::Report& Advance(const std::vector<v1::RunPlan>& plans,
                             const RepeatAudit::Options& options);
 

@@ -70,6 +70,13 @@ std::vector<const Observation*> Draws(const v1::Job& job) {
   return draws;
 }
 
+// A detail says that the run wrote that checkpoint again.
+bool ResumesAnOldRun(const v1::Job& job) {
+  return !OfKind(job, Observation::KIND_OPTIMIZER_LOADED).empty() ||
+         std::ranges::any_of(OfKind(job, Observation::KIND_CHECKPOINT_READ),
+                             [](const Observation* seen) { return !seen->detail().empty(); });
+}
+
 void ReportProfile(const v1::Job& job, v1::Report& report) {
   const auto own = BySetting(job, Observation::KIND_SETTING_OWN);
   const auto undone = BySetting(job, Observation::KIND_SETTING_UNDONE);
@@ -78,7 +85,7 @@ void ReportProfile(const v1::Job& job, v1::Report& report) {
     return !run.outcome().fingerprint().software().gpus().empty();
   });
   v1::ProfileUse& profile = *report.mutable_profile();
-  if (job.spec().as_is()) return;
+  if (job.spec().as_is() || job.runs().empty() || job.runs(0).plan().settings().empty()) return;
   for (const v1::Setting setting : AllSettings()) {
     profile.add_enforced(setting);
     const bool for_gpu = setting == v1::SETTING_CUDNN || setting == v1::SETTING_CUBLAS_WORKSPACE;
@@ -146,6 +153,29 @@ void ReportObservations(const v1::Job& job, v1::Report& report) {
                                "which is slow but changes no verdict: ",
                                reason, "."));
   }
+  std::set<std::string> refused;
+  for (const Observation* seen : OfKind(job, Observation::KIND_REFUSED_OPERATOR)) {
+    if (!refused.insert(seen->subject()).second) continue;
+    report.add_warnings(
+        StrCat(seen->subject(),
+               seen->file().empty() ? "" : StrCat(" at ", seen->file(), ":", seen->line()),
+               " has no deterministic implementation, so it ran as it is."));
+  }
+  // Only the Python probe notes which operator that is.
+  const auto is_lenient_twin = [](const v1::Run& run) { return run.plan().name() == "lenient-1"; };
+  if (refused.empty() && std::ranges::any_of(job.runs(), is_lenient_twin)) {
+    report.add_warnings(StrCat(
+        "An operator has no deterministic implementation, so it ran as it is. It is named by: "
+        "twinrun logs ",
+        job.id(), "/twin-1"));
+  }
+  // Any other is a pretrained model, or one to evaluate.
+  if (const std::string loaded = Subjects(job, Observation::KIND_CHECKPOINT_READ);
+      !loaded.empty() && ResumesAnOldRun(job)) {
+    report.add_warnings(
+        StrCat("The script loaded ", loaded,
+               " from the job's folder. If that resumes an old run, leave it out with --exclude."));
+  }
   struct Warning {
     Observation::Kind kind;
     const char* before;
@@ -164,8 +194,6 @@ void ReportObservations(const v1::Job& job, v1::Report& report) {
       {Observation::KIND_NOT_PUBLISHED, "twinrun kept the script from publishing to ", "."},
       {Observation::KIND_SHARED_READ,
        "A run read what another had written, so they did not start alike: ", "."},
-      {Observation::KIND_CHECKPOINT_READ, "The script loaded ",
-       " from the job's folder. If that resumes an old run, leave it out with --exclude."},
       {Observation::KIND_CONNECTION, "The script connected to ",
        ". What it got there may change, so pin the revision of what it downloads."},
       {Observation::KIND_LOG_CUT, "Only the start of these logs was kept: ", "."},

@@ -3,13 +3,16 @@
 #include <algorithm>
 #include <csignal>
 #include <cstring>
+#include <set>
 
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "audit/fingerprint_diff.h"
 #include "audit/refused_operator.h"
 #include "platform/proto_time.h"
 #include "platform/text.h"
+#include "platform/version.h"
 #include "re2/re2.h"
 
 namespace twinrun {
@@ -38,11 +41,13 @@ std::string RefusedIn(std::string_view error) {
 }
 
 Trouble RefusalTrouble(const std::string& op, const Observation* exception) {
-  Trouble trouble = MakeTrouble(Obstacle::KIND_REFUSED_OPERATOR,
-                                StrCat(op, exception != nullptr ? Place(*exception) : "",
-                                       " has no deterministic implementation"),
-                                "Replace that operator. `twinrun diagnose` lists all such "
-                                "operators, and shows whether they change this job's bits.");
+  Trouble trouble =
+      MakeTrouble(Obstacle::KIND_REFUSED_OPERATOR,
+                  StrCat(op, exception != nullptr ? Place(*exception) : "",
+                         " has no deterministic implementation"),
+                  "The script asks for deterministic algorithms itself. Replace that operator, or "
+                  "pass warn_only=True. `twinrun diagnose` lists all such "
+                  "operators, and shows whether they change this job's bits.");
   if (exception != nullptr && !exception->file().empty()) {
     trouble.cause = RefusedOperator(op, exception->file(), exception->line());
   }
@@ -144,7 +149,9 @@ std::optional<Trouble> Crash(const v1::Job& job, const v1::Run& run,
   const auto failed = std::ranges::find(traces, trace::EndReason::kFailed, &TraceSummary::end);
   const bool exited = outcome.end() == RunOutcome::END_EXITED;
   const bool bad_exit = exited && (outcome.exit_code() != 0 || outcome.signal() != 0);
-  if (!bad_exit && exception == nullptr && failed == traces.end()) return std::nullopt;
+  const Observation* child = FindObservation(outcome, Observation::KIND_PROCESS_FAILED);
+  if (!bad_exit && exception == nullptr && failed == traces.end() && child == nullptr)
+    return std::nullopt;
 
   const std::string op =
       RefusedIn(exception != nullptr ? exception->detail() : outcome.stderr_tail());
@@ -161,7 +168,9 @@ std::optional<Trouble> Crash(const v1::Job& job, const v1::Run& run,
   const std::string how =
       exception != nullptr ? StrCat("crashed", Place(*exception), " with ",
                                     exception->detail().substr(0, exception->detail().find('\n')))
-      : !bad_exit          ? StrCat("had a process fail (", failed->stream.key, ")")
+      : !bad_exit && child != nullptr
+          ? StrCat("had a process of ", child->subject(), " end with ", child->detail())
+      : !bad_exit             ? StrCat("had a process fail (", failed->stream.key, ")")
       : outcome.signal() != 0 ? StrCat("was killed by signal ", outcome.signal(), " (",
                                        strsignal(outcome.signal()), ")")
                               : StrCat("failed with exit code ", outcome.exit_code());
@@ -173,8 +182,9 @@ std::optional<Trouble> Crash(const v1::Job& job, const v1::Run& run,
   } else if (absl::StrContains(how, "No module named 'torch'")) {
     next =
         "That Python has no torch. Activate the script's environment, or give its python's path.";
-  } else if (RE2::PartialMatch(outcome.stderr_tail(),
-                               "unrecognized arguments:.* --(steps|as-is|runs|json|data)\\b")) {
+  } else if (RE2::PartialMatch(
+                 outcome.stderr_tail(),
+                 "unrecognized arguments:.* --(steps|as-is|enforce|runs|json|data)\\b")) {
     next =
         "twinrun's own options go before the command: twinrun check --steps 200 -- python train.py";
   } else if (outcome.signal() == SIGKILL) {
@@ -199,6 +209,13 @@ std::optional<Trouble> NotRecorded(const v1::Run& run) {
                        "The training itself went on. Unless the disk is full, this is a bug in "
                        "twinrun: please report it with this message.");
   }
+  if (const Observation* fault = FindObservation(outcome, Observation::KIND_RESULTS_UNREAD)) {
+    return MakeTrouble(
+        Obstacle::KIND_RECORDER_FAULT,
+        StrCat("the files that ", run.plan().name(), " wrote could not be read: ", fault->detail()),
+        "Unless the disk is full, this is a bug in twinrun: please report it with this message. "
+        "--training-only leaves the files out.");
+  }
   if (const Observation* process = FindObservation(outcome, Observation::KIND_NOT_ATTACHED)) {
     return MakeTrouble(
         Obstacle::KIND_NOT_ATTACHED,
@@ -221,7 +238,37 @@ std::optional<Trouble> NotRecorded(const v1::Run& run) {
   return std::nullopt;
 }
 
-std::optional<Trouble> BadTraces(const v1::Run& run, const std::vector<TraceSummary>& traces) {
+std::optional<Trouble> RanksMissing(const v1::Run& run) {
+  std::set<int> ranks;
+  int size = 0;
+  for (const Observation& seen : run.outcome().observations()) {
+    int rank = 0;
+    int world = 0;
+    if (seen.kind() != Observation::KIND_RANK || !absl::SimpleAtoi(seen.subject(), &rank) ||
+        !absl::SimpleAtoi(seen.detail(), &world))
+      continue;
+    ranks.insert(rank);
+    size = std::max(size, world);
+  }
+  if (std::ssize(ranks) >= size) return std::nullopt;
+  return MakeTrouble(Obstacle::KIND_RANKS_MISSING,
+                     StrCat(run.plan().name(), " started only ", ranks.size(), " of its ", size,
+                            " ranks, so the others were not compared"),
+                     "Start all ranks on one machine for the audit, as with torchrun --nnodes 1.");
+}
+
+// A check also audits a script that only evaluates, unless that has resumed a run which was over.
+bool OnlyEvaluates(const v1::Job& job, const v1::Run& run) {
+  const auto has = [&](Observation::Kind kind) {
+    return FindObservation(run.outcome(), kind) != nullptr;
+  };
+  return run.outcome().model_calls() > 0 && job.spec().audit() == v1::AUDIT_KIND_CHECK &&
+         job.spec().save_baseline().empty() &&
+         !(has(Observation::KIND_CHECKPOINT_READ) && has(Observation::KIND_OPTIMIZER_LOADED));
+}
+
+std::optional<Trouble> BadTraces(const v1::Job& job, const v1::Run& run,
+                                 const std::vector<TraceSummary>& traces) {
   const auto bad = [&](const std::string& what, const std::string& next) {
     return MakeTrouble(Obstacle::KIND_BAD_TRACE,
                        StrCat("a trace of ", run.plan().name(), " ", what), next);
@@ -232,7 +279,8 @@ std::optional<Trouble> BadTraces(const v1::Run& run, const std::vector<TraceSumm
     if (std::ranges::none_of(traces, has_name)) return bad("is missing", check_disk);
   }
   // When one stream reaches the step to stop at, the others are cut off where they are.
-  const bool stopped = run.outcome().end() == RunOutcome::END_STOPPED && AnyStopped(traces);
+  const bool stopped = run.outcome().end() == RunOutcome::END_STOPPED &&
+                       (AnyStopped(traces) || run.plan().stop_after_calls() > 0);
   for (const TraceSummary& trace : traces) {
     if (!trace.damage.empty()) return bad(StrCat("is damaged: ", trace.damage), check_disk);
     const auto is_its_death = [&](const Observation& seen) {
@@ -245,10 +293,14 @@ std::optional<Trouble> BadTraces(const v1::Run& run, const std::vector<TraceSumm
           "Its process was killed before it could finish. Let each process that trains exit.");
     }
   }
-  if (std::ranges::none_of(traces, [](const TraceSummary& trace) { return trace.steps > 0; })) {
+  if (std::ranges::none_of(traces, [](const TraceSummary& trace) { return trace.steps > 0; }) &&
+      !OnlyEvaluates(job, run)) {
     const Observation* old = FindObservation(run.outcome(), Observation::KIND_CHECKPOINT_READ);
     return MakeTrouble(
-        Obstacle::KIND_NO_STEPS, "the script never took a training step",
+        Obstacle::KIND_NO_STEPS,
+        run.plan().record_results() && run.outcome().model_calls() == 0
+            ? "the script never took a training step, and never called a model"
+            : "the script never took a training step",
         old != nullptr
             ? StrCat(
                   "It loaded ", old->subject(),
@@ -309,6 +361,23 @@ std::optional<Trouble> InputChanged(const v1::Run& first, const v1::Run& second)
   return !lacks[0] ? lacks[1] : !lacks[1] ? lacks[0] : std::nullopt;
 }
 
+bool ProfileRefused(const v1::Job& job, const v1::Run& run) {
+  const RunOutcome& outcome = run.outcome();
+  const auto asks_itself = [](const Observation& seen) {
+    return seen.kind() == Observation::KIND_SETTING_OWN &&
+           seen.setting() == v1::SETTING_DETERMINISTIC_ALGORITHMS;
+  };
+  if (job.rules() < kRulesWithResults || run.plan().lenient() ||
+      std::ranges::count(run.plan().settings(), v1::SETTING_DETERMINISTIC_ALGORITHMS) == 0 ||
+      std::ranges::any_of(outcome.observations(), asks_itself))
+    return false;
+  // The compiler has other words for it.
+  const Observation* exception = FindObservation(outcome, Observation::KIND_EXCEPTION);
+  return exception != nullptr ? absl::StrContainsIgnoreCase(exception->detail(), "deterministic")
+                              : outcome.exit_code() + outcome.signal() != 0 &&
+                                    !RefusedIn(outcome.stderr_tail()).empty();
+}
+
 Trouble UnreadTrace() {
   return MakeTrouble(Obstacle::KIND_BAD_TRACE,
                      "a trace that was whole when its run ended could not be read to its end again",
@@ -324,7 +393,8 @@ std::optional<Trouble> FindTrouble(const v1::Job& job, const v1::Run& run,
     trouble->obstacle.set_stderr_tail(run.outcome().stderr_tail());
   }
   if (!trouble) trouble = NotRecorded(run);
-  if (!trouble) trouble = BadTraces(run, traces);
+  if (!trouble) trouble = BadTraces(job, run, traces);
+  if (!trouble) trouble = RanksMissing(run);
   if (trouble) trouble->obstacle.set_run(run.plan().name());
   return trouble;
 }

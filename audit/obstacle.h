@@ -35,6 +35,10 @@ void ReportTrouble(const Trouble& trouble, v1::Report& report);
 // Set if two runs were to be twins, and differ in their stacks or in what recorded them.
 std::optional<Trouble> Unlike(const v1::Run& first, const v1::Run& second);
 
+// Whether the run failed only because the profile asks for deterministic algorithms, and the job's
+// rules let it try again with every operator allowed.
+bool ProfileRefused(const v1::Job& job, const v1::Run& run);
+
 // For a comparison that fell short.
 Trouble UnreadTrace();
 

@@ -31,14 +31,6 @@ struct Outputs {
   std::vector<Saved> all;
 };
 
-bool IsIgnored(const std::string& file, const std::vector<std::string>& patterns) {
-  const std::string base = file.substr(file.rfind('/') + 1);
-  return std::ranges::any_of(patterns, [&](const std::string& pattern) {
-    return fnmatch(pattern.c_str(), file.c_str(), FNM_LEADING_DIR) == 0 ||
-           fnmatch(pattern.c_str(), base.c_str(), 0) == 0;
-  });
-}
-
 Outputs Gather(const std::vector<TraceSummary>& traces, const std::vector<std::string>& ignored) {
   Outputs outputs;
   for (const TraceSummary& trace : traces) {
@@ -46,7 +38,7 @@ Outputs Gather(const std::vector<TraceSummary>& traces, const std::vector<std::s
     outputs.steps[trace.stream.key] = std::max(outputs.steps[trace.stream.key], trace.steps);
     std::map<std::string, Saved> last;
     for (const Save& save : trace.saves) {
-      if (IsIgnored(save.file, ignored)) continue;
+      if (IsIgnored(save.file, ignored) || IsIgnored(save.path(), ignored)) continue;
       const Saved saved = outputs.all.emplace_back(&trace, &save);
       if (pooled) {
         outputs.by_file[save.file].emplace(save.contents, saved);
@@ -68,7 +60,7 @@ v1::Divergence At(const Saved& saved) {
   divergence.set_after_last_step(saved.save->step > 0 && saved.save->step == saved.trace->steps);
   divergence.set_stream(saved.trace->stream.key);
   divergence.set_rank(saved.trace->stream.rank);
-  divergence.set_name(saved.save->file);
+  divergence.set_name(saved.save->path());
   return divergence;
 }
 
@@ -132,6 +124,28 @@ class Comparer {
     for (size_t i = 0; i < pairs; ++i) Compare(rest[0][i], rest[1][i]);
     const std::vector<Saved>& longer = rest[rest[1].size() > pairs];
     return {longer.begin() + pairs, longer.end()};
+  }
+
+  void CompareAtEachStep(const std::array<Outputs, 2>& outputs) {
+    for (const auto& [place, saves] : outputs[0].by_step) {
+      const auto other = outputs[1].by_step.find(place);
+      if (other != outputs[1].by_step.end()) Pair({saves, other->second});
+    }
+  }
+
+  // Pairs the saves of one step that no equal name has paired, if both runs have as many.
+  void CompareUnderOtherNames(const std::array<Outputs, 2>& outputs) {
+    std::map<std::pair<std::string, int64_t>, std::array<std::vector<Saved>, 2>> rest;
+    for (const int side : {0, 1}) {
+      for (const Saved& saved : outputs[side].all) {
+        const auto& [key, save] = std::tie(saved.trace->stream.key, *saved.save);
+        if (!outputs[1 - side].by_step.contains({key, save.file, save.step}))
+          rest[{key, save.step}][side].push_back(saved);
+      }
+    }
+    for (const auto& [place, saves] : rest) {
+      if (saves[0].size() == saves[1].size()) Pair(saves);
+    }
   }
 
   void CompareLastContents(const std::array<Outputs, 2>& outputs) {
@@ -218,15 +232,30 @@ class Comparer {
 
 }  // namespace
 
+bool IsIgnored(const std::string& file, const std::vector<std::string>& patterns) {
+  const std::string base = file.substr(file.rfind('/') + 1);
+  return std::ranges::any_of(patterns, [&](const std::string& pattern) {
+    return fnmatch(pattern.c_str(), file.c_str(), FNM_LEADING_DIR) == 0 ||
+           fnmatch(pattern.c_str(), base.c_str(), 0) == 0;
+  });
+}
+
+std::optional<v1::Divergence> CompareSavesAtEachStep(const std::vector<TraceSummary>& first,
+                                                     const std::vector<TraceSummary>& second,
+                                                     const std::vector<std::string>& ignored) {
+  Comparer comparer;
+  const std::array outputs = {Gather(first, ignored), Gather(second, ignored)};
+  comparer.CompareAtEachStep(outputs);
+  comparer.CompareUnderOtherNames(outputs);
+  return std::move(comparer.result.divergence);
+}
+
 OutputComparison CompareOutputs(const std::vector<TraceSummary>& first,
                                 const std::vector<TraceSummary>& second, bool both_ran_to_end,
                                 const std::vector<std::string>& ignored) {
   const std::array outputs = {Gather(first, ignored), Gather(second, ignored)};
   Comparer comparer;
-  for (const auto& [place, saves] : outputs[0].by_step) {
-    const auto other = outputs[1].by_step.find(place);
-    if (other != outputs[1].by_step.end()) comparer.Pair({saves, other->second});
-  }
+  comparer.CompareAtEachStep(outputs);
   both_ran_to_end ? comparer.CompareLastContents(outputs) : comparer.CompareTheRest(outputs);
   return std::move(comparer.result);
 }

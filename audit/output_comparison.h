@@ -30,6 +30,14 @@ OutputComparison CompareOutputs(const std::vector<TraceSummary>& first,
                                 const std::vector<TraceSummary>& second, bool both_ran_to_end,
                                 const std::vector<std::string>& ignored);
 
+// Compares only the saves that both runs made after the same step, whatever their files are called.
+std::optional<v1::Divergence> CompareSavesAtEachStep(const std::vector<TraceSummary>& first,
+                                                     const std::vector<TraceSummary>& second,
+                                                     const std::vector<std::string>& ignored);
+
+// Whether a pattern matches the file's path, a folder above it, or its name.
+bool IsIgnored(const std::string& file, const std::vector<std::string>& patterns);
+
 // The saves that a file may hold in the end, by file and contents.
 std::vector<Save> LastSaves(const std::vector<TraceSummary>& traces,
                             const std::vector<std::string>& ignored);

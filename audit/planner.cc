@@ -2,8 +2,8 @@
 
 #include "absl/log/log.h"
 #include "audit/baseline/baseline_audit.h"
-#include "audit/check_audit.h"
 #include "audit/diagnose/diagnose_audit.h"
+#include "audit/kinds/check/check_audit.h"
 #include "audit/resume/resume_audit.h"
 #include "audit/seeds/seeds_audit.h"
 

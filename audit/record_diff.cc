@@ -90,11 +90,13 @@ void RecordDiff::Visit(const trace::Entry* first, const trace::Entry* second) {
   }
 }
 
-std::array<int, trace::kLastComponent + 1> RecordDiff::CountNames() const {
+std::array<int, trace::kLastComponent + 1> RecordDiff::CountNames(
+    std::optional<uint32_t> left_out) const {
   std::array<int, trace::kLastComponent + 1> counts = {};
   absl::flat_hash_set<std::string> seen;
   for (const auto& [identity, key] : keys_) {
-    const bool aside = (identity[1] & (trace::kSlotWitness | trace::kSlotAuxiliary)) != 0;
+    const bool aside = (identity[1] & (trace::kSlotWitness | trace::kSlotAuxiliary)) != 0 ||
+                       left_out == static_cast<uint8_t>(identity[1]);
     if (compared_[key] != 0 && !aside && seen.insert(identity[0] + identity.substr(2)).second) {
       ++counts[identity[0]];
     }

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -40,8 +41,10 @@ class RecordDiff {
   // The generators that both records have, equal or not.
   const std::vector<EntryPair>& generators() const { return generators_; }
 
-  // How many distinct names have been compared for each component, by its number.
-  std::array<int, trace::kLastComponent + 1> CountNames() const;
+  // How many distinct names have been compared for each component, by its number. Those whose slots
+  // have just the `left_out` flags are not counted.
+  std::array<int, trace::kLastComponent + 1> CountNames(
+      std::optional<uint32_t> left_out = std::nullopt) const;
 
  private:
   struct SlotFacts {

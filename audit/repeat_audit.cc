@@ -4,11 +4,13 @@
 #include <limits>
 
 #include "absl/strings/str_cat.h"
+#include "audit/compare/results.h"
 #include "audit/fingerprint_diff.h"
 #include "audit/headline.h"
 #include "audit/observations.h"
 #include "audit/replica_drift.h"
 #include "audit/run_summary.h"
+#include "platform/version.h"
 
 namespace twinrun {
 namespace {
@@ -17,14 +19,40 @@ bool HasEnded(const v1::Run& run) { return run.state() == v1::Run::STATE_ENDED; 
 
 const v1::Fingerprint& FingerprintOf(const v1::Run& run) { return run.outcome().fingerprint(); }
 
+// Otherwise the command is judged as it was typed.
+bool SuppliesProfile(const v1::Job& job) {
+  const v1::JobSpec& spec = job.spec();
+  return !spec.as_is() && (spec.enforce() || job.rules() < kRulesWithResults ||
+                           spec.audit() != v1::AUDIT_KIND_CHECK || !spec.baseline().empty() ||
+                           !spec.save_baseline().empty() || !spec.reference().empty());
+}
+
+bool ComparesResults(const v1::Job& job) {
+  const v1::JobSpec& spec = job.spec();
+  return job.rules() >= kRulesWithResults && !spec.training_only() && spec.baseline().empty() &&
+         (spec.audit() == v1::AUDIT_KIND_CHECK || spec.audit() == v1::AUDIT_KIND_RESUME);
+}
+
+bool BothHaveResults(const v1::Job& job, int twin) {
+  return job.runs(0).plan().record_results() && job.runs(twin).plan().record_results();
+}
+
 }  // namespace
 
-std::vector<v1::RunPlan> PlanTwins(const v1::JobSpec& spec) {
+v1::RunPlan Lenient(v1::RunPlan plan) {
+  plan.set_lenient(true);
+  plan.set_purpose("trying it with every operator allowed");
+  return plan;
+}
+
+std::vector<v1::RunPlan> PlanTwins(const v1::Job& job) {
+  const v1::JobSpec& spec = job.spec();
   v1::RunPlan plan;
   plan.set_seed(spec.seed());
   plan.set_stop_after(spec.steps());
   plan.set_level(spec.level());
-  if (!spec.as_is()) {
+  plan.set_record_results(ComparesResults(job));
+  if (SuppliesProfile(job)) {
     for (const v1::Setting setting : AllSettings()) plan.add_settings(setting);
   }
   return Copies(plan, "twin", spec.runs());
@@ -77,7 +105,8 @@ void RepeatAudit::Compare(const v1::Job& job, int twin, const Surroundings& surr
     pairings_.erase(known);
   if (waiting) return;
   const int64_t gap_steps = options_.steps_after.value_or(std::numeric_limits<int64_t>::max());
-  Pairing& pairing = pairings_.try_emplace(twin, attempts, RunComparison(gap_steps)).first->second;
+  Pairing& pairing =
+      pairings_.try_emplace(twin, attempts, RunComparison(gap_steps, job.rules())).first->second;
   if (pairing.finished) return;
   pairing.result = pairing.comparison.Advance({surroundings.files(first, trace::kFileSuffix),
                                                surroundings.files(second, trace::kFileSuffix)},
@@ -85,19 +114,63 @@ void RepeatAudit::Compare(const v1::Job& job, int twin, const Surroundings& surr
   pairing.finished = HasEnded(first) && HasEnded(second);
   if (!pairing.finished) return;
   const auto& ignored = job.spec().ignore_output();
+  using Saves = RunComparison::Saves;
+  const Saves saves = job.spec().training_only() ? Saves::kLeftOut
+                      : BothHaveResults(job, twin) && !options_.only_sure_results
+                          ? Saves::kAmongResults
+                          : Saves::kCount;
   pairing.result = pairing.comparison.Finish(Examine(job, first, surroundings)->run,
                                              Examine(job, second, surroundings)->run,
-                                             {ignored.begin(), ignored.end()});
+                                             {ignored.begin(), ignored.end()}, saves);
+  if (job.rules() >= kRulesWithResults) AddResults(job, twin, surroundings, pairing);
+}
+
+void RepeatAudit::AddResults(const v1::Job& job, int twin, const Surroundings& surroundings,
+                             Pairing& pairing) {
+  Comparison& result = pairing.result;
+  v1::Coverage& coverage = result.coverage;
+  const bool in_saves = result.divergence && result.divergence->component() == v1::OUTPUT;
+  coverage.set_training(result.divergence && !in_saves ? v1::Coverage::MATCH_DIFFERENT
+                        : coverage.streams() > 0       ? v1::Coverage::MATCH_SAME
+                                                       : v1::Coverage::MATCH_NONE);
+  coverage.set_evaluation(v1::Coverage::MATCH_NOT_COMPARED);
+  coverage.set_files(in_saves ? v1::Coverage::MATCH_DIFFERENT : v1::Coverage::MATCH_NOT_COMPARED);
+  if (result.divergence || !BothHaveResults(job, twin)) return;
+
+  bool sound = true;
+  const auto read = [&](const v1::Run& run) {
+    const EndedRun& ended = ended_.at(run.id()).run;
+    RunResults results = ReadResults(job.spec(), run, surroundings, ended.traces);
+    results.stopped = results.stopped || !ended.sound;
+    sound = sound && ended.sound;
+    return results;
+  };
+  ResultComparison results =
+      CompareResults(job.spec(), {read(job.runs(0)), read(job.runs(twin))}, Tolerance::kKnownTimes);
+  if (!sound) results.doubts.clear();
+  result.divergence = JudgeResults(results, options_.timing, coverage);
+  result.fell_short = result.fell_short || results.fell_short;
+  pairing.printed = std::move(results.printed);
+  if (options_.only_sure_results && result.divergence && result.divergence->may_be_timing()) {
+    result.warnings.push_back(absl::StrCat("The runs also differ in ", result.divergence->name(),
+                                           ", which may be a time. A check tells which."));
+    result.divergence.reset();
+  }
+  if (coverage.training() != v1::Coverage::MATCH_NONE) return;
+  const int64_t call = result.divergence ? result.divergence->call() : 0;
+  result.steps_compared = call > 0 ? call : results.calls;
 }
 
 std::optional<int> RepeatAudit::EarliestDiverged() const {
   std::optional<int> earliest;
-  int64_t step = std::numeric_limits<int64_t>::max();
+  std::pair<bool, int64_t> least;
   for (const auto& [twin, pairing] : pairings_) {
-    if (pairing.result.divergence && pairing.result.divergence->step() < step) {
-      earliest = twin;
-      step = pairing.result.divergence->step();
-    }
+    const std::optional<v1::Divergence>& divergence = pairing.result.divergence;
+    if (!divergence) continue;
+    const std::pair place(divergence->may_be_timing(), divergence->step());
+    if (earliest && place >= least) continue;
+    earliest = twin;
+    least = place;
   }
   return earliest;
 }
@@ -106,7 +179,8 @@ std::optional<int> RepeatAudit::EarliestDiverged() const {
 void RepeatAudit::Steer(const v1::Job& job, Actions& actions) const {
   std::optional<int64_t> stop_after;
   bool cancel_waiting = false;
-  if (const std::optional<int> twin = EarliestDiverged()) {
+  const std::optional<int> twin = EarliestDiverged();
+  if (twin && !pairings_.at(*twin).result.divergence->may_be_timing()) {
     if (!options_.steps_after) return;
     stop_after = pairings_.at(*twin).result.divergence->step() + *options_.steps_after;
     cancel_waiting = true;
@@ -168,6 +242,9 @@ v1::Report RepeatAudit::Report(const v1::Job& job) const {
     report.set_steps_compared(result.steps_compared);
     *report.mutable_coverage() = result.coverage;
     if (result.loss_gap) *report.mutable_loss_gap() = *result.loss_gap;
+    const PrintedComparison& printed = shown->second.printed;
+    report.mutable_printed()->Assign(printed.first_lines.begin(), printed.first_lines.end());
+    report.set_printed_differing(printed.differing);
     report.mutable_coverage()->set_level(job.spec().level());
     report.mutable_coverage()->set_runs(1 + static_cast<int>(pairings_.size()));
   }
@@ -176,7 +253,8 @@ v1::Report RepeatAudit::Report(const v1::Job& job) const {
       if (std::ranges::count(report.warnings(), warning) == 0) report.add_warnings(warning);
     }
   }
-  if (diverged) {
+  // What may be a time is no verdict while an experiment is yet to follow.
+  if (diverged && (report.final() || !pairings_.at(twin).result.divergence->may_be_timing())) {
     report.set_verdict(v1::DIVERGED);
     *report.mutable_divergence() = *pairings_.at(twin).result.divergence;
     for (const int i : {0, twin}) report.mutable_divergence()->add_runs(job.runs(i).plan().name());
@@ -185,7 +263,7 @@ v1::Report RepeatAudit::Report(const v1::Job& job) const {
     ReportObservations(job, report);
     ReportDrift(ended_.at(job.runs(0).id()).run.traces, report);
     std::optional<Trouble> trouble = FirstTrouble(job);
-    if (trouble && diverged) {
+    if (trouble && diverged && !report.divergence().may_be_timing()) {
       // A difference already seen stands.
       if (trouble->obstacle.kind() != v1::Obstacle::KIND_CANCELLED) {
         report.add_warnings(absl::StrCat("Besides, ", trouble->obstacle.summary(), "."));

@@ -6,9 +6,11 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "audit/audit.h"
+#include "audit/compare/printed.h"
 #include "audit/obstacle.h"
 #include "audit/run_comparison.h"
 
@@ -18,7 +20,9 @@ namespace twinrun {
 inline constexpr int64_t kStepsAfterDivergence = 100;
 
 // The job's own runs, named twin-1, twin-2 and so on.
-std::vector<v1::RunPlan> PlanTwins(const v1::JobSpec& spec);
+std::vector<v1::RunPlan> PlanTwins(const v1::Job& job);
+// The same, but operators with no deterministic form may run.
+v1::RunPlan Lenient(v1::RunPlan plan);
 std::vector<v1::RunPlan> Copies(const v1::RunPlan& plan, std::string_view name, int count);
 
 // It starts no runs. Other audits show it a job that holds only those to compare.
@@ -29,8 +33,12 @@ class RepeatAudit : public Audit {
     std::optional<int64_t> steps_after;
     // The runs are meant to differ in hardware or libraries.
     bool across_stacks = false;
+    // No experiment can follow, so a difference that a time could cause gives only a warning.
+    bool only_sure_results = false;
+    // The keys of the doubts about results that have been shown to be times.
+    std::set<std::string> timing = {};
   };
-  explicit RepeatAudit(const Options& options) : options_(options) {}
+  explicit RepeatAudit(Options options) : options_(std::move(options)) {}
 
   Actions Advance(const v1::Job& job, const Surroundings& surroundings) override;
 
@@ -46,10 +54,12 @@ class RepeatAudit : public Audit {
     RunComparison comparison;
     Comparison result = {};
     bool finished = false;
+    PrintedComparison printed = {};
   };
 
   const Ended* Examine(const v1::Job& job, const v1::Run& run, const Surroundings& surroundings);
   void Compare(const v1::Job& job, int twin, const Surroundings& surroundings);
+  void AddResults(const v1::Job& job, int twin, const Surroundings& surroundings, Pairing& pairing);
   // The twin with the earliest divergence, if any has diverged.
   std::optional<int> EarliestDiverged() const;
   void Steer(const v1::Job& job, Actions& actions) const;

@@ -44,12 +44,12 @@ Comparison RunComparison::Advance(const std::array<std::vector<std::string>, 2>&
     if ((stream.flags & trace::kStreamPooled) != 0 && !one_has_ended) continue;
     auto& comparison = live_[{paths[0][0], paths[1][0]}];
     if (!comparison) {
-      comparison = std::make_shared<StreamComparison>(paths[0][0], paths[1][0], gap_steps_);
+      comparison = std::make_shared<StreamComparison>(paths[0][0], paths[1][0], gap_steps_, rules_);
     }
     comparison->Advance();
     pairs.push_back({stream, comparison});
   }
-  return Summarise(pairs);
+  return Summarise(pairs, /*all_is_compared=*/false);
 }
 
 const TraceScan* RunComparison::ScanOf(const std::string& path) const {
@@ -62,8 +62,9 @@ const TraceScan* RunComparison::ScanOf(const std::string& path) const {
 std::shared_ptr<StreamComparison> RunComparison::Finished(const TraceSummary& first,
                                                           const TraceSummary& second, bool sound) {
   auto known = live_.extract({first.path, second.path});
-  auto comparison = known ? std::move(known.mapped())
-                          : std::make_shared<StreamComparison>(first.path, second.path, gap_steps_);
+  auto comparison =
+      known ? std::move(known.mapped())
+            : std::make_shared<StreamComparison>(first.path, second.path, gap_steps_, rules_);
   // One that was stopped and one that went on to the script's end close in different states.
   const bool comparable = first.end == second.end || first.steps != second.steps;
   comparison->Finish(sound && comparable && first.end && second.end);
@@ -106,7 +107,7 @@ void RunComparison::PairByContents(Streams& streams, bool sound, bool complete,
 }
 
 Comparison RunComparison::Finish(const EndedRun& first, const EndedRun& second,
-                                 const std::vector<std::string>& ignored_outputs) {
+                                 const std::vector<std::string>& ignored_outputs, Saves saves) {
   const bool sound = first.sound && second.sound;
   const bool whole = sound && !first.stopped && !second.stopped;
   std::map<std::string, Streams> by_key;
@@ -125,7 +126,7 @@ Comparison RunComparison::Finish(const EndedRun& first, const EndedRun& second,
   }
   // Keys differ between twins where a script's name is made up as it runs.
   if (whole) PairByContents(rest, sound, true, pairs);
-  Comparison result = Summarise(pairs);
+  Comparison result = Summarise(pairs, whole && saves == Saves::kAmongResults);
   result.fell_short = fell_short_;
 
   for (const Pair& pair : pairs) {
@@ -154,20 +155,21 @@ Comparison RunComparison::Finish(const EndedRun& first, const EndedRun& second,
       result.divergence->set_detail("only one run trained it");
     }
   }
+  result.coverage.set_stopped_early(first.stopped || second.stopped);
+  if (saves == Saves::kLeftOut) return result;
   OutputComparison outputs = CompareOutputs(first.traces, second.traces, whole, ignored_outputs);
-  if (!result.divergence) {
-    result.divergence = std::move(outputs.divergence);
+  if (!result.divergence && !(whole && saves == Saves::kAmongResults)) {
+    if (saves == Saves::kCount) result.divergence = std::move(outputs.divergence);
     if (!outputs.more_often.empty()) outputs.warnings.push_back(outputs.more_often);
     if (sound && !second.goes_on)
       std::ranges::move(outputs.warnings, std::back_inserter(result.warnings));
   }
   result.coverage.set_outputs(outputs.tensors);
   if (outputs.tensors > 0) result.coverage.add_components(v1::OUTPUT);
-  result.coverage.set_stopped_early(first.stopped || second.stopped);
   return result;
 }
 
-Comparison RunComparison::Summarise(const std::vector<Pair>& pairs) {
+Comparison RunComparison::Summarise(const std::vector<Pair>& pairs, bool all_is_compared) const {
   Comparison result;
   const Pair* earliest = nullptr;
   std::set<int> ranks;
@@ -179,14 +181,17 @@ Comparison RunComparison::Summarise(const std::vector<Pair>& pairs) {
       earliest = &pair;
     }
     result.steps_compared = std::max(result.steps_compared, comparison.steps_compared());
-    std::ranges::copy(comparison.Warnings(), std::back_inserter(result.warnings));
+    std::ranges::copy(comparison.Warnings(all_is_compared), std::back_inserter(result.warnings));
     ranks.insert(pair.stream.rank);
     const auto names = comparison.diff().CountNames();
     for (size_t component = 0; component < names.size(); ++component) {
       if (names[component] > 0) components.insert(static_cast<int>(component));
       result.coverage.set_tensors(result.coverage.tensors() + names[component]);
     }
-    result.coverage.set_parameters(result.coverage.parameters() + names[v1::PARAMETER]);
+    // Copies that take no part in training are not the model's parameters.
+    const auto own =
+        rules_ < kRulesWithResults ? names : comparison.diff().CountNames(trace::kSlotOptional);
+    result.coverage.set_parameters(result.coverage.parameters() + own[v1::PARAMETER]);
   }
   result.coverage.set_streams(static_cast<int>(pairs.size()));
   result.coverage.set_ranks(static_cast<int>(ranks.size()));

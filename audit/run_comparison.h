@@ -44,8 +44,9 @@ struct EndedRun {
 
 class RunComparison {
  public:
-  // The loss gap is followed for `gap_steps` steps past a divergence.
-  explicit RunComparison(int64_t gap_steps) : gap_steps_(gap_steps) {}
+  // The loss gap is followed for `gap_steps` steps past a divergence. `rules` are the job's.
+  explicit RunComparison(int64_t gap_steps, int rules = kRules)
+      : gap_steps_(gap_steps), rules_(rules) {}
 
   // While a run goes on: compares the streams whose pairing is beyond doubt already. A difference
   // that this finds is one that Finish will find too, though it may find an earlier one.
@@ -54,9 +55,15 @@ class RunComparison {
   // The scan that Advance has made of a trace, to save reading that far again. Null if none.
   const TraceScan* ScanOf(const std::string& path) const;
 
+  enum class Saves {
+    kCount,
+    // They are compared with the rest of the runs' results, and here only counted.
+    kAmongResults,
+    kLeftOut,
+  };
   // Once, when both runs have ended.
   Comparison Finish(const EndedRun& first, const EndedRun& second,
-                    const std::vector<std::string>& ignored_outputs);
+                    const std::vector<std::string>& ignored_outputs, Saves saves = Saves::kCount);
 
  private:
   using Streams = std::array<std::vector<const TraceSummary*>, 2>;
@@ -68,9 +75,10 @@ class RunComparison {
   std::shared_ptr<StreamComparison> Finished(const TraceSummary& first, const TraceSummary& second,
                                              bool sound);
   void PairByContents(Streams& streams, bool sound, bool complete, std::vector<Pair>& pairs);
-  static Comparison Summarise(const std::vector<Pair>& pairs);
+  Comparison Summarise(const std::vector<Pair>& pairs, bool all_is_compared) const;
 
   int64_t gap_steps_;
+  int rules_;
   bool fell_short_ = false;
   // By path.
   std::map<std::string, trace::StreamInfo> streams_;

@@ -90,6 +90,14 @@ absl::StatusOr<v1::JobSpec> CompleteSpec(v1::JobSpec spec) {
     return Invalid(
         "diagnose tries the script with and without each setting by itself. Drop as_is.");
   }
+  if (spec.as_is() && spec.enforce()) {
+    return Invalid("enforce supplies the deterministic profile, and as_is withholds it. Drop one.");
+  }
+  if (spec.training_only() && !(spec.baseline().empty() && spec.save_baseline().empty())) {
+    return Invalid(
+        "a baseline holds the saved tensors too. Drop training_only, and leave files out with "
+        "ignore_output.");
+  }
   auto& kills = *spec.mutable_kill_after();
   std::ranges::sort(kills);
   kills.erase(std::unique(kills.begin(), kills.end()), kills.end());

@@ -69,8 +69,8 @@ v1::Divergence Describe(const EntryPair& pair, int64_t step) {
 }  // namespace
 
 StreamComparison::StreamComparison(const std::string& first, const std::string& second,
-                                   int64_t gap_steps)
-    : scans_{TraceScan(first), TraceScan(second)}, gap_steps_(gap_steps) {}
+                                   int64_t gap_steps, int rules)
+    : scans_{TraceScan(first), TraceScan(second)}, gap_steps_(gap_steps), rules_(rules) {}
 
 void StreamComparison::Resume(int64_t resumed_from, const StreamComparison& killed) {
   for (const auto& [key, bystander] : killed.bystanders_)
@@ -162,11 +162,34 @@ bool StreamComparison::ResumesInsideStep(const std::array<const trace::Record*, 
   return passes(1) < passes(0);
 }
 
+// A part of a batch, such as a timer, may differ while the rest of it and all that follows match.
+bool StreamComparison::OnlyUnreadInputsDiffer(const trace::Record& record) {
+  const std::vector<EntryPair>& different = diff_.different();
+  const auto is_input = [](const EntryPair& pair) {
+    return pair.slot().component == Component::kInput && pair.in_both();
+  };
+  if (rules_ < kRulesWithResults || std::ranges::none_of(different, is_input)) return false;
+  const auto is_harmless = [&](const EntryPair& pair) {
+    return is_input(pair) || IsIdleBystander(pair, record.kind == RecordKind::kStep ? steps_ : -1);
+  };
+  const auto inputs = std::ranges::count_if(record.entries, [&](const trace::Entry& entry) {
+    return scans_[0].reader().slot(entry).component == Component::kInput;
+  });
+  if (inputs == std::ranges::count_if(different, is_input) ||
+      !std::ranges::all_of(different, is_harmless))
+    return false;
+  for (const EntryPair& pair : different) {
+    if (is_input(pair)) unread_inputs_.insert(pair.key);
+  }
+  return true;
+}
+
 void StreamComparison::CompareRecords(const std::array<const trace::Record*, 2>& records) {
   diff_.Compare({&scans_[0].reader(), &scans_[1].reader()}, records);
   const bool is_step = records[0]->kind == RecordKind::kStep;
   const bool inside = is_step && ResumesInsideStep(records);
   FollowGenerators(steps_);
+  if (OnlyUnreadInputsDiffer(*records[0])) return;
 
   const EntryPair* first = nullptr;
   int differing = 0;
@@ -179,7 +202,7 @@ void StreamComparison::CompareRecords(const std::array<const trace::Record*, 2>&
                           pair.slots[IsLight(1)] == nullptr;
     if (left_out || (inside && follows_passes) || IsIdleBystander(pair, is_step ? steps_ : -1))
       return;
-    const int order = CausalOrder(slot);
+    const int order = unread_inputs_.contains(pair.key) ? kLastOrder - 1 : CausalOrder(slot);
     if (first != nullptr && order > divergence_order_) return;
     if (first == nullptr || order < divergence_order_) differing = 0;
     // Gradients are computed last layer first, so the last that differs is nearest the cause.
@@ -268,14 +291,14 @@ int64_t StreamComparison::steps_compared() const {
   return divergence_ ? std::min(divergence_->step(), steps_) : steps_;
 }
 
-std::vector<std::string> StreamComparison::Warnings() const {
+std::vector<std::string> StreamComparison::Warnings(bool all_was_compared) const {
   std::vector<std::string> warnings;
   if (first_nan_step_) {
     warnings.push_back(absl::StrCat("The loss is NaN at step ", *first_nan_step_,
                                     " in both runs. NaNs match each other, so from there on a "
                                     "match says little."));
   }
-  if (divergence_) return warnings;
+  if (divergence_ || all_was_compared) return warnings;
   for (const auto& [name, generator] : generators_) {
     if (!generator.warn_step) continue;
     warnings.push_back(absl::StrCat("The global generator of ", ValidUtf8(name),

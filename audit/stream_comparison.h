@@ -13,6 +13,7 @@
 
 #include "audit/record_diff.h"
 #include "audit/trace_scan.h"
+#include "platform/version.h"
 #include "twinrun/v1/report.pb.h"
 
 namespace twinrun {
@@ -20,8 +21,9 @@ namespace twinrun {
 // Memory does not grow with the number of steps.
 class StreamComparison {
  public:
-  // The loss gap is followed for `gap_steps` steps past a divergence.
-  StreamComparison(const std::string& first, const std::string& second, int64_t gap_steps);
+  // The loss gap is followed for `gap_steps` steps past a divergence. `rules` are the job's.
+  StreamComparison(const std::string& first, const std::string& second, int64_t gap_steps,
+                   int rules = kRules);
 
   // Before anything else: takes the second trace for a restart, whose step 1 is the first's step
   // `resumed_from` + 1. Steps are numbered as in the first.
@@ -48,7 +50,8 @@ class StreamComparison {
   const std::optional<v1::LossGap>& loss_gap() const { return loss_gap_; }
   const TraceScan& scan(int side) const { return scans_[side]; }
   const RecordDiff& diff() const { return diff_; }
-  std::vector<std::string> Warnings() const;
+  // With `all_was_compared`, it leaves out those about state that differs and has reached nothing.
+  std::vector<std::string> Warnings(bool all_was_compared = false) const;
 
  private:
   struct Generator {
@@ -72,12 +75,16 @@ class StreamComparison {
   void FollowGenerators(int64_t step);
   void FollowLoss(const std::array<const trace::Record*, 2>& records);
   bool ResumesInsideStep(const std::array<const trace::Record*, 2>& records) const;
+  bool OnlyUnreadInputsDiffer(const trace::Record& record);
   bool IsLight(int side) const;
   void NoteUnseenSteps();
   bool IsIdleBystander(const EntryPair& pair, int64_t step);
 
   std::array<TraceScan, 2> scans_;
   int64_t gap_steps_;
+  int rules_;
+  // The keys of inputs that have differed to no effect.
+  std::set<uint32_t> unread_inputs_;
   RecordDiff diff_;
   int64_t steps_ = 0;
   bool ends_count_ = false;

@@ -15,6 +15,7 @@ std::multimap<std::string, std::string> TensorsOf(const trace::Reader& reader,
   std::multimap<std::string, std::string> tensors;
   for (const trace::Entry& entry : record.entries) {
     const trace::Slot& slot = reader.slot(entry);
+    if (IsSha256OfSaved(slot)) continue;
     tensors.emplace(slot.name, DescribeType(slot).append(entry.value.begin(), entry.value.end()));
   }
   return tensors;
@@ -47,6 +48,11 @@ std::vector<const TraceSummary*> TrainedStreams(const std::vector<TraceSummary>&
 
 bool AnyStopped(const std::vector<TraceSummary>& traces) {
   return std::ranges::count(traces, trace::EndReason::kStopped, &TraceSummary::end) > 0;
+}
+
+bool IsMove(const trace::Record& record) {
+  return record.kind == RecordKind::kSave && record.entries.empty() &&
+         record.label.starts_with('>');
 }
 
 bool IsMetric(const trace::Slot& slot) {
@@ -116,16 +122,28 @@ bool TraceScan::Accept(const trace::Record& record) {
   NoteMetrics(record);
   closed_ = record.kind == RecordKind::kClosing;
   if (closed_) summary_.closing = DigestOfWeights(reader_, record);
-  if (record.kind == RecordKind::kSave) {
+  if (IsMove(record)) {
+    if (!summary_.saves.empty()) summary_.saves.back().moved_to = ValidUtf8(record.label.substr(1));
+  } else if (record.kind == RecordKind::kSave) {
+    const std::multimap<std::string, std::string> tensors = TensorsOf(reader_, record);
     Save save = {.file = ValidUtf8(record.label),
                  .step = record.step,
                  .number = summary_.saves.size(),
-                 .tensors = static_cast<int>(record.entries.size())};
+                 .tensors = static_cast<int>(tensors.size())};
     std::string all;
-    for (const auto& [name, value] : TensorsOf(reader_, record)) {
+    std::string but_paths;
+    std::multiset<std::string> under_paths;
+    for (const auto& [name, value] : tensors) {
       absl::StrAppend(&all, name.size(), ":", name, value);
+      if (name.find('/') == std::string::npos) {
+        absl::StrAppend(&but_paths, name.size(), ":", name, value);
+      } else {
+        under_paths.insert(value);
+      }
     }
+    for (const std::string& value : under_paths) but_paths += value;
     BestInstructionSet().hash(all.data(), all.size(), &save.contents);
+    BestInstructionSet().hash(but_paths.data(), but_paths.size(), &save.contents_but_paths);
     summary_.saves.push_back(std::move(save));
   }
   return true;
@@ -168,7 +186,8 @@ std::string DescribeType(const trace::Slot& slot) {
 std::multimap<std::string, std::string> ReadSave(const std::string& path, size_t number) {
   trace::Reader reader(path);
   while (const trace::Record* record = reader.Next()) {
-    if (record->kind == RecordKind::kSave && number-- == 0) return TensorsOf(reader, *record);
+    if (record->kind == RecordKind::kSave && !IsMove(*record) && number-- == 0)
+      return TensorsOf(reader, *record);
   }
   return {};
 }

@@ -22,6 +22,13 @@ struct Save {
   int tensors = 0;
   // Equal only for saves of equal tensors under equal names.
   Digest contents = {};
+  // The same without the names that hold a path, which may have a date in it. Lightning keeps its
+  // best scores under those.
+  Digest contents_but_paths = {};
+  // The file that it went on to, if it was saved to memory or renamed.
+  std::string moved_to = {};
+
+  const std::string& path() const { return moved_to.empty() ? file : moved_to; }
 };
 
 // What is known of a trace once it has been read as far as it goes.
@@ -82,7 +89,12 @@ std::vector<const TraceSummary*> TrainedStreams(const std::vector<TraceSummary>&
 // Whether a stream reached the step to stop at.
 bool AnyStopped(const std::vector<TraceSummary>& traces);
 
+// Whether it only says where the save before it went.
+bool IsMove(const trace::Record& record);
+
 bool IsMetric(const trace::Slot& slot);
+// In a save, such an entry holds the first half of a tensor's SHA-256.
+inline bool IsSha256OfSaved(const trace::Slot& slot) { return IsMetric(slot); }
 // "logged_loss" for "loss", which stands for the steps' own.
 std::string MetricName(const trace::Slot& slot);
 // Of a loss that a backward pass of the step itself started from.

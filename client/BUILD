@@ -394,6 +394,7 @@ cc_library(
         ":exported",
         ":terminal",
         ":users_file",
+        "//audit/evidence:saved_weights",
         "//audit/evidence:weights_match",
         "//audit/report:findings",
         "//audit/report:text",

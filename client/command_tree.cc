@@ -34,7 +34,7 @@ class Builder {
         "Jobs are kept in TWINRUN_HOME, by default ~/.local/share/twinrun.\n");
     AddAudit("check", "Run a command twice, and name the step, the line and the fix if they differ",
              "twinrun check -- python train.py\n"
-             "twinrun check --as-is --runs 5 -- python train.py --lr 0.1\n"
+             "twinrun check --runs 5 -- python train.py --lr 0.1\n"
              "twinrun check --steps 200 --data ../imagenet -- bash run.sh\n"
              "git bisect run twinrun check --bisect --baseline ../good.yaml -- python train.py");
     AddAudit("resume", "Kill a run and restart it, and name the state that its checkpoint loses",
@@ -229,11 +229,16 @@ class Builder {
                     "The server's certificate and its chain, as PEM")
         ->type_name("FILE");
     serve.add_option("--tls-key", line_.tls_key, "Its private key")->type_name("FILE");
+    const auto set_lease = [&line = line_](const std::string& text) {
+      const absl::StatusOr<absl::Duration> span = ParseSpan(text);
+      if (!span.ok() || *span < absl::Seconds(1) || *span > absl::Hours(24))
+        throw CLI::ValidationError("--lease", "give a time from 1s to 24h");
+      line.lease_seconds = absl::ToDoubleSeconds(*span);
+    };
     serve
-        .add_option("--lease", line_.lease_seconds,
-                    "Take back a worker's runs after this long without word (30)")
-        ->type_name("SECONDS")
-        ->check(CLI::Range(1.0, 86400.0).description(""));
+        .add_option_function<std::string>(
+            "--lease", set_lease, "Take back a worker's runs after this long without word (30s)")
+        ->type_name("TIME");
     serve
         .add_option("--http", line_.http,
                     "HOST:PORT for the pages and metrics, or none (the port after --listen's)")

@@ -32,6 +32,8 @@ int64_t ExpectedSteps(const v1::Job& job, const Run& run) {
   if (!run.plan().earlier_phases().empty()) return 0;
   const Run* ended = FirstIn(job, Run::STATE_ENDED);
   const int64_t limit = run.plan().stop_after();
+  // The order to stop may have come after the run had passed that step.
+  if (limit > 0 && limit < run.steps()) return 0;
   if (ended == nullptr || ended->steps() < run.steps()) return limit;
   return limit == 0 ? ended->steps() : std::min(limit, ended->steps());
 }

@@ -9,6 +9,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "audit/evidence/saved_weights.h"
 #include "audit/evidence/weights_match.h"
 #include "audit/report/findings.h"
 #include "audit/report/text.h"
@@ -37,17 +38,47 @@ absl::StatusOr<std::vector<PublicKey>> ReadKeys(const std::vector<std::string>& 
   return keys;
 }
 
-absl::StatusOr<v1::WeightsMatch> CheckWeights(const fs::path& bag,
-                                              const std::vector<std::string>& paths) {
+absl::Status Unusable(const fs::path& path, const absl::Status& status) {
+  return absl::InvalidArgumentError(StrCat("cannot use ", path.string(), ": ", status.message()));
+}
+
+absl::StatusOr<v1::WeightsMatch> CheckFinalWeights(const fs::path& bag,
+                                                   const std::vector<fs::path>& paths) {
   WeightsFiles files;
-  for (const std::string& path : paths) {
-    if (const absl::Status added = files.Add(path); !added.ok())
-      return absl::InvalidArgumentError(StrCat("cannot use ", path, ": ", added.message()));
+  for (const fs::path& path : paths) {
+    if (const absl::Status added = files.Add(path); !added.ok()) return Unusable(path, added);
   }
   if (files.tensors().empty())
     return absl::InvalidArgumentError(
         "--weights names nothing that holds a tensor. Name the model's file.");
   return MatchWeights(bag, files);
+}
+
+absl::StatusOr<v1::WeightsMatch> CheckWeights(const fs::path& bag,
+                                              const std::vector<std::string>& given) {
+  std::vector<fs::path> paths;
+  for (const std::string& path : given) {
+    const absl::StatusOr<std::vector<fs::path>> files = WeightsFiles::FilesAt(path);
+    if (!files.ok()) return Unusable(path, files.status());
+    std::ranges::copy(*files, std::back_inserter(paths));
+  }
+  ABSL_ASSIGN_OR_RETURN(const std::optional<v1::WeightsMatch> saved, MatchSavedFiles(bag, paths));
+  absl::StatusOr<v1::WeightsMatch> last = CheckFinalWeights(bag, paths);
+  if (!saved) return last;
+  if (!last.ok() || !last->audited()) return *saved;
+  *last->mutable_saved_as() = saved->saved_as();
+  last->set_saved_after(saved->saved_after());
+  return last;
+}
+
+std::string DescribeWeights(const v1::WeightsMatch& weights) {
+  const std::string runs = absl::StrJoin(weights.runs(), " and ");
+  const std::string saved = StrCat("saved as ", absl::StrJoin(weights.saved_as(), ", "),
+                                   " after step ", weights.saved_after());
+  if (weights.model().empty()) return StrCat("the audited weights: those that ", runs, " ", saved);
+  return StrCat("the audited weights: those of ", weights.model(), " at the end of ", runs,
+                weights.detail().empty() ? "" : ", ", weights.detail(),
+                weights.saved_as().empty() ? "" : "; " + saved);
 }
 
 std::string KeyOf(const v1::Signer& signer) {
@@ -83,9 +114,7 @@ std::string Describe(const v1::Verification& result, bool keys_given) {
              StrCat(result.log_head().sha256(), " (entry ", result.log_head().number(), ")"));
   const v1::WeightsMatch& weights = result.weights();
   if (weights.audited()) {
-    page.Row("weights", StrCat("the audited weights: those of ", weights.model(), " at the end of ",
-                               absl::StrJoin(weights.runs(), " and "),
-                               weights.detail().empty() ? "" : ", ", weights.detail()));
+    page.Row("weights", DescribeWeights(weights));
   } else if (result.has_weights()) {
     page.Row("weights", "NOT the audited weights: " + weights.detail());
   }

@@ -8,7 +8,9 @@ namespace twinrun {
 inline constexpr char kVersion[] = "0.1.0";
 
 // For Job.rules. docs/contributing.md says when to raise it.
-inline constexpr int kRules = 2;
+inline constexpr int kRules = 3;
+// From these rules on, a check judges the command as it was typed, and results are compared.
+inline constexpr int kRulesWithResults = 3;
 
 }  // namespace twinrun
 

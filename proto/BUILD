@@ -51,6 +51,7 @@ IMPORTS = {
         "spec",
         "timeline",
     ],
+    "results": [],
     "run": [
         "cause",
         "fingerprint",

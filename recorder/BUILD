@@ -103,7 +103,7 @@ cc_library(
     srcs = ["trace_reader.cc"],
     hdrs = ["trace_reader.h"],
     copts = ["-O2"],
-    visibility = TRACE_READERS,
+    visibility = TRACE_READERS + ["//server:__subpackages__"],
     deps = [
         ":instruction_set",
         ":trace_format",

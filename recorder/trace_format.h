@@ -14,6 +14,10 @@
 namespace twinrun::trace {
 
 inline constexpr std::string_view kFileSuffix = ".trace";
+// A file of this format with only saves, each of which is a model call of evaluation.
+inline constexpr std::string_view kCallsSuffix = ".trace-calls";
+// The name of the twinrun.v1.Results that lie beside a run's traces.
+inline constexpr std::string_view kResultsFile = "results";
 inline constexpr std::string_view kMagic = "twinrun trace\n";
 inline constexpr uint16_t kVersion = 1;
 inline constexpr size_t kFileHeaderSize = kMagic.size() + sizeof(kVersion);

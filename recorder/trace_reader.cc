@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cerrno>
 #include <cstring>
 
 #include "recorder/instruction_set.h"
@@ -14,6 +15,8 @@ namespace twinrun::trace {
 namespace {
 
 constexpr size_t kReadAhead = size_t{256} << 10;
+
+thread_local uint64_t read_failures = 0;
 
 template <typename T>
 T Load(const void* bytes) {
@@ -78,6 +81,10 @@ class Fields {
 
 }  // namespace
 
+uint64_t ReadFailures() { return read_failures; }
+
+void NoteReadFailure() { ++read_failures; }
+
 const StreamInfo* Reader::Stream() {
   if (!stream_ && state_ == State::kCutShort && ReadFileHeader()) ReadFrame();
   return stream_ ? &*stream_ : nullptr;
@@ -100,14 +107,20 @@ bool Reader::Fill(size_t size) {
   buffer_offset_ += position_;
   position_ = 0;
   const int fd = open(path_.c_str(), O_RDONLY | O_CLOEXEC);
-  if (fd < 0) return false;
+  if (fd < 0) {
+    if (errno != ENOENT) NoteReadFailure();
+    return false;
+  }
   struct stat file = {};
-  if (fstat(fd, &file) == 0 && static_cast<uint64_t>(file.st_size) > buffer_offset_) {
+  if (fstat(fd, &file) != 0) {
+    NoteReadFailure();
+  } else if (static_cast<uint64_t>(file.st_size) > buffer_offset_) {
     size_t have = buffer_.size();
     const size_t want = std::min(std::max(size, kReadAhead), file.st_size - buffer_offset_);
     buffer_.resize(std::max(have, want));
     while (have < want) {
       const ssize_t got = pread(fd, &buffer_[have], want - have, buffer_offset_ + have);
+      if (got < 0) NoteReadFailure();
       if (got <= 0) break;
       have += got;
     }

@@ -73,6 +73,11 @@ class Reader {
   EndReason end_reason_ = EndReason::kFinished;
 };
 
+// How often this thread has failed to read a file that is there, as on a disk that falters. To a
+// reader that looks like a file that is cut short, so a verdict must wait while this count grows.
+uint64_t ReadFailures();
+void NoteReadFailure();
+
 // The value of a scalar entry of a floating-point or integer dtype.
 std::optional<double> ScalarValue(const Slot& slot, const Entry& entry);
 

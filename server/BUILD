@@ -67,6 +67,8 @@ cc_library(
         "//audit",
         "//audit:planner",
         "//audit/timeline:timelines",
+        "//platform:clock",
+        "//recorder:trace_reader",
         "@conda//:abseil",
     ],
 )
@@ -300,7 +302,7 @@ cc_library(
         "//platform:limits",
         "//platform:text",
         "//proto:run",
-        "//recorder:trace_format",
+        "//recorder:trace_reader",
         "@conda//:abseil",
     ],
 )

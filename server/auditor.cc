@@ -7,6 +7,8 @@
 #include "absl/strings/str_cat.h"
 #include "audit/planner.h"
 #include "audit/timeline/timelines.h"
+#include "platform/clock.h"
+#include "recorder/trace_reader.h"
 #include "server/archive.h"
 #include "server/ownership.h"
 
@@ -18,14 +20,25 @@ namespace {
 // given its job up.
 constexpr absl::Duration kLongestSilence = absl::Hours(7 * 24);
 constexpr absl::Duration kSilenceIfCancelled = absl::Minutes(2);
+// A job whose files have been unreadable for this long is judged by what can be read.
+constexpr absl::Duration kLongestUnreadable = absl::Hours(1);
 
 }  // namespace
 
 absl::StatusOr<bool> Auditor::Advance(Audit& audit, const v1::Job& job, bool interrupted) {
   Surroundings surroundings = Archive(store_, files_).surroundings();
   surroundings.machines = machines_;
+  const uint64_t failures = trace::ReadFailures();
   Actions actions = audit.Advance(job, surroundings);
   if (actions.report.final()) AddTimelines(job, surroundings, actions.report);
+  if (trace::ReadFailures() != failures &&
+      SteadyTime() - unreadable_since_.try_emplace(job.id(), SteadyTime()).first->second <
+          kLongestUnreadable) {
+    return absl::UnavailableError(
+        absl::StrCat("the files of job ", job.id(), " cannot be read now, so it waits"));
+  }
+  if (trace::ReadFailures() == failures || actions.report.final())
+    unreadable_since_.erase(job.id());
   const JobUpdate update = {.start = std::move(actions.start),
                             .stop_after = std::move(actions.stop_after),
                             .cancel = std::move(actions.cancel),
@@ -44,7 +57,8 @@ absl::Status Auditor::AdvanceJob(int64_t number) {
   if (!audit) audit = MakeAudit(job.spec());
   const absl::StatusOr<bool> ended = Advance(*audit, job, /*interrupted=*/false);
   // The many that wait have read no trace yet, so there is nothing to keep for them.
-  if (job.state() == v1::Job::STATE_RUNNING && !ended.value_or(false))
+  // One that has failed may remember a file as cut short.
+  if (job.state() == v1::Job::STATE_RUNNING && !ended.value_or(true))
     audits_[number] = std::move(audit);
   return ended.status();
 }
@@ -87,7 +101,12 @@ absl::Status Auditor::InterruptOrphans() {
       // The planner may ask for more runs, which are abandoned in their turn.
       for (bool ended = false; !ended;) {
         ABSL_ASSIGN_OR_RETURN(const v1::Job job, scheduler_.Abandon(absl::StrCat(id)));
-        ABSL_ASSIGN_OR_RETURN(ended, Advance(*MakeAudit(job.spec()), job, /*interrupted=*/true));
+        const absl::StatusOr<bool> advanced =
+            Advance(*MakeAudit(job.spec()), job, /*interrupted=*/true);
+        // One whose files cannot be read now is left for later, and must not keep a command from
+        // starting.
+        if (absl::IsUnavailable(advanced.status())) break;
+        ABSL_ASSIGN_OR_RETURN(ended, advanced);
       }
     }
   }

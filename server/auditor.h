@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/time/time.h"
 #include "audit/audit.h"
 #include "server/run_files.h"
 #include "server/scheduler.h"
@@ -41,6 +42,8 @@ class Auditor {
   // Of the jobs that have begun.
   std::map<int64_t, std::unique_ptr<Audit>> audits_;
   std::set<int64_t> due_;
+  // By job, on the steady clock.
+  std::map<std::string, absl::Duration> unreadable_since_;
   std::vector<v1::Machine> machines_;
 };
 

@@ -12,7 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "platform/limits.h"
 #include "platform/text.h"
-#include "recorder/trace_format.h"
+#include "recorder/trace_reader.h"
 
 namespace twinrun {
 namespace {
@@ -91,7 +91,9 @@ absl::StatusOr<std::string> RunFiles::Read(const v1::Run& run, std::string_view 
 std::vector<std::string> RunFiles::List(const v1::Run& run, std::string_view suffix) const {
   std::vector<std::string> paths;
   const fs::path folder = Folder(run);
-  for (const std::string& name : ListFolder(folder).value_or(std::vector<std::string>())) {
+  absl::StatusOr<std::vector<std::string>> names = ListFolder(folder);
+  if (!names.ok() && !absl::IsNotFound(names.status())) trace::NoteReadFailure();
+  for (const std::string& name : std::move(names).value_or(std::vector<std::string>())) {
     if (name.ends_with(suffix)) paths.push_back(folder / name);
   }
   return paths;

@@ -18,7 +18,6 @@ cc_library(
         ":job_memory",
         ":launch",
         ":machine",
-        ":probe_notes",
         ":run_output",
         ":run_secrets",
         ":run_watch",
@@ -32,6 +31,8 @@ cc_library(
         "//platform:version",
         "//proto:worker_service",
         "//recorder/preload:file_log",
+        "//worker/probe:probe_notes",
+        "//worker/probe:result_reader",
         "//worker/workspace:data_digest",
         "//worker/workspace:file_use",
         "//worker/workspace:left_files",
@@ -63,6 +64,7 @@ cc_library(
         ":installation",
         ":process",
         "//platform:files",
+        "//platform:text",
         "//proto:worker_service",
         "//recorder/preload:file_log",
         "//recorder/preload:settings",
@@ -104,21 +106,6 @@ cc_library(
 )
 
 cc_library(
-    name = "probe_notes",
-    srcs = ["probe_notes.cc"],
-    hdrs = ["probe_notes.h"],
-    deps = [
-        "//platform:files",
-        "//platform:text",
-        "//proto:run",
-        "//recorder/preload:settings",
-        "//worker/supervisor:process_tree",
-        "@conda//:abseil",
-        "@conda//:protobuf",
-    ],
-)
-
-cc_library(
     name = "process",
     srcs = ["process.cc"],
     hdrs = ["process.h"],
@@ -153,7 +140,6 @@ cc_library(
     srcs = ["run_watch.cc"],
     hdrs = ["run_watch.h"],
     deps = [
-        ":probe_notes",
         ":process",
         ":run_output",
         "//platform:clock",
@@ -161,6 +147,7 @@ cc_library(
         "//platform:text",
         "//proto:run",
         "//proto:spec",
+        "//worker/probe:probe_notes",
         "@conda//:abseil",
     ],
 )

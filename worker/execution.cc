@@ -18,7 +18,8 @@
 #include "worker/cpu_load.h"
 #include "worker/installation.h"
 #include "worker/machine.h"
-#include "worker/probe_notes.h"
+#include "worker/probe/probe_notes.h"
+#include "worker/probe/result_reader.h"
 #include "worker/run_output.h"
 #include "worker/run_secrets.h"
 #include "worker/run_watch.h"
@@ -50,21 +51,25 @@ v1::JobSpec WithTimeLimit(v1::JobSpec spec, const v1::RunPlan& plan) {
   return spec;
 }
 
-// Notes what earlier phases have left, and puts the checkpoint into the last one's arguments.
+// The path at which the run sees a file of its own.
+fs::path AsSeen(const RunFolder& run, const fs::path& own) {
+  const bool in_layer = run.has_view() && !own.empty() && IsWithin(own, run.Own("/"));
+  return in_layer ? "/" / own.lexically_relative(run.Own("/")) : own;
+}
+
+// Notes what earlier phases have left, and puts the checkpoint into the next one's arguments.
 // Returns false if they need one and there is none.
-bool HandOver(const LeftFiles& left, const RunFolder& run, v1::RunPlan& last, RunOutcome& outcome) {
+bool HandOver(const LeftFiles& left, const RunFolder& run, v1::RunPlan& next, RunOutcome& outcome) {
   if (const std::string files = left.Describe(); !files.empty()) {
     Observation& varied = *outcome.add_observations();
     varied.set_kind(Observation::KIND_VARIED);
     varied.set_detail(files);
   }
-  fs::path newest = left.NewestCheckpoint();
-  if (run.has_view() && !newest.empty() && IsWithin(newest, run.Own("/")))
-    newest = "/" / newest.lexically_relative(run.Own("/"));
+  const fs::path newest = AsSeen(run, left.NewestCheckpoint());
   const bool is_inside = !newest.empty() && IsWithin(newest, run.root);
   outcome.set_checkpoint(
       ValidUtf8((is_inside ? newest.lexically_relative(run.folder) : newest).string()));
-  for (std::string& word : *last.mutable_arguments()) {
+  for (std::string& word : *next.mutable_arguments()) {
     if (absl::StrReplaceAll({{"{checkpoint}", outcome.checkpoint()}}, &word) == 0 ||
         !newest.empty())
       continue;
@@ -101,6 +106,10 @@ void NoteEnd(const v1::Job& job, const RunFolder& run, const Process& process,
   }
   for (const std::string& log : output.LogsOverLimit())
     notes.Observe(Observation::KIND_LOG_CUT, log);
+  // A process that only calls a model may be ended with SIGTERM, as a server is.
+  for (const auto& [name, pid] : output.OpenTraces()) {
+    if (name.ends_with(trace::kCallsSuffix)) notes.Observe(Observation::KIND_DIED, name);
+  }
   for (const std::string& name : output.TraceNames()) outcome.add_traces(name);
   outcome.mutable_fingerprint()->set_stack_id(StackId(outcome.fingerprint()));
 }
@@ -234,24 +243,47 @@ absl::Status Execution::Execute(RunOutcome& outcome) {
 
 absl::Status Execution::RunPhases(const Workspace& workspace, Process& process,
                                   RunOutcome& outcome) {
-  v1::Assignment last = assignment_;
-  if (assignment_.plan().earlier_phases_size() > 0) {
-    const RunFolder& run = workspace.run();
-    const LeftFiles left({run.has_view() ? run.Own("/") : run.top, workspace.scratch() / "tmp"});
-    for (int i = 0; i < assignment_.plan().earlier_phases_size(); ++i) {
-      v1::Assignment phase = assignment_;
-      phase.mutable_plan()->set_stop_after(assignment_.plan().earlier_phases(i).kill_after());
-      phase.mutable_plan()->clear_arguments();
-      ABSL_RETURN_IF_ERROR(RunPhase(phase, absl::StrCat(".", i + 1), workspace, process,
-                                    *outcome.add_earlier_phases()));
-      const fs::path probe = ProbeFolder(workspace.scratch());
-      std::error_code error;
-      fs::remove_all(probe, error);
-      if (error) return absl::ErrnoToStatus(error.value(), "cannot remove " + probe.string());
-    }
-    if (!HandOver(left, run, *last.mutable_plan(), outcome)) return absl::OkStatus();
+  const RunFolder& run = workspace.run();
+  const v1::RunPlan& plan = assignment_.plan();
+  if (plan.record_results() || !plan.earlier_phases().empty())
+    left_.emplace(
+        std::vector{run.has_view() ? run.Own("/") : run.top, workspace.scratch() / "tmp"});
+  v1::Assignment phase = assignment_;
+  for (int i = 0; i < plan.earlier_phases_size(); ++i) {
+    phase.mutable_plan()->set_stop_after(plan.earlier_phases(i).kill_after());
+    if (i == 0) phase.mutable_plan()->clear_arguments();
+    ABSL_RETURN_IF_ERROR(RunPhase(phase, absl::StrCat(".", i + 1), workspace, process,
+                                  *outcome.add_earlier_phases()));
+    const fs::path probe = ProbeFolder(workspace.scratch());
+    std::error_code error;
+    fs::remove_all(probe, error);
+    if (error) return absl::ErrnoToStatus(error.value(), "cannot remove " + probe.string());
+    phase = assignment_;
+    if (!HandOver(left_.value(), run, *phase.mutable_plan(), outcome)) return absl::OkStatus();
   }
-  return RunPhase(last, "", workspace, process, outcome);
+  return RunPhase(phase, "", workspace, process, outcome);
+}
+
+void Execution::ReadResults(const Workspace& workspace, Process& process, const Launch& launch,
+                            RunOutcome& outcome, ProbeNotes& notes) {
+  const bool ended_well = outcome.end() == RunOutcome::END_STOPPED ||
+                          (outcome.end() == RunOutcome::END_EXITED && process.status() == 0);
+  if (!assignment_.plan().record_results() || !ended_well || notes.python().empty()) return;
+  ReaderLaunch reader = {notes.python(), launch.environment, left_.value().Paths()};
+  for (fs::path& path : reader.left) path = AsSeen(workspace.run(), path);
+  // The reader takes a file that is not listed for one that all runs share.
+  std::erase_if(reader.left, [&](const fs::path& path) {
+    return std::ranges::count(workspace.writable(), path) > 0;
+  });
+  const absl::Status status =
+      ReadResultFiles(std::move(reader), workspace, process, secrets_, [&] { return Wanted(); });
+  if (status.ok()) return;
+  if (!Wanted())
+    return outcome.set_end(orders().cancel() ? RunOutcome::END_CANCELLED : RunOutcome::END_LOST);
+  Observation unread;
+  unread.set_kind(Observation::KIND_RESULTS_UNREAD);
+  unread.set_detail(ValidUtf8(status.message()));
+  notes.Observe(std::move(unread));
 }
 
 absl::Status Execution::RunPhase(const v1::Assignment& phase, const std::string& suffix,
@@ -307,6 +339,10 @@ absl::Status Execution::RunPhase(const v1::Assignment& phase, const std::string&
   }
   NoteFileUse(workspace, notes, *outcome.mutable_fingerprint());
   NoteEnd(phase.job(), run, process, output, notes, outcome);
+  if (suffix.empty()) ReadResults(workspace, process, launch, outcome, notes);
+  output.Follow(/*run_is_over=*/true);
+  for (const std::string& name : output.ResultNames()) outcome.add_results(name);
+  outcome.set_model_calls(output.model_calls());
   steps_ = std::max(steps_, output.steps());
   absl::Status status = Persist([&] { return output.Send(workplace_.server); });
   over_limit_ = absl::IsOutOfRange(status);

@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <memory>
+#include <optional>
 #include <thread>
 
 #include "absl/functional/function_ref.h"
@@ -16,8 +17,9 @@
 #include "twinrun/v1/worker_service.pb.h"
 #include "worker/job_memory.h"
 #include "worker/launch.h"
-#include "worker/probe_notes.h"
+#include "worker/probe/probe_notes.h"
 #include "worker/server_link.h"
+#include "worker/workspace/left_files.h"
 
 namespace twinrun {
 
@@ -64,6 +66,9 @@ class Execution {
   // Runs the command once. The files of all but the last phase get a `suffix`.
   absl::Status RunPhase(const v1::Assignment& phase, const std::string& suffix,
                         const Workspace& workspace, Process& process, v1::RunOutcome& outcome);
+  // Of the last phase, if the plan asks for them and the run has ended as it should.
+  void ReadResults(const Workspace& workspace, Process& process, const Launch& launch,
+                   v1::RunOutcome& outcome, ProbeNotes& notes);
   void NoteFileUse(const Workspace& workspace, ProbeNotes& notes, v1::Fingerprint& fingerprint);
   // Repeats the call for as long as its failure may pass and the server still wants the run.
   absl::Status Persist(absl::FunctionRef<absl::Status()> call);
@@ -75,6 +80,7 @@ class Execution {
   Secrets secrets_;
   Environment environment_;
   std::shared_ptr<JobMemory> memory_;
+  std::optional<LeftFiles> left_;
   // When its first command was launched.
   absl::Time start_;
   mutable absl::Mutex mutex_;

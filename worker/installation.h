@@ -13,6 +13,7 @@ inline constexpr char kSupervisorFile[] = "twinrun-supervisor";
 inline constexpr char kRecorderFile[] = "libtwinrun_recorder.so";
 inline constexpr char kPreloadFile[] = "libtwinrun_preload.so";
 inline constexpr char kBootFolder[] = "python/boot";
+inline constexpr char kResultReaderFile[] = "python/read_results.py";
 
 // PREFIX/lib/twinrun, for a program at PREFIX/bin/twinrun.
 absl::StatusOr<fs::path> FindInstallation();

@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "google/protobuf/json/json.h"
+#include "platform/text.h"
 #include "re2/re2.h"
 #include "recorder/preload/file_log.h"
 #include "recorder/preload/settings.h"
@@ -113,6 +114,10 @@ absl::Status WriteProbeConfig(const v1::Assignment& assignment, const Workspace&
   config.mutable_lacking_variables()->Add(launch.lacking_variables.begin(),
                                           launch.lacking_variables.end());
   for (const auto& [name, value] : assignment.job().spec().env()) config.add_given_variables(name);
+  for (const std::string& word : launch.command) {
+    const std::string path = word.substr(word.rfind('=') + 1);
+    if (path.starts_with('/')) config.add_named_paths(ValidUtf8(path));
+  }
   config.set_recorder((library / kRecorderFile).string());
   google::protobuf::json::PrintOptions options;
   options.preserve_proto_field_names = true;
@@ -196,6 +201,11 @@ absl::StatusOr<Launch> PrepareLaunch(const v1::Assignment& assignment, const Wor
   enforce(v1::SETTING_HASH_SEED, "PYTHONHASHSEED",
           absl::SimpleAtoi(Lookup(environment, "PYTHONHASHSEED"), &hash_seed),
           absl::StrCat(assignment.plan().seed()));
+  if (uint64_t run_id = 0; assignment.plan().scramble_memory() &&
+                           absl::SimpleAtoi(assignment.lease().run_id(), &run_id)) {
+    // glibc fills fresh memory with the complement of this. As floats, these bytes are near 1.
+    keep("MALLOC_PERTURB_", absl::StrCat(0xff - 0x3c - run_id % 5));
+  }
   const std::string cublas = Lookup(environment, "CUBLAS_WORKSPACE_CONFIG");
   enforce(v1::SETTING_CUBLAS_WORKSPACE, "CUBLAS_WORKSPACE_CONFIG",
           cublas == ":4096:8" || cublas == ":16:8", ":4096:8");

@@ -21,6 +21,10 @@ bool HasEnded(const trace::Reader& reader) {
   return reader.state() != trace::Reader::State::kCutShort;
 }
 
+bool HasStopped(const trace::Reader& reader) {
+  return HasEnded(reader) && reader.end_reason() == trace::EndReason::kStopped;
+}
+
 // A trace is named TIME-PID-NUMBER.
 pid_t WriterOf(std::string_view name) {
   const std::vector<std::string_view> parts = absl::StrSplit(name, '-');
@@ -34,19 +38,23 @@ RunOutput::Growth RunOutput::Follow(bool run_is_over) {
   Growth growth;
   run_is_over_ = run_is_over;
   for (const std::string& name : ListFolder(folder_).value_or(std::vector<std::string>())) {
-    const bool is_trace = name.ends_with(trace::kFileSuffix);
+    const bool is_calls = name.ends_with(trace::kCallsSuffix);
+    const bool is_trace = is_calls || name.ends_with(trace::kFileSuffix);
     const bool is_log = name == "stdout" || name == "stderr";
     // The probe may replace a reproducer as long as it runs.
     const bool is_other = name.ends_with(".journal") ||
-                          (run_is_over && (name == "reproducer" || name == kMetricsFile));
+                          (run_is_over && (name == "reproducer" || name == kMetricsFile ||
+                                           name == trace::kResultsFile));
     if (!is_trace && !is_log && !is_other) continue;
     File& file = files_[name];
     if (is_trace && !file.reader) file.reader.emplace(folder_ / name);
     if ((is_log || name == kMetricsFile) && !file.text) file.text.emplace(folder_ / name);
     while (const trace::Record* record = is_trace ? file.reader->Next() : nullptr) {
-      steps_ = std::max(steps_, record->step);
+      model_calls_ += is_calls ? 1 : 0;
+      if (!is_calls) steps_ = std::max(steps_, record->step);
       file.only_saves = record->kind == trace::RecordKind::kSave && record->step == 0;
     }
+    if (is_calls) file.only_saves = !HasStopped(*file.reader);
     // After reading, so that the steps reported are never ahead of the bytes sent.
     std::error_code error;
     const auto size = static_cast<int64_t>(fs::file_size(folder_ / name, error));
@@ -88,8 +96,7 @@ absl::Status RunOutput::Send(ServerLink& server) {
 
 bool RunOutput::any_stopped() const {
   return std::ranges::any_of(files_, [](const auto& file) {
-    const std::optional<trace::Reader>& reader = file.second.reader;
-    return reader && HasEnded(*reader) && reader->end_reason() == trace::EndReason::kStopped;
+    return file.second.reader && HasStopped(*file.second.reader);
   });
 }
 
@@ -117,7 +124,16 @@ std::map<std::string, pid_t> RunOutput::OpenTraces() const {
 std::vector<std::string> RunOutput::TraceNames() const {
   std::vector<std::string> names;
   for (const auto& [name, file] : files_) {
-    if (file.reader) names.push_back(name + suffix_);
+    if (name.ends_with(trace::kFileSuffix)) names.push_back(name + suffix_);
+  }
+  return names;
+}
+
+std::vector<std::string> RunOutput::ResultNames() const {
+  std::vector<std::string> names;
+  for (const auto& [name, file] : files_) {
+    if (name.ends_with(trace::kCallsSuffix) || name == trace::kResultsFile)
+      names.push_back(name + suffix_);
   }
   return names;
 }

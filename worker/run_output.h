@@ -47,6 +47,9 @@ class RunOutput {
 
   int64_t steps() const { return steps_; }
   std::vector<std::string> TraceNames() const;
+  // The files that hold its evaluation and its results, and how many model calls are in them.
+  std::vector<std::string> ResultNames() const;
+  int64_t model_calls() const { return model_calls_; }
   std::vector<std::string> LogsOverLimit() const;
   // The last lines.
   std::string StderrTail() const;
@@ -72,6 +75,7 @@ class RunOutput {
   bool run_is_over_ = false;
   std::map<std::string, File> files_;
   int64_t steps_ = 0;
+  int64_t model_calls_ = 0;
 };
 
 }  // namespace twinrun

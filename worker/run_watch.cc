@@ -65,6 +65,7 @@ bool RunWatch::Step() {
 
 void RunWatch::End(RunOutcome::End end) {
   end_ = end_.value_or(end);
+  notes_.ExpectDeaths();
   process_.KillAll();
 }
 

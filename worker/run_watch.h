@@ -10,7 +10,7 @@
 #include "platform/clock.h"
 #include "twinrun/v1/run.pb.h"
 #include "twinrun/v1/spec.pb.h"
-#include "worker/probe_notes.h"
+#include "worker/probe/probe_notes.h"
 #include "worker/process.h"
 #include "worker/run_output.h"
 

@@ -21,6 +21,7 @@ cc_library(
         "//audit:repeat_audit",
         "//audit:run_summary",
         "//platform:text",
+        "//platform:version",
         "@conda//:abseil",
     ],
 )

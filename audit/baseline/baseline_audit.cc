@@ -19,6 +19,7 @@
 #include "audit/repeat_audit.h"
 #include "audit/run_summary.h"
 #include "platform/text.h"
+#include "platform/version.h"
 
 namespace twinrun {
 namespace {
@@ -66,9 +67,20 @@ Trouble UnknownStack(const v1::Baseline& baseline, const v1::Fingerprint& print,
           ShellWords({report.baseline()})));
 }
 
+// A pattern that leaves a file out now also leaves out the buffer that it was saved through, which
+// an older baseline has.
+v1::BaselineEntry WithoutIgnoredBuffer(v1::BaselineEntry entry, const v1::BaselineEntry& run,
+                                       const v1::Job& job) {
+  const auto is_buffer = [](const v1::NamedDigest& file) { return file.name() == "(in memory)"; };
+  if (job.rules() >= kRulesWithResults && !job.spec().ignore_output().empty() &&
+      std::ranges::none_of(run.outputs(), is_buffer))
+    google::protobuf::erase_if(*entry.mutable_outputs(), is_buffer);
+  return entry;
+}
+
 v1::Report Judge(const v1::Job& job, const v1::Baseline& baseline,
                  const Surroundings& surroundings) {
-  const v1::Run& run = job.runs(0);
+  const v1::Run& run = *job.runs().rbegin();
   const std::vector<TraceSummary> traces = ScanTraces(surroundings.files(run, trace::kFileSuffix));
   const v1::Fingerprint print = Lasting(run.outcome().fingerprint());
   std::optional<Trouble> trouble = FindTrouble(job, run, traces);
@@ -77,7 +89,8 @@ v1::Report Judge(const v1::Job& job, const v1::Baseline& baseline,
   if (run.attempt() > 0) *report.add_runs() = Summarise(run, traces);
   if (const v1::BaselineEntry* entry = EntryFor(baseline, print)) {
     const RunBits bits = DigestRun(traces, job.spec());
-    const BitsComparison result = CompareBits(*entry, bits.entry, !trouble);
+    const BitsComparison result =
+        CompareBits(WithoutIgnoredBuffer(*entry, bits.entry, job), bits.entry, !trouble);
     *report.mutable_coverage() = bits.coverage;
     report.mutable_coverage()->set_runs(1);
     report.set_steps_compared(result.steps_compared);
@@ -109,9 +122,12 @@ Actions BaselineAudit::Advance(const v1::Job& job, const Surroundings& surroundi
   Actions actions;
   v1::Report& report = actions.report;
   if (job.runs().empty()) {
-    actions.start = {PlanTwins(job.spec())[0]};
+    actions.start = {PlanTwins(job)[0]};
     actions.start[0].set_name("run");
-  } else if (job.runs(0).state() == v1::Run::STATE_ENDED) {
+  } else if (job.runs_size() == 1 && !job.cancelling() && ProfileRefused(job, job.runs(0))) {
+    actions.start = {Lenient(job.runs(0).plan())};
+    actions.start[0].set_name("lenient");
+  } else if (job.runs().rbegin()->state() == v1::Run::STATE_ENDED) {
     if (const absl::StatusOr<v1::Baseline> baseline = ReadBaseline(job, surroundings);
         baseline.ok()) {
       report = Judge(job, *baseline, surroundings);
@@ -132,13 +148,15 @@ Actions BaselineAudit::Advance(const v1::Job& job, const Surroundings& surroundi
 
 void AddBaselineEntry(const v1::Job& job, const Surroundings& surroundings, v1::Report& report) {
   if (report.verdict() != v1::IDENTICAL) return;
-  const auto digest = [&](const v1::Run& run) {
+  const auto digest = [&](const v1::RunSummary& twin) {
+    const v1::Run& run = *std::ranges::find(job.runs(), twin.name(),
+                                            [](const v1::Run& one) { return one.plan().name(); });
     return DigestRun(ScanTraces(surroundings.files(run, trace::kFileSuffix)), job.spec()).entry;
   };
-  v1::BaselineEntry entry = digest(job.runs(0));
+  v1::BaselineEntry entry = digest(report.runs(0));
   // Twins are allowed differences that a baseline cannot be, such as where a pool was stopped.
-  for (int twin = 1; twin < job.runs_size(); ++twin) {
-    const BitsComparison result = CompareBits(entry, digest(job.runs(twin)), true);
+  for (int twin = 1; twin < report.runs_size(); ++twin) {
+    const BitsComparison result = CompareBits(entry, digest(report.runs(twin)), true);
     if (!result.divergence) continue;
     return report.add_warnings(
         result.divergence->component() == v1::OUTPUT
@@ -148,7 +166,7 @@ void AddBaselineEntry(const v1::Job& job, const Surroundings& surroundings, v1::
               "--steps, each process and thread gets to its end.");
   }
   entry.set_command(CommandOf(job));
-  *entry.mutable_fingerprint() = Lasting(job.runs(0).outcome().fingerprint());
+  *entry.mutable_fingerprint() = Lasting(report.runs(0).fingerprint());
   *report.mutable_baseline_entry() = std::move(entry);
 }
 

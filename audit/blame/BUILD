@@ -68,6 +68,7 @@ cc_library(
         ":pairing",
         ":taint",
         "//proto:report",
+        "@conda//:abseil",
     ],
 )
 

@@ -87,6 +87,14 @@ Words WordsFor(const Origin& origin, const Pin* pin) {
       return {StrCat("draws from ", Generator(subject), " before ", origin.seeding.file(), ":",
                      origin.seeding.line(), " seeds it"),
               "move the seeding above this line"};
+    case Cause::KIND_DROPOUT_IN_EVALUATION:
+      return {"dropout is still on in evaluation, so each call drops other values",
+              "pass training=self.training to F.dropout, which eval() does not switch off; give "
+              "attention a dropout_p of 0 there; and call model.eval() before evaluating"};
+    case Cause::KIND_SAMPLING:
+      return {"generate samples each token, so the text is another in each run",
+              "decode greedily: pass do_sample=False, or take the argmax. If samples are wanted, "
+              "draw them from a generator whose state is fixed just before the call"};
     case Cause::KIND_SEED_LOST_AT_FORK:
       return {
           "draws from Python's global generator in a forked process, where Python has seeded it "
@@ -96,11 +104,11 @@ Words WordsFor(const Origin& origin, const Pin* pin) {
       return {StrCat(call, " takes its randomness from the system, not from a seed"),
               EntropyFix(call) + SeedAdvice(origin)};
     case Cause::KIND_CLOCK:
-      return {StrCat(call, " reads the clock, and training depends on the result"),
+      return {StrCat(call, " reads the clock, and the results depend on the reading"),
               "compute it from the step number instead, or use a fixed number if it is a seed" +
                   SeedAdvice(origin)};
     case Cause::KIND_PROCESS_ID:
-      return {StrCat(call, " differs in every run, and training depends on it"),
+      return {StrCat(call, " differs in every run, and the results depend on it"),
               "use a fixed number plus the rank or the task's number" + SeedAdvice(origin)};
     case Cause::KIND_HASH_ORDER:
       return {
@@ -219,6 +227,8 @@ std::string DescribePin(const Pin& pin) {
       return StrCat("one worker at a time", pin.line() > 0 ? StrCat(" at line ", pin.line()) : "");
     case Pin::KIND_ZERO_FILL:
       return StrCat("the memory from line ", pin.line(), " zeroed");
+    case Pin::KIND_DURATIONS:
+      return "equal durations";
     case Pin::KIND_DETERMINISTIC_ALGORITHMS:
       return "deterministic algorithms";
     default:

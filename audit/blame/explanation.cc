@@ -43,6 +43,7 @@ std::vector<v1::Pin> PinsOf(const std::vector<Lead>& leads) {
 
 std::string Where(const Reach& reach) {
   if (reach.stage == Reach::Stage::kSaves) return "in what they save";
+  if (reach.stage == Reach::Stage::kEvaluation) return "in evaluation";
   return reach.stage == Reach::Stage::kClosing ? "after the last step"
                                                : StrCat("at step ", reach.step);
 }
@@ -59,7 +60,7 @@ class Inquiry {
     if (!twins.divergence().runs(1).ends_with("-2")) trials_.Distrust();
   }
 
-  void Run(v1::Report& report) {
+  std::vector<v1::Pin> Run(v1::Report& report) {
     while (!matched() && Round()) {
     }
     Prune(report);
@@ -72,6 +73,7 @@ class Inquiry {
     for (const std::string& note : notes_) {
       if (std::ranges::count(explanation.notes(), note) == 0) explanation.add_notes(note);
     }
+    return needed_;
   }
 
  private:
@@ -224,6 +226,7 @@ class Inquiry {
           (needed && (matched() || goal > Reach{Reach::Stage::kSteps, 2 * lead.from.step + 10}));
       v1::Cause& cause = causes.emplace_back(Describe(lead));
       cause.set_confirmed((needed || lead.moved_alone) && no_chance);
+      if (cause.confirmed()) needed_.push_back(*lead.pin);
       std::string evidence = StrCat("with ", DescribePin(*lead.pin),
                                     count > 1 ? " and the others pinned too, " : ", ", Result());
       if (needed && count > 1) {
@@ -244,9 +247,10 @@ class Inquiry {
   std::string Result() const {
     if (!matched()) return StrCat("the runs part later, ", Where(best_->reach));
     const v1::Report& report = *best_->report;
-    return StrCat(report.coverage().runs(), " runs match for ",
-                  report.coverage().stopped_early() ? "the first " : "all ",
-                  Counted(report.steps_compared(), "step"));
+    return StrCat(
+        report.coverage().runs(), " runs match for ",
+        report.coverage().stopped_early() ? "the first " : "all ",
+        Counted(report.steps_compared(), report.coverage().streams() > 0 ? "step" : "model call"));
   }
 
   void AddSuspects(v1::Report& report) {
@@ -288,6 +292,12 @@ class Inquiry {
           *origin.event.mutable_rerun() = rerun;
       }
     }
+    // In training, such draws are meant, and only their seed is missing.
+    const bool of_generator = origin.kind == v1::Cause::KIND_UNSEEDED_GENERATOR ||
+                              origin.kind == v1::Cause::KIND_SEEDED_LATE;
+    if (of_generator && lead.from.stage >= Reach::Stage::kEvaluation &&
+        origin.site.source() != v1::Cause::KIND_UNSPECIFIED)
+      origin.kind = origin.site.source();
     v1::Cause cause = DescribeCause(origin, lead.pin ? &*lead.pin : nullptr);
     if (!is_python()) RewordForLibTorch(origin, cause);
     cause.set_step(lead.from.step);
@@ -304,6 +314,7 @@ class Inquiry {
   size_t useful_ = 0;
   // What the last replay found, less what trials have ruled out.
   std::vector<Lead> open_;
+  std::vector<v1::Pin> needed_;
   std::vector<std::string> notes_;
   int rounds_ = 0;
   int reruns_ = 0;
@@ -311,17 +322,18 @@ class Inquiry {
 
 }  // namespace
 
-void Explain(Lab& lab, Replays& replays, const v1::Report& twins, v1::Report& report) {
-  if (!lab.surroundings().finds_causes) return;
+std::vector<v1::Pin> Explain(Lab& lab, Replays& replays, const v1::Report& twins,
+                             v1::Report& report) {
+  if (!lab.surroundings().finds_causes) return {};
   const int before = lab.asked();
   const int budget = lab.job().spec().explain_runs();
   lab.Limit(budget);
-  Inquiry(lab, replays, twins).Run(report);
+  std::vector<v1::Pin> pins = Inquiry(lab, replays, twins).Run(report);
   lab.Unlimit();
   v1::Explanation& explanation = *report.mutable_explanation();
   explanation.set_runs(lab.asked() - before);
   explanation.set_budget(budget);
-  if (lab.waiting() || explanation.complete()) return;
+  if (lab.waiting() || explanation.complete()) return pins;
   if (lab.halted()) {
     explanation.add_notes("The search for causes was cut off.");
   } else if (lab.over_limit()) {
@@ -330,6 +342,7 @@ void Explain(Lab& lab, Replays& replays, const v1::Report& twins, v1::Report& re
   } else if (report.causes().empty()) {
     explanation.add_notes("No line of the script was found at fault.");
   }
+  return pins;
 }
 
 }  // namespace twinrun

@@ -217,6 +217,7 @@ class Follower {
     Context started = {.site = site_, .unordered = site_->unordered(), .direct = TraceInputs()};
     for (const JournalValue& value : pair_->either().inputs()) {
       started.unordered = started.unordered || value.kind() == JournalValue::KIND_SET;
+      if (IsTheFile(value)) sink_.Add(started.direct);
     }
     lane_->stack.resize(depth() + 1);
     lane_->stack.push_back(std::move(started));
@@ -297,10 +298,41 @@ class Follower {
     }
   }
 
+  // Whether it is the file in which the runs differ, while that is open.
+  bool IsTheFile(const JournalValue& value) const {
+    if (divergence_ == nullptr || divergence_->file().empty()) return false;
+    const std::string& path = divergence_->file();
+    return value.type() == "file " + path.substr(path.rfind('/') + 1);
+  }
+
+  void EvaluationRecord() {
+    const int64_t step = pair_->either().step();
+    // The steps of a script that does not train are its calls.
+    if (step < divergence_->step() && divergence_->step() != divergence_->call()) return;
+    // A timer may ride among the inputs, and the outputs hold all that matters of them.
+    for (const int component : {v1::OUTPUT, v1::INPUT}) {
+      for (const ValuePair& value : Inputs(*pair_)) {
+        if (value.either().component() != component || !value.differs()) continue;
+        sink_.Add(Trace(value));
+        lane_->done = true;
+      }
+      if (lane_->done) return;
+    }
+  }
+
   void Record() {
+    if (site_->name() == "write") {
+      if (std::ranges::any_of(pair_->either().inputs(), [&](auto& one) { return IsTheFile(one); }))
+        sink_.Add(Surrounding(*lane_, depth(), *pair_->lane));
+      return;
+    }
     lane_->trains = true;
     if (divergence_ == nullptr) return;
     const v1::Component component = divergence_->component();
+    if (component == v1::EVALUATION) {
+      if (site_->name() == "evaluation") EvaluationRecord();
+      return;
+    }
     const bool is_it =
         component == v1::OUTPUT ? site_->name() == "save"
         : divergence_->after_last_step()

@@ -21,6 +21,7 @@ v1::RunPlan PlanReplay(v1::RunPlan plan, const v1::Report& diverged,
   v1::Replay& replay = *plan.mutable_replay();
   replay.set_first_step(step <= 3 * margin ? 1 : step - margin);
   replay.set_last_step(divergence.after_last_step() ? 0 : step + 2 * margin);
+  replay.set_call(divergence.call());
   // Stopping one stream can keep another, which it would start later, from ever running.
   const bool one_stream = diverged.coverage().streams() <= diverged.coverage().ranks();
   if (one_stream && !ShowsAtEnd(divergence)) {
@@ -68,7 +69,7 @@ void NoteObserverEffect(Lab& lab, const v1::Report& diverged, const v1::RunPlan&
 
 bool ShowsAtEnd(const v1::Divergence& divergence) {
   return divergence.after_last_step() || divergence.component() == v1::OUTPUT ||
-         divergence.component() == v1::STEP_COUNT;
+         divergence.may_be_timing() || divergence.component() == v1::STEP_COUNT;
 }
 
 std::optional<Finding> Replays::Look(Lab& lab, const std::string& name, const v1::RunPlan& base,

@@ -18,6 +18,7 @@ constexpr double kTrialSeconds = 300;
 
 Reach Reach::Of(const v1::Divergence& divergence) {
   if (divergence.component() == v1::OUTPUT) return {Stage::kSaves, divergence.step()};
+  if (divergence.component() == v1::EVALUATION) return {Stage::kEvaluation, divergence.step()};
   return {divergence.after_last_step() ? Stage::kClosing : Stage::kSteps, divergence.step()};
 }
 
@@ -29,13 +30,22 @@ v1::RunPlan Trials::Plan(const std::vector<v1::Pin>& pins) const {
   int64_t furthest = 0;
   for (const Trial& trial : trials_)
     furthest = std::max(furthest, trial.report->divergence().step());
+  // A file is compared as the run leaves it.
+  if (twins().report->divergence().may_be_timing()) furthest = std::max(furthest, first_.steps());
   v1::RunPlan plan = PlanLike(lab_.job(), first_, kTrialSeconds, furthest + kStepsAfterDivergence);
   plan.set_level(v1::LEVEL_FULL);
+  plan.set_scramble_memory(plan.settings().empty());
   for (const v1::Pin& pin : pins) {
     *plan.add_pins() = pin;
     if (pin.kind() == v1::Pin::KIND_HASH_SEED) plan.add_settings(v1::SETTING_HASH_SEED);
   }
   return plan;
+}
+
+// Times in a result are no reason to search on, unless the runs took equal times.
+bool Trials::IsOnlyInDoubt(const v1::Divergence& divergence) const {
+  return divergence.may_be_timing() && divergence.name() != twins().report->divergence().name() &&
+         std::ranges::count(first_.plan().pins(), v1::Pin::KIND_DURATIONS, &v1::Pin::kind) == 0;
 }
 
 const Trial* Trials::Run(const std::vector<v1::Pin>& pins) {
@@ -58,9 +68,15 @@ const Trial* Trials::Run(const std::vector<v1::Pin>& pins) {
                                                     report->coverage().outputs() > 0 ||
                                                     !report->coverage().stopped_early()
                                               : report->steps_compared() >= original.step();
-  if (report->has_divergence()) {
+  const bool in_doubt = IsOnlyInDoubt(report->divergence());
+  if (report->has_divergence() && !in_doubt) {
     trial.reach = Reach::Of(report->divergence());
-  } else if (report->verdict() == v1::IDENTICAL && got_there) {
+  } else if ((report->verdict() == v1::IDENTICAL || in_doubt) && got_there) {
+    if (in_doubt) {
+      notes_.push_back(absl::StrCat("Runs that match in all else still differ in ",
+                                    report->divergence().name(),
+                                    ", which may be a time. A check of the mended script tells."));
+    }
     trial.reach.stage = Reach::Stage::kMatched;
   } else {
     notes_.push_back(absl::StrCat("The trial with ", pins.empty() ? "no change" : with,

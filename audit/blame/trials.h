@@ -16,7 +16,7 @@ namespace twinrun {
 
 // How long runs stayed equal. Greater is later.
 struct Reach {
-  enum class Stage { kFailed, kSteps, kClosing, kSaves, kMatched };
+  enum class Stage { kFailed, kSteps, kClosing, kEvaluation, kSaves, kMatched };
   Stage stage = Stage::kFailed;
   int64_t step = 0;
 
@@ -50,6 +50,8 @@ class Trials {
   const std::vector<std::string>& notes() const { return notes_; }
 
  private:
+  bool IsOnlyInDoubt(const v1::Divergence& divergence) const;
+
   Lab& lab_;
   const v1::Run& first_;
   std::deque<Trial> trials_;

@@ -57,18 +57,12 @@ bool DiagnoseAudit::Diagnose(v1::Report& report) {
   const v1::Report* control = &lab_.Twins();
   report = *control;
   if (!control->final()) return false;
-  const v1::RunPlan twin = PlanTwins(lab_.job().spec())[0];
+  const v1::RunPlan twin = PlanTwins(lab_.job())[0];
   const bool refused = control->obstacle().kind() == v1::Obstacle::KIND_REFUSED_OPERATOR;
   if (refused) {
-    v1::RunPlan plan = twin;
-    plan.set_lenient(true);
-    plan.set_purpose("trying it with every operator allowed");
-    control = lab_.Compare(Copies(plan, "lenient", lab_.job().spec().runs()));
+    control = lab_.Compare(Copies(Lenient(twin), "lenient", lab_.job().spec().runs()));
     if (control == nullptr) return false;
     report = *control;
-    report.add_warnings(
-        "Some operators have no deterministic implementation. They were let run as they are, which "
-        "`twinrun check` does only with --as-is.");
   }
   if (control->verdict() == v1::INCONCLUSIVE) return false;
   // Twins that were strict throughout have shown that there are none.

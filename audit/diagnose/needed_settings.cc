@@ -19,7 +19,8 @@ bool IsSeed(v1::Setting setting) {
 }
 
 std::optional<bool> Repeats(Lab& lab, const v1::Run& first,
-                            const std::vector<v1::Setting>& settings, int number) {
+                            const std::vector<v1::Setting>& settings, int number,
+                            std::string_view at_fault) {
   v1::RunPlan plan = PlanLike(lab.job(), first, std::numeric_limits<double>::infinity(), 0);
   plan.mutable_settings()->Assign(settings.begin(), settings.end());
   plan.set_purpose(settings.empty()
@@ -36,13 +37,15 @@ std::optional<bool> Repeats(Lab& lab, const v1::Run& first,
   if (report == nullptr ||
       (report->has_obstacle() && report->obstacle().kind() != v1::Obstacle::KIND_CRASHED))
     return std::nullopt;
-  return report->verdict() == v1::IDENTICAL;
+  return report->verdict() == v1::IDENTICAL ||
+         (report->divergence().may_be_timing() && report->divergence().name() != at_fault);
 }
 
 }  // namespace
 
 std::optional<std::vector<v1::Setting>> FindNeededSettings(Lab& lab, const v1::Report& control,
-                                                           const v1::Run& first) {
+                                                           const v1::Run& first,
+                                                           std::string_view at_fault) {
   std::vector<v1::Setting> settings = AllSettings();
   const auto supplied = [&](v1::Setting setting) {
     return std::ranges::count(control.profile().supplied(), setting) > 0;
@@ -58,9 +61,10 @@ std::optional<std::vector<v1::Setting>> FindNeededSettings(Lab& lab, const v1::R
     return some;
   };
   int tried = 0;
-  const Minimal minimal = Minimise(
-      settings.size(), rest.begin() - settings.begin(),
-      [&](const std::vector<int>& kept) { return Repeats(lab, first, at(kept), ++tried); });
+  const Minimal minimal =
+      Minimise(settings.size(), rest.begin() - settings.begin(), [&](const std::vector<int>& kept) {
+        return Repeats(lab, first, at(kept), ++tried, at_fault);
+      });
   return minimal.unsettled.empty() ? std::optional(at(minimal.needed)) : std::nullopt;
 }
 

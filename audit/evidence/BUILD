@@ -194,3 +194,20 @@ cc_library(
         "@conda//:abseil",
     ],
 )
+
+cc_library(
+    name = "saved_weights",
+    srcs = ["saved_weights.cc"],
+    hdrs = ["saved_weights.h"],
+    deps = [
+        ":bag",
+        ":weights_files",
+        "//audit:trace_scan",
+        "//platform:files",
+        "//platform:json",
+        "//platform:sha256",
+        "//proto:evidence",
+        "//proto:results",
+        "@conda//:abseil",
+    ],
+)

@@ -42,8 +42,12 @@ void AddSubject(const v1::Job& job, const v1::Report& report, Outline& page) {
              spec.level() == v1::LEVEL_LIGHT ? "(the last three at every 16th step and at the end)"
                                              : "at every step",
              " and compared exactly, with no tolerance. ",
-             spec.as_is() ? "The script runs with its own settings."
-                          : "twinrun enforces seeds and deterministic settings.",
+             !job.runs().empty() && job.runs(0).plan().record_results()
+                 ? "So are its evaluation and the files that it writes, times aside. "
+                 : "",
+             job.runs().empty() || job.runs(0).plan().settings().empty()
+                 ? "The script runs with its own settings."
+                 : "twinrun enforces seeds and deterministic settings.",
              spec.steps() > 0
                  ? StrCat(" Runs are stopped after ", Counted(spec.steps(), "step"), ".")
                  : "",

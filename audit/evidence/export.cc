@@ -55,6 +55,10 @@ Export::Export(const v1::Job& job, const v1::Report& report, const Extras& extra
     if (report_.has_cause()) report_.mutable_cause()->clear_source();
   }
   if (extras.logs) return;
+  for (v1::PrintedLine& line : *report_.mutable_printed()) {
+    line.clear_first();
+    line.clear_second();
+  }
   for (v1::Run& run : *job_.mutable_runs()) DropOutput(*run.mutable_outcome());
   if (report_.has_obstacle()) report_.mutable_obstacle()->clear_stderr_tail();
   for (v1::Restart& restart : *report_.mutable_restarts()) {
@@ -79,7 +83,7 @@ absl::Status Export::CopyRunFile(const fs::path& from, const fs::path& to) {
     ABSL_ASSIGN_OR_RETURN(const std::string text, ReadFile(from));
     return Put(to, secrets_.Hide(text));
   }
-  if (!absl::StrContains(name, trace::kFileSuffix) &&
+  if (!absl::StrContains(name, trace::kFileSuffix) && name != trace::kResultsFile &&
       !(extras_.reproducers && name == "reproducer"))
     return absl::OkStatus();
   std::error_code error;

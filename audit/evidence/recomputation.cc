@@ -69,8 +69,8 @@ bool AddRuns(const std::vector<v1::RunPlan>& plans,
 
 bool IsWording(const FieldDescriptor& field) {
   static const std::set<std::string_view> anywhere = {
-      "detail",      "summary",       "next_step", "sentence", "fix",
-      "stderr_tail", "metric_source", "skipped",   "lines",    "args"};
+      "detail",        "summary", "next_step", "sentence", "fix",  "stderr_tail",
+      "metric_source", "skipped", "lines",     "args",     "timed"};
   const std::string_view owner = field.containing_type()->name();
   return anywhere.contains(field.name()) ||
          (field.name() == "name" && (owner == "RestoredState" || owner == "Sensitivity"));
@@ -97,7 +97,9 @@ v1::Report Findings(v1::Report report) {
   report.clear_timelines();
   report.clear_fingerprint_diff();
   report.clear_baseline_entry();
+  report.clear_printed();
   // These rest on the search for causes.
+  if (report.has_profile()) report.mutable_profile()->clear_trial();
   report.clear_cause();
   report.clear_causes();
   report.clear_explanation();

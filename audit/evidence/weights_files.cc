@@ -137,24 +137,23 @@ absl::Status WeightsFiles::AddTorchZip(const fs::path& path) {
   return absl::OkStatus();
 }
 
-absl::Status WeightsFiles::Add(const fs::path& path) {
+absl::StatusOr<std::vector<fs::path>> WeightsFiles::FilesAt(const fs::path& path) {
   std::error_code error;
-  if (fs::is_directory(path, error)) {
-    ABSL_ASSIGN_OR_RETURN(std::vector<std::string> names, ListFolder(path));
-    const auto is_safe = [](const std::string& name) { return name.ends_with(".safetensors"); };
-    const bool has_safe = std::ranges::any_of(names, is_safe);
-    std::erase_if(names, [&](const std::string& name) {
-      return has_safe ? !is_safe(name)
-                      : !(name.starts_with("pytorch_model") && name.ends_with(".bin"));
-    });
-    if (names.empty())
-      return absl::InvalidArgumentError(
-          "it holds no .safetensors or pytorch_model .bin file. Name the file itself");
-    for (const std::string& name : names)
-      ABSL_RETURN_IF_ERROR(has_safe ? AddSafetensors(path / name) : AddTorchZip(path / name));
-    return absl::OkStatus();
+  if (fs::is_regular_file(path, error)) return std::vector{path};
+  if (!fs::is_directory(path, error)) return absl::NotFoundError("there is no such file");
+  ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> names, ListFolder(path));
+  for (const char* pattern : {R"(.*\.safetensors)", R"((?:pytorch|adapter)_model.*\.bin)"}) {
+    std::vector<fs::path> files;
+    for (const std::string& name : names) {
+      if (RE2::FullMatch(name, pattern)) files.push_back(path / name);
+    }
+    if (!files.empty()) return files;
   }
-  if (!fs::is_regular_file(path, error)) return absl::NotFoundError("there is no such file");
+  return absl::InvalidArgumentError(
+      "it holds no .safetensors or pytorch_model .bin file. Name the file itself");
+}
+
+absl::Status WeightsFiles::Add(const fs::path& path) {
   ABSL_ASSIGN_OR_RETURN(const std::string start, ReadFile(path, 0, 4));
   return start == "PK\x03\x04" ? AddTorchZip(path) : AddSafetensors(path);
 }

@@ -17,7 +17,10 @@ namespace twinrun {
 
 class WeightsFiles {
  public:
-  // A file, or a folder of shards. INVALID_ARGUMENT if it is in neither format.
+  // The file itself, or the shards in a folder.
+  static absl::StatusOr<std::vector<fs::path>> FilesAt(const fs::path& path);
+
+  // INVALID_ARGUMENT if the file is in neither format.
   absl::Status Add(const fs::path& path);
 
   // Each one's storage is the path of a file.

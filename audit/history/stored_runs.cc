@@ -54,6 +54,7 @@ v1::Report CompareAsTwins(const StoredRun& first, const StoredRun& second,
                           const Surroundings& surroundings) {
   v1::Job pair;
   *pair.mutable_spec() = second.job.spec();
+  pair.set_rules(std::min(first.job.rules(), second.job.rules()));
   pair.mutable_spec()->mutable_ignore_output()->MergeFrom(first.job.spec().ignore_output());
   // Advice on a run that failed names its job.
   const bool first_failed =
@@ -70,7 +71,9 @@ v1::Report CompareAsTwins(const StoredRun& first, const StoredRun& second,
   renamed.files = [&](const v1::Run& run, std::string_view suffix) {
     return surroundings.files((run.id() == first.run.id() ? first : second).run, suffix);
   };
-  return RepeatAudit({.steps_after = {}, .across_stacks = true}).Advance(pair, renamed).report;
+  return RepeatAudit({.steps_after = {}, .across_stacks = true, .only_sure_results = true})
+      .Advance(pair, renamed)
+      .report;
 }
 
 // A restart's trace counts from 1, so it must be lined up by the state that it restored.
@@ -94,9 +97,19 @@ v1::Report CompareWithRestart(const StoredRun& unbroken, const StoredRun& broken
     ReportTrouble(*trouble, report);
   } else {
     whole.sound = true;
-    const BrokenRun result = CompareBrokenRun(broken.job, whole, broken.run, surroundings);
+    const BrokenRun result =
+        CompareBrokenRun(broken.job, unbroken.run, whole, broken.run, surroundings);
     v1::Restart& restart = *report.add_restarts() = result.restart;
     restart.set_run(NameOf(broken));
+    if (restart.verdict() == v1::IDENTICAL && result.in_saves) {
+      restart.set_verdict(v1::DIVERGED);
+      *restart.mutable_divergence() = *result.in_saves;
+    } else if (restart.verdict() == v1::IDENTICAL && result.results &&
+               !result.results->doubts.empty()) {
+      report.add_warnings(StrCat("The runs also differ in ",
+                                 result.results->doubts.begin()->second.name(),
+                                 ", which may be a time. The resume audit's report tells which."));
+    }
     report.set_verdict(restart.verdict());
     if (restart.has_divergence()) *report.mutable_divergence() = restart.divergence();
     if (restart.has_obstacle()) *report.mutable_obstacle() = restart.obstacle();

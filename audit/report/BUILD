@@ -79,6 +79,7 @@ cc_library(
         ":findings",
         ":outline",
         ":restarts",
+        ":results",
         ":seeds",
         ":timeline_plots",
         "//audit:message_fields",
@@ -102,7 +103,7 @@ cc_library(
     hdrs = ["findings.h"],
     deps = [
         ":outline",
-        "//audit:observations",
+        ":results",
         "//platform:enum_word",
         "//platform:proto_time",
         "//platform:text",
@@ -247,6 +248,7 @@ cc_library(
         ":findings",
         ":outline",
         ":restarts",
+        ":results",
         ":seeds",
         "//platform:text",
         "//proto:report",
@@ -281,4 +283,17 @@ embedded_text(
 embedded_text(
     name = "page_html",
     src = "page.html",
+)
+
+cc_library(
+    name = "results",
+    srcs = ["results.cc"],
+    hdrs = ["results.h"],
+    deps = [
+        ":outline",
+        "//audit:observations",
+        "//platform:text",
+        "//proto:report",
+        "@conda//:abseil",
+    ],
 )

@@ -1,6 +1,7 @@
 #include "audit/report/changes.h"
 
 #include <algorithm>
+#include <array>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -26,6 +27,26 @@ constexpr size_t kCodeLinesShown = 80;
 std::string Shown(const std::string& value) {
   const bool is_digest = value.size() >= 40 && std::ranges::all_of(value, absl::ascii_isxdigit);
   return value.empty() ? "nothing" : is_digest ? value.substr(0, 12) : Printable(value);
+}
+
+// Of two commands, only the words from the first that differs to the last, and one on each side.
+std::array<std::string, 2> ShownValues(const v1::FingerprintDifference& difference) {
+  if (difference.field() != "command")
+    return {Shown(difference.first()), Shown(difference.second())};
+  const std::vector<std::string> first = absl::StrSplit(difference.first(), ' ');
+  const std::vector<std::string> second = absl::StrSplit(difference.second(), ' ');
+  const ptrdiff_t before = std::ranges::mismatch(first, second).in1 - first.begin();
+  const ptrdiff_t after =
+      std::mismatch(first.rbegin(), first.rend() - before, second.rbegin(), second.rend() - before)
+          .first -
+      first.rbegin();
+  const auto middle = [&](const std::vector<std::string>& words) {
+    return Printable(StrCat(before > 1 ? "... " : "",
+                            absl::StrJoin(words.begin() + std::max<ptrdiff_t>(before - 1, 0),
+                                          words.end() - std::max<ptrdiff_t>(after - 1, 0), " "),
+                            after > 1 ? " ..." : ""));
+  };
+  return {middle(first), middle(second)};
 }
 
 // The first `limit`, and how many more there are.
@@ -63,8 +84,8 @@ void AddChanges(const v1::Report& report, Outline& page) {
                                           ? hyperparameters
                                       : absl::ConsumePrefix(&field, "data_sha256.") ? data
                                                                                     : rest;
-    lines.push_back(StrCat(Printable(field), ": ", Shown(difference.first()), " against ",
-                           Shown(difference.second())));
+    const auto [first, second] = ShownValues(difference);
+    lines.push_back(StrCat(Printable(field), ": ", first, " against ", second));
   }
   page.Block("arguments", Some(std::move(hyperparameters), kDifferencesShown));
   page.Block("data", Some(std::move(data), kDifferencesShown));
@@ -79,9 +100,8 @@ void AddChangeSections(const v1::Report& report, Document& document) {
     const std::string& field = difference.field();
     const bool of_stack =
         field.starts_with("machine.") || field.starts_with("software.") || field == "stack_id";
-    (of_stack ? rest : settings)
-        .rows.push_back(
-            {{field}, {Shown(difference.first()), "code"}, {Shown(difference.second()), "code"}});
+    const auto [first, second] = ShownValues(difference);
+    (of_stack ? rest : settings).rows.push_back({{field}, {first, "code"}, {second, "code"}});
   }
   if (!settings.rows.empty())
     document.Add("Differences in settings and inputs").Add(std::move(settings));

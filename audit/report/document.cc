@@ -15,6 +15,7 @@
 #include "audit/report/diagnosis.h"
 #include "audit/report/findings.h"
 #include "audit/report/restarts.h"
+#include "audit/report/results.h"
 #include "audit/report/seeds.h"
 #include "audit/report/timeline_plots.h"
 #include "platform/enum_word.h"
@@ -94,6 +95,7 @@ void AddFindings(const v1::Report& report, Document& document) {
   if (report.has_diagnosis()) AddDiagnosis(report.diagnosis(), document.Add("Diagnosis"));
   Outline& warnings = document.Add("Warnings");
   for (const std::string& warning : report.warnings()) warnings.Add(Paragraph{warning});
+  AddPrinted(report, document.Add("What the runs printed"));
   if (report.has_seeds()) AddSeedSections(report, document);
   AddRestartSections(report, document);
   if (report.restarts().empty()) {

@@ -10,7 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/time/time.h"
-#include "audit/observations.h"
+#include "audit/report/results.h"
 #include "platform/enum_word.h"
 #include "platform/proto_time.h"
 #include "platform/text.h"
@@ -34,7 +34,8 @@ std::string_view ComponentNoun(v1::Component component) {
                                                 "scheduler",
                                                 "scaler",
                                                 "saved tensor",
-                                                "the number of steps"};
+                                                "the number of steps",
+                                                "the"};
   return kNouns[v1::Component_IsValid(component) ? component : 0];
 }
 
@@ -52,15 +53,17 @@ std::string LossLine(const v1::Report& report) {
 
 std::string Checked(const v1::Report& report) {
   const v1::Coverage& coverage = report.coverage();
-  if (coverage.streams() == 0) return "";
-  std::vector<std::string> parts = {Counted(coverage.runs(), "run"),
-                                    Counted(report.steps_compared(), "step"),
-                                    Counted(coverage.parameters(), "parameter")};
+  if (coverage.streams() + coverage.model_calls() == 0) return "";
+  const bool trains = coverage.streams() > 0;
+  std::vector<std::string> parts = {
+      Counted(coverage.runs(), "run"),
+      Counted(report.steps_compared(), trains ? "step" : "model call")};
+  if (trains) parts.push_back(Counted(coverage.parameters(), "parameter"));
   // Steps are counted only up to a divergence, and what was saved after that is beside the point.
   if (coverage.outputs() > 0 &&
       (!report.has_divergence() || report.divergence().component() == v1::OUTPUT))
     parts.push_back(Counted(coverage.outputs(), "saved tensor"));
-  parts.push_back(Counted(coverage.ranks(), "rank"));
+  if (trains) parts.push_back(Counted(coverage.ranks(), "rank"));
   if (coverage.streams() > coverage.ranks()) parts.push_back(Counted(coverage.streams(), "stream"));
   const bool partial = coverage.stopped_early() && report.verdict() == v1::IDENTICAL;
   std::string text = absl::StrJoin(parts, ", ") + (partial ? "; not the rest of the script" : "");
@@ -91,22 +94,10 @@ std::string RunToRun(const v1::Report& report) {
                "seeds'";
 }
 
-std::string Profile(const v1::Report& report) {
-  if (!report.has_profile() || report.diagnosis().repeatable() || report.coverage().streams() == 0)
-    return "";
-  if (report.profile().enforced().empty()) return "none: the script ran as it is";
-  std::vector<std::string> supplied;
-  for (const int setting : report.profile().supplied()) {
-    supplied.push_back(SettingName(static_cast<v1::Setting>(setting)));
-  }
-  if (supplied.empty()) return "enforced; the script needed none of it";
-  return StrCat("enforced; it supplied ", absl::StrJoin(supplied, ", "));
-}
-
 }  // namespace
 
 std::string WhatDiffers(const v1::Divergence& divergence) {
-  std::string text(ComponentNoun(divergence.component()));
+  std::string text(divergence.file().empty() ? ComponentNoun(divergence.component()) : "the file");
   // A baseline holds no names.
   if (divergence.name().empty() && divergence.component() != v1::STEP_COUNT) {
     text =
@@ -128,6 +119,7 @@ void AddDivergence(const v1::Report& report, Outline& page) {
   if (!report.has_divergence()) return;
   const v1::Divergence& divergence = report.divergence();
   page.Row("what differs", WhatDiffers(divergence));
+  page.Row("called at", divergence.called_at());
   if (report.coverage().streams() > 1 ||
       (divergence.component() == v1::STEP_COUNT && report.restarts().empty())) {
     page.Row("where", divergence.stream());
@@ -135,8 +127,13 @@ void AddDivergence(const v1::Report& report, Outline& page) {
   if (report.coverage().runs() > 2 && report.restarts().empty())
     page.Row("between", absl::StrJoin(divergence.runs(), " and "));
   page.Row("loss", LossLine(report));
-  if (divergence.component() == v1::OUTPUT && !report.cause().confirmed()) {
+  if (divergence.component() == v1::OUTPUT && !report.cause().confirmed() &&
+      report.restarts().empty()) {
     page.Row("next", "If that file is meant to differ, leave it out with --ignore-output.");
+  }
+  if (divergence.component() == v1::EVALUATION && report.coverage().streams() > 0 &&
+      report.restarts().empty() && !report.cause().confirmed()) {
+    page.Row("next", "If it is random on purpose, as a preview is, pass --training-only.");
   }
   if (!report.baseline().empty()) {
     page.Row("next", StrCat("If the change is meant, run it with --save-baseline ",
@@ -155,7 +152,8 @@ void AddObstacle(const v1::Report& report, Outline& page) {
 
 void AddConditions(const v1::Report& report, Outline& page) {
   if (!report.has_seeds()) page.Row("checked", Checked(report));
-  page.Row("profile", Profile(report));
+  if (!report.has_seeds()) AddMatches(report, page);
+  AddProfile(report, page);
   if (!report.runs().empty()) page.Row("stack", DescribeStack(report.runs(0).fingerprint()));
 }
 

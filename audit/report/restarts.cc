@@ -15,7 +15,10 @@ using absl::StrAppend;
 using absl::StrCat;
 
 std::string Story(const v1::Restart& restart) {
-  std::string text = StrCat("after step ", restart.kill_after());
+  std::string text =
+      restart.first_kill_after() > 0
+          ? StrCat("twice, after steps ", restart.first_kill_after(), " and ", restart.kill_after())
+          : StrCat("after step ", restart.kill_after());
   if (restart.resumed_from() > 0)
     StrAppend(&text, ", and went on from step ", restart.resumed_from());
   if (!restart.checkpoint().empty()) StrAppend(&text, " (", restart.checkpoint(), ")");
@@ -49,7 +52,9 @@ void AddRestarts(const v1::Report& report, Outline& page) {
 
 void AddRestartSections(const v1::Report& report, Document& document) {
   for (const v1::Restart& restart : report.restarts()) {
-    Outline& page = document.Add(StrCat("Killed after step ", restart.kill_after()));
+    Outline& page = document.Add(StrCat(
+        restart.first_kill_after() > 0 ? "Killed a second time after step " : "Killed after step ",
+        restart.kill_after()));
     page.Row("killed", Story(restart));
     if (restart.has_divergence()) page.Row("what differs", WhatDiffers(restart.divergence()));
     Grid grid = {{"state", "after the restart", "how it differs", "fix"}};

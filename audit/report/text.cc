@@ -15,6 +15,7 @@
 #include "audit/report/diagnosis.h"
 #include "audit/report/findings.h"
 #include "audit/report/restarts.h"
+#include "audit/report/results.h"
 #include "audit/report/seeds.h"
 #include "platform/text.h"
 
@@ -106,6 +107,7 @@ std::string TextReport(const v1::Report& report, const TextStyle& style) {
   AddRestarts(report, page);
   AddCauses(report, page);
   if (report.has_diagnosis()) AddDiagnosis(report.diagnosis(), page);
+  AddPrinted(report, page);
   AddObstacle(report, page);
   AddConditions(report, page);
   AddChanges(report, page);

@@ -73,7 +73,7 @@ void AddTimelinePlots(const v1::Timeline& timeline, const v1::Divergence* diverg
                       const v1::Restart* restart, Outline& page) {
   std::map<int64_t, std::string> parting;
   if (divergence != nullptr && !divergence->after_last_step() &&
-      divergence->component() != v1::OUTPUT)
+      divergence->component() != v1::OUTPUT && divergence->component() != v1::EVALUATION)
     parting[divergence->step()] =
         divergence->earliest_step() > 0 ? "difference first seen" : "first difference";
   std::map<int64_t, std::string> marks = parting;

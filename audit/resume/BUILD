@@ -17,6 +17,7 @@ cc_library(
         "//audit:repeat_audit",
         "//audit:run_comparison",
         "//audit:run_summary",
+        "//audit/compare:results",
         "@conda//:abseil",
     ],
 )
@@ -53,7 +54,9 @@ cc_library(
         "//audit:obstacle",
         "//audit:replica_drift",
         "//audit:run_summary",
+        "//audit/kinds/check:timing",
         "//platform:text",
+        "//platform:version",
         "@conda//:abseil",
     ],
 )

@@ -1,6 +1,7 @@
 #include "audit/resume/broken_run.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "absl/strings/str_cat.h"
@@ -25,11 +26,13 @@ const TraceSummary* StreamOf(const EndedRun& run, const std::string& key) {
 
 class Judge {
  public:
-  Judge(const v1::Job& job, const EndedRun& unbroken, const v1::Run& broken,
-        const Surroundings& surroundings)
+  Judge(const v1::Job& job, const v1::Run& unbroken_run, const EndedRun& unbroken,
+        const v1::Run& broken, const Surroundings& surroundings)
       : job_(job),
+        unbroken_run_(unbroken_run),
         unbroken_(unbroken),
         broken_(broken),
+        surroundings_(surroundings),
         killed_(ReadEndedRun(surroundings.files(broken, StrCat(trace::kFileSuffix, ".1")))),
         restarted_(ReadEndedRun(surroundings.files(broken, trace::kFileSuffix))),
         kill_after_(broken.plan().earlier_phases(0).kill_after()) {}
@@ -37,12 +40,13 @@ class Judge {
   BrokenRun Run() && {
     v1::Restart& restart = result_.restart;
     restart.set_run(broken_.plan().name());
-    restart.set_kill_after(kill_after_);
     restart.set_checkpoint(broken_.outcome().checkpoint());
     result_.summary = Summarise(broken_, restarted_.traces);
     std::optional<Trouble> trouble = CompareKilledPart();
     if (!trouble && !result_.unrepeatable) trouble = CompareRestart();
     if (!trouble && result_.comparison.fell_short) trouble = UnreadTrace();
+    restart.set_kill_after(kill_after_);
+    if (job_.rules() >= kRulesWithResults) NoteWhatMatched();
     if (const std::optional<v1::Divergence>& divergence = result_.comparison.divergence) {
       restart.set_verdict(v1::DIVERGED);
       *restart.mutable_divergence() = *divergence;
@@ -52,6 +56,10 @@ class Judge {
       restart.mutable_obstacle()->set_run(restart.run());
     } else {
       restart.set_verdict(v1::IDENTICAL);
+      if (result_.results) {
+        const auto keys = std::views::keys(result_.results->doubts);
+        SettleDoubts({keys.begin(), keys.end()}, result_);
+      }
     }
     return std::move(result_);
   }
@@ -59,6 +67,51 @@ class Judge {
  private:
   std::vector<std::string> Ignored() const {
     return {job_.spec().ignore_output().begin(), job_.spec().ignore_output().end()};
+  }
+
+  bool HasResults() const { return broken_.plan().record_results(); }
+
+  // Of the part whose files end in `phase`.
+  RunResults ResultsOf(const v1::Run& run, const EndedRun& ended, std::string_view phase) const {
+    Surroundings of_phase = surroundings_;
+    of_phase.files = [&](const v1::Run& one, std::string_view suffix) {
+      return surroundings_.files(one, StrCat(suffix, phase));
+    };
+    return ReadResults(job_.spec(), run, of_phase, ended.traces);
+  }
+
+  void NoteWhatMatched() {
+    const std::optional<v1::Divergence>& divergence = result_.comparison.divergence;
+    const auto match = [&](v1::Component component) {
+      return divergence && divergence->component() == component ? v1::Coverage::MATCH_DIFFERENT
+                                                                : v1::Coverage::MATCH_NOT_COMPARED;
+    };
+    v1::Coverage& coverage = result_.comparison.coverage;
+    coverage.set_evaluation(match(v1::EVALUATION));
+    coverage.set_files(match(v1::OUTPUT));
+    const bool in_training = divergence && coverage.evaluation() == coverage.files();
+    coverage.set_training(in_training ? v1::Coverage::MATCH_DIFFERENT : v1::Coverage::MATCH_SAME);
+  }
+
+  // For a run that is killed twice: makes its middle part a continuation of the first. A run that
+  // was killed only once has shown that those steps match.
+  void JoinMiddlePart(std::set<int64_t>& checkpoints) {
+    const EndedRun middle =
+        ReadEndedRun(surroundings_.files(broken_, StrCat(trace::kFileSuffix, ".2")));
+    int64_t from = 0;
+    for (const TraceSummary* stream : TrainedStreams(middle.traces)) {
+      if (const TraceSummary* whole = StreamOf(unbroken_, stream->stream.key))
+        from = FindRestartPoint(*whole, *stream, kill_after_, checkpoints).resumed_from;
+    }
+    for (TraceSummary trace : middle.traces) {
+      for (Save& save : trace.saves) {
+        if (trace.steps > 0) save.step += from;
+        if (save.step > 0) checkpoints.insert(save.step);
+      }
+      middle_.push_back(std::move(trace));
+    }
+    result_.restart.set_first_kill_after(kill_after_);
+    kill_after_ = from + broken_.plan().earlier_phases(1).kill_after();
   }
 
   Trouble NoCheckpoint() const {
@@ -90,7 +143,21 @@ class Judge {
     std::optional<Trouble> trouble = FindTrouble(job_, part, killed_.traces);
     killed_.sound = !trouble;
     killed_.goes_on = true;
-    result_.comparison = RunComparison(kStepsAfterDivergence).Finish(unbroken_, killed_, Ignored());
+    using Saves = RunComparison::Saves;
+    const Saves saves = job_.spec().training_only() ? Saves::kLeftOut
+                        : HasResults()              ? Saves::kAmongResults
+                                                    : Saves::kCount;
+    result_.comparison = RunComparison(kStepsAfterDivergence, job_.rules())
+                             .Finish(unbroken_, killed_, Ignored(), saves);
+    if (HasResults() && !result_.comparison.divergence) {
+      RunResults killed = ResultsOf(part, killed_, ".1");
+      killed.stopped = true;
+      ResultComparison results = CompareResults(
+          job_.spec(), {ResultsOf(unbroken_run_, unbroken_, ""), killed}, Tolerance::kKnownTimes);
+      results.doubts.clear();
+      v1::Coverage unused;
+      result_.comparison.divergence = JudgeResults(results, {}, unused);
+    }
     result_.unrepeatable = result_.comparison.divergence.has_value();
     if (trouble || killed_.stopped) return trouble;
     return MakeTrouble(
@@ -112,6 +179,7 @@ class Judge {
       for (const Save& save : trace.saves) checkpoints.insert(save.step);
     }
     checkpoints.erase(0);
+    if (broken_.plan().earlier_phases_size() > 1) JoinMiddlePart(checkpoints);
     for (const TraceSummary* stream : TrainedStreams(unbroken_.traces)) {
       const std::string& key = stream->stream.key;
       const TraceSummary* killed = StreamOf(killed_, key);
@@ -128,15 +196,23 @@ class Judge {
         return NoCheckpoint();
       CompareStream(*stream, *killed, *restarted, point, !trouble);
     }
-    if (!trouble) CompareSaves();
-    return trouble;
+    if (trouble) return trouble;
+    result_.comparison.coverage.set_stopped_early(unbroken_.stopped || restarted_.stopped);
+    if (HasResults() && !result_.comparison.divergence) {
+      result_.results = CompareResultsAfterRestart(ResultsOf(unbroken_run_, unbroken_, ""),
+                                                   ResultsOf(broken_, restarted_, ""),
+                                                   result_.restart.resumed_from());
+      result_.comparison.fell_short = result_.comparison.fell_short || result_.results->fell_short;
+    }
+    if (!job_.spec().training_only()) CompareSaves();
+    return std::nullopt;
   }
 
   void CompareStream(const TraceSummary& unbroken, const TraceSummary& killed,
                      const TraceSummary& restarted, const RestartPoint& point, bool sound) {
     const int64_t from = point.resumed_from;
-    StreamComparison comparison(unbroken.path, restarted.path, kStepsAfterDivergence);
-    StreamComparison before(unbroken.path, killed.path, kStepsAfterDivergence);
+    StreamComparison comparison(unbroken.path, restarted.path, kStepsAfterDivergence, job_.rules());
+    StreamComparison before(unbroken.path, killed.path, kStepsAfterDivergence, job_.rules());
     before.Advance();
     comparison.Resume(from, before);
     comparison.Finish(sound &&
@@ -193,7 +269,9 @@ class Judge {
       }
     }
     const bool stopped = unbroken_.stopped || restarted_.stopped;
-    for (TraceSummary trace : killed_.traces) {
+    std::vector<TraceSummary> earlier = killed_.traces;
+    std::ranges::copy(middle_, std::back_inserter(earlier));
+    for (TraceSummary& trace : earlier) {
       std::erase_if(trace.saves,
                     [&](const Save& save) { return !stopped && again.contains(save.file); });
       parts.push_back(std::move(trace));
@@ -201,18 +279,23 @@ class Judge {
     OutputComparison outputs = CompareOutputs(unbroken_.traces, parts, !stopped, Ignored());
     Comparison& comparison = result_.comparison;
     comparison.coverage.set_outputs(outputs.tensors);
-    comparison.coverage.set_stopped_early(stopped);
-    if (comparison.divergence) return;
+    if (result_.results) result_.in_saves = outputs.divergence;
+    // The files that the runs left have been compared, with their times set aside.
+    if (comparison.divergence || (result_.results && result_.results->files)) return;
     comparison.divergence = std::move(outputs.divergence);
     std::ranges::move(outputs.warnings, std::back_inserter(comparison.warnings));
   }
 
   const v1::Job& job_;
+  const v1::Run& unbroken_run_;
   const EndedRun& unbroken_;
   const v1::Run& broken_;
+  const Surroundings& surroundings_;
   EndedRun killed_;
   const EndedRun restarted_;
-  const int64_t kill_after_;
+  std::vector<TraceSummary> middle_;
+  // In the steps of the unbroken run.
+  int64_t kill_after_;
   // The step that each stream went on from, by key.
   std::map<std::string, int64_t> offsets_;
   std::pair<int64_t, int> position_;
@@ -221,9 +304,20 @@ class Judge {
 
 }  // namespace
 
-BrokenRun CompareBrokenRun(const v1::Job& job, const EndedRun& unbroken, const v1::Run& broken,
+BrokenRun CompareBrokenRun(const v1::Job& job, const v1::Run& unbroken_run,
+                           const EndedRun& unbroken, const v1::Run& broken,
                            const Surroundings& surroundings) {
-  return Judge(job, unbroken, broken, surroundings).Run();
+  return Judge(job, unbroken_run, unbroken, broken, surroundings).Run();
+}
+
+void SettleDoubts(const std::set<std::string>& timing, BrokenRun& run) {
+  v1::Coverage& coverage = run.comparison.coverage;
+  coverage.clear_timed();
+  run.comparison.divergence = JudgeResults(run.results.value(), timing, coverage);
+  if (!run.comparison.divergence) return;
+  run.comparison.divergence->set_may_be_timing(false);
+  run.restart.set_verdict(v1::DIVERGED);
+  *run.restart.mutable_divergence() = *run.comparison.divergence;
 }
 
 EndedRun ReadEndedRun(const std::vector<std::string>& paths) {

@@ -10,6 +10,7 @@
 #include "audit/replica_drift.h"
 #include "audit/run_summary.h"
 #include "platform/text.h"
+#include "platform/version.h"
 
 namespace twinrun {
 namespace {
@@ -17,6 +18,7 @@ namespace {
 using absl::StrCat;
 
 constexpr char kUnbroken[] = "unbroken";
+constexpr char kLenientUnbroken[] = "unbroken-lenient";
 
 // After the first two checkpoints and the last that training goes on from. If any checkpoint falls
 // inside an epoch, one of the first two nearly always does.
@@ -43,6 +45,16 @@ v1::RunPlan PlanBroken(const v1::JobSpec& spec, const v1::Run& unbroken, int64_t
   return plan;
 }
 
+// A restart may go on exactly, and yet save a checkpoint from which the next cannot.
+v1::RunPlan PlanBrokenTwice(const v1::JobSpec& spec, const v1::Run& unbroken,
+                            const v1::Restart& first, int64_t second) {
+  v1::RunPlan plan = PlanBroken(spec, unbroken, first.kill_after());
+  plan.set_name(StrCat(plan.name(), "-", second));
+  plan.set_purpose(StrCat("killing it after steps ", first.kill_after(), " and ", second));
+  plan.add_earlier_phases()->set_kill_after(second - first.resumed_from());
+  return plan;
+}
+
 v1::Cause LostState(const v1::Restart& restart, const v1::Run& unbroken) {
   v1::Cause cause;
   cause.set_kind(v1::Cause::KIND_LOST_STATE);
@@ -66,13 +78,21 @@ v1::Cause LostState(const v1::Restart& restart, const v1::Run& unbroken) {
         "as in --resume-args='--resume {checkpoint}'");
     return cause;
   }
-  cause.set_summary(names.empty()
-                        ? "what the restart saves differs"
-                        : StrCat("the restart does not get back ", absl::StrJoin(names, "; ")));
+  const v1::Component component = restart.divergence().component();
+  if (names.empty() || component == v1::OUTPUT) {
+    cause.set_summary(
+        StrCat("the restart trains alike, and gives another ", restart.divergence().name()));
+    cause.set_fix(StrCat(
+        "save all that it follows from, such as the best score so far or a stream's position, and "
+        "load that into the objects that the script goes on using",
+        component == v1::OUTPUT
+            ? ". If the file is meant to differ, leave it out with --ignore-output"
+            : ""));
+    return cause;
+  }
+  cause.set_summary(StrCat("the restart does not get back ", absl::StrJoin(names, "; ")));
   fixes.emplace_back(
-      fixes.empty()
-          ? "if that file is meant to differ, leave it out with --ignore-output"
-          : "or use twinrun.checkpoint, which does all of that, in a plain loop or a framework");
+      "or use twinrun.checkpoint, which does all of that, in a plain loop or a framework");
   cause.set_fix(absl::StrJoin(fixes, "; "));
   cause.set_evidence(
       "it differs going into the first step after the restart; restoring it has not been tried");
@@ -99,13 +119,18 @@ Actions ResumeAudit::Advance(const v1::Job& job, const Surroundings& surrounding
 
 std::optional<Trouble> ResumeAudit::Investigate(std::vector<const BrokenRun*>& broken) {
   const v1::Job& job = lab_.job();
-  v1::RunPlan plan = PlanTwins(job.spec())[0];
+  v1::RunPlan plan = PlanTwins(job)[0];
   plan.set_name(kUnbroken);
   plan.set_purpose("the unbroken run");
   plan.set_record_starts(true);
   lab_.Complete({plan});
+  if (lab_.WasRefused(kUnbroken)) {
+    plan = Lenient(plan);
+    plan.set_name(kLenientUnbroken);
+    lab_.Complete({plan});
+  }
   if (lab_.waiting()) return std::nullopt;
-  const v1::Run& unbroken = *lab_.Find(kUnbroken);
+  const v1::Run& unbroken = Unbroken();
   if (!unbroken_) unbroken_ = ReadEndedRun(lab_.surroundings().files(unbroken, trace::kFileSuffix));
   if (std::optional<Trouble> trouble = FindTrouble(job, unbroken, unbroken_->traces))
     return trouble;
@@ -126,31 +151,64 @@ std::optional<Trouble> ResumeAudit::Investigate(std::vector<const BrokenRun*>& b
                        "Pass a smaller --kill-after, or leave it out.");
   }
   for (const int64_t kill_after : kills) {
-    plan = PlanBroken(job.spec(), unbroken, kill_after);
-    lab_.Complete({plan});
-    if (lab_.waiting()) break;
-    const v1::Run* run = lab_.Find(plan.name());
-    if (run == nullptr)
-      return MakeTrouble(v1::Obstacle::KIND_CANCELLED, "the job was cut off", "Run it again.");
-    if (!broken_.contains(plan.name()))
-      broken_[plan.name()] = CompareBrokenRun(job, *unbroken_, *run, lab_.surroundings());
-    broken.push_back(&broken_[plan.name()]);
-    std::optional<Trouble> trouble = Unlike(unbroken, *run);
-    if (!trouble && broken.back()->restart.verdict() == v1::DIVERGED)
-      trouble = InputChanged(unbroken, *run);
-    if (trouble) {
-      broken.pop_back();
-      return trouble;
-    }
-    if (broken.back()->unrepeatable) break;
+    std::optional<Trouble> trouble = Break(PlanBroken(job.spec(), unbroken, kill_after), broken);
+    if (trouble || lab_.waiting() || broken.back()->unrepeatable) return trouble;
   }
-  return std::nullopt;
+  const auto is_exact = [](const BrokenRun* run) {
+    return run->restart.verdict() == v1::IDENTICAL;
+  };
+  if (job.rules() < kRulesWithResults || !job.spec().kill_after().empty() || kills.size() < 2 ||
+      !std::ranges::all_of(broken, is_exact))
+    return std::nullopt;
+  return Break(PlanBrokenTwice(job.spec(), unbroken, broken[0]->restart, kills[1]), broken);
+}
+
+const v1::Run& ResumeAudit::Unbroken() const {
+  const v1::Run* lenient = lab_.Find(kLenientUnbroken);
+  return lenient != nullptr ? *lenient : *lab_.Find(kUnbroken);
+}
+
+std::optional<Trouble> ResumeAudit::Break(const v1::RunPlan& plan,
+                                          std::vector<const BrokenRun*>& broken) {
+  lab_.Complete({plan});
+  if (lab_.waiting()) return std::nullopt;
+  const auto cut_off = [] {
+    return MakeTrouble(v1::Obstacle::KIND_CANCELLED, "the job was cut off", "Run it again.");
+  };
+  const v1::Run* run = lab_.Find(plan.name());
+  if (run == nullptr) return cut_off();
+  const auto [place, is_new] = broken_.try_emplace(plan.name());
+  BrokenRun& compared = place->second;
+  if (is_new)
+    compared =
+        CompareBrokenRun(lab_.job(), Unbroken(), unbroken_.value(), *run, lab_.surroundings());
+  if (compared.restart.verdict() == v1::IDENTICAL && compared.results &&
+      !compared.results->doubts.empty()) {
+    const std::set<std::string>* timing = timing_.NotFromRestart(lab_, Unbroken());
+    if (lab_.waiting()) return std::nullopt;
+    if (timing == nullptr)
+      return TimingUnsettled(lab_, compared.results->doubts.begin()->second.name());
+    SettleDoubts(*timing, compared);
+  }
+  std::optional<Trouble> trouble = Unlike(Unbroken(), *run);
+  if (!trouble && compared.restart.verdict() == v1::DIVERGED)
+    trouble = InputChanged(Unbroken(), *run);
+  if (!trouble) broken.push_back(&compared);
+  return trouble;
 }
 
 void ResumeAudit::Conclude(const std::vector<const BrokenRun*>& broken, v1::Report& report) const {
-  const v1::Run& unbroken = *lab_.Find(kUnbroken);
+  const v1::Run& unbroken = Unbroken();
   const EndedRun& traces = unbroken_.value();
-  ReportObservations(lab_.job(), report);
+  // Each restart loads its optimizer's state, which says nothing of old checkpoints.
+  v1::Job observed = lab_.job();
+  for (v1::Run& run : *observed.mutable_runs()) {
+    if (run.plan().earlier_phases().empty()) continue;
+    google::protobuf::erase_if(
+        *run.mutable_outcome()->mutable_observations(),
+        [](const auto& seen) { return seen.kind() == v1::Observation::KIND_OPTIMIZER_LOADED; });
+  }
+  ReportObservations(observed, report);
   ReportDrift(traces.traces, report);
   *report.add_runs() = Summarise(unbroken, traces.traces);
   for (const BrokenRun* run : broken) {
@@ -175,7 +233,7 @@ void ResumeAudit::Conclude(const std::vector<const BrokenRun*>& broken, v1::Repo
   if (worst.restart.has_obstacle()) *report.mutable_obstacle() = worst.restart.obstacle();
   if (!worst.restart.has_divergence()) return;
   *report.mutable_divergence() = worst.restart.divergence();
-  for (const std::string& name : {std::string(kUnbroken), worst.restart.run()})
+  for (const std::string& name : {unbroken.plan().name(), worst.restart.run()})
     report.mutable_divergence()->add_runs(name);
   if (worst.unrepeatable) {
     report.add_warnings(

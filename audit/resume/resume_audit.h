@@ -8,6 +8,7 @@
 #include <string>
 
 #include "audit/audit.h"
+#include "audit/kinds/check/timing.h"
 #include "audit/lab.h"
 #include "audit/obstacle.h"
 #include "audit/resume/broken_run.h"
@@ -21,9 +22,13 @@ class ResumeAudit : public Audit {
  private:
   // Adds the broken runs that have ended. Returns what keeps there from being any.
   std::optional<Trouble> Investigate(std::vector<const BrokenRun*>& broken);
+  // Adds it too, once it has ended.
+  std::optional<Trouble> Break(const v1::RunPlan& plan, std::vector<const BrokenRun*>& broken);
+  const v1::Run& Unbroken() const;
   void Conclude(const std::vector<const BrokenRun*>& broken, v1::Report& report) const;
 
   Lab lab_;
+  TimingTrials timing_;
   std::optional<EndedRun> unbroken_;
   // By name.
   std::map<std::string, BrokenRun> broken_;

@@ -76,6 +76,7 @@ const v1::Report* SeedsAudit::Repeat(const v1::Variant& variant, VariantRuns& ru
     if (is_new) {
       v1::Job pair;
       pair.set_id(job_->id());
+      pair.set_rules(job_->rules());
       *pair.mutable_spec() = job_->spec();
       for (const v1::RunPlan* plan : {&first, &second}) *pair.add_runs() = *runs_[plan->name()];
       report->second = RepeatAudit({}).Advance(pair, *surroundings_).report;

@@ -155,7 +155,8 @@ class Tracer {
     Track second(paths[1], from, kept);
     Track killed(before.empty() ? "" : before[0].path, 0, kept);
     if (divergence != nullptr && divergence->component() != v1::STEP_COUNT &&
-        divergence->component() != v1::OUTPUT && !divergence->after_last_step()) {
+        divergence->component() != v1::OUTPUT && divergence->component() != v1::EVALUATION &&
+        !divergence->after_last_step()) {
       FollowDifference(first, restart != nullptr && from == 0 ? killed : second, *divergence, kept,
                        timeline);
     }

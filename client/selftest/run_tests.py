@@ -58,7 +58,7 @@ def _outcome(passed: bool) -> str:
 
 
 def test_devices(twinrun: Twinrun) -> Iterator[Result]:
-    report = twinrun.check(["--no-explain"], "devices.py")
+    report = twinrun.check(["--enforce", "--no-explain"], "devices.py")
     if report["verdict"] != "INCONCLUSIVE":
         found = json.loads(twinrun.output("logs", report["job"]).splitlines()[-1])
         yield from (Result(**result) for result in found)
@@ -68,7 +68,7 @@ def test_devices(twinrun: Twinrun) -> Iterator[Result]:
 def test_fault(twinrun: Twinrun, device: str) -> Result:
     with tempfile.TemporaryDirectory() as marks:
         report = twinrun.check(
-            ["--no-explain", "--allow-write", marks], "one_bit.py", device, marks
+            ["--enforce", "--no-explain", "--allow-write", marks], "one_bit.py", device, marks
         )
     seen = report.get("divergence", {})
     place = (seen.get("step"), seen.get("component"), seen.get("name"))

@@ -15,6 +15,7 @@ cc_binary(
     name = "libtwinrun_preload.so",
     srcs = [
         "exec_hooks.cc",
+        "exit_hooks.cc",
         "file_hooks.cc",
         "file_use.cc",
         "file_use.h",

@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cstdio>
 
+#include "recorder/preload/hook.h"
 #include "recorder/preload/settings.h"
 
 namespace twinrun::preload {
@@ -44,6 +45,17 @@ void NoteConnection(const char* subject) {
                                  "\n",
                                  escaped);
   syscall(SYS_write, fd, text, size);
+  close(fd);
+}
+
+void NoteFailure(int pid, int status) {
+  if (status == 0 || Settings().empty()) return;
+  const KeepErrno keep;
+  const int fd = OpenInProbeFolder(kNotesFile, O_WRONLY | O_APPEND);
+  if (fd < 0) return;
+  char text[64];
+  syscall(SYS_write, fd, text,
+          std::snprintf(text, sizeof text, "{\"pid\":%d,\"wait_status\":%d}\n", pid, status));
   close(fd);
 }
 

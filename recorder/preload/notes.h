@@ -9,6 +9,10 @@ namespace twinrun::preload {
 // allocates nothing.
 void NoteConnection(const char* subject);
 
+// Appends that the process has ended with that status, as `wait` gives it, unless it is 0. It is
+// safe in a signal handler.
+void NoteFailure(int pid, int status);
+
 }  // namespace twinrun::preload
 
 #endif  // RECORDER_PRELOAD_NOTES_H_

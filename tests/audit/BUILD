@@ -5,8 +5,8 @@ cc_test(
     size = "small",
     srcs = ["repeat_audit_test.cc"],
     deps = [
-        "//audit:check_audit",
         "//audit:spec",
+        "//audit/kinds/check:check_audit",
         "//audit/report:text",
         "//tests/support:fixtures",
         "@conda//:abseil",
@@ -34,8 +34,8 @@ cc_test(
     size = "small",
     srcs = ["explanation_test.cc"],
     deps = [
-        "//audit:check_audit",
         "//audit:spec",
+        "//audit/kinds/check:check_audit",
         "//tests/support:fixtures",
         "@conda//:abseil",
         "@conda//:gtest",
@@ -95,6 +95,21 @@ cc_test(
         "//audit/report:markdown",
         "//audit/timeline:thinned_series",
         "//tests/support:fixtures",
+        "@conda//:gtest",
+    ],
+)
+
+cc_test(
+    name = "results_test",
+    size = "small",
+    srcs = ["results_test.cc"],
+    deps = [
+        "//audit:stream_comparison",
+        "//audit/compare:evaluation",
+        "//audit/compare:printed",
+        "//audit/compare:result_files",
+        "//tests/support:fixtures",
+        "@conda//:abseil",
         "@conda//:gtest",
     ],
 )

@@ -6,7 +6,7 @@
 #include <functional>
 
 #include "absl/strings/str_cat.h"
-#include "audit/check_audit.h"
+#include "audit/kinds/check/check_audit.h"
 #include "audit/report/text.h"
 #include "audit/spec.h"
 #include "tests/support/fixtures.h"

@@ -86,7 +86,7 @@ def verdict(project, expected):
 
 
 def submit(project, **spec):
-    project.write("job.json", json.dumps(spec))
+    project.write("job.json", json.dumps(spec | {"as_is": True}))
     return project.run("submit", "--detach", "job.json").stdout.strip()
 
 

@@ -80,8 +80,8 @@ def test_endless_twins_stop_once_they_have_diverged(project):
         (["python", "train.py", "train(3); {}['lr']"], "KIND_CRASHED", "KeyError: 'lr'"),
         (
             ["bash", "-c", "python train.py 'train(3); os.kill(os.getpid(), 9)'; true"],
-            "KIND_BAD_TRACE",
-            "cut short",
+            "KIND_CRASHED",
+            "train.py",
         ),
     ],
 )
@@ -103,8 +103,24 @@ def test_a_script_that_hangs_is_ended_and_shows_where(project, flag):
     assert f'File "train.py", line {project.line_of("hanging")}' in obstacle["stderr_tail"]
 
 
-def test_an_op_with_no_deterministic_form_is_named_with_its_line(project):
-    project.script("torch.zeros(3).put_(torch.tensor([0]), torch.ones(1))")
+REFUSED = "torch.zeros(3).put_(torch.tensor([0]), torch.ones(1))"
+
+
+def test_an_operator_with_no_deterministic_form_ends_no_audit(project):
+    project.script(f"train(4, each=lambda step: {REFUSED})")
+    (warning,) = project.check("IDENTICAL", "--save-baseline", "bits.yaml", "--parallel")[
+        "warnings"
+    ]
+    assert warning.startswith(f"put_ at train.py:{project.line_of('put_')} has no deterministic")
+    project.check("IDENTICAL", "--baseline", "bits.yaml")
+    assert (
+        project.check("IDENTICAL", "--parallel", as_is=False)["profile"]["trial"]["verdict"]
+        == "IDENTICAL"
+    )
+
+
+def test_an_operator_that_the_scripts_own_strictness_refuses_is_named_with_its_line(project):
+    project.script(f"torch._C._set_deterministic_algorithms(True); {REFUSED}")
     report = project.check("INCONCLUSIVE")
     assert report["obstacle"]["kind"] == "KIND_REFUSED_OPERATOR"
     cause = report["cause"]
@@ -127,6 +143,7 @@ def test_an_op_with_no_deterministic_form_is_named_with_its_line(project):
         ("show 99", "there is no job 99"),
         ("submit absent.yaml", "there is no file absent.yaml"),
         ("list --server unix:absent.sock", "no server answers"),
+        ("serve --lease 0s", "give a time from 1s"),
         ("worker", "needs a server"),
     ],
 )

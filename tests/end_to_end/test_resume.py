@@ -62,9 +62,9 @@ def simple(project, read="last.pt", write="last.pt", slip=""):
     project.script(SIMPLE.format(read=read, write=write, slip=slip))
 
 
-def test_a_whole_checkpoint_is_identical_at_each_kill_that_it_picks(project):
+def test_a_whole_checkpoint_is_identical_at_each_kill(project):
     project.script(EVERYTHING)
-    report = project.resume("IDENTICAL")
+    report = project.resume("IDENTICAL", "--kill-after", "5,9")
     restarts = report["restarts"]
     assert [(r["kill_after"], r["resumed_from"], r["checkpoint"]) for r in restarts] == [
         (5, 4, "last.pt"),
@@ -207,3 +207,53 @@ def test_a_script_that_does_not_repeat_is_not_blamed_on_its_checkpoint(project):
     project.script("train(4, batch=lambda step: torch.full((2, 4), time.time() % 1))")
     report = project.resume("DIVERGED", "--kill-after", 2)
     assert "cause" not in report and any("before the kill" in w for w in report["warnings"])
+
+
+# Its training resumes exactly. `{restore}` is all that it gets back besides.
+WITH_RESULTS = """
+    model, done, best, began = nn.Linear(4, 1), 0, 9.0, time.time()
+    cursor = state = {{"row": 0}}
+    if os.path.exists("last.pt"):
+        saved = torch.load("last.pt")
+        model.load_state_dict(saved["model"])
+        done = saved["done"]
+        {restore}
+    for done in range(done + 1, 10):
+        cursor["row"] += 1
+        train(1, model, batch=lambda step: torch.full((2, 4), cursor["row"] / 9))
+        best = min(best, abs(done - 2.0))
+        with open("log.csv", "a") as log:
+            print(done, time.time(), file=log)
+        if done % 3 == 0:
+            with torch.no_grad():
+                score = model(torch.ones(4))
+            kept = {{"model": model.state_dict(), "done": done, "best": best, "state": state}}
+            torch.save(kept | {{"took": (time.time() - began) ** 0.5}}, "last.pt")
+"""
+
+
+def test_a_whole_checkpoint_is_identical_in_its_results_and_after_two_restarts(project):
+    restore = 'best = saved["best"]; state.update(saved["state"])'
+    project.script(WITH_RESULTS.format(restore=restore))
+    report = project.resume("IDENTICAL")
+    kills = [
+        (r["first_kill_after"], r["kill_after"], r["resumed_from"]) for r in report["restarts"]
+    ]
+    assert kills == [(0, 4, 3), (0, 7, 6), (4, 7, 6)]
+    assert report["coverage"]["evaluation"] == report["coverage"]["files"] == "MATCH_SAME"
+    assert project.run("export", "-o", project.base / "evidence").returncode == 0
+
+
+def test_a_lost_best_score_is_named(project):
+    project.script(WITH_RESULTS.format(restore='state.update(saved["state"])'))
+    report = project.resume("DIVERGED", "--kill-after", 5)
+    assert place(report)[1:] == ("OUTPUT", 'last.pt["best"]')
+    assert "best score" in report["cause"]["fix"]
+
+
+def test_a_position_that_only_a_restart_saves_wrongly_shows_at_the_second(project):
+    restore = 'best = saved["best"]; cursor = saved["state"]'
+    project.script(WITH_RESULTS.format(restore=restore))
+    report = project.resume("DIVERGED", "--training-only")
+    assert [r["verdict"] for r in report["restarts"]] == ["IDENTICAL", "IDENTICAL", "DIVERGED"]
+    assert place(report)[:2] == (7, "INPUT")

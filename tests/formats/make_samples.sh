@@ -31,9 +31,10 @@ twinrun seeds --seeds 2 --variant wide=wide -- python train.py
 twinrun diagnose -- python train.py
 twinrun check --level light --steps 4 -- python train.py
 twinrun check -- python train.py crash || [[ $? == 2 ]]
+twinrun check -- python train.py evaluate
 twinrun token create reader --role viewer >/tmp/viewer.token
 twinrun key create /tmp/my.key
-for job in {1..8}; do
+for job in {1..9}; do
   twinrun export "$job" -o "/out/export-$job.zip"
   twinrun show "$job" --format json
 done | gzip >/out/reports.json.gz

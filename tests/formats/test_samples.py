@@ -47,6 +47,11 @@ def stored_trace(project, samples):
     return next((project.base / "stored/jobs/2/twin-1.1").glob("*.trace"))
 
 
+def is_sha256_of_saved(entry):
+    """Traces have had these since rules 3, and no verdict rests on them."""
+    return entry.component == "OUTPUT" and entry.flags
+
+
 def ids_of(fingerprint):
     """By the recipe in docs/formats.md."""
 
@@ -116,6 +121,7 @@ def test_a_spec_is_read_and_its_script_is_recorded_as_it_was(project, samples):
             (record.kind, record.step, entry if entry.component == "INPUT" else entry[:-1])
             for record in read_trace(trace)
             for entry in record.entries
+            if not is_sha256_of_saved(entry)
         ]
 
     assert outline(project.traces()[0]) == outline(stored_trace(project, samples))

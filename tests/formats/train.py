@@ -1,8 +1,10 @@
 """The script behind the samples. Its own checkpoint forgets the generator."""
 
+import json
 import os
 import random
 import sys
+import time
 
 import torch
 
@@ -24,6 +26,9 @@ for step in range(done + 1, 7):
     optimizer.step()
     if step == 3:
         torch.save((model.state_dict(), optimizer.state_dict(), step), "last.pt")
+if "evaluate" in sys.argv:
+    with torch.no_grad(), open("scores.json", "w") as scores:
+        json.dump({"score": model(torch.ones(2)).item(), "at": time.time()}, scores)
 if "checkpoint" in sys.argv:
     from twinrun.checkpoint import Checkpoints
 

@@ -35,7 +35,7 @@ def test_a_reference_job_learns_and_repeats_and_resumes_exactly(project, name):
 
     project.write("job.yaml", f"audit: resume\nreference: {name}\ngpus: 0")
     report = project.report(project.start("submit", "--json", "job.yaml"), "IDENTICAL")
-    assert [restart["resumed_from"] for restart in report["restarts"]] == [10, 20, 40]
+    assert [restart["resumed_from"] for restart in report["restarts"]] == [10, 20, 40, 20]
     assert all(restart["states"] and not lost(restart) for restart in report["restarts"])
 
 
@@ -76,7 +76,7 @@ def test_a_racing_operator_is_blamed_by_name(project):
 
 
 def test_a_generator_that_is_never_seeded_is_named_with_and_without_the_profile(project):
-    report = project.check("IDENTICAL", command=[PLANTED, "unseeded"])
+    report = project.check("IDENTICAL", "--enforce", command=[PLANTED, "unseeded"])
     assert "only with twinrun's seeds" in report["headline"]
     cause = explain(project, "unseeded", "--as-is")["cause"]
     assert (cause["kind"], cause["confirmed"]) == ("KIND_UNSEEDED_GENERATOR", True)
@@ -95,12 +95,18 @@ def test_the_last_state_is_recorded_on_return_and_on_exit(project):
     assert project.check("IDENTICAL", command=[PLANTED, "exit"])["steps_compared"] == 2
 
 
+def test_an_operator_with_no_deterministic_form_does_not_end_the_audit(project):
+    report = project.check("IDENTICAL", "--enforce", command=[PLANTED, "refused"])
+    (warning,) = report["warnings"]
+    logs = project.run(*warning.split()[-2:])
+    assert "put_ does not have a deterministic" in logs.stdout + logs.stderr
+
+
 @pytest.mark.parametrize(
     ("fault", "kind", "words"),
     [
         ("no-audit", "KIND_NOT_ATTACHED", "needs a twinrun::Audit"),
         ("no-begin", "KIND_UNSUPPORTED", "Call BeginStep"),
-        ("refused", "KIND_REFUSED_OPERATOR", "put_ has no deterministic"),
     ],
 )
 def test_what_cannot_be_audited_is_inconclusive(project, fault, kind, words):

@@ -1,6 +1,6 @@
 """`twinrun.step`, `watch` and `log`, and hyperparameters."""
 
-from support.project import place
+from support.project import PRELUDE, place
 
 
 def test_a_loop_with_no_backward_pass_is_seen_through_its_marks(project):
@@ -50,3 +50,9 @@ def test_marks_add_no_steps_and_metrics_are_stored_but_not_compared(project):
 def test_marks_with_nothing_to_compare_are_no_steps(project):
     project.script("import twinrun\ntwinrun.step()")
     assert project.check("INCONCLUSIVE")["obstacle"]["kind"] == "KIND_NO_STEPS"
+
+
+def test_a_value_may_be_watched_before_torch_is_imported(project):
+    early = "import twinrun\ntwinrun.watch('seen', seen := [0])\n"
+    project.write("train.py", early + PRELUDE + "seen[0] = first_run(); train(2)")
+    assert place(project.check("DIVERGED")) == (1, "BUFFER", "seen")

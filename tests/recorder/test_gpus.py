@@ -50,7 +50,7 @@ def test_a_gpu_gives_the_trace_of_a_cpu_with_few_launches_and_no_waiting(gpu):
     torch.save(model.state_dict(), "model.pt")
     """
     )
-    report = gpu.check("IDENTICAL")
+    report = gpu.check("IDENTICAL", "--enforce")
     assert report["warnings"] == []
     on_gpu, on_cpu = values_in(gpu, "twin-1.1"), values_in(gpu, "twin-2.1")
     assert on_gpu == on_cpu and len(on_gpu) == 8
@@ -112,7 +112,8 @@ def test_with_side_streams_inputs_are_protected_and_idle_modules_wait_for_the_en
         torch.cuda.Stream()
     average, first = nn.Linear(4, 1), first_run()
     train(3, each=lambda step: average.bias.data.add_(first and step == 2))
-    assert len(gpu.protected) == 3
+    # Each batch, and the first output, which no backward pass is yet known to reach.
+    assert len(gpu.protected) == 4
     """
     )
     report = gpu.check("DIVERGED")

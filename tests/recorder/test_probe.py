@@ -284,7 +284,6 @@ def test_what_training_does_not_consume_cannot_make_it_diverge(project):
             batch = {"x": torch.randn(2, 4), "file": str(uuid.uuid4())}
             (model(batch=batch).sum() + (extra[0] * extra[1]).sum()).backward()
             optimizer.step()
-            model(batch={"x": torch.randn(2, 4, generator=noise)})
         state = {"model": model, "time": np.mean([time.time()]), "numpy": np.random.get_state()}
         torch.save(state, f"run-{uuid.uuid4()}.pt")
     """)
@@ -336,7 +335,7 @@ def test_the_report_says_which_seeds_the_script_leaned_on(project):
         (w * numpy.random.rand()).sum().backward()
         w.data -= w.grad
     """)  # fmt: skip
-    report = project.check("IDENTICAL")
+    report = project.check("IDENTICAL", "--enforce")
     assert report["headline"] == (
         "IDENTICAL only with twinrun's seeds: the script draws from NumPy's global generator and"
         " never seeds it; it draws from torch's global generator before it seeds it at train.py:4"
@@ -375,25 +374,6 @@ def test_a_change_to_a_local_model_after_the_last_step_is_found(project, change,
     assert place(report) == (3, "PARAMETER", name) and report["divergence"]["after_last_step"]
 
 
-def test_each_way_of_saving_is_recorded_whichever_is_imported_first(project):
-    project.write(
-        "train.py",
-        """
-        from numpy import save, savez
-        from pickle import dump
-        from safetensors.torch import save_file
-        import torch
-        w = torch.ones(3, requires_grad=True)
-        w.sum().backward()
-        w.data -= w.grad
-        save("list", [0.5, 1.5]), savez("several", [1], named=[2])
-        save_file({"w": w}, "w.safetensors")
-        dump([w], open("w.pickle", "wb"))
-    """,
-    )
-    assert project.check("IDENTICAL")["coverage"]["outputs"] == 5
-
-
 def test_private_functions_that_torch_lacks_lower_the_coverage_and_nothing_else(project):
     # They are away while the probe looks for them, since torch itself needs them later.
     hiding = """
@@ -421,39 +401,3 @@ sys.addaudithook(hide)
     report = project.explain()
     assert place(report) == (1, "INPUT", "args[0]") and report["cause"]["confirmed"]
     assert any("has no _C._current_graph_task_id" in text for text in report["coverage"]["skipped"])
-
-
-@pytest.mark.parametrize(
-    "saved",
-    [
-        '{"w": np.full(2, x), "time": time.time()}',
-        'np.array([(1, x)], dtype=[("n", "i1"), ("w", "f4")])',
-        "np.longdouble([1]) + x * np.finfo(np.longdouble).eps",
-    ],
-    ids=["a dict", "records", "long doubles"],
-)
-def test_any_array_that_numpy_saves_is_compared(project, saved):
-    project.script(f"""
-        import numpy as np
-        train(1)
-        for name, x in ("equal", 1), ("unequal", int(first_run())):
-            np.save(name, {saved})
-    """)
-    divergence = project.check("DIVERGED", "--parallel")["divergence"]
-    assert divergence["component"] == "OUTPUT" and divergence["name"].startswith("unequal")
-
-
-def test_stopping_early_pairs_dated_saves_and_warns_of_the_rest(project):
-    project.script("""
-        first = first_run()
-        def save(step):
-            if step == 2:
-                torch.save(torch.tensor(first and "unequal" in sys.argv), f"{time.time()}.pt")
-                first and torch.save(torch.ones(2), "lone.pt")
-        train(9, each=save)
-    """)
-    (warning,) = project.check("IDENTICAL", "--steps", 4, "--parallel")["warnings"]
-    assert "lone.pt has no counterpart" in warning
-    (project.marks / "first").unlink()
-    report = project.check("DIVERGED", "--steps", 4, command=("python", "train.py", "unequal"))
-    assert report["divergence"]["component"] == "OUTPUT"

@@ -58,6 +58,7 @@ cc_library(
         "-Wl,--export-dynamic-symbol=__tsan_default_*,--export-dynamic-symbol=_ZN*4absl*Mutex*",
     ],
     visibility = ["//visibility:public"],
+    deps = ["@conda//:abseil"],
     alwayslink = True,
 )
 

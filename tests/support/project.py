@@ -281,13 +281,19 @@ class Project:
     def timelines(self):
         return json.loads(self.run("show", "--format", "json").stdout)["timelines"]
 
-    def check(self, verdict, *flags, command=("python", "train.py"), **options):
-        """Runs twins that must give the verdict, and returns their report."""
+    def check(self, verdict, *flags, command=("python", "train.py"), as_is=True, **options):
+        """Runs twins that must give the verdict, and returns their report.
+
+        With `as_is` it spares the runs under the profile, unless the flags ask for that.
+        """
+        if as_is and not {"--enforce", "--baseline", "--save-baseline", "--reference"} & set(flags):
+            flags = ("--as-is", *(flag for flag in flags if flag != "--as-is"))
         process = self.start("check", "--json", "--no-explain", *flags, "--", *command, **options)
         return self.report(process, verdict)
 
-    def explain(self, *flags):
+    def explain(self, *flags, enforce=True):
         """Runs an audit that must diverge, and returns its report with the causes."""
+        flags += ("--enforce",) if enforce and "--as-is" not in flags else ()
         process = self.start("check", "--json", *flags, "--", "python", "train.py")
         return self.report(process, "DIVERGED")
 

@@ -163,6 +163,7 @@ def test_an_edit_during_an_audit_is_no_divergence(project, system, name, edit, v
 def test_an_old_checkpoint_and_what_runs_share_are_warned_of(project):
     project.tiny_script("""
         open("old.ckpt", "rb").close()
+        open("old.ckpt", "wb").close()
         shared = os.environ["MARKS"] + "/cache"
         open(shared, "r" if os.path.exists(shared) else "w").close()
         train(2)

@@ -13,6 +13,7 @@ from program import Row, Twinrun
 FOR_EACH_WORKLOAD = {
     "full": step_costs.full,
     "light": step_costs.light,
+    "evaluation": step_costs.evaluation,
     "replay": step_costs.replay,
     "msprobe": step_costs.msprobe,
 }

@@ -46,7 +46,7 @@ def check(twinrun: Twinrun) -> Iterator[Row]:
     for _ in range(REPEATS):
         start = time.perf_counter()
         folder = HERE.parents[1] / "examples/digits"
-        report = twinrun.check("--", sys.executable, "train.py", folder=folder)
+        report = twinrun.check("--as-is", "--", sys.executable, "train.py", folder=folder)
         runs = sum(run["seconds"] for run in report["runs"])
         extra.append(time.perf_counter() - start - runs)
     print(

@@ -11,6 +11,7 @@ from program import HERE, Row, Twinrun
 # For each workload: how many rounds each of the two runs has, and how many steps make a turn.
 TURNS = {"mlp": (20, 10), "resnet18": (6, 1), "gpt": (4, 1)}
 TRACED_TURNS = {"mlp": (20, 3), "resnet18": (10, 1), "gpt": (2, 1)}
+EVALUATION_ROUNDS = 10
 READ_ONCE = "read once (sum)"
 
 
@@ -56,6 +57,19 @@ def light(twinrun: Twinrun, workload: str) -> Iterator[Row]:
     step = statistics.median(s[0] for s in bare)
     print(f"{workload}: to a step of {step * 1e3:.1f} ms the light level adds {added * 1e3:.2f}")
     yield Row(f"{workload}: light, of a step", 100 * added / step, 0.5, "%")
+
+
+def evaluation(twinrun: Twinrun, workload: str) -> Iterator[Row]:
+    if workload == "mlp":
+        return
+    runs = twinrun.printed_by_twins("evaluating.py", workload, EVALUATION_ROUNDS)
+
+    def median(contender: str, column: int) -> float:
+        return float(statistics.median(call[column] for run in runs for call in run[contender]))
+
+    call, added = median("bare", 0), median("twinrun", 1) - median("bare", 1)
+    print(f"{workload}: to an evaluation of {call * 1e3:.1f} ms twinrun adds {added * 1e3:.2f}")
+    yield Row(f"{workload}: evaluation, of a call", 100 * added / call, 2, "%")
 
 
 def replay(twinrun: Twinrun, workload: str) -> Iterator[Row]:

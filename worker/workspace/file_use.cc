@@ -223,7 +223,12 @@ class Reader {
   }
 
   void NoteIfCheckpoint(const fs::path& real) {
-    if (IsCheckpointName(real)) Observe(Observation::KIND_CHECKPOINT_READ, real);
+    if (!IsCheckpointName(real)) return;
+    const fs::path own = run_.Own(run_.root / real.lexically_relative(origin_));
+    struct stat file = {};
+    const bool is_rewritten =
+        stat(own.c_str(), &file) == 0 && absl::TimeFromTimespec(file.st_mtim) > context_.start;
+    Observe(Observation::KIND_CHECKPOINT_READ, real, is_rewritten ? "it wrote that too" : "");
   }
 
   void Observe(Observation::Kind kind, const fs::path& real, const char* detail = "") {

@@ -23,9 +23,9 @@ bool LooksLikeCheckpoint(const fs::path& path) {
 }  // namespace
 
 LeftFiles::LeftFiles(std::vector<fs::path> folders)
-    : folders_(std::move(folders)), before_(List()) {}
+    : folders_(std::move(folders)), before_(List(/*with_copies=*/true)) {}
 
-std::map<fs::path, fs::file_time_type> LeftFiles::List() const {
+std::map<fs::path, fs::file_time_type> LeftFiles::List(bool with_copies) const {
   std::map<fs::path, fs::file_time_type> files;
   static const RE2 in_cache(
       R"(/(?:__pycache__|torchinductor_[^/]*|\.triton|\.nv|(?:huggingface|torch)/hub)/)",
@@ -35,21 +35,27 @@ std::map<fs::path, fs::file_time_type> LeftFiles::List() const {
       std::error_code ignored;
       const std::string seen = "/" / path.lexically_relative(folder);
       const fs::file_time_type time = fs::last_write_time(path, ignored);
-      // A view's layer also has unchanged copies of some real files.
-      if (!RE2::PartialMatch(seen, in_cache) && fs::last_write_time(seen, ignored) != time)
-        files[path] = time;
+      // A view's layer also gets unchanged copies of some real files.
+      const bool is_copy = !with_copies && fs::last_write_time(seen, ignored) == time;
+      if (!is_copy && !RE2::PartialMatch(seen, in_cache)) files[path] = time;
     });
   }
   return files;
 }
 
 std::map<fs::path, fs::file_time_type> LeftFiles::Left() const {
-  std::map<fs::path, fs::file_time_type> left = List();
+  std::map<fs::path, fs::file_time_type> left = List(/*with_copies=*/false);
   std::erase_if(left, [&](const auto& file) {
     const auto known = before_.find(file.first);
     return known != before_.end() && known->second == file.second;
   });
   return left;
+}
+
+std::vector<fs::path> LeftFiles::Paths() const {
+  std::vector<fs::path> paths;
+  for (const auto& [path, time] : Left()) paths.push_back(path);
+  return paths;
 }
 
 fs::path LeftFiles::NewestCheckpoint() const {

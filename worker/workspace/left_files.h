@@ -18,11 +18,13 @@ class LeftFiles {
 
   // The files that are new or changed since, as "features.pt and 2 more", or nothing.
   std::string Describe() const;
+  // All of them.
+  std::vector<fs::path> Paths() const;
   // The newest of them that looks like a checkpoint, or the folder that it is a part of. Or empty.
   fs::path NewestCheckpoint() const;
 
  private:
-  std::map<fs::path, fs::file_time_type> List() const;
+  std::map<fs::path, fs::file_time_type> List(bool with_copies) const;
   std::map<fs::path, fs::file_time_type> Left() const;
 
   std::vector<fs::path> folders_;

@@ -44,7 +44,7 @@ else:
 
 
 def _tell_probe(function: str, *args: object) -> None:
-    # An audit loads this module along with torch.
+    # An audit loads this module as Python starts.
     if (probe := sys.modules.get("twinrun_probe.explicit")) is not None:
         getattr(probe, function)(*args)
 

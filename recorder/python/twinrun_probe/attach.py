@@ -4,6 +4,8 @@ import sys
 from types import ModuleType
 
 from . import (
+    explicit,  # noqa: F401 (the twinrun package looks for it by name)
+    failures,
     faults,
     hyperparameters,
     imports,
@@ -15,6 +17,7 @@ from . import (
     trackers,
     variables,
 )
+from .results import times, writes
 
 
 def _record(_torch: ModuleType) -> None:
@@ -22,15 +25,21 @@ def _record(_torch: ModuleType) -> None:
 
     hooks.install()
     # Last, since the worker takes this as word that the process is being recorded.
+    failures.announce_torch()
     lifetime.announce_torch()
 
 
 @faults.contained
 def attach() -> None:
-    run.observe("ATTACHED")
+    run.send(observation={"kind": "KIND_ATTACHED"}, python=sys.executable)
     sys.meta_path.insert(0, patches.Finder())
     imports.install()
     lifetime.install()
+    failures.install()
+    writes.install()
+    # Before all else that stands in for the clock, so that it sees the real readings.
+    if run.RECORDS_RESULTS:
+        times.install()
     plan = run.CONFIG["plan"]
     # Before the profile, so that a replay sees it seed the generators.
     if "replay" in plan:

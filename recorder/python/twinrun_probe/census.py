@@ -37,7 +37,7 @@ def tick() -> int:
 class Birth:
     """What is known of one live object."""
 
-    __slots__ = ("ordinal", "ref", "root", "shared", "thread", "tick")
+    __slots__ = ("holds_weights", "ordinal", "ref", "root", "shared", "thread", "tick")
 
     def __init__(self, thing: object, table: dict[int, "Birth"]) -> None:
         key = id(thing)
@@ -52,6 +52,8 @@ class Birth:
         self.root: weakref.ref[nn.Module] | None = None
         # For a module: whether a thread other than its maker has called it.
         self.shared = False
+        # For a module: whether it has been found to be a model, and no mere function.
+        self.holds_weights = False
 
 
 modules: dict[int, Birth] = {}

@@ -26,7 +26,12 @@ class Contents:
     something that training consumes. None of the objects' own code runs.
     """
 
-    def __init__(self, *, enter_modules: bool = False) -> None:
+    def __init__(self, *, enter_modules: bool = False, thorough: bool = False) -> None:
+        """Stored baselines hold what is found without `thorough`, so that must not change.
+
+        With it, inherited slots and a module's plain attributes count too, and caches do not.
+        """
+        self._thorough = thorough
         self.tensors: list[tuple[str, Tensor]] = []
         self.arrays: list[tuple[str, Any]] = []
         self.numbers: list[tuple[str, object]] = []
@@ -82,8 +87,17 @@ class Contents:
             for holder in torch_private.holders(value, path + ".") if self._enter_modules else ():
                 for name, tensor in (*holder.parameters.items(), *holder.buffers.items()):
                     self.add(holder.prefix + name, tensor)
-        elif objects < _MAX_OBJECT_DEPTH:
-            for name, item in _attributes(value):
+            for prefix, part in (
+                value.named_modules() if self._enter_modules and self._thorough else ()
+            ):
+                for name, item in vars(part).items():
+                    if name not in torch_private.MEMBER_TABLES:
+                        self.add(".".join(filter(None, (path, prefix, name))), item, depth, objects)
+        # The keys and values that a language model keeps grow with each token, and are no result.
+        elif objects < _MAX_OBJECT_DEPTH and not (
+            self._thorough and kind.__name__.endswith("Cache")
+        ):
+            for name, item in _attributes(value, inherited=self._thorough):
                 known = len(self.numbers)
                 self.add(f"{path}.{name}", item, depth, objects + 1)
                 # An unknown object's numbers are as likely to be timers as data.
@@ -100,10 +114,13 @@ class Contents:
         return entries
 
 
-def _attributes(value: object) -> list[tuple[str, object]]:
+def _attributes(value: object, *, inherited: bool) -> list[tuple[str, object]]:
     found: list[tuple[str, object]] = []
-    slots = getattr(type(value), "__slots__", ())
-    for name in ("__dict__", *([slots] if isinstance(slots, str) else slots)):
+    names = ["__dict__"]
+    for owner in type(value).__mro__ if inherited else [type(value)]:
+        slots = getattr(owner, "__slots__", ())
+        names += [slots] if isinstance(slots, str) else slots
+    for name in dict.fromkeys(names):
         try:
             item = object.__getattribute__(value, name)
         except AttributeError:

@@ -7,7 +7,7 @@ guarded function, so that neither the run's bits nor its fate depend on the prob
 import sys
 import threading
 from collections.abc import Sequence
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Any
 
 import torch
@@ -21,7 +21,8 @@ from torch.optim.optimizer import (
 
 from . import (
     census,
-    framework_metrics,
+    explicit,
+    failures,
     gpus,
     keras_hooks,
     lifetime,
@@ -40,6 +41,8 @@ from .guard import guarded
 from .loop import Loop
 from .patches import Function
 from .recording import recording
+from .results import evaluation, metrics, provenance, writes
+from .results.evaluation import Evaluation
 from .threads import thread
 from .window import Call
 
@@ -55,8 +58,7 @@ def _note_capture() -> None:
     )
 
 
-@guarded
-def _before_call(module: nn.Module, args: Sequence[Any], kwargs: object) -> Call | None:
+def _call_of_training(module: nn.Module, args: Sequence[Any], kwargs: object) -> Call | None:
     birth = census.modules.get(id(module))
     if birth is not None and not birth.shared and birth.thread is not census.this_thread():
         # With the lock, so that its maker is not recording it as this thread starts to change it.
@@ -83,9 +85,50 @@ def _before_call(module: nn.Module, args: Sequence[Any], kwargs: object) -> Call
     return threads.current_loop().before_call(module, args, kwargs) if _is_recorded() else None
 
 
+def _calling_frame() -> FrameType:
+    """That of the code which calls the module, from inside `_before_call`."""
+    frame = sys._getframe(4 + torch_private.HIDING_FRAMES)
+    while frame.f_code.co_name == "__call__" and frame.f_back is not None:
+        frame = frame.f_back
+    return frame
+
+
 @guarded
-def _after_call(call: Call, output: object) -> None:
-    (thread.loop or threads.current_loop()).after_call(call, output)
+def _before_call(
+    module: nn.Module, args: Sequence[Any], kwargs: object
+) -> tuple[Call | None, Evaluation | None] | None:
+    call = _call_of_training(module, args, kwargs)
+    if not run.RECORDS_RESULTS or (
+        call is None and (torch_private.in_backward() or gpus.is_capturing() or not _is_recorded())
+    ):
+        return None if call is None else (call, None)
+    return call, evaluation.begin(module, args, kwargs, call, _calling_frame())
+
+
+@guarded
+def _after_call(
+    module: nn.Module, output: object, call: Call | None, evaluated: Evaluation | None
+) -> None:
+    if call is not None:
+        (thread.loop or threads.current_loop()).after_call(call, output)
+    if evaluated is not None:
+        evaluation.finish(evaluated, module, output)
+
+
+@guarded
+def _after_generating(model: nn.Module, output: object, caller: FrameType) -> None:
+    if not thread.in_call and _is_recorded():
+        evaluation.record_generated(model, output, caller)
+
+
+def _watching_generation(original: Function) -> Function:
+    def generate_tokens(self: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+        output = original(self, *args, **kwargs)
+        if not is_dynamo_compiling():
+            _after_generating(self, output, sys._getframe(1))
+        return output
+
+    return generate_tokens
 
 
 def _watching_calls(original: Function) -> Function:
@@ -94,10 +137,10 @@ def _watching_calls(original: Function) -> Function:
             return original(self, *args, **kwargs)
         thread.in_call = True
         try:
-            call = _before_call(self, args, kwargs)
+            begun = _before_call(self, args, kwargs)
             output = original(self, *args, **kwargs)
-            if call is not None:
-                _after_call(call, output)
+            if begun is not None:
+                _after_call(self, output, *begun)
             return output
         finally:
             thread.in_call = False
@@ -119,6 +162,7 @@ def _before_backward(roots: object, inputs: object) -> tuple[Loop, list[Tensor]]
     usual = inputs is None and threads.is_training() and None not in map(values.place, tensors)
     if torch_private.in_backward() or not (usual or _is_recorded()):
         return None
+    evaluation.before_backward()
     loop = threads.loop_for_backward()
     leaves = loop.before_backward(tensors, None if inputs is None else _tensors(inputs))
     loop.in_backward = True
@@ -203,6 +247,7 @@ def _watching_scaling(original: Function) -> Function:
 def _register(thing: object) -> None:
     if isinstance(thing, nn.Module):
         census.register_module(thing)
+        failures.note_model()
     else:
         census.register(
             thing, census.optimizers if isinstance(thing, Optimizer) else census.schedulers
@@ -240,6 +285,27 @@ def _end(failed: bool) -> None:
         threads.end(failed)
 
 
+@guarded
+def _mark_step(loss: object) -> None:
+    if not lifetime.in_loader_worker():
+        threads.loop_for_backward().mark_step(loss)
+
+
+def _noting_load(original: Function) -> Function:
+    def load_state_dict(self: object, /, *args: Any, **kwargs: Any) -> Any:
+        _note_loaded(args[0] if args else kwargs.get("state_dict"))
+        return original(self, *args, **kwargs)
+
+    return load_state_dict
+
+
+@guarded
+def _note_loaded(saved: Any) -> None:
+    # Accelerate loads an optimizer's own empty state into it again, to move it to a device.
+    if isinstance(saved, dict) and saved.get("state"):
+        run.observe("OPTIMIZER_LOADED")
+
+
 def _wrap(owner: type | ModuleType, name: str, make: Any) -> None:
     torch_private.hide_from_compiler(patches.wrap(owner, name, make))
 
@@ -249,7 +315,12 @@ def _local_gradients(tensors: list[Tensor], gradients: list[Tensor]) -> None:
 
 
 def install() -> None:
-    framework_metrics.install()
+    explicit.mark_step = _mark_step
+    failures.is_training = threads.is_training
+    provenance.steps_so_far = threads.steps_so_far
+    metrics.install()
+    # A wrapper would take the place of its caller, whose frame it hands on.
+    torch_private.hide_from_compiler(patches.StandIn.__call__, with_callees=True)
     local_gradients.install(_local_gradients)
     keras_hooks.install(_before_step, _after_step)
     native.share_threads("libtorch_cpu.so")
@@ -268,5 +339,13 @@ def install() -> None:
     register_optimizer_step_pre_hook(_before_step)
     register_optimizer_step_post_hook(_after_step)
     patches.wrap(threading, "excepthook", _noting_thread_exceptions)
+    patches.wrap(Optimizer, "load_state_dict", _noting_load)
+    if run.RECORDS_RESULTS:
+        patches.when_imported(
+            "transformers.generation.utils",
+            lambda module: _wrap(module.GenerationMixin, "generate", _watching_generation),
+        )
     saves.listeners.append(outputs.record)
+    writes.open_listeners.append(outputs.follow_buffer)
+    writes.rename_listeners.append(outputs.follow_move)
     lifetime.end_listeners.append(_end)

@@ -28,7 +28,7 @@ _ending = False
 def announce_torch() -> None:
     global _has_torch
     _has_torch = True
-    run.observe("TORCH_IMPORTED")
+    run.send(observation={"kind": "KIND_TORCH_IMPORTED"}, python=sys.executable)
 
 
 def is_child() -> bool:

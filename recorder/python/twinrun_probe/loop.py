@@ -1,7 +1,6 @@
 """Follows one thread's training loop, and turns what it does into steps."""
 
 import sys
-import time
 import weakref
 from collections.abc import Sequence
 from types import FrameType
@@ -78,6 +77,12 @@ class Loop:
     def _records_start(self) -> bool:
         return run.RECORDS_STARTS or self.stream is None or self.stream.steps == 0
 
+    def steps_so_far(self) -> int:
+        """A hand-written step is seen only later, so its backward pass stands for it until then."""
+        steps = 0 if self.stream is None else self.stream.steps
+        unseen = self._leaves is not None and not census.optimizers
+        return steps + int(unseen)
+
     def _generators(self) -> list[Entry]:
         """Threads share the global generators, so a side thread's view of them is a race."""
         return [] if self._in_thread else generators.take()
@@ -85,7 +90,7 @@ class Loop:
     # Module calls.
 
     def before_call(self, module: nn.Module, args: Sequence[object], kwargs: object) -> Call | None:
-        started = time.perf_counter_ns()
+        started = run.now_ns()
         if not self._looked_since_backward:
             self.look_for_update()
         contents = Contents()
@@ -127,14 +132,14 @@ class Loop:
                 call.start_state += values.take(survey.buffers)
             call.generators = self._generators()
             local_gradients.follow(module, survey.parameters.tensors)
-        self._window.spent_ns += time.perf_counter_ns() - started
+        self._window.spent_ns += run.now_ns() - started
         return call
 
     def before_usual_call(
         self, module: nn.Module, root: "weakref.ref[nn.Module]", args: Sequence[Tensor]
     ) -> Call | None:
         """As `before_call`, and quicker, for a recorded model and tensors on the host."""
-        started = time.perf_counter_ns()
+        started = run.now_ns()
         entries: list[Entry] = []
         for tensor in args:
             if tensor.requires_grad or not tensor.is_contiguous() or type(tensor) is not Tensor:
@@ -144,7 +149,7 @@ class Loop:
             return self.before_call(module, args, None)
         call = Call(module, entries)
         call.root = root
-        self._window.spent_ns += time.perf_counter_ns() - started
+        self._window.spent_ns += run.now_ns() - started
         return call
 
     def after_call(self, call: Call, output: object) -> None:
@@ -178,7 +183,7 @@ class Loop:
 
     def before_backward(self, roots: list[Tensor], inputs: list[Tensor] | None) -> list[Tensor]:
         """`inputs` are those of `autograd.grad`. Returns the leaves to read gradients of."""
-        started = time.perf_counter_ns()
+        started = run.now_ns()
         leaves: list[Tensor] = []
         usual = self._longest is not None and self._window.backwards <= 2 * self._longest + 8
         if self._running_step() is None and not (usual and self._leaves is None):
@@ -207,7 +212,7 @@ class Loop:
                 self._scaled[0] if self._scaled and was_scaled else root, auxiliary=auxiliary
             )
         self._scaled = None
-        window.spent_ns += time.perf_counter_ns() - started
+        window.spent_ns += run.now_ns() - started
         return leaves
 
     def after_backward(self, leaves: list[Tensor], gradients: Sequence[Tensor | None]) -> None:
@@ -252,7 +257,7 @@ class Loop:
         return known is not None and known() is optimizer
 
     def before_step(self, optimizer: Optimizer, frame: FrameType) -> None:
-        started = time.perf_counter_ns()
+        started = run.now_ns()
         step = self._running_step()
         if step is None:
             self._step = _OptimizerStep(optimizer, frame)
@@ -271,7 +276,7 @@ class Loop:
                 self._window.remember(tensor, own + values.take(kept) + read)
             if not self._window.generators:
                 self._window.generators = self._generators()
-        self._window.spent_ns += time.perf_counter_ns() - started
+        self._window.spent_ns += run.now_ns() - started
 
     def after_step(self, optimizer: Optimizer) -> None:
         step = self._step

@@ -35,11 +35,16 @@ class StandIn:
     """Takes a built-in function's place. Like that, and unlike a function, it is never a method."""
 
     def __init__(self, original: Function, call: Function) -> None:
-        functools.update_wrapper(self, original)
+        functools.update_wrapper(self, original, updated=())
         self._original, self._call = original, call
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._call(sys._getframe().f_back, self._original, *args, **kwargs)
+        try:
+            return self._call(sys._getframe().f_back, self._original, *args, **kwargs)
+        except OSError as error:
+            # The built-in has no frames, so the script's traceback should end at its own line.
+            error.__traceback__ = None
+            raise
 
     def __reduce__(self) -> tuple[object, ...]:
         import pkgutil

@@ -35,6 +35,14 @@ def _is_installed(real: str) -> bool:
     )
 
 
+def _is_generated(real: str) -> bool:
+    """Whether the run has made the file itself, as PyTorch Geometric makes its layers' modules."""
+    try:
+        return os.stat(real).st_mtime >= os.stat(os.path.join(run.FOLDER, "config.json")).st_mtime
+    except OSError:
+        return False
+
+
 @functools.lru_cache(maxsize=4096)
 def user_file(path: str) -> str | None:
     """The path as the user knows it, relative to the job's folder, or None for a library's."""
@@ -54,7 +62,9 @@ def user_file(path: str) -> str | None:
     compiled = os.environ.get("TORCHINDUCTOR_CACHE_DIR")
     if "/torchinductor_" in real or (compiled and real.startswith(os.path.realpath(compiled))):
         return None
-    return os.path.relpath(real, run.CONFIG["folder"]) if inside else real
+    if inside:
+        return os.path.relpath(real, run.CONFIG["folder"])
+    return None if _is_generated(real) else real
 
 
 def is_users(frame: FrameType | None) -> bool:

@@ -32,6 +32,9 @@ class _SeededGenerator:
         self.state = state
 
 
+# The GPUs' generators get the seed of torch's, and a script may seed them alone.
+_GPU_SEED = "GPU_SEED"
+
 _unseeded: dict[str, _SeededGenerator] = {}
 _pinned_threads = 0
 
@@ -60,7 +63,15 @@ def _around_library_import(starting: bool) -> None:
 
 @faults.contained
 def _script_sets(setting: str) -> None:
+    if setting == "TORCH_SEED" and (on_gpus := _unseeded.pop(_GPU_SEED, None)) is not None:
+        on_gpus.look(count_draws=True)
+        if setting in _unseeded:
+            _unseeded[setting].drawn |= on_gpus.drawn
     generator = _unseeded.pop(setting, None)
+    if setting == _GPU_SEED:
+        if generator is None:
+            return
+        setting = generator.setting
     if _called_by_torch():
         return
     if generator is not None:
@@ -107,6 +118,9 @@ def _configure_torch(torch: ModuleType) -> None:
     if "TORCH_SEED" in _ENFORCED:
         _seed_generator("TORCH_SEED", torch, "manual_seed", torch_private.generator_state)
         torch.random.manual_seed = torch.manual_seed
+        _unseeded[_GPU_SEED] = _SeededGenerator("TORCH_SEED", torch_private.draws_on_gpus)
+        for seeder in ("manual_seed", "manual_seed_all"):
+            patches.wrap(torch.cuda, seeder, _noticing(_GPU_SEED))
     if "DETERMINISTIC_ALGORITHMS" in _ENFORCED:
         torch_private.use_deterministic_algorithms()
         patches.wrap(torch, "use_deterministic_algorithms", _noticing("DETERMINISTIC_ALGORITHMS"))
@@ -119,6 +133,12 @@ def _configure_torch(torch: ModuleType) -> None:
         torch.set_num_threads(_pinned_threads)
 
 
+def _after_fork() -> None:
+    """Python reseeds `random` in a forked child, and CUDA cannot be used there."""
+    for name in ("PYTHON_SEED", _GPU_SEED):
+        _unseeded.pop(name, None)
+
+
 def enforce() -> None:
     if "PYTHON_SEED" in _ENFORCED:
         patches.when_imported("random", _seed_python)
@@ -127,8 +147,7 @@ def enforce() -> None:
     if _ENFORCED:
         patches.when_imported("torch", _configure_torch)
         patches.import_listeners.append(_around_library_import)
-        # A forked child's draws are its parent's to report, and Python reseeds `random` there.
-        os.register_at_fork(after_in_child=_unseeded.clear)
+        os.register_at_fork(after_in_child=_after_fork)
 
 
 def report_draws() -> None:

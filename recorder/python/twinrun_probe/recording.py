@@ -1,8 +1,6 @@
 """The streams of this process, from the first step to the process's end."""
 
-import contextlib
 import os
-import sys
 import threading
 import time
 import weakref
@@ -12,6 +10,7 @@ import torch
 from torch.optim import Optimizer
 
 from . import census, fingerprint, hyperparameters, native, profile, run
+from .results import evaluation, writes
 from .stream import Step, Stream, is_pooled
 from .values import Entry
 
@@ -30,6 +29,7 @@ class Recording:
             weakref.WeakKeyDictionary()
         )
         self._described = False
+        self._evaluates = False
         self._ended = False
 
     def new_stream(self) -> Stream:
@@ -61,6 +61,9 @@ class Recording:
         if stream.closed or self._ended:
             return
         stream.write(step)
+        if run.RECORDS_RESULTS:
+            evaluation.flush()
+            writes.note_step()
         if not self._described:
             self._described = True
             found = hyperparameters.read(census.roots(afresh=False))
@@ -68,9 +71,9 @@ class Recording:
             self._describe()
         if 0 < run.stop_after() <= stream.steps:
             self._describe()
-            for output in (sys.stdout, sys.stderr):
-                with contextlib.suppress(Exception):
-                    output.flush()
+            run.before_stopping()
+            if not stream.pooled:
+                evaluation.end(native.STOPPED)
             stream.close(native.STOPPED, [])
 
     def wait_if_stopped(self, stream: Stream) -> None:
@@ -89,9 +92,18 @@ class Recording:
                 current = self._for_saves
             current.write_save(file, entries)
 
+    def note_evaluation(self) -> None:
+        """The process has called a model, so its settings count unless another one trains."""
+        if not self._evaluates:
+            self._evaluates = True
+            if not self._described:
+                run.send(fingerprint=fingerprint.read(), role="ROLE_EVALUATOR")
+
     def _describe(self) -> None:
-        run.send(fingerprint=fingerprint.read())
-        profile.report_changes(torch)
+        if self._described or self._evaluates:
+            profile.report_changes(torch)
+        role = "UNSPECIFIED" if self._described else "EVALUATOR" if self._evaluates else "HELPER"
+        run.send(fingerprint=fingerprint.read(), role=f"ROLE_{role}")
         profile.report_draws()
         for listener in describe_listeners:
             listener()
@@ -99,6 +111,8 @@ class Recording:
     def end(self, failed: bool, current: Stream | None, leftover: list[Entry]) -> None:
         with self.lock:
             self._ended = True
+            evaluation.flush(every_thread=True)
+            evaluation.end(native.FAILED if failed else native.FINISHED)
             self._describe()
             for stream in self._streams:
                 if not stream.closed:
@@ -121,3 +135,4 @@ def _start_afresh() -> None:
 
 
 os.register_at_fork(after_in_child=_start_afresh)
+evaluation.first_call_listeners.append(lambda: recording().note_evaluation())

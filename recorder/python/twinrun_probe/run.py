@@ -1,9 +1,12 @@
 """The probe's line to the worker: the run's configuration, notes, and the step to stop at."""
 
+import contextlib
 import json
 import mmap
 import os
 import sys
+import time
+from collections.abc import Callable
 from typing import Any
 
 FOLDER = os.environ["TWINRUN_PROBE_FOLDER"]
@@ -21,8 +24,17 @@ HASH_SEED = os.environ.get("PYTHONHASHSEED") or "random"
 # Whether each step records the state that goes into it, as the first always does.
 RECORDS_STARTS: bool = CONFIG["plan"]["record_starts"]
 
+# Whether evaluation is recorded, and the run's files are read once it is over.
+RECORDS_RESULTS: bool = CONFIG["plan"]["record_results"]
+
 IS_LIGHT: bool = CONFIG["plan"]["level"] == "LEVEL_LIGHT"
 _STEPS_PER_FULL_STEP = 16
+
+# The probe's own readings are none of the script's, so this is taken before the clocks are watched.
+now_ns = time.perf_counter_ns
+
+# Called before the process waits for the worker to end it.
+stop_listeners: list[Callable[[], object]] = []
 
 _MAX_TEXT = 2000
 _sent: set[str] = set()
@@ -31,6 +43,14 @@ _sent: set[str] = set()
 def stop_after() -> int:
     """The step to stop at, or 0. The worker may set it at any time."""
     return _stop[0]
+
+
+def before_stopping() -> None:
+    for listener in stop_listeners:
+        listener()
+    for output in (sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):
+            output.flush()
 
 
 def is_round_step(step: int) -> bool:

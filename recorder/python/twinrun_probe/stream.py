@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import os
 import threading
-import time
 import weakref
 from collections.abc import Sequence
 
@@ -155,7 +154,7 @@ class Stream:
 
     def describe(self, window: Window, update: Update) -> Step:
         """Gathers all that the step's record holds."""
-        since_ns = time.perf_counter_ns() - window.spent_ns
+        since_ns = run.now_ns() - window.spent_ns
         entries = window.entries()
         called = [root for call in window.calls if call.root and (root := call.root()) is not None]
         order = functools.partial(_content_order, window) if update.optimizers else None

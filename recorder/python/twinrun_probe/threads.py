@@ -44,6 +44,10 @@ def is_training() -> bool:
     return id(thread.loop) in _trainers
 
 
+def steps_so_far() -> int:
+    return 0 if thread.loop is None else thread.loop.steps_so_far()
+
+
 def end(failed: bool) -> None:
     if not failed:
         for loop in list(_trainers.values()):

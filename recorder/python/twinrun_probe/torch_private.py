@@ -98,6 +98,15 @@ def generator_state() -> bytes:
     return _bytes_at(state.data_ptr(), state.nbytes)
 
 
+def draws_on_gpus() -> list[int]:
+    """How far each GPU's generator has moved, if at all. It does not start CUDA."""
+    generators = torch.cuda.default_generators if torch.cuda.is_initialized() else ()
+    # Such a state is the seed and then the offset, in 8 bytes each.
+    states = (host_bytes(generator.get_state()) for generator in generators)
+    offsets = (int.from_bytes(state[8:], "little") for state in states if len(state) == 16)
+    return [offset for offset in offsets if offset]
+
+
 def host_bytes(tensor: Tensor) -> bytes:
     """The bytes of a contiguous CPU tensor. `.numpy()` would leave its storage unresizable."""
     return _bytes_at(tensor.data_ptr(), tensor.nbytes)
@@ -117,7 +126,9 @@ def use_deterministic_algorithms(*, warn_only: bool = False) -> None:
 
     def tell_compiler(config: ModuleType) -> None:
         if hasattr(config, "deterministic"):
-            config.deterministic = torch.are_deterministic_algorithms_enabled()  # type: ignore[attr-defined]
+            # The compiler has no way to only warn of what it refuses.
+            strict = not torch.is_deterministic_algorithms_warn_only_enabled() or warn_only
+            config.deterministic = torch.are_deterministic_algorithms_enabled() and strict  # type: ignore[attr-defined]
 
     set_strictness(warn_only=warn_only)
     patches.when_imported("torch._inductor.config", tell_compiler)
@@ -274,7 +285,8 @@ def unwrap(module: nn.Module) -> nn.Module:
     return module
 
 
-member_tables = operator.attrgetter("_modules", "_parameters", "_buffers")
+MEMBER_TABLES = ("_modules", "_parameters", "_buffers")
+member_tables = operator.attrgetter(*MEMBER_TABLES)
 
 
 def children(module: nn.Module) -> list[nn.Module]:
@@ -360,6 +372,8 @@ def is_all_zeros_without_storage(tensor: Tensor) -> bool:
 
 def scaler_state(scaler: Any) -> dict[str, Tensor]:
     """A GradScaler's state, without the wait for the device that `state_dict` has."""
+    if not scaler.is_enabled():
+        return {}
     if not (hasattr(scaler, "_scale") and hasattr(scaler, "_growth_tracker")):
         _note_missing("GradScaler._scale", "the scaler's state")
         return {}

@@ -71,9 +71,11 @@ class _PreparedGroup:
 class Trace:
     """One trace file. The caller holds the process's recording lock."""
 
-    def __init__(self, key: str, rank: int, flags: int) -> None:
+    def __init__(self, key: str, rank: int, flags: int, *, is_calls: bool = False) -> None:
+        self._is_calls = is_calls
+        suffix = ".trace-calls" if is_calls else ".trace"
         # The time is in the name because a process id can come round again, as it does with exec.
-        name = f"{time.monotonic_ns():020}-{os.getpid()}-{next(_file_numbers)}.trace"
+        name = f"{time.monotonic_ns():020}-{os.getpid()}-{next(_file_numbers)}{suffix}"
         self._file = native.TraceFile(os.path.join(run.FOLDER, name), key, rank, flags)
         self._slots: dict[tuple[int, int, str], tuple[int, str, Sequence[int]]] = {}
         self._prepared: dict[tuple[int, int], _PreparedGroup] = {}
@@ -113,7 +115,7 @@ class Trace:
         label: str = "",
         since_ns: int | None = None,
     ) -> None:
-        """Appends a record. `since_ns` is when, by perf_counter_ns, work on it began."""
+        """Appends a record. `since_ns` is when, by `run.now_ns`, work on it began."""
         given = entries
         in_place = []
         for group in groups:
@@ -142,9 +144,9 @@ class Trace:
         words = array("q", numbers)
         for prepared in in_place:
             words += prepared.words
-        spent = 0 if since_ns is None else time.perf_counter_ns() - since_ns
+        spent = 0 if since_ns is None else run.now_ns() - since_ns
         self._file.record(kind, step, label, spent, words, torch.get_num_threads(), gpus.streams())
-        for listener in listeners:
+        for listener in () if self._is_calls else listeners:
             listener(kind, step, given, groups)
 
     def close(self, reason: int) -> None:

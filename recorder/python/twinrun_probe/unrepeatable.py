@@ -56,8 +56,12 @@ def _users_frame(frame: FrameType | None) -> tuple[FrameType, bool] | None:
         if "RandomState" in frame.f_code.co_names and _is_thrown_away(frame):
             return None
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        # The probe's own wrappers of seeding calls are no plumbing.
-        if package == "twinrun_probe" and frame.f_code.co_name in ("seed", "set_by_script"):
+        # The probe's own wrappers of calls that seed or name something are no plumbing.
+        if package == "twinrun_probe" and frame.f_code.co_name in (
+            "seed",
+            "set_by_script",
+            "make_up_name",
+        ):
             package = "random"
         if package in _PLUMBING:
             return None

@@ -2,21 +2,15 @@
 
 from types import FunctionType, MethodType
 
-from . import native
+from . import explicit, native
 from .contents import Contents
 from .values import Entry
 
-_values: dict[str, object] = {}
-
-
-def add(name: str, value: object) -> None:
-    _values[name] = value
-
 
 def take() -> list[Entry]:
-    if not _values:
+    if not explicit.watched:
         return []
     contents = Contents(enter_modules=True)
-    for name, value in list(_values.items()):
+    for name, value in list(explicit.watched.items()):
         contents.add(name, value() if isinstance(value, (FunctionType, MethodType)) else value)
     return contents.take(native.BUFFER, with_numbers=True)

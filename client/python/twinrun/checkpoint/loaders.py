@@ -186,3 +186,6 @@ class FollowedLoader:
             self._sought = state["replay"]["batches"]
         elif mid_epoch:
             self._replay.restore(state["replay"])
+        elif state["replay"]["batches"]:
+            # It was saved after its pass's last batch, and before that pass was counted.
+            self.epoch += 1

@@ -15,6 +15,7 @@ from typing import Any
 
 from .. import concurrency, lifetime, patches, places, unrepeatable
 from ..unrepeatable import Request
+from . import durations
 
 Pin = dict[str, Any]
 
@@ -170,6 +171,7 @@ _PINS: dict[str, Callable[[Pin], None]] = {
     "ONE_AT_A_TIME": lambda pin: _orderly("CONCURRENCY", pin),
     "ZERO_FILL": _zero_fill,
     "DETERMINISTIC_ALGORITHMS": lambda _: _in_torch("deterministic_algorithms"),
+    "DURATIONS": lambda _: durations.pin(),
     "ONE_THREAD": lambda _: _in_torch("one_thread"),
 }
 

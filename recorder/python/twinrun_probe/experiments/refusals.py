@@ -13,6 +13,8 @@ from .torch_pins import enter_for_good
 
 _REFUSAL = " does not have a deterministic implementation"
 
+_listed: set[str] = set()
+
 
 def allow() -> None:
     def make(original: Function) -> Function:
@@ -21,6 +23,7 @@ def allow() -> None:
     if torch.are_deterministic_algorithms_enabled():
         torch_private.set_strictness(warn_only=True)
     patches.wrap(torch, "use_deterministic_algorithms", make)
+    _note_warnings()
 
 
 def _kernel(message: object) -> str | None:
@@ -35,7 +38,6 @@ class _Lister(torch_private.OperatorMode):
         super().__init__()
         self._places = Places()
         self._find = faults.contained(self._places.find)
-        self.listed: set[str] = set()
 
     def call(self, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if self._places.makes_node():
@@ -50,7 +52,7 @@ class _Lister(torch_private.OperatorMode):
                 raise
         finally:
             torch_private.set_strictness(warn_only=True)
-        self.listed.add(kernel)
+        _listed.add(kernel)
         if (place := self._find()) is not None:
             where = {"file": place.file, "line": place.line, "detail": place.module}
             run.observe("REFUSED_OPERATOR", subject=kernel, **where)  # type: ignore[arg-type]
@@ -58,15 +60,18 @@ class _Lister(torch_private.OperatorMode):
 
 
 def list_all() -> None:
-    lister = _Lister()
-    enter_for_good(lister)
+    enter_for_good(_Lister())
 
-    # Other threads, and checks that torch makes before it dispatches, only warn.
+
+def _note_warnings() -> None:
+    """Even beside the lister, other threads and checks that come before dispatch only warn."""
+
     def make(original: Function) -> Function:
         def show(message: object, *args: Any, **kwargs: Any) -> None:
             if (kernel := _kernel(message)) is None:
                 original(message, *args, **kwargs)
-            elif kernel not in lister.listed:
+            elif kernel not in _listed:
+                _listed.add(kernel)
                 run.observe("REFUSED_OPERATOR", subject=kernel, **places.current_line())
 
         return show

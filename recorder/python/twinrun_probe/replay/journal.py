@@ -115,6 +115,8 @@ class Lane:
         # How often each statement or site has been recorded. Each traced step starts afresh.
         self.counts: dict[object, int] = {}
         self.operators = 0
+        # The step of the latest model call of evaluation, and its number since that step.
+        self.calls = (0, 0)
         self.mode: Any = None
         self.key = ""
         self._number = -1

@@ -4,9 +4,11 @@ import argparse
 import collections
 import functools
 import hashlib
+import io
 import itertools
 import json
 import marshal
+import os
 import pathlib
 import sys
 from collections.abc import Callable, Iterable
@@ -80,6 +82,12 @@ def scalar(value: object) -> Mark:
     return _mark_short_text(text) if len(text) < 200 else _mark_text(text)
 
 
+def file(path: str, storage: int = 0) -> Mark:
+    """Of an open file. Its folder may have a date in its name, so only its own name is given."""
+    name = os.path.basename(path).encode(errors="replace").decode()
+    return Mark(OPAQUE, "", storage, "file " + _quoted(name, ensure_ascii=False)[1:-1])
+
+
 def _array(array: Any) -> Mark:
     base = array
     while isinstance(base.base, type(array)):
@@ -120,6 +128,8 @@ class _Walk:
         self._objects -= 1
         if self._objects < 0 or depth > _MAX_DEPTH or issubclass(kind, _CODE):
             return Mark(OPAQUE)
+        if kind in (io.TextIOWrapper, io.BufferedWriter) and isinstance(value.name, str):
+            return file(value.name, id(value))
         if mark_torch_object and (found := mark_torch_object(value)):
             return found
         if numpy := sys.modules.get("numpy"):

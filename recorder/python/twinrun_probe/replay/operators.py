@@ -1,5 +1,7 @@
 """Records each operator with the digests of its inputs and outputs."""
 
+import sys
+from types import FrameType
 from typing import Any, NamedTuple
 
 import torch
@@ -64,6 +66,18 @@ def _generators(kwargs: dict[str, Any], args: Any) -> list[tuple[str, torch.Gene
     return [(name, generator, tensors.generator_state(generator)) for name, generator in found]
 
 
+def _purpose_of_draw(operator_name: str) -> str:
+    """A twinrun.v1.Cause.Kind, if the operator draws for dropout or to sample a token."""
+    names = [operator_name]
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        names.append(frame.f_code.co_name)
+        frame = frame.f_back
+    if any("dropout" in name for name in names) or "attention" in operator_name:
+        return "KIND_DROPOUT_IN_EVALUATION"
+    return "KIND_SAMPLING" if "generate" in names else "KIND_UNSPECIFIED"
+
+
 class Recorder(torch_private.OperatorMode):
     """Autograd's own threads take the mode over, so it knows its lane itself."""
 
@@ -111,6 +125,8 @@ class Recorder(torch_private.OperatorMode):
             return None
         if (site := self._site(journal.OPERATOR, known.name)) is None:
             return None
+        if known.random:
+            site = site._replace(source=_purpose_of_draw(known.name))
         arguments = known.arguments(args, kwargs)
         if rerun.WANTED:
             rerun.consider(self.lane, site, operator, args, kwargs)

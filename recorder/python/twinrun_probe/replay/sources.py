@@ -5,6 +5,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from .. import places, unrepeatable
+from ..results import writes
 from ..unrepeatable import Request
 from . import journal, marks, statements
 from .journal import Site
@@ -48,6 +49,14 @@ def _listen(request: Request, answer: Callable[[], Any]) -> Any:
     return result
 
 
+@journal.contained
+def _record_write(path: str) -> None:
+    lane = journal.lane()
+    if lane.place is not None:
+        lane.emit(Site(journal.RECORD, "write", *lane.place), [marks.file(path).json("")])
+
+
 def install() -> None:
+    writes.open_listeners.append(_record_write)
     for kind in ("ENTROPY", "CLOCK", "PROCESS_ID", "FILE_ORDER", "UNINITIALISED_MEMORY"):
         unrepeatable.listen(kind, _listen)

@@ -4,12 +4,16 @@ from collections.abc import Sequence
 
 import torch
 
-from .. import lifetime, native, patches, torch_private, trace, values
+from .. import lifetime, native, torch_private, trace, values
+from ..results import evaluation
 from ..values import Entry, Group
 from . import draws, journal, lines, marks, operators, tensors
 from .journal import Lane, Site
 
 _RECORD_NAMES = {native.STEP: "step", native.SAVE: "save", native.CLOSING: "closing"}
+_CALLS_PER_STEP = 2000
+# The calls that are traced afresh before the one at fault.
+_CALLS_BEFORE = 3
 
 
 def start_operators(lane: Lane) -> None:
@@ -32,18 +36,37 @@ def _follow_window(lane: Lane) -> None:
         stop_operators(lane)
 
 
+def _emit(lane: Lane, name: str, step: int, entries: list[Entry]) -> None:
+    inputs = [
+        tensors.mark_entry(entry).json(entry.name)[:-1] + f',"component":{entry.component}}}'
+        for entry in entries
+        if entry.component != native.RNG and ~entry.flags & (native.AUXILIARY | native.WITNESS)
+    ]
+    lane.emit(Site(journal.RECORD, name, *(lane.place or ("", 0))), inputs, step=step)
+
+
+@journal.contained
+def _record_call(step: int, entries: list[Entry]) -> None:
+    lane = journal.lane()
+    if journal.is_traced(lane.step) and lane.admits("evaluation", _CALLS_PER_STEP):
+        _emit(lane, "evaluation", step, entries)
+
+
+@journal.contained
+def _before_call(step: int) -> None:
+    """A long evaluation would use up what a step may record before it gets to the call at fault."""
+    lane = journal.lane()
+    lane.calls = (step, lane.calls[1] + 1 if lane.calls[0] == step else 1)
+    if lane.calls[1] + _CALLS_BEFORE == int(journal.PLAN["call"]):
+        lane.begin_step(lane.step)
+
+
 @journal.contained
 def record(kind: int, step: int, entries: list[Entry], groups: Sequence[Group]) -> None:
     lane = journal.lane()
     if kind != native.STEP or journal.is_traced(step):
         read = [entry for group in groups for entry in values.take(group)]
-        inputs = [
-            tensors.mark_entry(entry).json(entry.name)[:-1] + f',"component":{entry.component}}}'
-            for entry in (*entries, *read)
-            if entry.component != native.RNG and ~entry.flags & (native.AUXILIARY | native.WITNESS)
-        ]
-        place = lane.place or ("", 0)
-        lane.emit(Site(journal.RECORD, _RECORD_NAMES[kind], *place), inputs, step=step)
+        _emit(lane, _RECORD_NAMES[kind], step, [*entries, *read])
         journal.flush()
     if kind == native.STEP and step > 0:
         lane.begin_step(step + 1)
@@ -63,10 +86,10 @@ def install() -> None:
     marks.mark_torch_object = tensors.mark_object
     draws.follow_torch(_read_generator)
     lines.wrap_callbacks(torch_private.hidden_from_compiler)
-    # A wrapper would take the place of its caller, whose frame it hands on.
-    torch_private.hide_from_compiler(patches.StandIn.__call__, with_callees=True)
     torch_private.wrap_compiled_graphs(operators.recording_graphs)
     trace.listeners.append(record)
+    evaluation.listeners.append(_record_call)
+    evaluation.start_listeners.append(_before_call)
     lines.entry_listeners.append(_follow_window)
     lifetime.end_listeners.append(_end)
     start_operators(journal.lane())

@@ -1,7 +1,7 @@
 // Gathers what a run's processes report through its notes file, and what the worker sees of them.
 
-#ifndef WORKER_PROBE_NOTES_H_
-#define WORKER_PROBE_NOTES_H_
+#ifndef WORKER_PROBE_PROBE_NOTES_H_
+#define WORKER_PROBE_PROBE_NOTES_H_
 
 #include <sys/types.h>
 
@@ -30,23 +30,36 @@ class ProbeNotes {
 
   // As Read, and looks for processes of the run that have torch loaded but no probe.
   void Inspect(const std::vector<Descendant>& processes);
-  // Once the run is over: notes those that Inspect found.
+  // Once the run is over: notes those that Inspect found, and completes the fingerprint.
   void Conclude();
 
   void Observe(v1::Observation::Kind kind, std::string_view subject);
   void Observe(v1::Observation observation);
+
+  // From now on the worker ends the run's processes, so their deaths are no failures.
+  void ExpectDeaths();
+
+  // A Python that the run used, if possible one with torch. Empty if it used none.
+  const std::string& python() const { return python_; }
 
   // Whether the probe is in that process.
   bool IsAttached(pid_t pid) const { return attached_.contains(pid); }
 
  private:
   void Parse(std::string_view line);
+  void NoteEnd(pid_t pid, int status);
 
   fs::path path_;
   std::string folder_prefix_;
   v1::RunOutcome& outcome_;
   int64_t offset_ = 0;
   std::set<pid_t> attached_;
+  // The script of each process whose failure would spoil the run.
+  std::map<pid_t, std::string> could_train_;
+  bool deaths_expected_ = false;
+  std::string python_;
+  // By the role of the processes that gave them.
+  std::map<int, v1::Fingerprint> fingerprints_;
   std::set<pid_t> suspects_;
   // Each one's command line.
   std::map<pid_t, std::string> unattached_;
@@ -56,4 +69,4 @@ class ProbeNotes {
 
 }  // namespace twinrun
 
-#endif  // WORKER_PROBE_NOTES_H_
+#endif  // WORKER_PROBE_PROBE_NOTES_H_

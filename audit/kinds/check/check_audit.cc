@@ -1,10 +1,11 @@
-#include "audit/check_audit.h"
+#include "audit/kinds/check/check_audit.h"
 
 #include "absl/strings/str_cat.h"
 #include "audit/baseline/baseline_audit.h"
 #include "audit/blame/explanation.h"
 #include "audit/blame/replays.h"
 #include "audit/headline.h"
+#include "audit/kinds/check/profile_trial.h"
 
 namespace twinrun {
 namespace {
@@ -34,19 +35,32 @@ void FindExactStep(Lab& lab, v1::Report& report) {
 
 }  // namespace
 
+void CheckAudit::FollowUp(const v1::Report& twins, v1::Report& report) {
+  const v1::JobSpec& spec = lab_.job().spec();
+  TimingTrials::Outcome settled = timing_.Settle(lab_, twins, "timing");
+  report = std::move(settled.report);
+  const bool tries_profile = !spec.as_is() && lab_.Find("twin-1")->plan().settings().empty();
+  if (report.verdict() == v1::IDENTICAL && tries_profile) {
+    if (const v1::Report* unlucky = TryProfileBriefly(lab_, report))
+      report = *(settled.to_explain = unlucky);
+  }
+  if (!spec.save_baseline().empty()) AddBaselineEntry(lab_.job(), lab_.surroundings(), report);
+  if (report.verdict() != v1::DIVERGED || spec.no_explain()) return;
+
+  const bool is_rough = report.divergence().earliest_step() > 0;
+  if (is_rough) FindExactStep(lab_, report);
+  const v1::Report searched = is_rough ? report : *settled.to_explain;
+  const std::vector<v1::Pin> pins = Explain(lab_, replays_, searched, report);
+  if (tries_profile && lab_.surroundings().finds_causes)
+    TryProfileAsCure(lab_, timing_, searched, pins, report);
+}
+
 Actions CheckAudit::Advance(const v1::Job& job, const Surroundings& surroundings) {
   Actions actions;
   lab_.Open(job, surroundings, actions);
-  const v1::Report& twins = lab_.Twins();
+  const v1::Report& twins = lab_.TwinsWithEveryOperator();
   actions.report = twins;
-  if (twins.final() && twins.verdict() == v1::DIVERGED && !job.spec().no_explain()) {
-    if (twins.divergence().earliest_step() > 0) FindExactStep(lab_, actions.report);
-    const v1::Report diverged = actions.report;
-    Explain(lab_, replays_, diverged, actions.report);
-  }
-  if (twins.final() && !job.spec().save_baseline().empty()) {
-    AddBaselineEntry(job, surroundings, actions.report);
-  }
+  if (twins.final()) FollowUp(twins, actions.report);
   actions.report.set_final(!lab_.waiting());
   return actions;
 }

@@ -1,5 +1,11 @@
-#include "worker/probe_notes.h"
+#include "worker/probe/probe_notes.h"
 
+#include <sys/wait.h>
+
+#include <csignal>
+#include <cstring>
+
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "google/protobuf/json/json.h"
@@ -13,6 +19,14 @@ using v1::Observation;
 
 constexpr int kMaxObservationsOfAKind = 1000;
 constexpr size_t kLongestSubject = 500;
+
+// What was read first stands, so that settings are those of the first step. Later notes add what
+// has been loaded since.
+void AddMissingFields(v1::Fingerprint later, v1::Fingerprint& known) {
+  if (!known.software().gpus().empty()) later.mutable_software()->clear_gpus();
+  later.MergeFrom(known);
+  known = std::move(later);
+}
 
 }  // namespace
 
@@ -49,14 +63,33 @@ void ProbeNotes::Parse(std::string_view line) {
   }
   if (note.detached()) attached_.erase(note.pid());
   if (note.has_observation()) Observe(note.observation());
-  if (!note.has_fingerprint()) return;
-  // What was read first stands, so that settings are those of the first step. Later notes add what
-  // has been loaded since.
-  v1::Fingerprint& known = *outcome_.mutable_fingerprint();
-  if (!known.software().gpus().empty())
-    note.mutable_fingerprint()->mutable_software()->clear_gpus();
-  note.mutable_fingerprint()->MergeFrom(known);
-  known = note.fingerprint();
+  if (!note.python().empty() &&
+      (python_.empty() || note.observation().kind() == Observation::KIND_TORCH_IMPORTED))
+    python_ = note.python();
+  if (note.observation().subject() == "libtorch") could_train_[note.pid()] = "the program";
+  if (note.has_could_train() || note.detached()) could_train_[note.pid()] = note.could_train();
+  if (note.wait_status() != 0) NoteEnd(note.pid(), note.wait_status());
+  if (note.has_fingerprint()) AddMissingFields(note.fingerprint(), fingerprints_[note.role()]);
+}
+
+void ProbeNotes::NoteEnd(pid_t pid, int status) {
+  const auto script = could_train_.extract(pid);
+  // SIGTERM is how a pool ends its idle workers.
+  if (!script || script.mapped().empty() || deaths_expected_ ||
+      (WIFSIGNALED(status) && WTERMSIG(status) == SIGTERM))
+    return;
+  Observation failed;
+  failed.set_kind(Observation::KIND_PROCESS_FAILED);
+  failed.set_subject(script.mapped());
+  failed.set_detail(WIFSIGNALED(status) ? absl::StrCat("signal ", WTERMSIG(status), " (",
+                                                       strsignal(WTERMSIG(status)), ")")
+                                        : absl::StrCat("exit code ", WEXITSTATUS(status)));
+  Observe(std::move(failed));
+}
+
+void ProbeNotes::ExpectDeaths() {
+  Read();
+  deaths_expected_ = true;
 }
 
 void ProbeNotes::Inspect(const std::vector<Descendant>& processes) {
@@ -82,6 +115,8 @@ void ProbeNotes::Inspect(const std::vector<Descendant>& processes) {
 
 void ProbeNotes::Conclude() {
   for (const auto& [pid, command] : unattached_) Observe(Observation::KIND_NOT_ATTACHED, command);
+  for (const auto& [role, fingerprint] : fingerprints_)
+    AddMissingFields(fingerprint, *outcome_.mutable_fingerprint());
 }
 
 void ProbeNotes::Observe(Observation::Kind kind, std::string_view subject) {

@@ -1,0 +1,71 @@
+// Compares all that two runs produce besides their training: evaluation, files and printed lines.
+
+#ifndef AUDIT_COMPARE_RESULTS_H_
+#define AUDIT_COMPARE_RESULTS_H_
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "audit/audit.h"
+#include "audit/compare/doubts.h"
+#include "audit/compare/printed.h"
+#include "audit/trace_scan.h"
+#include "twinrun/v1/results.pb.h"
+
+namespace twinrun {
+
+// What a run that has ended holds of its results.
+struct RunResults {
+  std::vector<std::string> calls;
+  // Those of them whose processes were ended early.
+  std::set<std::string> cut_short;
+  // Empty if its worker did not read its files, as for a program with no Python. It lacks those
+  // that the spec ignores.
+  std::optional<v1::Results> files;
+  std::string stdout_path;
+  std::vector<TraceSummary> traces;
+  bool stopped = false;
+  // Something that its worker sent is missing or cannot be read.
+  bool fell_short = false;
+};
+
+RunResults ReadResults(const v1::JobSpec& spec, const v1::Run& run,
+                       const Surroundings& surroundings, std::vector<TraceSummary> traces);
+
+struct ResultComparison {
+  // A difference in evaluation that no time can account for.
+  std::optional<v1::Divergence> divergence;
+  // It counts only if something that was printed or written differs too.
+  std::optional<v1::Divergence> dry_run;
+  Doubts doubts;
+  std::set<std::string> timed;
+  PrintedComparison printed;
+  int64_t calls = 0;
+  int metrics = 0;
+  // Empty if the files were not compared.
+  std::optional<int> files;
+  bool fell_short = false;
+  // The training steps that both runs took.
+  int64_t steps = 0;
+};
+
+ResultComparison CompareResults(const v1::JobSpec& spec, const std::array<RunResults, 2>& runs,
+                                Tolerance tolerance);
+
+// For a restart that went on from the step `resumed_from`.
+ResultComparison CompareResultsAfterRestart(const RunResults& unbroken, const RunResults& restarted,
+                                            int64_t resumed_from);
+
+// The difference to report, if any. The doubts with the keys in `timing` are known to be times.
+// Fills in the parts of `coverage` that concern results.
+std::optional<v1::Divergence> JudgeResults(const ResultComparison& comparison,
+                                           const std::set<std::string>& timing,
+                                           v1::Coverage& coverage);
+
+}  // namespace twinrun
+
+#endif  // AUDIT_COMPARE_RESULTS_H_

@@ -1,0 +1,49 @@
+// Notes each process of a run that fails, since a pipeline or a parent may keep that to itself.
+
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "recorder/preload/hook.h"
+#include "recorder/preload/notes.h"
+
+namespace twinrun::preload {
+namespace {
+
+pid_t WaitAndNote(pid_t pid, int* status, int options, rusage* usage) {
+  int own = 0;
+  const pid_t ended = TWINRUN_REAL(wait4)(pid, &own, options, usage);
+  if (ended <= 0) return ended;
+  if (status != nullptr) *status = own;
+  if (WIFEXITED(own) || WIFSIGNALED(own)) NoteFailure(ended, own);
+  return ended;
+}
+
+[[gnu::constructor]] void WatchOwnExit() {
+  // `system` waits in a way that cannot be seen, so a process also speaks for itself.
+  on_exit([](int code, void*) { NoteFailure(getpid(), W_EXITCODE(code & 0xff, 0)); }, nullptr);
+  // Shells wait inside a signal handler, where it would not be safe to look the function up.
+  const KeepErrno keep;
+  WaitAndNote(getpid(), nullptr, WNOHANG, nullptr);
+}
+
+}  // namespace
+}  // namespace twinrun::preload
+
+TWINRUN_HOOK pid_t wait4(pid_t pid, int* status, int options, rusage* usage) noexcept {
+  return twinrun::preload::WaitAndNote(pid, status, options, usage);
+}
+
+TWINRUN_HOOK pid_t wait3(int* status, int options, rusage* usage) noexcept {
+  return twinrun::preload::WaitAndNote(-1, status, options, usage);
+}
+
+TWINRUN_HOOK pid_t waitpid(pid_t pid, int* status, int options) {
+  return twinrun::preload::WaitAndNote(pid, status, options, nullptr);
+}
+
+TWINRUN_HOOK pid_t wait(int* status) {
+  return twinrun::preload::WaitAndNote(-1, status, 0, nullptr);
+}

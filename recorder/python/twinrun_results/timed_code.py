@@ -1,0 +1,58 @@
+"""Tells from the user's source whether a line runs under a condition that reads the clock."""
+
+import ast
+import functools
+import linecache
+
+_CLOCKS = frozenset(
+    ("time", "time_ns", "monotonic", "perf_counter", "default_timer", "now", "utcnow")
+)
+# They keep a time a time.
+_CONVERSIONS = frozenset(("abs", "float", "int", "round", "total_seconds"))
+
+
+def _called(call: ast.Call) -> str:
+    return str(getattr(call.func, "attr", None) or getattr(call.func, "id", ""))
+
+
+def _is_timed(node: ast.AST, timed_names: set[str]) -> bool:
+    """Only arithmetic passes a time on. A dict or a call that was given one may hold much else."""
+    if isinstance(node, ast.Call):
+        inner = [*node.args[:1], getattr(node.func, "value", node.func)]
+        return (_called(node) in _CLOCKS and not node.args) or (
+            _called(node) in _CONVERSIONS and any(_is_timed(part, timed_names) for part in inner)
+        )
+    if isinstance(node, (ast.Name, ast.Attribute)):
+        return ast.unparse(node) in timed_names
+    is_arithmetic = isinstance(
+        node, (ast.BinOp, ast.BoolOp, ast.Compare, ast.UnaryOp, ast.NamedExpr)
+    )
+    return is_arithmetic and any(
+        _is_timed(part, timed_names) for part in ast.iter_child_nodes(node)
+    )
+
+
+@functools.cache
+def _timed_lines(path: str) -> frozenset[int]:
+    try:
+        nodes = list(ast.walk(ast.parse("".join(linecache.getlines(path)))))
+    except (SyntaxError, ValueError, RecursionError):
+        return frozenset()
+    assignments = [node for node in nodes if isinstance(node, ast.Assign)]
+    names: set[str] = set()
+    while True:
+        timed = (node for node in assignments if _is_timed(node.value, names))
+        found = {ast.unparse(target) for node in timed for target in node.targets}
+        if found <= names:
+            break
+        names |= found
+    return frozenset(
+        line
+        for node in nodes
+        if isinstance(node, ast.If) and _is_timed(node.test, names)
+        for line in range(node.body[0].lineno, (node.body[-1].end_lineno or 0) + 1)
+    )
+
+
+def is_by_clock(callers: list[tuple[str, int]]) -> bool:
+    return any(line in _timed_lines(path) for path, line in callers)

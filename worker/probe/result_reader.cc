@@ -1,0 +1,68 @@
+#include "worker/probe/result_reader.h"
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "google/protobuf/json/json.h"
+#include "platform/json.h"
+#include "recorder/preload/settings.h"
+#include "recorder/trace_format.h"
+#include "twinrun/v1/results.pb.h"
+#include "worker/installation.h"
+#include "worker/launch.h"
+
+namespace twinrun {
+namespace {
+
+// The files through which the worker and the reader speak. The first has a NUL after each path.
+constexpr char kLeftFile[] = "left";
+constexpr char kAnswerFile[] = "read-results";
+constexpr char kErrorFile[] = "read-error";
+
+void HideSecrets(const Secrets& secrets, v1::Results& results) {
+  for (v1::ResultFile& file : *results.mutable_files()) {
+    file.set_path(secrets.Hide(file.path()));
+    file.set_pattern(secrets.Hide(file.pattern()));
+    for (v1::ResultField& field : *file.mutable_fields()) {
+      // The names of plain lines hold nothing of the file's, and they are most of a long one's.
+      if (!field.name().starts_with(", line ") || absl::StrContains(field.name(), '['))
+        field.set_name(secrets.Hide(field.name()));
+      if (!field.value().empty()) field.set_value(secrets.Hide(field.value()));
+      for (std::string& name : *field.mutable_names()) name = secrets.Hide(name);
+    }
+  }
+}
+
+}  // namespace
+
+absl::Status ReadResultFiles(ReaderLaunch launch, const Workspace& workspace, Process& process,
+                             const Secrets& secrets, absl::FunctionRef<bool()> wanted) {
+  const fs::path folder = ProbeFolder(workspace.scratch());
+  std::string left;
+  for (const fs::path& path : launch.left) left.append(path.native()).push_back('\0');
+  ABSL_RETURN_IF_ERROR(WriteFile(folder / kLeftFile, left));
+  launch.environment.erase("LD_PRELOAD");
+  launch.environment.erase(preload::kFolderVariable);
+  const fs::path scratch = workspace.ScratchInRun();
+  ABSL_RETURN_IF_ERROR(process.Launch(
+      "/", {launch.python, "-I", "-B", scratch / "lib" / kResultReaderFile, ProbeFolder(scratch)},
+      launch.environment));
+  while (!process.all_gone()) {
+    if (!wanted()) process.KillAll();
+    process.Wait(absl::Milliseconds(100));
+  }
+  if (process.start_error() != 0) return absl::ErrnoToStatus(process.start_error(), launch.python);
+  const absl::StatusOr<std::string> answer = ReadFile(folder / kAnswerFile);
+  if (!answer.ok() || process.status() != 0) {
+    return absl::InternalError(
+        ReadFile(folder / kErrorFile).value_or("the process that reads them was killed"));
+  }
+  v1::Results results;
+  ABSL_RETURN_IF_ERROR(ParseJson(*answer, results));
+  HideSecrets(secrets, results);
+  std::string json;
+  ABSL_RETURN_IF_ERROR(google::protobuf::json::MessageToJsonString(results, &json));
+  return WriteFile(folder / trace::kResultsFile, json);
+}
+
+}  // namespace twinrun
