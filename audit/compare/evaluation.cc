@@ -46,11 +46,15 @@ bool HasOutputs(const ModelCall& call) {
   return std::ranges::any_of(call.values, &CallValue::is_output);
 }
 
-// By the outputs, since a timer may ride in the batch.
+// A timer may ride in the batch, so it is enough that one input tensor is the same.
 bool Repeats(const ModelCall& call, const ModelCall& before) {
-  if (!HasOutputs(call)) return call.values == before.values;
-  return std::ranges::equal(call.values | std::views::filter(&CallValue::is_output),
-                            before.values | std::views::filter(&CallValue::is_output));
+  const auto is_same_input = [&](const CallValue& value) {
+    return !value.is_output && !value.is_number && std::ranges::count(before.values, value) > 0;
+  };
+  return call.values == before.values ||
+         (HasOutputs(call) && std::ranges::any_of(call.values, is_same_input) &&
+          std::ranges::equal(call.values | std::views::filter(&CallValue::is_output),
+                             before.values | std::views::filter(&CallValue::is_output)));
 }
 
 // A call that repeats the one before is passed over, since a benchmark makes as many as it has time

@@ -145,6 +145,8 @@ TEST(Evaluation, MoreCallsDifferUnlessTheyRepeatTheLastOrTheRunWasStopped) {
   const Call two = {{kOutput, "output", 2}};
   EXPECT_FALSE(Calls({one}, {one, one}).divergence);
   EXPECT_TRUE(Calls({one}, {one, two}).divergence);
+  const auto given = [](double x) -> Call { return {{kInput, "x", x}, {kOutput, "output", 1}}; };
+  EXPECT_TRUE(Calls({given(1), given(2)}, {given(1), given(3)}).divergence);
   EXPECT_FALSE(Calls({one}, {one, two}, {.whole = false}).divergence);
   EXPECT_TRUE(Calls({one, two}, {two, one}).divergence);
   EXPECT_FALSE(Calls({one, two}, {two, one}, {}, trace::kStreamPooled).divergence);

@@ -34,6 +34,8 @@ def test_times_under_any_name_cost_no_more_whole_runs(project):
     write("notes.txt", f"{datetime.datetime.now()} {time.strftime('%b %d %H%M')} {object()} {took}")
     with open("history.pkl", "wb") as file:
         pickle.dump({"when": datetime.datetime.now(), "gaps": gaps, "tags": {"a", "b", "c"}}, file)
+    import numpy
+    numpy.savez("dates", at=numpy.array([datetime.datetime.now()], "M8[ns]"), ns=[time.time_ns()])
     logging.basicConfig(filename="train.log", format="%(asctime)s %(message)s")
     logging.warning("loss 0.25, time %.3fs", took)
     print(f"{datetime.datetime.now()} loss 0.25 took {took * 1e3:.2f}ms ({5 / took:.1f} it/s)")
@@ -42,7 +44,7 @@ def test_times_under_any_name_cost_no_more_whole_runs(project):
     )
     report = project.check("IDENTICAL", as_is=False)
     coverage = report["coverage"]
-    assert (coverage["files"], coverage["result_files"]) == ("MATCH_SAME", 4)
+    assert (coverage["files"], coverage["result_files"]) == ("MATCH_SAME", 5)
     assert "steps.csv, row 2, column loss" in coverage["timed"]
     assert report["warnings"] == report["printed"] == []
     assert runs_of(project) == ["profile-1", "twin-1", "twin-2"]
@@ -208,3 +210,37 @@ def test_a_script_that_trains_otherwise_on_another_clock_leaves_a_time_unsettled
         print((time.time() - began) ** 0.5, file=open("a.txt", "w"))
     """)
     assert project.check("INCONCLUSIVE")["obstacle"]["kind"] == "KIND_MAY_BE_TIMING"
+
+
+@pytest.mark.parametrize(
+    ("value", "verdict"),
+    [("os.urandom(8).hex()", "DIVERGED"), ("best", "INCONCLUSIVE"), ("speed", "IDENTICAL")],
+)
+def test_what_a_loop_finds_until_the_clock_ends_it_is_not_taken_for_a_time(project, value, verdict):
+    project.tiny_script(f"""
+        train(2)
+        began, turns = time.perf_counter(), 0
+        while True:
+            turns += len(str(sum(range(1000)))) > 0
+            spent = time.perf_counter() - began
+            if spent > 0.002:
+                break
+        # Real turns could be as many in both runs.
+        best, speed = turns + (spent < 1) * os.getpid() / 7, turns / spent
+        print({value}, file=open("found.txt", "w"))
+    """)
+    report = project.check(verdict)
+    if verdict == "INCONCLUSIVE":
+        assert report["headline"].endswith(f"loop at train.py:{project.line_of('spent =')}")
+
+
+def test_a_draw_on_a_line_that_loads_libraries_is_named(project):
+    project.tiny_script("""
+        import numpy
+        train(2)
+        assert "numpy.random" not in sys.modules
+        interval = numpy.random.rand(), __import__('colorsys').ONE_THIRD
+        print(interval, file=open("interval.txt", "w"))
+    """)
+    cause = project.explain("--as-is")["cause"]
+    assert (cause["kind"], cause["line"]) == ("KIND_UNSEEDED_GENERATOR", project.line_of("rand()"))

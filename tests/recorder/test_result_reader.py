@@ -1,11 +1,14 @@
 """How the files that a run has left are read into fields, and which values count as times."""
 
+import contextlib
 import dataclasses
+import datetime
 import gzip
 import io
 import json
 import pickle
 import random
+import sqlite3
 import struct
 import tarfile
 import time
@@ -17,6 +20,7 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
+from support.project import TESTONLY
 from twinrun_results import formats, timed_code
 from twinrun_results.fields import Fields
 from twinrun_results.times import Times
@@ -156,6 +160,29 @@ def test_equal_contents_give_equal_fields_and_a_difference_is_named(tmp_path, na
         found.append(fields_of(tmp_path / name))
     assert found[0] == found[1]
     assert [a["name"] for a, b in zip(found[0], found[2], strict=True) if a != b] == [expected]
+
+
+@pytest.mark.parametrize("name", ["runs.db", "runs.parquet", "runs.feather"])
+def test_a_binary_table_is_read_by_its_cells_and_its_dates_are_times(tmp_path, monkeypatch, name):
+    monkeypatch.syspath_prepend(TESTONLY / "checkers")
+    from pyarrow import feather, parquet, table
+
+    def cells(loss, moment):
+        path = tmp_path / f"{moment} ?#{name}"
+        date = datetime.datetime.fromtimestamp(moment)
+        if name.endswith(".db"):
+            with contextlib.closing(sqlite3.connect(path)) as database, database:
+                database.execute('CREATE TABLE "my ""runs" (loss, at)')
+                database.execute('INSERT INTO "my ""runs" VALUES (?, ?)', (loss, str(date)))
+        else:
+            write = parquet.write_table if "parquet" in name else feather.write_feather
+            write(table({"loss": [loss], "at": [date]}), path)
+        return {field["name"]: field.get("origin", field["digest"]) for field in fields_of(path)}
+
+    first, other = cells(0.25, NOW + 1), cells(0.5, NOW + 3)
+    assert first == cells(0.25, NOW + 2)
+    (differing,) = (place for place in first if first[place] != other[place])
+    assert differing.endswith(", row 1, column loss")
 
 
 def test_a_pickle_runs_none_of_its_code(tmp_path):

@@ -1,7 +1,9 @@
 #include "audit/kinds/check/timing.h"
 
 #include <algorithm>
+#include <array>
 #include <limits>
+#include <optional>
 
 #include "absl/strings/str_cat.h"
 #include "audit/compare/results.h"
@@ -19,14 +21,42 @@ v1::RunPlan WithEqualTimes(const v1::Job& job, const v1::Run& run) {
   return plan;
 }
 
+RunResults ResultsOf(const Lab& lab, const std::string& name) {
+  const v1::Run& run = *lab.Find(name);
+  return ReadResults(lab.job().spec(), run, lab.surroundings(),
+                     ScanTraces(lab.surroundings().files(run, trace::kFileSuffix)));
+}
+
 Doubts DoubtsBetween(const Lab& lab, const std::string& first, const std::string& second,
                      Tolerance tolerance) {
-  const auto read = [&](const std::string& name) {
-    const v1::Run& run = *lab.Find(name);
-    return ReadResults(lab.job().spec(), run, lab.surroundings(),
-                       ScanTraces(lab.surroundings().files(run, trace::kFileSuffix)));
-  };
-  return CompareResults(lab.job().spec(), {read(first), read(second)}, tolerance).doubts;
+  return CompareResults(lab.job().spec(), {ResultsOf(lab, first), ResultsOf(lab, second)},
+                        tolerance)
+      .doubts;
+}
+
+// The place of a time limit that ended a loop sooner or later on the other clock. What such a loop
+// finds follows the clock without being a time, unless both twins have traced it to one.
+std::optional<std::string> DecidingTimeLimit(const Lab& lab, const std::vector<v1::RunPlan>& twins,
+                                             const std::string& pinned_name) {
+  std::array runs = {ResultsOf(lab, twins[0].name()), ResultsOf(lab, twins[1].name())};
+  const v1::Results pinned = ResultsOf(lab, pinned_name).files.value_or(v1::Results());
+  std::set<std::string> places;
+  for (RunResults& run : runs) {
+    if (!run.files) continue;
+    for (const auto& [place, count] : run.files->time_limits()) {
+      const auto other = pinned.time_limits().find(place);
+      if (other == pinned.time_limits().end() || other->second != count) places.insert(place);
+    }
+    for (v1::ResultFile& file : *run.files->mutable_files()) {
+      for (v1::ResultField& field : *file.mutable_fields()) {
+        if (!field.origin().empty()) field.set_origin("any time");
+      }
+    }
+  }
+  if (places.empty() ||
+      CompareResults(lab.job().spec(), runs, Tolerance::kKnownTimes).doubts.empty())
+    return std::nullopt;
+  return *places.begin();
 }
 
 std::set<std::string> FindTiming(const Lab& lab, const std::vector<v1::RunPlan>& twins,
@@ -101,14 +131,26 @@ TimingTrials::Outcome TimingTrials::Settle(Lab& lab, const v1::Report& report,
     return {*pinned, pinned};
   Outcome outcome = {WithoutVerdict(report), &report};
   if (lab.waiting()) return outcome;
-  if (pinned == nullptr || pinned->has_obstacle() || !TrainedAlike(lab, first, plans[0].name())) {
-    ReportTrouble(TimingUnsettled(lab, report.divergence().name()), outcome.report);
+  const auto unsettled = [&](const Trouble& trouble) {
+    ReportTrouble(trouble, outcome.report);
     outcome.report.set_headline(Headline(outcome.report, ""));
     return outcome;
-  }
+  };
+  if (pinned == nullptr || pinned->has_obstacle() || !TrainedAlike(lab, first, plans[0].name()))
+    return unsettled(TimingUnsettled(lab, report.divergence().name()));
   const auto [timing, is_new] = timing_.try_emplace(name);
   if (is_new) timing->second = FindTiming(lab, twins, plans);
   const v1::Report& judged = lab.CompareAgain(twins, timing->second);
+  if (const std::optional<std::string> limit = judged.verdict() == v1::IDENTICAL
+                                                   ? DecidingTimeLimit(lab, twins, plans[0].name())
+                                                   : std::nullopt) {
+    return unsettled(MakeTrouble(
+        v1::Obstacle::KIND_MAY_BE_TIMING,
+        absl::StrCat(report.divergence().name(), " differs and follows the clock, which ends the ",
+                     "loop at ", *limit),
+        "End that loop after a fixed number of turns. If the value is only a speed, leave its file "
+        "out with --ignore-output."));
+  }
   outcome = {judged, pinned->has_divergence() ? pinned : &judged};
   if (judged.has_divergence()) outcome.report.mutable_divergence()->set_may_be_timing(false);
   return outcome;

@@ -50,7 +50,7 @@ class Blob:
     ) -> None:
         self.digest = digest
         self.negative = negative
-        # The elements of a small array of floats, which may be times, and their precision.
+        # The elements of a small array, which may be times, and their precision.
         self.values = values
         self.bits = bits
 
@@ -85,11 +85,13 @@ def array_blob(array: Any) -> object:
         plain = array.tolist()
         return repr(plain) if array.dtype.kind in "mM" else plain
     flat = array.reshape(-1).copy()
+    if array.dtype.kind == "M" and array.size <= _LARGEST_TIMED_ARRAY:
+        return flat.astype(str).tolist()
     if array.dtype.char in "gG":  # The last 6 bytes of a long double are not written either.
         flat = flat.view("uint8").reshape(-1, 16)[:, :10].copy()
     found = digest(f"{array.dtype}{array.shape}{digest(flat.view('uint8').data)}")
     negative = array.dtype.kind in "fi" and bool((flat[:_LARGEST_TIMED_ARRAY] < 0).any())
-    if array.dtype.char not in "fd" or array.size > _LARGEST_TIMED_ARRAY:
+    if array.dtype.char not in "fdl" or array.size > _LARGEST_TIMED_ARRAY:
         return Blob(found, negative=negative)
     return Blob(found, flat.tolist(), 24 if array.dtype.char == "f" else 53, negative=negative)
 

@@ -17,7 +17,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import IO, Any
 
-from . import pickles
+from . import pickles, tables
 from .fields import NUMBER, SECRET_KEY, Blob, Fields, Written, digest, has_negative
 
 # Beyond these sizes, a text is compared in runs of lines, and any other file as a whole. A
@@ -251,6 +251,10 @@ def _read_known(
         _read_tar(file, name, fields)
     elif start.startswith(b"\x93NUMPY") and fits:
         _read_array(file, name, fields)
+    elif start.startswith(b"SQLite format 3\0") and path and size <= tables.LARGEST:
+        tables.read_sqlite(path, name, fields)
+    elif start.startswith((b"PAR1", b"ARROW1")) and size <= tables.LARGEST:
+        return tables.read_arrow(file, "parquet" if start[:1] == b"P" else "feather", name, fields)
     elif start.startswith(b"%PDF") and fits:
         fields.blob(name, Blob(digest(_PDF_DATE.sub(b"", file.read()))))
     elif decompress is not None and not _is_text(start):

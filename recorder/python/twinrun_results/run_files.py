@@ -1,5 +1,6 @@
 """Picks the results among the files that a run has left, and writes a twinrun.v1.Results."""
 
+import collections
 import functools
 import json
 import os
@@ -23,6 +24,8 @@ _NO_RESULT = re.compile(
     r"|\.triton|\.nv|torchinductor_[^/]*|torch_extensions|torchelastic_[^/]*|\.venv"
     r"|wandb/(?:offline-)?run-[^/]*|mlruns|\.cometml-runs|\.neptune|swanlog|\.locks)/"
     r"|/wandb/debug[^/]*\.log$|/mlflow\.db$|\.(?:pyc|lock|pid|nbi|nbc|incomplete)$"
+    # What these hold is read through their database.
+    r"|\.(?:db|sqlite3?)-(?:wal|shm|journal)$"
 )
 # A cache or a scratch folder outside the job's holds results only if the user has put them there.
 _SCRATCH = re.compile(r"^/(?:var/)?tmp/|^/(?:dev|run|proc|var/cache)/|/\.[^/]+/|/caches?/")
@@ -165,6 +168,16 @@ class _Run:
             formats.read_printed(file, fields)
         return self._finish(fields, kind="KIND_PRINTED", path="stdout")
 
+    def count_time_limits(self) -> dict[str, int]:
+        counts: collections.Counter[str] = collections.Counter()
+        for process in self.notes.by_kind["process"]:
+            for file, line, _, kept in process["readings"]:
+                path = os.path.join(self.config["folder"], file)
+                is_users = self._is_inside(path) and not _NO_RESULT.search("/" + self._name(path))
+                if is_users and line in timed_code.lines_of_time_limits(path):
+                    counts[f"{self._name(path)}:{line}"] += len(kept)
+        return counts
+
     def read_metrics(self) -> Iterator[dict[str, object]]:
         """One for each step, so that a difference has its step."""
         by_step: dict[int, Fields] = {}
@@ -181,7 +194,8 @@ class _Run:
 def write_results(folder: str) -> None:
     run = _Run(folder)
     files = [run.read_stdout(), *run.read_metrics(), *map(run.read_file, run.paths)]
-    text = json.dumps({"version": _VERSION, "files": files}, ensure_ascii=False)
+    results = {"version": _VERSION, "files": files, "time_limits": run.count_time_limits()}
+    text = json.dumps(results, ensure_ascii=False)
     with open(
         os.path.join(folder, "read-results"), "w", encoding="utf-8", errors="replace"
     ) as file:

@@ -1,4 +1,4 @@
-"""Tells from the user's source whether a line runs under a condition that reads the clock."""
+"""Tells from the user's source which lines run by the clock, and which loops it can end."""
 
 import ast
 import functools
@@ -33,19 +33,25 @@ def _is_timed(node: ast.AST, timed_names: set[str]) -> bool:
 
 
 @functools.cache
-def _timed_lines(path: str) -> frozenset[int]:
+def _parse(path: str) -> tuple[list[ast.AST], set[str]]:
+    """All the file's nodes, and the names that hold times."""
     try:
         nodes = list(ast.walk(ast.parse("".join(linecache.getlines(path)))))
     except (SyntaxError, ValueError, RecursionError):
-        return frozenset()
+        return [], set()
     assignments = [node for node in nodes if isinstance(node, ast.Assign)]
     names: set[str] = set()
     while True:
         timed = (node for node in assignments if _is_timed(node.value, names))
         found = {ast.unparse(target) for node in timed for target in node.targets}
         if found <= names:
-            break
+            return nodes, names
         names |= found
+
+
+@functools.cache
+def _timed_lines(path: str) -> frozenset[int]:
+    nodes, names = _parse(path)
     return frozenset(
         line
         for node in nodes
@@ -56,3 +62,33 @@ def _timed_lines(path: str) -> frozenset[int]:
 
 def is_by_clock(callers: list[tuple[str, int]]) -> bool:
     return any(line in _timed_lines(path) for path, line in callers)
+
+
+def _ends_a_loop(node: ast.If | ast.While) -> bool:
+    return isinstance(node, ast.While) or any(
+        isinstance(statement, (ast.Break, ast.Return)) for statement in node.body + node.orelse
+    )
+
+
+@functools.cache
+def lines_of_time_limits(path: str) -> frozenset[int]:
+    """Those whose readings of the clock decide when a loop ends."""
+    nodes, names = _parse(path)
+    tests = [
+        node.test
+        for node in nodes
+        if isinstance(node, (ast.If, ast.While))
+        and _ends_a_loop(node)
+        and _is_timed(node.test, names)
+    ]
+    used = names & {ast.unparse(part) for test in tests for part in ast.walk(test)}
+    values = [
+        node.value
+        for node in nodes
+        if isinstance(node, ast.Assign) and used & set(map(ast.unparse, node.targets))
+    ]
+    return frozenset(
+        line
+        for part in tests + values
+        for line in range(part.lineno, (part.end_lineno or part.lineno) + 1)
+    )

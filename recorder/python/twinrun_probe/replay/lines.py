@@ -132,12 +132,20 @@ def stop() -> None:
     sys.settrace(None)
 
 
+@journal.contained
+def _pass_over_draws() -> None:
+    """The line may go on to draw, as when NumPy loads its generator on first use."""
+    journal.lane().generators = {}
+    draws.look(journal.lane())
+
+
 def _around_library_import(starting: bool) -> None:
     # Tracing would double the time of an import, and its draws are not the script's.
     if starting:
         stop()
+        journal.contained(draws.look)(journal.lane())
     else:
-        journal.lane().generators = {}
+        _pass_over_draws()
         start()
 
 
