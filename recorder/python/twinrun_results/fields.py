@@ -152,8 +152,10 @@ class Fields:
                 error = Written.parse(exact).error if math.isfinite(value) else 0
             origin = self.times.of_number(float(value), error, name)
             text = shown and (repr(value) if isinstance(value, int) else exact)
+            # A lone number may be one time less another.
+            negative = value < 0 and not shown
             return self.add(
-                name, exact, origin, is_state=is_state, value=text, is_negative=value < 0
+                name, exact, origin, is_state=is_state, value=text, is_negative=negative
             )
         return self.add(name, exact, is_state=is_state)
 
