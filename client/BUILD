@@ -1,9 +1,6 @@
 load("//tools/bazel:embed.bzl", "embedded_text")
 
-package(default_visibility = [
-    "//client:__subpackages__",
-    "//tests:__subpackages__",
-])
+package(default_visibility = ["//visibility:public"])
 
 cc_library(
     name = "admin",
@@ -13,7 +10,7 @@ cc_library(
         ":client",
         ":command_line",
         ":terminal",
-        "//audit:log_chain",
+        "//audit/evidence:log_chain",
         "//platform:enum_word",
         "//platform:proto_time",
         "//platform:text",
@@ -42,7 +39,7 @@ cc_library(
     deps = [
         ":users_file",
         ":yaml",
-        "//audit/baseline:entries",
+        "//audit/kinds/baseline:entries",
         "//platform:files",
         "//platform:text",
         "//proto:baseline",
@@ -54,11 +51,6 @@ cc_library(
     name = "client",
     srcs = ["client.cc"],
     hdrs = ["client.h"],
-    visibility = [
-        "//client:__subpackages__",
-        "//tests:__subpackages__",
-        "//tools/bench:__pkg__",
-    ],
     deps = [
         "//platform:address",
         "//platform:files",
@@ -113,9 +105,9 @@ cc_library(
         ":spec_values",
         ":terminal",
         ":users_file",
-        "//audit:secrets",
-        "//audit:spec",
-        "//audit/baseline:entries",
+        "//audit/job:secrets",
+        "//audit/kinds:spec",
+        "//audit/kinds/baseline:entries",
         "//platform:files",
         "//platform:sha256",
         "//platform:text",
@@ -158,7 +150,7 @@ cc_library(
         ":terminal",
         ":users_file",
         "//audit/evidence:sign_off",
-        "//audit/report:findings",
+        "//audit/report/sections:findings",
         "//platform:text",
         "@conda//:abseil",
     ],
@@ -189,9 +181,9 @@ cc_library(
         ":progress",
         ":terminal",
         ":users_file",
-        "//audit/report:findings",
-        "//audit/report:junit",
-        "//audit/report:text",
+        "//audit/report/formats:junit",
+        "//audit/report/formats:text",
+        "//audit/report/sections:findings",
         "@conda//:abseil",
     ],
 )
@@ -272,7 +264,7 @@ cc_library(
         ":follow",
         ":show",
         ":terminal",
-        "//audit:gpus",
+        "//audit/job:gpus",
         "//platform:enum_word",
         "//platform:proto_time",
         "//platform:text",
@@ -308,7 +300,7 @@ cc_library(
         ":terminal",
         ":users_file",
         "//audit/history:stored_runs",
-        "//audit/report:formats",
+        "//audit/report/formats",
         "//platform:program",
         "@conda//:abseil",
     ],
@@ -396,8 +388,8 @@ cc_library(
         ":users_file",
         "//audit/evidence:saved_weights",
         "//audit/evidence:weights_match",
-        "//audit/report:findings",
-        "//audit/report:text",
+        "//audit/report/formats:text",
+        "//audit/report/sections:findings",
         "//platform:text",
         "@conda//:abseil",
     ],
@@ -439,7 +431,6 @@ embedded_text(
 cc_binary(
     name = "twinrun",
     srcs = ["main.cc"],
-    visibility = ["//:__pkg__"],
     deps = [
         ":admin",
         ":arguments",
@@ -457,7 +448,7 @@ cc_binary(
         ":show",
         ":terminal",
         ":verify",
-        "//audit:gpus",
+        "//audit/job:gpus",
         "//platform:text",
         "//server",
         "//server:backup",
@@ -475,7 +466,6 @@ filegroup(
         "selftest/**/*.py",
         "trackers/*.py",
     ]),
-    visibility = ["//:__pkg__"],
 )
 
 cc_library(

@@ -9,7 +9,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "audit/log_chain.h"
+#include "audit/evidence/log_chain.h"
 #include "client/terminal.h"
 #include "platform/enum_word.h"
 #include "platform/proto_time.h"

@@ -6,7 +6,7 @@
 #include "absl/status/status.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
-#include "audit/baseline/entries.h"
+#include "audit/kinds/baseline/entries.h"
 #include "client/users_file.h"
 #include "client/yaml.h"
 #include "platform/text.h"

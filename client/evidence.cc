@@ -11,7 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "audit/evidence/sign_off.h"
-#include "audit/report/findings.h"
+#include "audit/report/sections/findings.h"
 #include "client/exported.h"
 #include "client/terminal.h"
 #include "client/users_file.h"

@@ -4,9 +4,9 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
-#include "audit/report/findings.h"
-#include "audit/report/junit.h"
-#include "audit/report/text.h"
+#include "audit/report/formats/junit.h"
+#include "audit/report/formats/text.h"
+#include "audit/report/sections/findings.h"
 #include "client/progress.h"
 #include "client/terminal.h"
 #include "client/users_file.h"

@@ -14,7 +14,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/notification.h"
-#include "audit/gpus.h"
+#include "audit/job/gpus.h"
 #include "client/admin.h"
 #include "client/arguments.h"
 #include "client/client.h"

@@ -13,7 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
-#include "audit/gpus.h"
+#include "audit/job/gpus.h"
 #include "client/follow.h"
 #include "client/show.h"
 #include "client/terminal.h"

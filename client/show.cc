@@ -8,7 +8,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/synchronization/notification.h"
 #include "audit/history/stored_runs.h"
-#include "audit/report/formats.h"
+#include "audit/report/formats/formats.h"
 #include "client/follow.h"
 #include "client/interrupts.h"
 #include "client/terminal.h"

@@ -1,10 +1,4 @@
-package(default_visibility = [
-    "//audit:__subpackages__",
-    "//client:__subpackages__",
-    "//server:__subpackages__",
-    "//tests:__subpackages__",
-    "//worker:__subpackages__",
-])
+package(default_visibility = ["//visibility:public"])
 
 cc_library(
     name = "address",

@@ -1,13 +1,7 @@
 load("//tools/bazel:embed.bzl", "embedded_text")
 load("//tools/bazel:proto.bzl", "proto_cc_library")
 
-package(default_visibility = [
-    "//audit:__subpackages__",
-    "//client:__subpackages__",
-    "//server:__subpackages__",
-    "//tests:__subpackages__",
-    "//worker:__subpackages__",
-])
+package(default_visibility = ["//visibility:public"])
 
 # Each file, and the files that it imports.
 IMPORTS = {

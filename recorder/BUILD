@@ -1,20 +1,9 @@
-package(default_visibility = [
-    ":__subpackages__",
-    "//tests:__subpackages__",
-    "//tools/bench:__pkg__",
-])
+package(default_visibility = ["//visibility:public"])
 
 # This code runs at every step of someone's training.
 FAST = [
     "-O2",
     "-fvisibility=hidden",
-]
-
-TRACE_READERS = [
-    ":__subpackages__",
-    "//audit:__subpackages__",
-    "//tests:__subpackages__",
-    "//worker:__subpackages__",
 ]
 
 cc_library(
@@ -43,7 +32,6 @@ cc_library(
     srcs = ["instruction_set.cc"],
     hdrs = ["instruction_set.h"],
     copts = FAST,
-    visibility = TRACE_READERS,
     deps = [
         ":xxh3_avx2",
         ":xxh3_avx512",
@@ -83,7 +71,6 @@ cc_library(
 cc_library(
     name = "trace_format",
     hdrs = ["trace_format.h"],
-    visibility = TRACE_READERS + ["//server:__subpackages__"],
     deps = [":instruction_set"],
 )
 
@@ -103,7 +90,6 @@ cc_library(
     srcs = ["trace_reader.cc"],
     hdrs = ["trace_reader.h"],
     copts = ["-O2"],
-    visibility = TRACE_READERS + ["//server:__subpackages__"],
     deps = [
         ":instruction_set",
         ":trace_format",
@@ -171,14 +157,12 @@ cc_binary(
         "-Wl,--version-script=$(location exports.lds),--no-undefined",
     ],
     linkshared = True,
-    visibility = ["//:__pkg__"],
     deps = [":c_abi"],
 )
 
 filegroup(
     name = "python",
     srcs = glob(["python/**/*.py"]),
-    visibility = ["//:__pkg__"],
 )
 
 # What the LibTorch API's sources include.
@@ -189,5 +173,4 @@ filegroup(
         "twinrun_recorder.h",
         "xxh3.h",
     ],
-    visibility = ["//:__pkg__"],
 )

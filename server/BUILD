@@ -1,9 +1,6 @@
 load("//tools/bazel:embed.bzl", "embedded_text")
 
-package(default_visibility = [
-    "//server:__subpackages__",
-    "//tests:__subpackages__",
-])
+package(default_visibility = ["//visibility:public"])
 
 cc_library(
     name = "access",
@@ -41,13 +38,13 @@ cc_library(
         ":run_files",
         ":store",
         "//audit",
-        "//audit:secrets",
-        "//audit:source_lines",
         "//audit/history",
         "//audit/history:code_diff",
         "//audit/history:series",
         "//audit/history:stored_runs",
-        "//audit/report:document",
+        "//audit/job:secrets",
+        "//audit/report/sections:document",
+        "//audit/verdict:source_lines",
         "//platform:kinds_of_file",
         "//proto:job_service",
         "@conda//:abseil",
@@ -65,7 +62,7 @@ cc_library(
         ":scheduler",
         ":store",
         "//audit",
-        "//audit:planner",
+        "//audit/kinds:planner",
         "//audit/timeline:timelines",
         "//platform:clock",
         "//recorder:trace_reader",
@@ -77,11 +74,6 @@ cc_library(
     name = "backup",
     srcs = ["backup.cc"],
     hdrs = ["backup.h"],
-    visibility = [
-        "//client:__pkg__",
-        "//server:__subpackages__",
-        "//tests:__subpackages__",
-    ],
     deps = [
         ":retention",
         ":run_files",
@@ -188,7 +180,7 @@ cc_library(
         ":archive",
         ":core",
         ":handlers",
-        "//audit:spec",
+        "//audit/kinds:spec",
         "//platform:limits",
         "//platform:rpc",
         "//platform:sha256",
@@ -260,7 +252,7 @@ cc_library(
     hdrs = ["queue.h"],
     deps = [
         ":store",
-        "//audit:gpus",
+        "//audit/job:gpus",
         "//platform:proto_time",
         "//platform:text",
         "//proto:job",
@@ -350,11 +342,6 @@ cc_library(
     name = "server",
     srcs = ["server.cc"],
     hdrs = ["server.h"],
-    visibility = [
-        "//client:__pkg__",
-        "//server:__subpackages__",
-        "//tests:__subpackages__",
-    ],
     deps = [
         ":auditor",
         ":core",
@@ -387,7 +374,7 @@ cc_library(
         ":2_vacuum_due_sql",
         ":database",
         ":rows",
-        "//audit:log_chain",
+        "//audit/evidence:log_chain",
         "//platform:proto_time",
         "//platform:sha256",
         "//platform:text",
@@ -443,7 +430,6 @@ exports_files(
         "scheduler.h",
         "scheduler_leases.cc",
     ],
-    visibility = ["//tests/server:__pkg__"],
 )
 
 embedded_text(
@@ -456,7 +442,7 @@ cc_library(
     srcs = ["job_secrets.cc"],
     hdrs = ["job_secrets.h"],
     deps = [
-        "//audit:secrets",
+        "//audit/job:secrets",
         "//platform:files",
         "@conda//:abseil",
     ],

@@ -20,8 +20,8 @@
 #include "audit/history/history.h"
 #include "audit/history/series.h"
 #include "audit/history/stored_runs.h"
-#include "audit/secrets.h"
-#include "audit/source_lines.h"
+#include "audit/job/secrets.h"
+#include "audit/verdict/source_lines.h"
 #include "platform/kinds_of_file.h"
 
 namespace twinrun {

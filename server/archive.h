@@ -6,7 +6,7 @@
 #include "absl/status/statusor.h"
 #include "audit/audit.h"
 #include "audit/history/stored_runs.h"
-#include "audit/report/document.h"
+#include "audit/report/sections/document.h"
 #include "server/access.h"
 #include "server/run_files.h"
 #include "server/store.h"

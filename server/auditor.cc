@@ -5,7 +5,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
-#include "audit/planner.h"
+#include "audit/kinds/planner.h"
 #include "audit/timeline/timelines.h"
 #include "platform/clock.h"
 #include "recorder/trace_reader.h"

@@ -10,7 +10,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/synchronization/mutex.h"
-#include "audit/secrets.h"
+#include "audit/job/secrets.h"
 #include "platform/files.h"
 
 namespace twinrun {

@@ -6,7 +6,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "audit/spec.h"
+#include "audit/kinds/spec.h"
 #include "platform/limits.h"
 #include "platform/rpc.h"
 #include "platform/sha256.h"

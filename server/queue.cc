@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "audit/gpus.h"
+#include "audit/job/gpus.h"
 #include "platform/proto_time.h"
 #include "platform/text.h"
 #include "server/store.h"

@@ -2,7 +2,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
-#include "audit/log_chain.h"
+#include "audit/evidence/log_chain.h"
 #include "platform/proto_time.h"
 #include "platform/text.h"
 #include "server/rows.h"

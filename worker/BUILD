@@ -1,7 +1,4 @@
-package(default_visibility = [
-    "//tests:__subpackages__",
-    "//worker:__subpackages__",
-])
+package(default_visibility = ["//visibility:public"])
 
 cc_library(
     name = "cpu_load",
@@ -45,11 +42,6 @@ cc_library(
     name = "installation",
     srcs = ["installation.cc"],
     hdrs = ["installation.h"],
-    visibility = [
-        "//client:__pkg__",
-        "//tests:__subpackages__",
-        "//worker:__subpackages__",
-    ],
     deps = [
         "//platform:files",
         "@conda//:abseil",
@@ -156,11 +148,6 @@ cc_library(
     name = "server_link",
     srcs = ["server_link.cc"],
     hdrs = ["server_link.h"],
-    visibility = [
-        "//tests:__subpackages__",
-        "//tools/bench:__pkg__",
-        "//worker:__subpackages__",
-    ],
     deps = [
         "//platform:address",
         "//platform:random_id",
@@ -186,11 +173,6 @@ cc_library(
     name = "worker",
     srcs = ["worker.cc"],
     hdrs = ["worker.h"],
-    visibility = [
-        "//client:__pkg__",
-        "//tests:__subpackages__",
-        "//worker:__subpackages__",
-    ],
     deps = [
         ":execution",
         ":installation",

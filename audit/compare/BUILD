@@ -1,9 +1,4 @@
-package(default_visibility = [
-    "//audit:__subpackages__",
-    "//client:__subpackages__",
-    "//server:__subpackages__",
-    "//tests:__subpackages__",
-])
+package(default_visibility = ["//visibility:public"])
 
 cc_library(
     name = "doubts",
@@ -17,7 +12,7 @@ cc_library(
     hdrs = ["evaluation.h"],
     deps = [
         ":doubts",
-        "//audit:trace_scan",
+        ":trace_scan",
         "//platform:text",
         "@conda//:abseil",
     ],
@@ -56,14 +51,113 @@ cc_library(
     deps = [
         ":doubts",
         ":evaluation",
+        ":output_comparison",
         ":printed",
         ":result_files",
+        ":trace_scan",
         "//audit",
-        "//audit:output_comparison",
-        "//audit:trace_scan",
         "//platform:files",
         "//platform:json",
         "//proto:results",
         "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "trace_scan",
+    srcs = ["trace_scan.cc"],
+    hdrs = ["trace_scan.h"],
+    copts = ["-O2"],
+    deps = [
+        "//platform:text",
+        "//recorder:instruction_set",
+        "//recorder:trace_reader",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "record_diff",
+    srcs = ["record_diff.cc"],
+    hdrs = ["record_diff.h"],
+    copts = ["-O2"],
+    deps = [
+        ":trace_scan",
+        "//recorder:trace_reader",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "stream_comparison",
+    srcs = ["stream_comparison.cc"],
+    hdrs = ["stream_comparison.h"],
+    copts = ["-O2"],
+    deps = [
+        ":record_diff",
+        ":trace_scan",
+        "//platform:text",
+        "//platform:version",
+        "//proto:report",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "output_comparison",
+    srcs = ["output_comparison.cc"],
+    hdrs = ["output_comparison.h"],
+    deps = [
+        ":trace_scan",
+        "//platform:text",
+        "//proto:report",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "run_comparison",
+    srcs = ["run_comparison.cc"],
+    hdrs = ["run_comparison.h"],
+    deps = [
+        ":output_comparison",
+        ":stream_comparison",
+        ":trace_scan",
+        "//platform:text",
+        "//proto:report",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "replica_drift",
+    srcs = ["replica_drift.cc"],
+    hdrs = ["replica_drift.h"],
+    deps = [
+        ":record_diff",
+        ":trace_scan",
+        "//platform:text",
+        "//proto:report",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "scalars",
+    srcs = ["scalars.cc"],
+    hdrs = ["scalars.h"],
+    deps = [
+        ":trace_scan",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "fingerprint_diff",
+    srcs = ["fingerprint_diff.cc"],
+    hdrs = ["fingerprint_diff.h"],
+    deps = [
+        "//audit/job:message_fields",
+        "//proto:fingerprint",
     ],
 )

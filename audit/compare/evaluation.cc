@@ -10,7 +10,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "audit/trace_scan.h"
+#include "audit/compare/trace_scan.h"
 #include "platform/text.h"
 
 namespace twinrun {

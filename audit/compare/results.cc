@@ -6,8 +6,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "audit/compare/evaluation.h"
+#include "audit/compare/output_comparison.h"
 #include "audit/compare/result_files.h"
-#include "audit/output_comparison.h"
 #include "platform/files.h"
 #include "platform/json.h"
 

@@ -13,7 +13,7 @@
 #include "audit/audit.h"
 #include "audit/compare/doubts.h"
 #include "audit/compare/printed.h"
-#include "audit/trace_scan.h"
+#include "audit/compare/trace_scan.h"
 #include "twinrun/v1/results.pb.h"
 
 namespace twinrun {

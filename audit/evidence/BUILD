@@ -1,9 +1,4 @@
-package(default_visibility = [
-    "//audit:__subpackages__",
-    "//client:__subpackages__",
-    "//server:__subpackages__",
-    "//tests:__subpackages__",
-])
+package(default_visibility = ["//visibility:public"])
 
 cc_library(
     name = "archives",
@@ -36,8 +31,8 @@ cc_library(
     srcs = ["derived_files.cc"],
     hdrs = ["derived_files.h"],
     deps = [
-        "//audit:trace_scan",
-        "//audit/report:csv",
+        "//audit/compare:trace_scan",
+        "//audit/report/formats:csv",
         "//platform:files",
         "//proto:evidence",
         "//proto:report",
@@ -50,8 +45,8 @@ cc_library(
     srcs = ["evidence_document.cc"],
     hdrs = ["evidence_document.h"],
     deps = [
-        "//audit/report:document",
-        "//audit/report:findings",
+        "//audit/report/sections:document",
+        "//audit/report/sections:findings",
         "//platform:text",
         "//proto:evidence",
         "@conda//:abseil",
@@ -70,10 +65,10 @@ cc_library(
         ":recomputation",
         ":statement",
         "//audit",
-        "//audit:obstacle",
-        "//audit:secrets",
-        "//audit/report:document",
-        "//audit/report:html",
+        "//audit/job:secrets",
+        "//audit/report/formats:html",
+        "//audit/report/sections:document",
+        "//audit/verdict:obstacle",
         "//platform:files",
         "//platform:json",
         "//platform:proto_time",
@@ -100,8 +95,8 @@ cc_library(
     hdrs = ["recomputation.h"],
     deps = [
         ":bag",
-        "//audit:planner",
-        "//audit:spec",
+        "//audit/kinds:planner",
+        "//audit/kinds:spec",
         "//platform:files",
         "//platform:version",
         "//proto:job",
@@ -146,12 +141,12 @@ cc_library(
     deps = [
         ":bag",
         ":derived_files",
+        ":log_chain",
         ":recomputation",
         ":sign_off",
         ":statement",
         ":weights_match",
-        "//audit:log_chain",
-        "//audit/report:html",
+        "//audit/report/formats:html",
         "//platform:json",
         "//platform:sha256",
         "//platform:signing",
@@ -187,7 +182,7 @@ cc_library(
     deps = [
         ":bag",
         ":weights_files",
-        "//audit:trace_scan",
+        "//audit/compare:trace_scan",
         "//platform:json",
         "//platform:text",
         "//proto:evidence",
@@ -202,12 +197,23 @@ cc_library(
     deps = [
         ":bag",
         ":weights_files",
-        "//audit:trace_scan",
+        "//audit/compare:trace_scan",
         "//platform:files",
         "//platform:json",
         "//platform:sha256",
         "//proto:evidence",
         "//proto:results",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "log_chain",
+    srcs = ["log_chain.cc"],
+    hdrs = ["log_chain.h"],
+    deps = [
+        "//platform:sha256",
+        "//proto:access",
         "@conda//:abseil",
     ],
 )

@@ -8,8 +8,8 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "audit/report/csv.h"
-#include "audit/trace_scan.h"
+#include "audit/compare/trace_scan.h"
+#include "audit/report/formats/csv.h"
 
 namespace twinrun {
 namespace {

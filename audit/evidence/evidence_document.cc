@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "audit/report/findings.h"
+#include "audit/report/sections/findings.h"
 #include "platform/text.h"
 
 namespace twinrun {

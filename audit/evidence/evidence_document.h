@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "audit/report/document.h"
+#include "audit/report/sections/document.h"
 #include "twinrun/v1/evidence.pb.h"
 
 namespace twinrun {

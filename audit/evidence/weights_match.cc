@@ -12,8 +12,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
+#include "audit/compare/trace_scan.h"
 #include "audit/evidence/bag.h"
-#include "audit/trace_scan.h"
 #include "platform/json.h"
 #include "platform/text.h"
 

@@ -1,9 +1,4 @@
-package(default_visibility = [
-    "//audit:__subpackages__",
-    "//client:__subpackages__",
-    "//server:__subpackages__",
-    "//tests:__subpackages__",
-])
+package(default_visibility = ["//visibility:public"])
 
 cc_library(
     name = "code_diff",
@@ -11,7 +6,7 @@ cc_library(
     hdrs = ["code_diff.h"],
     deps = [
         "//audit",
-        "//audit/blame:alignment",
+        "//audit/causes:alignment",
         "//platform:text",
         "//proto:snapshot",
         "@conda//:abseil",
@@ -24,7 +19,7 @@ cc_library(
     hdrs = ["history.h"],
     deps = [
         ":stored_runs",
-        "//audit:fingerprint_diff",
+        "//audit/compare:fingerprint_diff",
         "//proto:history",
         "@conda//:abseil",
     ],
@@ -36,7 +31,7 @@ cc_library(
     hdrs = ["series.h"],
     deps = [
         ":stored_runs",
-        "//audit:scalars",
+        "//audit/compare:scalars",
         "//proto:timeline",
         "@conda//:abseil",
     ],
@@ -48,14 +43,14 @@ cc_library(
     hdrs = ["stored_runs.h"],
     deps = [
         "//audit",
-        "//audit:fingerprint_diff",
-        "//audit:headline",
-        "//audit:observations",
-        "//audit:obstacle",
-        "//audit:repeat_audit",
-        "//audit:run_summary",
-        "//audit/resume:broken_run",
+        "//audit/compare:fingerprint_diff",
+        "//audit/kinds/resume:broken_run",
         "//audit/timeline:timelines",
+        "//audit/verdict:headline",
+        "//audit/verdict:observations",
+        "//audit/verdict:obstacle",
+        "//audit/verdict:repeat_audit",
+        "//audit/verdict:run_summary",
         "//platform:text",
         "//proto:job_service",
         "@conda//:abseil",

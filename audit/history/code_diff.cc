@@ -13,7 +13,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "audit/blame/alignment.h"
+#include "audit/causes/alignment.h"
 #include "platform/text.h"
 
 namespace twinrun {

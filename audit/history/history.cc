@@ -7,7 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "audit/fingerprint_diff.h"
+#include "audit/compare/fingerprint_diff.h"
 
 namespace twinrun {
 namespace {

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "audit/scalars.h"
+#include "audit/compare/scalars.h"
 
 namespace twinrun {
 

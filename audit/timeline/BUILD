@@ -1,16 +1,11 @@
-package(default_visibility = [
-    "//audit:__subpackages__",
-    "//client:__subpackages__",
-    "//server:__subpackages__",
-    "//tests:__subpackages__",
-])
+package(default_visibility = ["//visibility:public"])
 
 cc_library(
     name = "difference_map",
     srcs = ["difference_map.cc"],
     hdrs = ["difference_map.h"],
     deps = [
-        "//audit:record_diff",
+        "//audit/compare:record_diff",
         "//platform:text",
         "//proto:report",
         "@conda//:abseil",
@@ -32,8 +27,8 @@ cc_library(
         ":difference_map",
         ":thinned_series",
         "//audit",
-        "//audit:stream_comparison",
-        "//audit:trace_scan",
+        "//audit/compare:stream_comparison",
+        "//audit/compare:trace_scan",
         "//platform:text",
         "@conda//:abseil",
     ],

@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "audit/record_diff.h"
+#include "audit/compare/record_diff.h"
 #include "twinrun/v1/report.pb.h"
 
 namespace twinrun {

@@ -12,10 +12,10 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "audit/stream_comparison.h"
+#include "audit/compare/stream_comparison.h"
+#include "audit/compare/trace_scan.h"
 #include "audit/timeline/difference_map.h"
 #include "audit/timeline/thinned_series.h"
-#include "audit/trace_scan.h"
 #include "platform/text.h"
 
 namespace twinrun {

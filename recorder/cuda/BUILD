@@ -1,10 +1,7 @@
 load("@conda//:prefix.bzl", "PREFIX")
 load("@cuda//:prefix.bzl", "NVCC_PREFIX")
 
-package(default_visibility = [
-    "//recorder:__pkg__",
-    "//tests:__subpackages__",
-])
+package(default_visibility = ["//visibility:public"])
 
 FAST = [
     "-O2",

@@ -1,9 +1,6 @@
 load("@conda//:prefix.bzl", "HAS_CUDA_LIBTORCH")
 
-package(default_visibility = [
-    ":__subpackages__",
-    "//tests:__subpackages__",
-])
+package(default_visibility = ["//visibility:public"])
 
 cc_library(
     name = "public_header",
@@ -160,5 +157,4 @@ filegroup(
         "**/*.cc",
         "**/*.h",
     ]),
-    visibility = ["//:__pkg__"],
 )

@@ -1,13 +1,13 @@
+package(default_visibility = ["//visibility:public"])
+
 cc_library(
     name = "settings",
     hdrs = ["settings.h"],
-    visibility = ["//worker:__subpackages__"],
 )
 
 cc_library(
     name = "file_log",
     hdrs = ["file_log.h"],
-    visibility = ["//worker:__subpackages__"],
 )
 
 # Loaded into every process of a run, shells included, so it uses libc alone.
@@ -39,7 +39,6 @@ cc_binary(
         "-Wl,--exclude-libs,ALL,--no-undefined",
     ],
     linkshared = True,
-    visibility = ["//:__pkg__"],
     deps = [
         ":file_log",
         ":settings",

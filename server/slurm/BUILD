@@ -1,7 +1,4 @@
-package(default_visibility = [
-    "//server:__subpackages__",
-    "//tests:__subpackages__",
-])
+package(default_visibility = ["//visibility:public"])
 
 cc_library(
     name = "commands",

@@ -1,7 +1,4 @@
-package(default_visibility = [
-    "//server:__subpackages__",
-    "//tests:__subpackages__",
-])
+package(default_visibility = ["//visibility:public"])
 
 cc_library(
     name = "http_server",
@@ -24,8 +21,8 @@ cc_library(
         ":http_server",
         "//audit/history",
         "//audit/history:stored_runs",
-        "//audit/report:findings",
-        "//audit/report:formats",
+        "//audit/report/formats",
+        "//audit/report/sections:findings",
         "//server:archive",
         "//server:core",
         "@conda//:abseil",
@@ -38,9 +35,9 @@ cc_library(
     hdrs = ["list_pages.h"],
     deps = [
         ":http_server",
-        "//audit:gpus",
-        "//audit/report:findings",
+        "//audit/job:gpus",
         "//audit/report:outline",
+        "//audit/report/sections:findings",
         "//platform:enum_word",
         "//platform:text",
         "//server:archive",
@@ -81,7 +78,7 @@ cc_library(
         ":list_pages",
         ":monitoring",
         ":sessions",
-        "//audit/report:html",
+        "//audit/report/formats:html",
         "//platform:sha256",
         "//platform:text",
         "//server:core",

@@ -12,7 +12,7 @@
 #include "absl/strings/str_replace.h"
 #include "audit/history/history.h"
 #include "audit/history/stored_runs.h"
-#include "audit/report/findings.h"
+#include "audit/report/sections/findings.h"
 #include "server/web/http_server.h"
 
 namespace twinrun {

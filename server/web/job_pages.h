@@ -6,7 +6,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "audit/report/formats.h"
+#include "audit/report/formats/formats.h"
 #include "server/archive.h"
 #include "server/core.h"
 

@@ -12,7 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "audit/report/html.h"
+#include "audit/report/formats/html.h"
 #include "platform/sha256.h"
 #include "platform/text.h"
 #include "server/web/list_pages.h"

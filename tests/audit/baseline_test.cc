@@ -4,10 +4,10 @@
 #include <functional>
 
 #include "absl/strings/str_cat.h"
-#include "audit/baseline/bits.h"
-#include "audit/baseline/bits_comparison.h"
 #include "audit/history/code_diff.h"
 #include "audit/history/series.h"
+#include "audit/kinds/baseline/bits.h"
+#include "audit/kinds/baseline/bits_comparison.h"
 #include "tests/support/fixtures.h"
 
 namespace twinrun {
@@ -61,7 +61,8 @@ BitsComparison Against(const Edit& edit, int steps = kSteps) {
   return CompareBits(Bits(), Bits(edit, steps), true);
 }
 
-// Baselines that users have committed hold these. See audit/baseline/bits.h before changing them.
+// Baselines that users have committed hold these. See audit/kinds/baseline/bits.h before changing
+// them.
 TEST(Baseline, DigestsAreThoseOfVersionOne) {
   const v1::BaselineEntry entry = Bits();
   std::vector<int64_t> steps;

@@ -9,10 +9,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "audit/blame/alignment.h"
-#include "audit/blame/suspects.h"
-#include "audit/diagnose/slowdown.h"
-#include "audit/minimise.h"
+#include "audit/causes/alignment.h"
+#include "audit/causes/suspects.h"
+#include "audit/kinds/diagnose/slowdown.h"
+#include "audit/planning/minimise.h"
 #include "tests/support/fixtures.h"
 
 namespace twinrun {

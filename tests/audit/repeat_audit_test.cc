@@ -7,8 +7,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "audit/kinds/check/check_audit.h"
-#include "audit/report/text.h"
-#include "audit/spec.h"
+#include "audit/kinds/spec.h"
+#include "audit/report/formats/text.h"
 #include "tests/support/fixtures.h"
 
 namespace twinrun {

@@ -5,10 +5,10 @@
 #include <cmath>
 #include <random>
 
-#include "audit/report/axis.h"
-#include "audit/report/csv.h"
-#include "audit/report/markdown.h"
-#include "audit/secrets.h"
+#include "audit/job/secrets.h"
+#include "audit/report/formats/csv.h"
+#include "audit/report/formats/markdown.h"
+#include "audit/report/plots/axis.h"
 #include "audit/timeline/thinned_series.h"
 #include "tests/support/fixtures.h"
 

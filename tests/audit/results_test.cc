@@ -7,7 +7,7 @@
 #include "audit/compare/evaluation.h"
 #include "audit/compare/printed.h"
 #include "audit/compare/result_files.h"
-#include "audit/stream_comparison.h"
+#include "audit/compare/stream_comparison.h"
 #include "tests/support/fixtures.h"
 
 namespace twinrun {

@@ -6,11 +6,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "audit/report/text.h"
-#include "audit/seeds/metric_text.h"
-#include "audit/seeds/plan.h"
-#include "audit/seeds/seeds_audit.h"
-#include "audit/spec.h"
+#include "audit/kinds/seeds/metric_text.h"
+#include "audit/kinds/seeds/plan.h"
+#include "audit/kinds/seeds/seeds_audit.h"
+#include "audit/kinds/spec.h"
+#include "audit/report/formats/text.h"
 #include "tests/support/fixtures.h"
 
 namespace twinrun {

@@ -2,7 +2,7 @@
 // input is "VARIANTS SEEDS" and then each variant's values. Each line of output is a SeedStudy of
 // the others against the first, with lower values better.
 
-#include "audit/seeds/statistics.h"
+#include "audit/statistics/statistics.h"
 
 #include <iostream>
 #include <string>

@@ -19,7 +19,7 @@ cc_test(
     size = "small",
     srcs = ["baseline_file_test.cc"],
     deps = [
-        "//audit/baseline:entries",
+        "//audit/kinds/baseline:entries",
         "//client:baseline_file",
         "//tests/support:fixtures",
         "@conda//:abseil",

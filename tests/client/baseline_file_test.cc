@@ -4,7 +4,7 @@
 #include <gtest/gtest.h>
 
 #include "absl/strings/str_replace.h"
-#include "audit/baseline/entries.h"
+#include "audit/kinds/baseline/entries.h"
 #include "google/protobuf/util/message_differencer.h"
 #include "tests/support/fixtures.h"
 

@@ -5,13 +5,13 @@ FUZZERS = {
         "//worker/workspace:run_folder",
     ],
     "spec": [
-        "//audit:spec",
+        "//audit/kinds:spec",
         "//client:spec_file",
     ],
     "trace": [
         ":scratch",
-        "//audit:scalars",
-        "//audit:stream_comparison",
+        "//audit/compare:scalars",
+        "//audit/compare:stream_comparison",
         "//recorder:instruction_set",
     ],
 }

@@ -1,7 +1,7 @@
 // Any text gives a spec or an error that names the file, and a spec is completed once and for all.
 
 #include "absl/log/check.h"
-#include "audit/spec.h"
+#include "audit/kinds/spec.h"
 #include "client/spec_file.h"
 #include "google/protobuf/util/message_differencer.h"
 

@@ -3,8 +3,8 @@
 #include <fcntl.h>
 
 #include "absl/log/check.h"
-#include "audit/scalars.h"
-#include "audit/stream_comparison.h"
+#include "audit/compare/scalars.h"
+#include "audit/compare/stream_comparison.h"
 #include "recorder/instruction_set.h"
 #include "tests/fuzz/scratch.h"
 

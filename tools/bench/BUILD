@@ -2,7 +2,7 @@ cc_binary(
     name = "comparison",
     srcs = ["comparison.cc"],
     deps = [
-        "//audit:repeat_audit",
+        "//audit/verdict:repeat_audit",
         "//recorder:trace_writer",
         "@conda//:abseil",
     ],

@@ -11,7 +11,7 @@
 #include "absl/log/check.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "audit/repeat_audit.h"
+#include "audit/verdict/repeat_audit.h"
 #include "recorder/trace_writer.h"
 
 namespace twinrun {

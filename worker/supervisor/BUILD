@@ -1,7 +1,4 @@
-package(default_visibility = [
-    "//tests:__subpackages__",
-    "//worker:__subpackages__",
-])
+package(default_visibility = ["//visibility:public"])
 
 cc_library(
     name = "changing_calls",
@@ -63,7 +60,6 @@ cc_binary(
         "-static-libstdc++",
         "-static-libgcc",
     ],
-    visibility = ["//:__pkg__"],
     deps = [
         ":changing_calls",
         ":checked",

@@ -1,7 +1,4 @@
-package(default_visibility = [
-    "//tests:__subpackages__",
-    "//worker:__subpackages__",
-])
+package(default_visibility = ["//visibility:public"])
 
 cc_library(
     name = "caches",

@@ -1,9 +1,4 @@
-package(default_visibility = [
-    "//audit:__subpackages__",
-    "//client:__subpackages__",
-    "//server:__subpackages__",
-    "//tests:__subpackages__",
-])
+package(default_visibility = ["//visibility:public"])
 
 cc_library(
     name = "check_audit",
@@ -13,11 +8,11 @@ cc_library(
         ":profile_trial",
         ":timing",
         "//audit",
-        "//audit:headline",
-        "//audit:lab",
-        "//audit/baseline:baseline_audit",
-        "//audit/blame:explanation",
-        "//audit/blame:replays",
+        "//audit/causes:explanation",
+        "//audit/causes:replays",
+        "//audit/kinds/baseline:baseline_audit",
+        "//audit/planning:lab",
+        "//audit/verdict:headline",
         "@conda//:abseil",
     ],
 )
@@ -28,10 +23,10 @@ cc_library(
     hdrs = ["profile_trial.h"],
     deps = [
         ":timing",
-        "//audit:lab",
-        "//audit:observations",
-        "//audit/blame:trials",
-        "//audit/diagnose:needed_settings",
+        "//audit/causes:trials",
+        "//audit/kinds/diagnose:needed_settings",
+        "//audit/planning:lab",
+        "//audit/verdict:observations",
         "@conda//:abseil",
     ],
 )
@@ -41,10 +36,10 @@ cc_library(
     srcs = ["timing.cc"],
     hdrs = ["timing.h"],
     deps = [
-        "//audit:headline",
-        "//audit:lab",
-        "//audit:obstacle",
         "//audit/compare:results",
+        "//audit/planning:lab",
+        "//audit/verdict:headline",
+        "//audit/verdict:obstacle",
         "@conda//:abseil",
     ],
 )

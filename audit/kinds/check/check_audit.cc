@@ -1,11 +1,11 @@
 #include "audit/kinds/check/check_audit.h"
 
 #include "absl/strings/str_cat.h"
-#include "audit/baseline/baseline_audit.h"
-#include "audit/blame/explanation.h"
-#include "audit/blame/replays.h"
-#include "audit/headline.h"
+#include "audit/causes/explanation.h"
+#include "audit/causes/replays.h"
+#include "audit/kinds/baseline/baseline_audit.h"
 #include "audit/kinds/check/profile_trial.h"
+#include "audit/verdict/headline.h"
 
 namespace twinrun {
 namespace {

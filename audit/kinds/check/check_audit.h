@@ -4,9 +4,9 @@
 #define AUDIT_KINDS_CHECK_CHECK_AUDIT_H_
 
 #include "audit/audit.h"
-#include "audit/blame/replays.h"
+#include "audit/causes/replays.h"
 #include "audit/kinds/check/timing.h"
-#include "audit/lab.h"
+#include "audit/planning/lab.h"
 
 namespace twinrun {
 

@@ -6,9 +6,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "audit/blame/trials.h"
-#include "audit/diagnose/needed_settings.h"
-#include "audit/observations.h"
+#include "audit/causes/trials.h"
+#include "audit/kinds/diagnose/needed_settings.h"
+#include "audit/verdict/observations.h"
 
 namespace twinrun {
 namespace {

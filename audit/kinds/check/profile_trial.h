@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "audit/kinds/check/timing.h"
-#include "audit/lab.h"
+#include "audit/planning/lab.h"
 
 namespace twinrun {
 

@@ -7,8 +7,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "audit/compare/results.h"
-#include "audit/headline.h"
-#include "audit/obstacle.h"
+#include "audit/verdict/headline.h"
+#include "audit/verdict/obstacle.h"
 
 namespace twinrun {
 namespace {

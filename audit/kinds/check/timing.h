@@ -12,8 +12,8 @@
 #include <string>
 #include <vector>
 
-#include "audit/lab.h"
-#include "audit/obstacle.h"
+#include "audit/planning/lab.h"
+#include "audit/verdict/obstacle.h"
 
 namespace twinrun {
 

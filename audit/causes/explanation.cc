@@ -1,0 +1,348 @@
+#include "audit/causes/explanation.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "audit/causes/cause_text.h"
+#include "audit/causes/trials.h"
+#include "audit/planning/minimise.h"
+#include "platform/text.h"
+
+namespace twinrun {
+namespace {
+
+using absl::StrCat;
+using enum Suspect::Strength;
+
+constexpr int kSuspectsShown = 3;
+
+// A suspect, and what the search has learnt of it.
+struct Lead {
+  Origin origin;
+  Suspect::Strength strength = kPossible;
+  // The one to try. Empty if none is left.
+  std::optional<v1::Pin> pin = {};
+  // The replay that found it, and where the runs parted before that.
+  v1::RunPlan replay = {};
+  Reach from = {};
+  // The replay parted at that step too, and later ones further on, so its move is no matter of
+  // chance.
+  bool steady = false;
+  // Adding its pin, and no other, took the runs further.
+  bool moved_alone = false;
+};
+
+std::vector<v1::Pin> PinsOf(const std::vector<Lead>& leads) {
+  std::vector<v1::Pin> pins;
+  for (const Lead& lead : leads) {
+    if (lead.pin) pins.push_back(*lead.pin);
+  }
+  return pins;
+}
+
+std::string Where(const Reach& reach) {
+  if (reach.stage == Reach::Stage::kSaves) return "in what they save";
+  if (reach.stage == Reach::Stage::kEvaluation) return "in evaluation";
+  return reach.stage == Reach::Stage::kClosing ? "after the last step"
+                                               : StrCat("at step ", reach.step);
+}
+
+class Inquiry {
+ public:
+  Inquiry(Lab& lab, Replays& replays, const v1::Report& twins)
+      : lab_(lab),
+        replays_(replays),
+        first_(*lab.Find(twins.divergence().runs(0))),
+        trials_(lab, twins, first_),
+        best_(&trials_.twins()) {
+    // The twins before the one that diverged matched the first.
+    if (!twins.divergence().runs(1).ends_with("-2")) trials_.Distrust();
+  }
+
+  std::vector<v1::Pin> Run(v1::Report& report) {
+    while (!matched() && Round()) {
+    }
+    Prune(report);
+    if (!matched()) AddSuspects(report);
+    if (!report.causes().empty()) *report.mutable_cause() = report.causes(0);
+    v1::Explanation& explanation = *report.mutable_explanation();
+    explanation.set_complete(matched() &&
+                             std::ranges::all_of(report.causes(), &v1::Cause::confirmed));
+    std::ranges::copy(trials_.notes(), std::back_inserter(notes_));
+    for (const std::string& note : notes_) {
+      if (std::ranges::count(explanation.notes(), note) == 0) explanation.add_notes(note);
+    }
+    return needed_;
+  }
+
+ private:
+  bool matched() const { return best_->reach.stage == Reach::Stage::kMatched; }
+
+  // Otherwise it is a LibTorch program, which gives no lines and runs no operator again.
+  bool is_python() const { return !first_.outcome().fingerprint().software().python().empty(); }
+
+  // Whether the pin would change anything.
+  bool IsUsable(const v1::Pin& pin) const {
+    const auto& settings = first_.outcome().fingerprint().settings();
+    const auto is = [&](const char* name, const char* value) {
+      return settings.contains(name) && settings.at(name) == value;
+    };
+    if (pin.kind() == v1::Pin::KIND_ADDRESSES && !is_python()) return false;
+    if (pin.kind() == v1::Pin::KIND_HASH_SEED && !is("hash_seed", "random")) return false;
+    if (pin.kind() == v1::Pin::KIND_ONE_THREAD && is("threads", "1")) return false;
+    if (pin.kind() == v1::Pin::KIND_DETERMINISTIC_ALGORITHMS &&
+        is("deterministic_algorithms", "True"))
+      return false;
+    return std::ranges::none_of(PinsOf(held_),
+                                [&](const v1::Pin& held) { return IsSamePin(held, pin); });
+  }
+
+  Lead MakeLead(const Suspect& suspect, const Finding& finding) const {
+    Lead lead = {.origin = suspect.origin, .strength = suspect.strength, .replay = finding.plan};
+    const auto usable =
+        std::ranges::find_if(suspect.pins, [&](const v1::Pin& pin) { return IsUsable(pin); });
+    if (usable != suspect.pins.end()) lead.pin = *usable;
+    lead.from = best_->reach;
+    lead.steady = finding.quiet_pairs == 0 && finding.divergence &&
+                  Reach::Of(*finding.divergence) == best_->reach;
+    return lead;
+  }
+
+  // For a divergence that no replay showed. Runs that match then prove nothing by themselves.
+  bool AskOperators(const Finding& finding) {
+    notes_.push_back(StrCat("The divergence did not recur in ",
+                            Counted(finding.quiet_pairs, "pair"), " of traced runs."));
+    const std::vector<Origin> none;
+    const std::vector<Origin>* unsteady =
+        is_python() ? replays_.Rerun(lab_, StrCat("rerun", ++reruns_), finding.plan, nullptr)
+                    : &none;
+    if (unsteady == nullptr) return false;
+    if (unsteady->empty() && is_python())
+      notes_.emplace_back("Each traced operator gave the same result when it was run again.");
+    const Trial* control = trials_.Run(PinsOf(held_));
+    if (control == nullptr) return false;
+    if (!control->report->has_divergence()) {
+      notes_.emplace_back(
+          "Nor did it recur in untraced runs, so it is rare or came from outside the script.");
+      open_.clear();
+    }
+    if (!unsteady->empty())
+      open_.insert(open_.begin(), MakeLead(MakeSuspect(unsteady->front(), kTraced), finding));
+    return true;
+  }
+
+  // Holds the leads' pins if they take the runs further. Empty if the trial gave no answer.
+  std::optional<bool> Try(std::vector<Lead> leads, Reach from) {
+    std::vector<Lead> all = held_;
+    std::ranges::copy(leads, std::back_inserter(all));
+    const Trial* trial = trials_.Run(PinsOf(all));
+    if (trial == nullptr) return std::nullopt;
+    if (trial->reach.stage == Reach::Stage::kFailed) return std::nullopt;
+    if (trial->reach <= from) return false;
+    all.back().moved_alone = all.size() == useful_ + 1;
+    held_ = std::move(all);
+    useful_ = held_.size();
+    best_ = trial;
+    open_.clear();
+    return true;
+  }
+
+  // One replay, and the trials of what it found. Returns whether another could find more.
+  bool Round() {
+    const std::optional<Finding> finding = replays_.Look(
+        lab_, StrCat("replay", ++rounds_), trials_.Plan(PinsOf(held_)), *best_->report);
+    if (!finding) return false;
+    std::ranges::copy(finding->notes, std::back_inserter(notes_));
+    for (Lead& lead : held_) {
+      lead.steady =
+          lead.steady && finding->divergence && Reach::Of(*finding->divergence) > lead.from;
+    }
+    open_.clear();
+    for (const Suspect& suspect : finding->suspects) open_.push_back(MakeLead(suspect, *finding));
+    if (finding->quiet_pairs > 0 && !finding->divergence && !AskOperators(*finding)) return false;
+    if (finding->quiet_pairs > 0) trials_.Distrust();
+
+    std::vector<Lead> usable;
+    std::ranges::copy_if(open_, std::back_inserter(usable),
+                         [](const Lead& lead) { return lead.pin.has_value(); });
+    if (usable.empty()) return false;
+    std::ranges::stable_sort(usable, {}, &Lead::strength);
+    const size_t traced = std::ranges::count(usable, kTraced, &Lead::strength);
+    const std::vector<Lead> first(usable.begin(), usable.begin() + std::max<size_t>(traced, 1));
+    const Reach from = finding->divergence ? std::max(best_->reach, Reach::Of(*finding->divergence))
+                                           : best_->reach;
+    // Nothing speaks for one that is merely possible more than for the others.
+    std::optional<bool> moved = Try(first[0].strength == kPossible ? usable : first, from);
+    if (moved == false && traced > 0) {
+      // They may be needed and not enough, with another cause at work in the same step.
+      std::ranges::copy(first, std::back_inserter(held_));
+      return true;
+    }
+    if (moved == false && first[0].strength == kLikely && usable.size() > 1)
+      moved = Try(usable, from);
+    if (moved == false) RuleOut(usable);
+    return moved == true;
+  }
+
+  void RuleOut(const std::vector<Lead>& leads) {
+    notes_.push_back(StrCat(
+        "The runs part no later with ",
+        absl::StrJoin(PinsOf(leads), ", ",
+                      [](std::string* out, const v1::Pin& pin) { *out += DescribePin(pin); }),
+        "."));
+    std::erase_if(open_, [](const Lead& lead) { return lead.pin.has_value(); });
+  }
+
+  void Prune(v1::Report& report) {
+    std::vector<Lead> leads(held_.begin(), held_.begin() + useful_);
+    const auto doubtful = std::ranges::stable_partition(
+        leads, [](const Lead& lead) { return lead.strength != kPossible; });
+    const auto pins = [&](const std::vector<int>& places) {
+      std::vector<Lead> some;
+      some.reserve(places.size());
+      for (const int place : places) some.push_back(leads[place]);
+      return PinsOf(some);
+    };
+    const Reach goal = best_->reach;
+    const Minimal minimal =
+        Minimise(leads.size(), doubtful.begin() - leads.begin(),
+                 [&](const std::vector<int>& kept) -> std::optional<bool> {
+                   if (trials_.FellShort(pins(kept), goal) != nullptr) return false;
+                   const Trial* trial = trials_.Run(pins(kept));
+                   if (trial == nullptr || trial->reach.stage == Reach::Stage::kFailed)
+                     return std::nullopt;
+                   return trial->reach >= goal;
+                 });
+    const size_t count = minimal.needed.size() + minimal.unsettled.size();
+    std::vector<v1::Cause> causes;
+    for (int place = 0; place < std::ssize(leads); ++place) {
+      const Lead& lead = leads[place];
+      const bool needed = std::ranges::count(minimal.needed, place) > 0;
+      if (!needed && std::ranges::count(minimal.unsettled, place) == 0) continue;
+      // Where the runs part at another step each time, they may part later by chance.
+      const bool no_chance =
+          lead.steady ||
+          (needed && (matched() || goal > Reach{Reach::Stage::kSteps, 2 * lead.from.step + 10}));
+      v1::Cause& cause = causes.emplace_back(Describe(lead));
+      cause.set_confirmed((needed || lead.moved_alone) && no_chance);
+      if (cause.confirmed()) needed_.push_back(*lead.pin);
+      std::string evidence = StrCat("with ", DescribePin(*lead.pin),
+                                    count > 1 ? " and the others pinned too, " : ", ", Result());
+      if (needed && count > 1) {
+        std::vector<int> others = minimal.needed;
+        std::erase(others, place);
+        if (const Trial* without = trials_.FellShort(pins(others), goal)) {
+          absl::StrAppend(&evidence, "; without it they part ", Where(without->reach));
+        }
+      }
+      cause.set_evidence(evidence);
+    }
+    std::ranges::stable_sort(causes, {}, [](const v1::Cause& cause) {
+      return std::pair(!cause.confirmed(), cause.step());
+    });
+    report.mutable_causes()->Add(causes.begin(), causes.end());
+  }
+
+  std::string Result() const {
+    if (!matched()) return StrCat("the runs part later, ", Where(best_->reach));
+    const v1::Report& report = *best_->report;
+    return StrCat(
+        report.coverage().runs(), " runs match for ",
+        report.coverage().stopped_early() ? "the first " : "all ",
+        Counted(report.steps_compared(), report.coverage().streams() > 0 ? "step" : "model call"));
+  }
+
+  void AddSuspects(v1::Report& report) {
+    std::vector<Lead> leads = open_;
+    std::erase_if(leads, [](const Lead& lead) {
+      return lead.strength == kPossible || (lead.strength == kLikely && !lead.pin);
+    });
+    const size_t untried = leads.size();
+    std::copy(held_.begin() + useful_, held_.end(), std::back_inserter(leads));
+    int shown = 0;
+    for (size_t i = 0; i < leads.size() && shown < kSuspectsShown; ++i) {
+      const v1::JournalSite& site = leads[i].origin.site;
+      const auto is_there = [&](const v1::Cause& cause) {
+        return cause.file() == site.file() && cause.line() == site.line() &&
+               (is_python() || cause.op() == site.name());
+      };
+      if ((site.file().empty() && is_python()) || std::ranges::any_of(report.causes(), is_there))
+        continue;
+      ++shown;
+      v1::Cause& cause = *report.add_causes() = Describe(leads[i]);
+      cause.set_evidence(
+          i >= untried ? StrCat("its difference reaches the divergence, but with ",
+                                DescribePin(*leads[i].pin), " the runs part no later")
+          : leads[i].pin
+              ? "no trial has shown it or ruled it out"
+              : "its difference reaches the divergence, but twinrun has no way to pin it");
+    }
+  }
+
+  v1::Cause Describe(const Lead& lead) {
+    Origin origin = lead.origin;
+    const bool wanted = !origin.event.has_rerun() || lab_.job().spec().save_reproducer();
+    if (origin.kind == v1::Cause::KIND_OPERATOR && wanted && is_python()) {
+      const std::vector<Origin>* tried =
+          replays_.Rerun(lab_, StrCat("rerun", ++reruns_), lead.replay, &origin);
+      for (size_t i = 0; tried != nullptr && i < tried->size(); ++i) {
+        const v1::Rerun& rerun = (*tried)[i].event.rerun();
+        if (rerun.distinct_results() >= origin.event.rerun().distinct_results())
+          *origin.event.mutable_rerun() = rerun;
+      }
+    }
+    // In training, such draws are meant, and only their seed is missing.
+    const bool of_generator = origin.kind == v1::Cause::KIND_UNSEEDED_GENERATOR ||
+                              origin.kind == v1::Cause::KIND_SEEDED_LATE;
+    if (of_generator && lead.from.stage >= Reach::Stage::kEvaluation &&
+        origin.site.source() != v1::Cause::KIND_UNSPECIFIED)
+      origin.kind = origin.site.source();
+    v1::Cause cause = DescribeCause(origin, lead.pin ? &*lead.pin : nullptr);
+    if (!is_python()) RewordForLibTorch(origin, cause);
+    cause.set_step(lead.from.step);
+    return cause;
+  }
+
+  Lab& lab_;
+  Replays& replays_;
+  const v1::Run& first_;
+  Trials trials_;
+  // The trial that got furthest. It had the first `useful_` of the leads that are held pinned.
+  const Trial* best_;
+  std::vector<Lead> held_;
+  size_t useful_ = 0;
+  // What the last replay found, less what trials have ruled out.
+  std::vector<Lead> open_;
+  std::vector<v1::Pin> needed_;
+  std::vector<std::string> notes_;
+  int rounds_ = 0;
+  int reruns_ = 0;
+};
+
+}  // namespace
+
+std::vector<v1::Pin> Explain(Lab& lab, Replays& replays, const v1::Report& twins,
+                             v1::Report& report) {
+  if (!lab.surroundings().finds_causes) return {};
+  const int before = lab.asked();
+  const int budget = lab.job().spec().explain_runs();
+  lab.Limit(budget);
+  std::vector<v1::Pin> pins = Inquiry(lab, replays, twins).Run(report);
+  lab.Unlimit();
+  v1::Explanation& explanation = *report.mutable_explanation();
+  explanation.set_runs(lab.asked() - before);
+  explanation.set_budget(budget);
+  if (lab.waiting() || explanation.complete()) return pins;
+  if (lab.halted()) {
+    explanation.add_notes("The search for causes was cut off.");
+  } else if (lab.over_limit()) {
+    explanation.add_notes(StrCat("The search would need more than its ", Counted(budget, "run"),
+                                 ". Raise --explain-runs."));
+  } else if (report.causes().empty()) {
+    explanation.add_notes("No line of the script was found at fault.");
+  }
+  return pins;
+}
+
+}  // namespace twinrun

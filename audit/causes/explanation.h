@@ -1,0 +1,22 @@
+// Finds the causes of a divergence, and proves them.
+//
+// It replays the twins, pins what the replay points to, and replays again wherever the pinned runs
+// still part. Once they match, or no suspect is left, it takes the pins out again one by one. Those
+// that the result depends on are the confirmed causes.
+
+#ifndef AUDIT_CAUSES_EXPLANATION_H_
+#define AUDIT_CAUSES_EXPLANATION_H_
+
+#include "audit/causes/replays.h"
+#include "audit/planning/lab.h"
+
+namespace twinrun {
+
+// Adds causes and an explanation to `report`, as far as they are known. `twins` is final and
+// DIVERGED, and lasts as long as the lab. Returns the pins that the confirmed causes needed.
+std::vector<v1::Pin> Explain(Lab& lab, Replays& replays, const v1::Report& twins,
+                             v1::Report& report);
+
+}  // namespace twinrun
+
+#endif  // AUDIT_CAUSES_EXPLANATION_H_

@@ -1,0 +1,38 @@
+// A place where two runs come to differ although nothing that went in did.
+
+#ifndef AUDIT_CAUSES_ORIGIN_H_
+#define AUDIT_CAUSES_ORIGIN_H_
+
+#include <cstdint>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "twinrun/v1/journal.pb.h"
+
+namespace twinrun {
+
+struct Origin {
+  v1::Cause::Kind kind = v1::Cause::KIND_UNSPECIFIED;
+  v1::JournalSite site = {};
+  // The generator, or the expression whose value differs. Empty where the runs took other paths.
+  std::string subject = {};
+  // The first event at which it showed.
+  v1::JournalEvent event = {};
+  // The statement that was under way makes or reads a set.
+  bool unordered = false;
+  // It showed in a thread or a process that another started.
+  bool in_helper = false;
+  int rank = 0;
+  // Further lines, as "train.py:6", that the same pin covers and that reach the divergence too.
+  std::set<std::string> also_at = {};
+  // As in the Cause.
+  std::vector<std::string> callers = {};
+  // For a generator that is seeded late: where that is.
+  v1::JournalSite seeding = {};
+  std::vector<v1::TracedEvent> trace = {};
+};
+
+}  // namespace twinrun
+
+#endif  // AUDIT_CAUSES_ORIGIN_H_

@@ -1,0 +1,170 @@
+#include "audit/causes/suspects.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "absl/strings/str_cat.h"
+#include "audit/causes/flow.h"
+#include "audit/causes/hazards.h"
+
+namespace twinrun {
+namespace {
+
+using v1::Cause;
+using v1::Pin;
+using enum Suspect::Strength;
+
+std::vector<Pin::Kind> PinKinds(Cause::Kind kind) {
+  switch (kind) {
+    case Cause::KIND_OPERATOR:
+    case Cause::KIND_COMPILED_REGION:
+      return {Pin::KIND_DETERMINISTIC_ALGORITHMS, Pin::KIND_ONE_THREAD};
+    case Cause::KIND_UNSEEDED_GENERATOR:
+    case Cause::KIND_SEEDED_LATE:
+    case Cause::KIND_SEED_LOST_AT_FORK:
+      return {Pin::KIND_GENERATOR};
+    case Cause::KIND_ENTROPY:
+      return {Pin::KIND_ENTROPY};
+    case Cause::KIND_CLOCK:
+      return {Pin::KIND_CLOCK};
+    case Cause::KIND_PROCESS_ID:
+      return {Pin::KIND_PROCESS_ID};
+    case Cause::KIND_HASH_ORDER:
+      return {Pin::KIND_HASH_SEED};
+    case Cause::KIND_ADDRESS_ORDER:
+      return {Pin::KIND_ADDRESSES};
+    case Cause::KIND_FILE_ORDER:
+      return {Pin::KIND_FILE_ORDER};
+    case Cause::KIND_COMPLETION_ORDER:
+      return {Pin::KIND_COMPLETION_ORDER};
+    case Cause::KIND_SHARED_GENERATOR:
+    case Cause::KIND_CONCURRENCY:
+      return {Pin::KIND_ONE_AT_A_TIME};
+    case Cause::KIND_UNINITIALISED_MEMORY:
+      return {Pin::KIND_ZERO_FILL};
+    default:
+      return {};
+  }
+}
+
+std::string PlaceOf(const Origin& origin) {
+  return absl::StrCat(origin.site.file(), ":", origin.site.line());
+}
+
+// A pin that covers no more than the line that is blamed proves that very line.
+bool IsPinnedByLine(Cause::Kind kind) {
+  return kind == Cause::KIND_ENTROPY || kind == Cause::KIND_UNINITIALISED_MEMORY ||
+         kind == Cause::KIND_PROCESS_ID || kind == Cause::KIND_FILE_ORDER ||
+         kind == Cause::KIND_COMPLETION_ORDER || kind == Cause::KIND_CONCURRENCY;
+}
+
+bool IsUnexplained(const Origin& origin) {
+  return origin.kind == Cause::KIND_VALUE || origin.kind == Cause::KIND_OUTSIDE_CHANGE;
+}
+
+// First the hazards that name a mechanism, then what happened last before `root`, then the rest.
+void SortByNearness(std::vector<Origin>& origins, const std::optional<Origin>& root) {
+  std::ranges::stable_sort(origins, {}, [&](const Origin& origin) {
+    const int64_t time = origin.event.time_ns();
+    const bool named =
+        origin.kind == Cause::KIND_COMPLETION_ORDER || origin.kind == Cause::KIND_SHARED_GENERATOR;
+    return std::tuple(!named, root && time > root->event.time_ns(), -time);
+  });
+}
+
+class List {
+ public:
+  // One pin takes away all the suspects that share it, so only one of them is kept: the first, or
+  // the reading of a clock that is nearest to the divergence.
+  void Add(const Origin& origin, Suspect::Strength strength) {
+    if (origin.kind == Cause::KIND_UNSPECIFIED) return;
+    Suspect suspect = MakeSuspect(origin, strength);
+    const auto same = std::ranges::find_if(suspects_, [&](const Suspect& known) {
+      return !known.pins.empty() && !suspect.pins.empty() &&
+             IsSamePin(known.pins[0], suspect.pins[0]);
+    });
+    if (same == suspects_.end()) return suspects_.push_back(std::move(suspect));
+    if (same->strength != strength) return;
+    if (origin.kind == Cause::KIND_CLOCK && origin.event.time_ns() > same->origin.event.time_ns()) {
+      suspect.origin.also_at = std::move(same->origin.also_at);
+      std::swap(*same, suspect);
+    }
+    // One seeding cures every draw from a generator, but each of these needs its own fix.
+    const bool own_fix = same->pins[0].kind() != Pin::KIND_GENERATOR &&
+                         (strength == kTraced || (strength == kLikely && origin.unordered));
+    if (own_fix && PlaceOf(suspect.origin) != PlaceOf(same->origin))
+      same->origin.also_at.insert(PlaceOf(suspect.origin));
+  }
+
+  void AddOrders(Origin origin, Suspect::Strength strength) {
+    for (const Cause::Kind kind : {Cause::KIND_HASH_ORDER, Cause::KIND_ADDRESS_ORDER}) {
+      origin.kind = kind;
+      Add(origin, strength);
+    }
+  }
+
+  // Of one that is unexplained, it adds only the orders that could explain it.
+  void AddExplained(const Origin& origin, Suspect::Strength strength) {
+    if (!IsUnexplained(origin)) return Add(origin, strength);
+    if (origin.unordered) AddOrders(origin, strength);
+  }
+
+  std::vector<Suspect> Take() && { return std::move(suspects_); }
+
+ private:
+  std::vector<Suspect> suspects_;
+};
+
+}  // namespace
+
+bool IsSamePin(const Pin& a, const Pin& b) {
+  return a.SerializeAsString() == b.SerializeAsString();
+}
+
+Suspect MakeSuspect(const Origin& origin, Suspect::Strength strength) {
+  Suspect suspect = {.origin = origin, .strength = strength, .pins = {}};
+  for (const Pin::Kind kind : PinKinds(origin.kind)) {
+    Pin& pin = suspect.pins.emplace_back();
+    pin.set_kind(kind);
+    if (kind == Pin::KIND_GENERATOR) pin.set_generator(origin.subject);
+    if (!IsPinnedByLine(origin.kind)) continue;
+    pin.set_file(origin.site.file());
+    pin.set_line(origin.site.line());
+  }
+  return suspect;
+}
+
+std::vector<Suspect> FindSuspects(const Journal& first, const Journal& second,
+                                  const SiteTable& sites, const v1::Divergence* divergence) {
+  Flow flow = FollowDifferences(first, second, sites, divergence);
+  for (Origin& origin : flow.origins) {
+    if (origin.kind != Cause::KIND_UNSEEDED_GENERATOR) continue;
+    if (const v1::JournalSite* seeding = FirstSeeding(first, sites, origin.subject)) {
+      origin.kind = Cause::KIND_SEEDED_LATE;
+      origin.seeding = *seeding;
+    }
+  }
+  List list;
+  std::vector<const Origin*> unexplained;
+  for (const int place : flow.traced) {
+    list.Add(flow.origins[place], kTraced);
+    if (IsUnexplained(flow.origins[place])) unexplained.push_back(&flow.origins[place]);
+  }
+  const Suspect::Strength strength =
+      flow.traced.empty() || !unexplained.empty() ? kLikely : kPossible;
+  for (const Origin* origin : unexplained) {
+    if (origin->unordered) list.AddOrders(*origin, kLikely);
+  }
+  const auto root = unexplained.empty() ? std::nullopt : std::optional(*unexplained[0]);
+  std::vector<Origin> others = TimingHazards(first, sites);
+  for (const int place : flow.hinted) others.push_back(flow.origins[place]);
+  SortByNearness(others, root);
+  for (const Origin& origin : others) list.AddExplained(origin, strength);
+  SortByNearness(flow.origins, std::nullopt);
+  for (const Origin& origin : flow.origins) list.AddExplained(origin, kPossible);
+  // A library may keep a set of its own.
+  if (root) list.AddOrders(*root, kPossible);
+  return std::move(list).Take();
+}
+
+}  // namespace twinrun

@@ -1,0 +1,40 @@
+// Turns a pair of replays into a list of suspects, the likeliest first.
+
+#ifndef AUDIT_CAUSES_SUSPECTS_H_
+#define AUDIT_CAUSES_SUSPECTS_H_
+
+#include <optional>
+#include <vector>
+
+#include "audit/causes/journal.h"
+#include "audit/causes/origin.h"
+#include "twinrun/v1/report.pb.h"
+
+namespace twinrun {
+
+struct Suspect {
+  enum class Strength {
+    // Its difference was followed to the divergence.
+    kTraced,
+    // It would explain a difference that has no other reason.
+    kLikely,
+    // It differs between the runs, or can.
+    kPossible,
+  };
+  Origin origin;
+  Strength strength = Strength::kPossible;
+  // Ways to take it away, the mildest first. None where only the line is known.
+  std::vector<v1::Pin> pins;
+};
+
+// `divergence` is that of the replays' own traces, or null if they did not diverge.
+std::vector<Suspect> FindSuspects(const Journal& first, const Journal& second,
+                                  const SiteTable& sites, const v1::Divergence* divergence);
+
+Suspect MakeSuspect(const Origin& origin, Suspect::Strength strength);
+
+bool IsSamePin(const v1::Pin& a, const v1::Pin& b);
+
+}  // namespace twinrun
+
+#endif  // AUDIT_CAUSES_SUSPECTS_H_

@@ -1,0 +1,104 @@
+#include "audit/causes/trials.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "audit/causes/cause_text.h"
+#include "audit/causes/replays.h"
+
+namespace twinrun {
+namespace {
+
+// A trial goes on for this long past a divergence, so that it can show the next one.
+constexpr double kTrialSeconds = 300;
+
+}  // namespace
+
+Reach Reach::Of(const v1::Divergence& divergence) {
+  if (divergence.component() == v1::OUTPUT) return {Stage::kSaves, divergence.step()};
+  if (divergence.component() == v1::EVALUATION) return {Stage::kEvaluation, divergence.step()};
+  return {divergence.after_last_step() ? Stage::kClosing : Stage::kSteps, divergence.step()};
+}
+
+Trials::Trials(Lab& lab, const v1::Report& twins, const v1::Run& first) : lab_(lab), first_(first) {
+  trials_.push_back({.pins = {}, .report = &twins, .reach = Reach::Of(twins.divergence())});
+}
+
+v1::RunPlan Trials::Plan(const std::vector<v1::Pin>& pins) const {
+  int64_t furthest = 0;
+  for (const Trial& trial : trials_)
+    furthest = std::max(furthest, trial.report->divergence().step());
+  // A file is compared as the run leaves it.
+  if (twins().report->divergence().may_be_timing()) furthest = std::max(furthest, first_.steps());
+  v1::RunPlan plan = PlanLike(lab_.job(), first_, kTrialSeconds, furthest + kStepsAfterDivergence);
+  plan.set_level(v1::LEVEL_FULL);
+  plan.set_scramble_memory(plan.settings().empty());
+  for (const v1::Pin& pin : pins) {
+    *plan.add_pins() = pin;
+    if (pin.kind() == v1::Pin::KIND_HASH_SEED) plan.add_settings(v1::SETTING_HASH_SEED);
+  }
+  return plan;
+}
+
+// Times in a result are no reason to search on, unless the runs took equal times.
+bool Trials::IsOnlyInDoubt(const v1::Divergence& divergence) const {
+  return divergence.may_be_timing() && divergence.name() != twins().report->divergence().name() &&
+         std::ranges::count(first_.plan().pins(), v1::Pin::KIND_DURATIONS, &v1::Pin::kind) == 0;
+}
+
+const Trial* Trials::Run(const std::vector<v1::Pin>& pins) {
+  v1::RunPlan plan = Plan(pins);
+  const std::string with = absl::StrJoin(
+      pins, " and ", [](std::string* out, const v1::Pin& pin) { *out += DescribePin(pin); });
+  plan.set_purpose(
+      pins.empty()
+          ? "trying it unchanged"
+          : absl::StrCat("trying it with ",
+                         pins.size() > 2 ? absl::StrCat(pins.size(), " suspects pinned") : with));
+  const std::vector<v1::RunPlan> plans = Copies(plan, absl::StrCat("trial", trials_.size()), runs_);
+  const v1::Report* report = lab_.Compare({plans[0], plans[1]});
+  if (report != nullptr && report->verdict() == v1::IDENTICAL) report = lab_.Compare(plans);
+  if (report == nullptr) return nullptr;
+  Trial& trial = trials_.emplace_back(pins, report);
+  const v1::Divergence& original = twins().report->divergence();
+  // A pin can also change how long the script trains, and a run that never got there shows nothing.
+  const bool got_there = ShowsAtEnd(original) ? original.component() == v1::STEP_COUNT ||
+                                                    report->coverage().outputs() > 0 ||
+                                                    !report->coverage().stopped_early()
+                                              : report->steps_compared() >= original.step();
+  const bool in_doubt = IsOnlyInDoubt(report->divergence());
+  if (report->has_divergence() && !in_doubt) {
+    trial.reach = Reach::Of(report->divergence());
+  } else if ((report->verdict() == v1::IDENTICAL || in_doubt) && got_there) {
+    if (in_doubt) {
+      notes_.push_back(absl::StrCat("Runs that match in all else still differ in ",
+                                    report->divergence().name(),
+                                    ", which may be a time. A check of the mended script tells."));
+    }
+    trial.reach.stage = Reach::Stage::kMatched;
+  } else {
+    notes_.push_back(absl::StrCat("The trial with ", pins.empty() ? "no change" : with,
+                                  " showed nothing: ",
+                                  report->has_obstacle() ? report->obstacle().summary()
+                                                         : "its runs never got to the divergence",
+                                  "."));
+  }
+  return &trial;
+}
+
+const Trial* Trials::FellShort(const std::vector<v1::Pin>& pins, Reach goal) const {
+  for (const Trial& trial : trials_) {
+    const auto has = [&](const v1::Pin& pin) {
+      return std::ranges::any_of(trial.pins,
+                                 [&](const v1::Pin& own) { return IsSamePin(own, pin); });
+    };
+    if (trial.reach.stage != Reach::Stage::kFailed && trial.reach < goal &&
+        std::ranges::all_of(pins, has))
+      return &trial;
+  }
+  return nullptr;
+}
+
+}  // namespace twinrun

@@ -1,0 +1,64 @@
+// Runs pairs with suspects pinned, and says how far they got before they diverged.
+
+#ifndef AUDIT_CAUSES_TRIALS_H_
+#define AUDIT_CAUSES_TRIALS_H_
+
+#include <compare>
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "audit/planning/lab.h"
+
+namespace twinrun {
+
+// How long runs stayed equal. Greater is later.
+struct Reach {
+  enum class Stage { kFailed, kSteps, kClosing, kEvaluation, kSaves, kMatched };
+  Stage stage = Stage::kFailed;
+  int64_t step = 0;
+
+  static Reach Of(const v1::Divergence& divergence);
+  auto operator<=>(const Reach&) const = default;
+};
+
+struct Trial {
+  std::vector<v1::Pin> pins;
+  const v1::Report* report = nullptr;
+  Reach reach;
+};
+
+// For one Advance.
+class Trials {
+ public:
+  // `twins` have diverged, and `first` is the first of them.
+  Trials(Lab& lab, const v1::Report& twins, const v1::Run& first);
+
+  // Null if the lab gave no answer.
+  const Trial* Run(const std::vector<v1::Pin>& pins);
+  // A trial, or the twins, that had all these pins and did not reach as far as `goal`. Or null.
+  const Trial* FellShort(const std::vector<v1::Pin>& pins, Reach goal) const;
+
+  // Makes later trials use more runs, since two may match by luck.
+  void Distrust() { runs_ = 4; }
+
+  const Trial& twins() const { return trials_.front(); }
+  // Lets a run go as far as a trial's would.
+  v1::RunPlan Plan(const std::vector<v1::Pin>& pins) const;
+  const std::vector<std::string>& notes() const { return notes_; }
+
+ private:
+  bool IsOnlyInDoubt(const v1::Divergence& divergence) const;
+
+  Lab& lab_;
+  const v1::Run& first_;
+  std::deque<Trial> trials_;
+  int runs_ = 2;
+  std::vector<std::string> notes_;
+};
+
+}  // namespace twinrun
+
+#endif  // AUDIT_CAUSES_TRIALS_H_

@@ -1,0 +1,28 @@
+// Lists the fields in which two fingerprints differ.
+
+#ifndef AUDIT_COMPARE_FINGERPRINT_DIFF_H_
+#define AUDIT_COMPARE_FINGERPRINT_DIFF_H_
+
+#include <vector>
+
+#include "twinrun/v1/fingerprint.pb.h"
+
+namespace twinrun {
+
+// Sorted by field.
+std::vector<v1::FingerprintDifference> DiffFingerprints(const v1::Fingerprint& first,
+                                                        const v1::Fingerprint& second);
+
+// Clears what tells one of several like machines from another.
+void ForgetHost(v1::Fingerprint& fingerprint);
+
+// Whether the runs are known to have used different hardware or numeric libraries: their stack ids
+// differ, or a library that both loaded does.
+bool StacksDiffer(const v1::Fingerprint& first, const v1::Fingerprint& second);
+
+// Whether it may say only that two runs read different files, as when one was stopped sooner.
+bool FollowsFromWhatWasRead(const v1::FingerprintDifference& difference);
+
+}  // namespace twinrun
+
+#endif  // AUDIT_COMPARE_FINGERPRINT_DIFF_H_

@@ -1,0 +1,19 @@
+// Finds ranks of one run that should hold the same parameters, and come to differ.
+
+#ifndef AUDIT_COMPARE_REPLICA_DRIFT_H_
+#define AUDIT_COMPARE_REPLICA_DRIFT_H_
+
+#include <vector>
+
+#include "audit/compare/trace_scan.h"
+#include "twinrun/v1/report.pb.h"
+
+namespace twinrun {
+
+// Reports the first parameter in which a rank parts from the lowest, having started with the same
+// ones. Buffers may differ, as batch norm's do, and so may shards.
+void ReportDrift(const std::vector<TraceSummary>& traces, v1::Report& report);
+
+}  // namespace twinrun
+
+#endif  // AUDIT_COMPARE_REPLICA_DRIFT_H_

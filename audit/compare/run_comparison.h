@@ -1,0 +1,90 @@
+// Compares two runs: pairs their streams, and finds the earliest difference in any.
+
+#ifndef AUDIT_COMPARE_RUN_COMPARISON_H_
+#define AUDIT_COMPARE_RUN_COMPARISON_H_
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "audit/compare/stream_comparison.h"
+#include "audit/compare/trace_scan.h"
+#include "twinrun/v1/report.pb.h"
+
+namespace twinrun {
+
+struct Comparison {
+  int64_t steps_compared = 0;
+  // Without the names of the runs.
+  std::optional<v1::Divergence> divergence;
+  std::optional<v1::LossGap> loss_gap;
+  // Without the number of runs and what was skipped.
+  v1::Coverage coverage;
+  std::vector<std::string> warnings;
+  // A stream of one stopped run that has no counterpart in the other, and so was not compared.
+  std::string unpaired_stream;
+  // As StreamComparison::FellShortOf, for any stream. The runs are then not known to match.
+  bool fell_short = false;
+};
+
+// A run that has ended.
+struct EndedRun {
+  std::vector<TraceSummary> traces;
+  // It ended as it should: at the script's end, or stopped at its step.
+  bool sound = false;
+  bool stopped = false;
+  // It was killed, and a restart takes the steps and makes the saves that it lacks.
+  bool goes_on = false;
+};
+
+class RunComparison {
+ public:
+  // The loss gap is followed for `gap_steps` steps past a divergence. `rules` are the job's.
+  explicit RunComparison(int64_t gap_steps, int rules = kRules)
+      : gap_steps_(gap_steps), rules_(rules) {}
+
+  // While a run goes on: compares the streams whose pairing is beyond doubt already. A difference
+  // that this finds is one that Finish will find too, though it may find an earlier one.
+  Comparison Advance(const std::array<std::vector<std::string>, 2>& traces, bool one_has_ended);
+
+  // The scan that Advance has made of a trace, to save reading that far again. Null if none.
+  const TraceScan* ScanOf(const std::string& path) const;
+
+  enum class Saves {
+    kCount,
+    // They are compared with the rest of the runs' results, and here only counted.
+    kAmongResults,
+    kLeftOut,
+  };
+  // Once, when both runs have ended.
+  Comparison Finish(const EndedRun& first, const EndedRun& second,
+                    const std::vector<std::string>& ignored_outputs, Saves saves = Saves::kCount);
+
+ private:
+  using Streams = std::array<std::vector<const TraceSummary*>, 2>;
+  struct Pair {
+    trace::StreamInfo stream;
+    std::shared_ptr<StreamComparison> comparison;
+  };
+
+  std::shared_ptr<StreamComparison> Finished(const TraceSummary& first, const TraceSummary& second,
+                                             bool sound);
+  void PairByContents(Streams& streams, bool sound, bool complete, std::vector<Pair>& pairs);
+  Comparison Summarise(const std::vector<Pair>& pairs, bool all_is_compared) const;
+
+  int64_t gap_steps_;
+  int rules_;
+  bool fell_short_ = false;
+  // By path.
+  std::map<std::string, trace::StreamInfo> streams_;
+  std::map<std::pair<std::string, std::string>, std::shared_ptr<StreamComparison>> live_;
+};
+
+}  // namespace twinrun
+
+#endif  // AUDIT_COMPARE_RUN_COMPARISON_H_

@@ -1,0 +1,106 @@
+// Compares two traces of one stream, step by step, while they grow.
+
+#ifndef AUDIT_COMPARE_STREAM_COMPARISON_H_
+#define AUDIT_COMPARE_STREAM_COMPARISON_H_
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "audit/compare/record_diff.h"
+#include "audit/compare/trace_scan.h"
+#include "platform/version.h"
+#include "twinrun/v1/report.pb.h"
+
+namespace twinrun {
+
+// Memory does not grow with the number of steps.
+class StreamComparison {
+ public:
+  // The loss gap is followed for `gap_steps` steps past a divergence. `rules` are the job's.
+  StreamComparison(const std::string& first, const std::string& second, int64_t gap_steps,
+                   int rules = kRules);
+
+  // Before anything else: takes the second trace for a restart, whose step 1 is the first's step
+  // `resumed_from` + 1. Steps are numbered as in the first.
+  // `killed` compares the first with the part that came before the restart.
+  void Resume(int64_t resumed_from, const StreamComparison& killed);
+
+  // Compares the steps that both traces hold so far.
+  void Advance();
+
+  // Once, for traces that have stopped growing. If both runs ended as they
+  // should, this also compares how many steps they took and their closing records.
+  void Finish(bool both_runs_sound);
+
+  // After Finish: whether it found no difference and yet did not get through all that these earlier
+  // readings of the traces held. A file has then been damaged since, or could not be read.
+  bool FellShortOf(const TraceSummary& first, const TraceSummary& second) const;
+
+  // Without the stream and the runs.
+  const std::optional<v1::Divergence>& divergence() const { return divergence_; }
+  // Orders divergences in time, within a step too. Greatest if there is none.
+  std::pair<int64_t, int> position() const;
+  int64_t steps_compared() const;
+  bool closings_compared() const { return closings_compared_; }
+  const std::optional<v1::LossGap>& loss_gap() const { return loss_gap_; }
+  const TraceScan& scan(int side) const { return scans_[side]; }
+  const RecordDiff& diff() const { return diff_; }
+  // With `all_was_compared`, it leaves out those about state that differs and has reached nothing.
+  std::vector<std::string> Warnings(bool all_was_compared = false) const;
+
+ private:
+  struct Generator {
+    std::array<Digest, 2> state;
+    // Whether it was drawn from in this step, having differed going into it, and whether that may
+    // have been before the step's first module call.
+    bool suspect = false;
+    bool suspect_for_input = false;
+    bool seen_in_step = false;
+    // The first step in which it parted, or was drawn from while it differed.
+    std::optional<int64_t> warn_step = std::nullopt;
+  };
+  // A tensor of a module outside training that has differed from the start. It counts once it
+  // changes, since a module that is made, never used and never changed is no part of training.
+  struct Bystander {
+    std::array<Digest, 2> values;
+    v1::Divergence divergence;
+  };
+
+  void CompareRecords(const std::array<const trace::Record*, 2>& records);
+  void FollowGenerators(int64_t step);
+  void FollowLoss(const std::array<const trace::Record*, 2>& records);
+  bool ResumesInsideStep(const std::array<const trace::Record*, 2>& records) const;
+  bool OnlyUnreadInputsDiffer(const trace::Record& record);
+  bool IsLight(int side) const;
+  void NoteUnseenSteps();
+  bool IsIdleBystander(const EntryPair& pair, int64_t step);
+
+  std::array<TraceScan, 2> scans_;
+  int64_t gap_steps_;
+  int rules_;
+  // The keys of inputs that have differed to no effect.
+  std::set<uint32_t> unread_inputs_;
+  RecordDiff diff_;
+  int64_t steps_ = 0;
+  bool ends_count_ = false;
+  bool closings_compared_ = false;
+  // Set for a restart.
+  std::optional<int64_t> resumed_from_;
+  // The bystanders that differed before the kill too. Any other has been lost by the restart.
+  std::set<std::string> unrepeatable_;
+  std::optional<v1::Divergence> divergence_;
+  int divergence_order_ = 0;
+  std::optional<v1::LossGap> loss_gap_;
+  std::optional<int64_t> first_nan_step_;
+  std::map<std::string, Generator> generators_;
+  std::map<uint32_t, Bystander> bystanders_;
+};
+
+}  // namespace twinrun
+
+#endif  // AUDIT_COMPARE_STREAM_COMPARISON_H_

@@ -1,0 +1,20 @@
+// The hash chain of the audit log, which docs/formats.md defines.
+
+#ifndef AUDIT_EVIDENCE_LOG_CHAIN_H_
+#define AUDIT_EVIDENCE_LOG_CHAIN_H_
+
+#include <string>
+
+#include "twinrun/v1/access.pb.h"
+
+namespace twinrun {
+
+// The entry with its number and its hash, to follow `last`. An empty `last` starts the chain.
+v1::AuditLogEntry Chained(const v1::AuditLogEntry& last, v1::AuditLogEntry entry);
+
+// What is wrong with the entry as the next after `last`, or nothing.
+std::string FindBreak(const v1::AuditLogEntry& last, const v1::AuditLogEntry& entry);
+
+}  // namespace twinrun
+
+#endif  // AUDIT_EVIDENCE_LOG_CHAIN_H_

@@ -1,0 +1,25 @@
+// Measures what the deterministic settings cost a job.
+
+#ifndef AUDIT_KINDS_DIAGNOSE_SLOWDOWN_H_
+#define AUDIT_KINDS_DIAGNOSE_SLOWDOWN_H_
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "audit/planning/lab.h"
+
+namespace twinrun {
+
+// Runs the job with no settings, with all and with those `needed`, in turns. Sets the diagnosis's
+// slowdowns, or a warning that says why it cannot. False if the lab gave no answer.
+bool MeasureSlowdowns(Lab& lab, const v1::Run& first, const std::vector<v1::Setting>& needed,
+                      v1::Report& report);
+
+// From the times of rounds, each of which has one of both. Empty with fewer than two usable rounds.
+std::optional<v1::Slowdown> SlowdownOf(std::span<const double> with,
+                                       std::span<const double> without);
+
+}  // namespace twinrun
+
+#endif  // AUDIT_KINDS_DIAGNOSE_SLOWDOWN_H_

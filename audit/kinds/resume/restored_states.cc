@@ -1,0 +1,192 @@
+#include "audit/kinds/resume/restored_states.h"
+
+#include <algorithm>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "platform/text.h"
+
+namespace twinrun {
+namespace {
+
+using absl::StrCat;
+using v1::RestoredState;
+using enum trace::Component;
+
+// A generator that is not drawn from within so many steps of the restart is taken to be unused.
+constexpr int64_t kStepsSearchedForDraws = 10'000;
+
+struct Generator {
+  const char* module;
+  const char* name;
+  const char* fix;
+};
+
+constexpr Generator kGenerators[] = {
+    {"torch", "torch's generator",
+     "save torch.get_rng_state(), and restore it with torch.set_rng_state()"},
+    {"torch.cuda", "the GPU's generator",
+     "save torch.cuda.get_rng_state_all(), and restore it with set_rng_state_all()"},
+    {"random", "Python's generator",
+     "save random.getstate(), and restore it with random.setstate()"},
+    {"numpy.random", "NumPy's generator",
+     "save numpy.random.get_state(), and restore it with set_state()"}};
+
+bool SavedAtLowerPrecision(const TraceSummary& killed, const StepValues& step) {
+  const auto is_short = [](std::string_view type) {
+    return type.starts_with("float16") || type.starts_with("bfloat16");
+  };
+  const auto has_short = [&](const trace::Slot& slot) {
+    return slot.component == kParameter && is_short(slot.dtype);
+  };
+  if (killed.saves.empty() || step.Count(has_short) > 0) return false;
+  return std::ranges::any_of(ReadSave(killed.path, killed.saves.back().number),
+                             [&](const auto& tensor) { return is_short(tensor.second); });
+}
+
+class Table {
+ public:
+  explicit Table(const RestartPoint& point) : point_(point) {}
+
+  RestoredState& Add(RestoredState::Kind kind, const std::string& name, const std::string& detail,
+                     const std::string& fix) {
+    RestoredState& state = states.emplace_back();
+    state.set_kind(kind);
+    state.set_name(name);
+    state.set_restored(detail.empty());
+    state.set_detail(detail);
+    if (!detail.empty()) state.set_fix(fix);
+    return state;
+  }
+
+  // Adds nothing if the unbroken run has no such values. Returns whether they were lost.
+  bool Compare(RestoredState::Kind kind, const std::string& name, const StepValues::Filter& filter,
+               const std::string& fix) {
+    const StepValues::Tally tally = point_.unbroken.Against(point_.restarted, filter);
+    if (tally.equal + tally.unequal == 0) return false;
+    const std::string which =
+        StrCat(tally.name, tally.unequal > 1 ? StrCat(" and ", tally.unequal - 1, " more") : "");
+    Add(kind, name,
+        tally.unequal == 0
+            ? ""
+            : StrCat(tally.missing ? "the restart lacks " : "the restart has another ", which),
+        fix);
+    return tally.unequal > 0;
+  }
+
+  std::vector<RestoredState> states;
+
+ private:
+  const RestartPoint& point_;
+};
+
+void AddGenerators(const RestartPoint& point, const TraceSummary& unbroken, Table& table) {
+  const auto of = [](const Generator& generator, uint32_t flags) {
+    return [&generator, flags](const trace::Slot& slot) {
+      return slot.component == kRng && slot.flags == flags &&
+             slot.name.substr(0, slot.name.find(':')) == generator.module;
+    };
+  };
+  std::set<const Generator*> drawn;
+  ForEachStep(unbroken.path, [&](int64_t number, const StepValues& step) {
+    for (const Generator& generator : kGenerators) {
+      if (number > point.resumed_from &&
+          step.Contents(of(generator, 0)) != point.unbroken.Contents(of(generator, kStart)))
+        drawn.insert(&generator);
+    }
+    return number < point.resumed_from + kStepsSearchedForDraws;
+  });
+  for (const Generator& generator : kGenerators) {
+    const StepValues::Tally tally = point.unbroken.Against(point.restarted, of(generator, kStart));
+    // One that draws only each epoch's order may have done so for the last time.
+    const bool drawn_before = tally.unequal > 0 && std::string_view(generator.module) == "torch";
+    if (tally.equal + tally.unequal == 0 || !(drawn.contains(&generator) || drawn_before)) continue;
+    table.Add(RestoredState::KIND_GENERATOR, generator.name,
+              tally.unequal == 0 ? "" : "it is in another state", generator.fix);
+  }
+}
+
+void AddData(const RestartPoint& point, Table& table) {
+  const StepValues::Tally tally = point.unbroken.Against(point.restarted, Only(kInput));
+  if (tally.equal + tally.unequal == 0) return;
+  table.Add(RestoredState::KIND_DATA, "the loader's position and order",
+            tally.unequal == 0 ? ""
+            : point.inputs_of > 0
+                ? StrCat("the restart begins with the batch of step ", point.inputs_of)
+                : "the restart's first batch is in another order, or is augmented differently",
+            point.inputs_of > 0 ? "save how far the epoch has got, and the generators as it began"
+                                : "save how far the epoch has got, and the generators as it began, "
+                                  "with any that the dataset has of its own");
+}
+
+void AddProgress(const RestartPoint& point, const TraceSummary& unbroken,
+                 const TraceSummary& restart, Table& table) {
+  if (unbroken.end != trace::EndReason::kFinished) return;
+  const int64_t extra = point.resumed_from + restart.steps - unbroken.steps;
+  if (extra <= 0 && restart.end != trace::EndReason::kFinished) return;
+  table.Add(RestoredState::KIND_PROGRESS, "the count of epochs and steps",
+            extra == 0 ? ""
+                       : StrCat("the restart ", extra > 0 ? "repeats " : "skips ",
+                                restart.end == trace::EndReason::kFinished ? "" : "at least ",
+                                Counted(std::abs(extra), "step")),
+            "start at the epoch and the batch that follow the saved ones");
+}
+
+}  // namespace
+
+std::vector<RestoredState> RestoredStates(const RestartPoint& point, const TraceSummary& unbroken,
+                                          const TraceSummary& killed, const TraceSummary& restart,
+                                          const v1::Divergence* divergence) {
+  Table table(point);
+  const auto any = [](const StepValues::Filter& a, const StepValues::Filter& b) {
+    return [=](const trace::Slot& slot) { return a(slot) || b(slot); };
+  };
+  if (table.Compare(RestoredState::KIND_WEIGHTS, "the weights", Only(kParameter, kStart),
+                    "load the model's state_dict, after anything that initialises it") &&
+      SavedAtLowerPrecision(killed, point.unbroken)) {
+    table.states.back().set_detail("they were saved at a lower precision");
+    table.states.back().set_fix("save them in the dtype that they train in");
+  }
+  // The passes before the checkpoint have moved the buffers and the generators on.
+  const bool inside = point.restarted.Count(IsStepLoss) < point.unbroken.Count(IsStepLoss);
+  if (!inside) {
+    table.Compare(RestoredState::KIND_BUFFERS, "the buffers", Only(kBuffer, kStart),
+                  "save the whole state_dict, and any buffer or seed that it leaves out");
+  }
+  table.Compare(RestoredState::KIND_COPIES, "the untrained copies, such as an EMA",
+                any(Only(kParameter, trace::kSlotOptional), Only(kBuffer, trace::kSlotOptional)),
+                "save and load that module's state_dict too");
+  table.Compare(RestoredState::KIND_OPTIMIZER, "the optimizer",
+                any(Only(kOptimizer, kStart), Only(kOptimizer, trace::kSlotCarried)),
+                "save and load optimizer.state_dict()");
+  table.Compare(
+      RestoredState::KIND_SCHEDULER, "the learning rate and its schedule",
+      any(Only(kLearningRate, trace::kSlotCarried), Only(kScheduler, trace::kSlotCarried)),
+      "save scheduler.state_dict(), and load it after the optimizer's");
+  table.Compare(RestoredState::KIND_SCALER, "the loss scaler", Only(kScaler, trace::kSlotCarried),
+                "save and load scaler.state_dict()");
+  if (inside) {
+    const bool equal = point.unbroken.Against(point.restarted, Only(kGradient)).unequal == 0;
+    const int passes = point.unbroken.Count(IsStepLoss) - point.restarted.Count(IsStepLoss);
+    table.Add(
+        RestoredState::KIND_GRADIENTS, "the gradients of the open accumulation window",
+        equal ? ""
+              : StrCat("the step has ", passes, passes == 1 ? " backward pass" : " backward passes",
+                       " from before the checkpoint, and its gradients differ"),
+        "save only straight after optimizer.step(), or save each parameter's grad too");
+  } else {
+    AddGenerators(point, unbroken, table);
+    AddData(point, table);
+  }
+  AddProgress(point, unbroken, restart, table);
+  if (divergence != nullptr && std::ranges::all_of(table.states, &RestoredState::restored)) {
+    table.Add(
+        RestoredState::KIND_OTHER, "state outside the models and optimizers",
+        StrCat("all that went into the restart's first step was equal, and ", divergence->name(),
+               " differs at step ", divergence->step()),
+        "look for a generator, a counter or a running value of the script's own, and save it too");
+  }
+  return std::move(table.states);
+}
+
+}  // namespace twinrun

@@ -1,0 +1,22 @@
+// Says which kinds of state a restart brought back, and which it lost.
+
+#ifndef AUDIT_KINDS_RESUME_RESTORED_STATES_H_
+#define AUDIT_KINDS_RESUME_RESTORED_STATES_H_
+
+#include <vector>
+
+#include "audit/kinds/resume/restart_point.h"
+#include "twinrun/v1/report.pb.h"
+
+namespace twinrun {
+
+// Of one stream. `divergence` is that of the restart, or null.
+std::vector<v1::RestoredState> RestoredStates(const RestartPoint& point,
+                                              const TraceSummary& unbroken,
+                                              const TraceSummary& killed,
+                                              const TraceSummary& restart,
+                                              const v1::Divergence* divergence);
+
+}  // namespace twinrun
+
+#endif  // AUDIT_KINDS_RESUME_RESTORED_STATES_H_

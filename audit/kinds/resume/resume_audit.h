@@ -1,0 +1,39 @@
+// The audit behind `twinrun resume`: an unbroken run against runs that are killed and restarted.
+
+#ifndef AUDIT_KINDS_RESUME_RESUME_AUDIT_H_
+#define AUDIT_KINDS_RESUME_RESUME_AUDIT_H_
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "audit/audit.h"
+#include "audit/kinds/check/timing.h"
+#include "audit/kinds/resume/broken_run.h"
+#include "audit/planning/lab.h"
+#include "audit/verdict/obstacle.h"
+
+namespace twinrun {
+
+class ResumeAudit : public Audit {
+ public:
+  Actions Advance(const v1::Job& job, const Surroundings& surroundings) override;
+
+ private:
+  // Adds the broken runs that have ended. Returns what keeps there from being any.
+  std::optional<Trouble> Investigate(std::vector<const BrokenRun*>& broken);
+  // Adds it too, once it has ended.
+  std::optional<Trouble> Break(const v1::RunPlan& plan, std::vector<const BrokenRun*>& broken);
+  const v1::Run& Unbroken() const;
+  void Conclude(const std::vector<const BrokenRun*>& broken, v1::Report& report) const;
+
+  Lab lab_;
+  TimingTrials timing_;
+  std::optional<EndedRun> unbroken_;
+  // By name.
+  std::map<std::string, BrokenRun> broken_;
+};
+
+}  // namespace twinrun
+
+#endif  // AUDIT_KINDS_RESUME_RESUME_AUDIT_H_

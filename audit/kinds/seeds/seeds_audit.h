@@ -1,0 +1,40 @@
+// The audit behind `twinrun seeds`: each variant with each seed, and with one seed twice.
+
+#ifndef AUDIT_KINDS_SEEDS_SEEDS_AUDIT_H_
+#define AUDIT_KINDS_SEEDS_SEEDS_AUDIT_H_
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "audit/audit.h"
+#include "audit/kinds/seeds/study.h"
+
+namespace twinrun {
+
+class SeedsAudit : public Audit {
+ public:
+  Actions Advance(const v1::Job& job, const Surroundings& surroundings) override;
+
+ private:
+  // Null unless the job has that run and it has ended.
+  const Sample* SampleOf(const std::string& name);
+  void Start(const v1::RunPlan& plan, Actions& actions) const;
+  // Has a seed of the variant run again. Returns the two runs' report once they have ended.
+  const v1::Report* Repeat(const v1::Variant& variant, VariantRuns& runs, Actions& actions);
+  v1::Report Report(const std::vector<VariantRuns>& variants,
+                    const std::vector<const v1::Report*>& repeats);
+
+  // For the length of an Advance.
+  const v1::Job* job_ = nullptr;
+  const Surroundings* surroundings_ = nullptr;
+  std::map<std::string, const v1::Run*> runs_;
+
+  // By the run's name.
+  std::map<std::string, Sample> samples_;
+  std::map<std::string, v1::Report> repeats_;
+};
+
+}  // namespace twinrun
+
+#endif  // AUDIT_KINDS_SEEDS_SEEDS_AUDIT_H_

@@ -1,0 +1,21 @@
+// The rules and defaults of a job spec.
+
+#ifndef AUDIT_KINDS_SPEC_H_
+#define AUDIT_KINDS_SPEC_H_
+
+#include "absl/status/statusor.h"
+#include "twinrun/v1/spec.pb.h"
+
+namespace twinrun {
+
+inline constexpr int kSpecVersion = 1;
+
+// The spec with its defaults filled in, or INVALID_ARGUMENT with what to change.
+absl::StatusOr<v1::JobSpec> CompleteSpec(v1::JobSpec spec);
+
+// The same for a complete spec of a seeds audit that is to have so many more seeds.
+absl::StatusOr<v1::JobSpec> WithMoreSeeds(v1::JobSpec spec, int seeds);
+
+}  // namespace twinrun
+
+#endif  // AUDIT_KINDS_SPEC_H_

@@ -1,0 +1,150 @@
+#include "audit/planning/lab.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "audit/verdict/run_summary.h"
+#include "platform/proto_time.h"
+
+namespace twinrun {
+namespace {
+
+// Tracing, a single thread or a loaded machine can make a run this many times slower.
+constexpr int kSlowestRatio = 20;
+constexpr absl::Duration kLeastTimeout = absl::Minutes(2);
+
+}  // namespace
+
+void Lab::Open(const v1::Job& job, const Surroundings& surroundings, Actions& actions) {
+  job_ = &job;
+  surroundings_ = &surroundings;
+  actions_ = &actions;
+  asked_.clear();
+  limit_.reset();
+  waiting_ = over_limit_ = false;
+  halted_ = job.cancelling() || std::ranges::any_of(job.runs(), [](const v1::Run& run) {
+              return run.outcome().end() == v1::RunOutcome::END_LOST;
+            });
+}
+
+const v1::Run* Lab::Find(const std::string& name) const {
+  const auto found =
+      std::ranges::find(job_->runs(), name, [](const v1::Run& run) { return run.plan().name(); });
+  return found == job_->runs().end() ? nullptr : &*found;
+}
+
+bool Lab::Ask(const std::vector<v1::RunPlan>& plans) {
+  if (waiting_) return false;
+  std::set<std::string> names = asked_;
+  std::vector<v1::RunPlan> missing;
+  for (const v1::RunPlan& plan : plans) {
+    names.insert(plan.name());
+    if (Find(plan.name()) == nullptr) missing.push_back(plan);
+  }
+  if (limit_ && std::ssize(names) > *limit_) {
+    over_limit_ = true;
+    return false;
+  }
+  // Even a job that is cancelled at once gets its twins, since its report is made from them.
+  if (halted_ && !missing.empty() && !job_->runs().empty()) return false;
+  asked_ = std::move(names);
+  waiting_ = !missing.empty();
+  std::ranges::move(missing, std::back_inserter(actions_->start));
+  return !waiting_;
+}
+
+const v1::Report& Lab::Advance(const std::vector<v1::RunPlan>& plans,
+                               const RepeatAudit::Options& options) {
+  std::string key;
+  for (const v1::RunPlan& plan : plans) absl::StrAppend(&key, plan.name(), " ");
+  absl::StrAppend(&key, options.timing.size());
+  Experiment& experiment = experiments_.try_emplace(key, RepeatAudit(options)).first->second;
+  if (experiment.report.final()) return experiment.report;
+  v1::Job part;
+  part.set_id(job_->id());
+  part.set_rules(job_->rules());
+  *part.mutable_spec() = job_->spec();
+  for (const v1::RunPlan& plan : plans) {
+    if (const v1::Run* run = Find(plan.name())) *part.add_runs() = *run;
+  }
+  Actions steering = experiment.audit.Advance(part, *surroundings_);
+  actions_->stop_after.merge(steering.stop_after);
+  std::ranges::move(steering.cancel, std::back_inserter(actions_->cancel));
+  experiment.report = std::move(steering.report);
+  waiting_ = !experiment.report.final();
+  return experiment.report;
+}
+
+const v1::Report& Lab::AdvanceTwins(const std::vector<v1::RunPlan>& plans) {
+  RepeatAudit::Options options;
+  if (!job_->spec().to_end()) options.steps_after = kStepsAfterDivergence;
+  return Advance(plans, options);
+}
+
+const v1::Report& Lab::Twins() {
+  const std::vector<v1::RunPlan> plans = PlanTwins(*job_);
+  Ask(plans);
+  return AdvanceTwins(plans);
+}
+
+const v1::Report& Lab::TwinsWithEveryOperator() {
+  const v1::Report& strict = Twins();
+  if (!strict.has_obstacle() || !WasRefused(strict.obstacle().run())) return strict;
+  const std::vector<v1::RunPlan> plans =
+      Copies(Lenient(PlanTwins(*job_)[0]), "lenient", job_->spec().runs());
+  return Ask(plans) || waiting_ ? AdvanceTwins(plans) : strict;
+}
+
+bool Lab::WasRefused(const std::string& name) const {
+  const v1::Run* run = Find(name);
+  return run != nullptr && ProfileRefused(*job_, *run);
+}
+
+const v1::Report& Lab::CompareAgain(const std::vector<v1::RunPlan>& plans,
+                                    const std::set<std::string>& timing) {
+  return Advance(plans, {.steps_after = kStepsAfterDivergence, .timing = timing});
+}
+
+const v1::Report* Lab::Compare(const std::vector<v1::RunPlan>& plans, bool across_stacks) {
+  if (!Ask(plans)) return nullptr;
+  const v1::Report& report = Advance(plans, {.steps_after = 1, .across_stacks = across_stacks});
+  const bool cut_off = halted_ && report.verdict() == v1::INCONCLUSIVE &&
+                       (report.obstacle().kind() == v1::Obstacle::KIND_CANCELLED ||
+                        report.obstacle().kind() == v1::Obstacle::KIND_INTERRUPTED);
+  return waiting_ || cut_off ? nullptr : &report;
+}
+
+bool Lab::Complete(const std::vector<v1::RunPlan>& plans) {
+  if (!Ask(plans)) return false;
+  bool cut_off = false;
+  for (const v1::RunPlan& plan : plans) {
+    const v1::Run& run = *Find(plan.name());
+    waiting_ = waiting_ || run.state() != v1::Run::STATE_ENDED;
+    cut_off = cut_off || run.outcome().end() == v1::RunOutcome::END_CANCELLED ||
+              run.outcome().end() == v1::RunOutcome::END_LOST;
+  }
+  return !waiting_ && !cut_off;
+}
+
+const v1::RunSummary& Lab::Summary(const std::string& name) {
+  const auto [place, is_new] = summaries_.try_emplace(name);
+  if (is_new) {
+    const v1::Run& run = *Find(name);
+    place->second = Summarise(run, ScanTraces(surroundings_->files(run, trace::kFileSuffix)));
+  }
+  return place->second;
+}
+
+v1::RunPlan PlanLike(const v1::Job& job, const v1::Run& run, double seconds, int64_t least_steps) {
+  v1::RunPlan plan = run.plan();
+  const double took = run.outcome().seconds();
+  // With room to spare, since the number of steps may be what differs between runs.
+  int64_t steps = run.steps() + kStepsAfterDivergence;
+  if (took > seconds) steps = static_cast<int64_t>(run.steps() * seconds / took);
+  steps = std::max({steps, least_steps, int64_t{2}});
+  plan.set_stop_after(job.spec().steps() > 0 ? std::min(steps, job.spec().steps()) : steps);
+  *plan.mutable_timeout() = ToProto(absl::Seconds(took) * kSlowestRatio + kLeastTimeout);
+  return plan;
+}
+
+}  // namespace twinrun

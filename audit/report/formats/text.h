@@ -1,0 +1,28 @@
+// Lays a report out for a terminal.
+
+#ifndef AUDIT_REPORT_FORMATS_TEXT_H_
+#define AUDIT_REPORT_FORMATS_TEXT_H_
+
+#include <string>
+
+#include "audit/report/outline.h"
+#include "twinrun/v1/report.pb.h"
+
+namespace twinrun {
+
+struct TextStyle {
+  bool colour = false;
+  // Rows are wrapped to this many columns. 0 leaves them whole.
+  size_t width = 0;
+  // Ends with the command that opens the report, which only a job's own report has.
+  bool names_job = true;
+};
+
+// Nothing that came from the user's script or files can move the cursor or set a colour.
+std::string TextReport(const v1::Report& report, const TextStyle& style);
+// The same for facts, tables and listings. Other parts have no form as text.
+std::string TextOf(const Outline& outline, const TextStyle& style);
+
+}  // namespace twinrun
+
+#endif  // AUDIT_REPORT_FORMATS_TEXT_H_

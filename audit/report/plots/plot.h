@@ -1,0 +1,37 @@
+// Lays curves out over an axis of steps.
+
+#ifndef AUDIT_REPORT_PLOTS_PLOT_H_
+#define AUDIT_REPORT_PLOTS_PLOT_H_
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "audit/report/figures.h"
+
+namespace twinrun {
+
+struct PlotPoint {
+  int64_t step;
+  double value;
+  std::optional<std::pair<double, double>> band = {};
+};
+
+struct PlotCurve {
+  std::string name;
+  // By rising step. One whose value is not finite breaks the line.
+  std::vector<PlotPoint> points = {};
+};
+
+enum class Scale { kLinear, kLogarithmic };
+
+// `marks` label steps. Empty if there is no point at all.
+std::optional<Plot> LayOut(const std::string& title, const std::vector<PlotCurve>& curves,
+                           const std::map<int64_t, std::string>& marks, Scale scale);
+
+}  // namespace twinrun
+
+#endif  // AUDIT_REPORT_PLOTS_PLOT_H_

@@ -1,0 +1,24 @@
+// The parts of a report that name causes and fixes.
+
+#ifndef AUDIT_REPORT_SECTIONS_CAUSES_H_
+#define AUDIT_REPORT_SECTIONS_CAUSES_H_
+
+#include <string>
+
+#include "audit/report/outline.h"
+#include "twinrun/v1/report.pb.h"
+
+namespace twinrun {
+
+// A few rows for each.
+void AddCauses(const v1::Report& report, Outline& page);
+// A section for each, with its source.
+void AddCauseSections(const v1::Report& report, Document& document);
+void AddTraceSections(const v1::Report& report, Document& document);
+
+// "train.py:31  np.random.default_rng() takes ...".
+std::string CauseLine(const v1::Cause& cause);
+
+}  // namespace twinrun
+
+#endif  // AUDIT_REPORT_SECTIONS_CAUSES_H_

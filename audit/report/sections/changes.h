@@ -1,0 +1,19 @@
+// The rows of a report that say what two runs were given differently.
+
+#ifndef AUDIT_REPORT_SECTIONS_CHANGES_H_
+#define AUDIT_REPORT_SECTIONS_CHANGES_H_
+
+#include "audit/report/outline.h"
+#include "twinrun/v1/report.pb.h"
+
+namespace twinrun {
+
+// The fingerprints' differences, by kind, and then the code's.
+// The first few, as rows.
+void AddChanges(const v1::Report& report, Outline& page);
+// All of them.
+void AddChangeSections(const v1::Report& report, Document& document);
+
+}  // namespace twinrun
+
+#endif  // AUDIT_REPORT_SECTIONS_CHANGES_H_

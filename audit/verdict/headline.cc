@@ -1,0 +1,76 @@
+#include "audit/verdict/headline.h"
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "platform/text.h"
+
+namespace twinrun {
+namespace {
+
+using absl::StrCat;
+
+std::string InEvaluation(const v1::Divergence& divergence, bool trains) {
+  const std::string place = divergence.token() > 0  ? StrCat("token ", divergence.token())
+                            : divergence.call() > 0 ? StrCat("model call ", divergence.call())
+                                                    : "a logged metric";
+  if (!trains) return StrCat("DIVERGED at ", place, " (the script does not train)");
+  return StrCat("DIVERGED in evaluation, at ", place, " after step ", divergence.step(),
+                " (the training is identical)");
+}
+
+std::string Diverged(const v1::Divergence& divergence, bool trains) {
+  const int64_t step = divergence.step();
+  if (divergence.component() == v1::EVALUATION) return InEvaluation(divergence, trains);
+  if (!divergence.file().empty()) {
+    return StrCat("DIVERGED in ", divergence.file(), " (the ", trains ? "training" : "evaluation",
+                  " is identical)");
+  }
+  if (const int64_t earliest = divergence.earliest_step(); earliest > 0) {
+    return StrCat("DIVERGED between step ", earliest, " and ",
+                  divergence.after_last_step() ? "the end" : StrCat("step ", step),
+                  " (the state is identical at step ", earliest - 1, ")");
+  }
+  if (divergence.after_last_step()) {
+    return StrCat("DIVERGED after the last step (identical through step ", step, ")");
+  }
+  if (step == 0) return "DIVERGED at step 0, before any update";
+  if (divergence.component() == v1::OUTPUT) {
+    return StrCat("DIVERGED in what was saved after step ", step, " (the training is identical)");
+  }
+  return StrCat("DIVERGED at step ", step,
+                step == 1 ? " (from an identical start)"
+                          : StrCat(" (identical through step ", step - 1, ")"));
+}
+
+}  // namespace
+
+std::string Headline(const v1::Report& report, std::string_view unseeded_draws) {
+  const bool trains = report.coverage().training() != v1::Coverage::MATCH_NONE;
+  const std::string steps = Counted(report.steps_compared(), trains ? "step" : "model call");
+  switch (report.verdict()) {
+    case v1::DIVERGED:
+      return absl::StrReplaceAll(
+          Diverged(report.divergence(), trains),
+          {{"DIVERGED", report.baseline().empty() ? "DIVERGED" : "DIVERGED from the baseline"}});
+    case v1::INCONCLUSIVE:
+      return StrCat("INCONCLUSIVE: ", report.obstacle().summary());
+    case v1::IDENTICAL:
+      if (!unseeded_draws.empty())
+        return StrCat("IDENTICAL only with twinrun's seeds: ", unseeded_draws);
+      if (!report.restarts().empty()) {
+        return StrCat(
+            "IDENTICAL: killed and restarted, the run matches the unbroken one bit for bit for ",
+            report.coverage().stopped_early() ? "the first " : "", steps);
+      }
+      return StrCat("IDENTICAL: ",
+                    report.baseline().empty() ? StrCat(report.coverage().runs(), " runs match")
+                                              : "the run matches the baseline",
+                    " bit for bit for ", report.coverage().stopped_early() ? "the first " : "",
+                    steps);
+    default:
+      return report.steps_compared() == 0 ? "no steps compared yet"
+                                          : StrCat("no difference in ", steps, " so far");
+  }
+}
+
+}  // namespace twinrun

@@ -1,0 +1,28 @@
+// Turns what was noticed in a job's runs into parts of its report.
+
+#ifndef AUDIT_VERDICT_OBSERVATIONS_H_
+#define AUDIT_VERDICT_OBSERVATIONS_H_
+
+#include <string>
+#include <vector>
+
+#include "twinrun/v1/job.pb.h"
+
+namespace twinrun {
+
+// The whole deterministic profile.
+std::vector<v1::Setting> AllSettings();
+
+// "NumPy's seed", "deterministic algorithms".
+std::string SettingName(v1::Setting setting);
+
+// Adds the profile's use, what was skipped, and warnings.
+void ReportObservations(const v1::Job& job, v1::Report& report);
+
+// "the script draws from NumPy's global generator and never seeds it", or nothing if the script
+// did not lean on the profile's seeds.
+std::string UnseededDraws(const v1::Job& job);
+
+}  // namespace twinrun
+
+#endif  // AUDIT_VERDICT_OBSERVATIONS_H_
