@@ -451,7 +451,7 @@ cc_binary(
         "//audit/job:gpus",
         "//platform:text",
         "//server",
-        "//server:backup",
+        "//server/storage:backup",
         "//worker",
         "//worker:installation",
         "@conda//:abseil",

@@ -32,8 +32,8 @@
 #include "client/terminal.h"
 #include "client/verify.h"
 #include "platform/text.h"
-#include "server/backup.h"
 #include "server/server.h"
+#include "server/storage/backup.h"
 #include "worker/installation.h"
 #include "worker/worker.h"
 

@@ -21,9 +21,9 @@ cc_library(
         ":commands",
         "//platform:clock",
         "//platform:proto_time",
-        "//server:event_log",
-        "//server:scheduler",
-        "//server:store",
+        "//server/monitoring:event_log",
+        "//server/scheduling:scheduler",
+        "//server/storage:store",
         "@conda//:abseil",
     ],
 )

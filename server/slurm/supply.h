@@ -14,10 +14,10 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
-#include "server/event_log.h"
-#include "server/scheduler.h"
+#include "server/monitoring/event_log.h"
+#include "server/scheduling/scheduler.h"
 #include "server/slurm/commands.h"
-#include "server/store.h"
+#include "server/storage/store.h"
 
 namespace twinrun {
 

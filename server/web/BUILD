@@ -23,8 +23,8 @@ cc_library(
         "//audit/history:stored_runs",
         "//audit/report/formats",
         "//audit/report/sections:findings",
-        "//server:archive",
-        "//server:core",
+        "//server/core",
+        "//server/reports:job_reader",
         "@conda//:abseil",
     ],
 )
@@ -40,8 +40,8 @@ cc_library(
         "//audit/report/sections:findings",
         "//platform:enum_word",
         "//platform:text",
-        "//server:archive",
-        "//server:core",
+        "//server/core",
+        "//server/reports:job_reader",
         "@conda//:abseil",
     ],
 )
@@ -52,7 +52,7 @@ cc_library(
     hdrs = ["monitoring.h"],
     deps = [
         ":http_server",
-        "//server:core",
+        "//server/core",
         "@conda//:abseil",
     ],
 )
@@ -81,7 +81,7 @@ cc_library(
         "//audit/report/formats:html",
         "//platform:sha256",
         "//platform:text",
-        "//server:core",
+        "//server/core",
         "@conda//:abseil",
     ],
 )

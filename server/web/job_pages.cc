@@ -33,10 +33,10 @@ std::vector<Link> LinksOf(const v1::Job& job) {
 }  // namespace
 
 absl::StatusOr<Document> JobPages::Report(const std::string& id) const {
-  ABSL_ASSIGN_OR_RETURN(v1::Job job, archive_.GetJob(id));
+  ABSL_ASSIGN_OR_RETURN(v1::Job job, jobs_.GetJob(id));
   job.set_wait_reason(core_.wait_reason(job));
-  ABSL_ASSIGN_OR_RETURN(const v1::Report report, archive_.GetReport(id));
-  Document page = ReportDocument(&job, report, archive_.LogTails(job, report));
+  ABSL_ASSIGN_OR_RETURN(const v1::Report report, jobs_.GetReport(id));
+  Document page = ReportDocument(&job, report, jobs_.LogTails(job, report));
   page.links = LinksOf(job);
   page.links.erase(page.links.begin());
   for (const auto& [text, extension] :
@@ -47,16 +47,16 @@ absl::StatusOr<Document> JobPages::Report(const std::string& id) const {
 
 absl::StatusOr<std::string> JobPages::Saved(const std::string& id,
                                             const ReportFormat& format) const {
-  ABSL_ASSIGN_OR_RETURN(const v1::Job job, archive_.GetJob(id));
-  ABSL_ASSIGN_OR_RETURN(const v1::Report report, archive_.GetReport(id));
-  return SavedReport(format, &job, report, archive_.LogTails(job, report));
+  ABSL_ASSIGN_OR_RETURN(const v1::Job job, jobs_.GetJob(id));
+  ABSL_ASSIGN_OR_RETURN(const v1::Report report, jobs_.GetReport(id));
+  return SavedReport(format, &job, report, jobs_.LogTails(job, report));
 }
 
 absl::StatusOr<Document> JobPages::History(const std::string& id) const {
-  ABSL_ASSIGN_OR_RETURN(const v1::Job job, archive_.GetJob(id));
+  ABSL_ASSIGN_OR_RETURN(const v1::Job job, jobs_.GetJob(id));
   v1::GetHistoryRequest request;
   request.set_job(id);
-  ABSL_ASSIGN_OR_RETURN(const v1::GetHistoryResponse history, archive_.GetHistory(request));
+  ABSL_ASSIGN_OR_RETURN(const v1::GetHistoryResponse history, jobs_.GetHistory(request));
   Document page = {.title = "History of " + JobName(job.spec()), .links = LinksOf(job)};
   std::vector<std::pair<std::string, Grid>> stacks;
   for (const v1::HistoryEntry& entry : std::views::reverse(history.entries())) {
@@ -93,7 +93,7 @@ absl::StatusOr<Document> JobPages::History(const std::string& id) const {
 }
 
 absl::StatusOr<Document> JobPages::Logs(const std::string& id, std::string name) const {
-  ABSL_ASSIGN_OR_RETURN(const v1::Job job, archive_.GetJob(id));
+  ABSL_ASSIGN_OR_RETURN(const v1::Job job, jobs_.GetJob(id));
   if (name.empty() && !job.runs().empty()) name = job.runs(0).plan().name();
   Document page = {
       .title = StrCat("Logs of job ", job.id()), .links = LinksOf(job), .live = IsOpen(job)};
@@ -108,7 +108,7 @@ absl::StatusOr<Document> JobPages::Logs(const std::string& id, std::string name)
   for (const char* log : {"stdout.1", "stderr.1", "stdout", "stderr"}) {
     const LogTail tail =
         ReadLogTail(id, name, log, kLogShown,
-                    [&](const v1::ReadLogRequest& request) { return archive_.ReadLog(request); });
+                    [&](const v1::ReadLogRequest& request) { return jobs_.ReadLog(request); });
     printed.Code(tail.text, absl::StrReplaceAll(tail.title, {{"out.1", "out, before the kill"},
                                                              {"err.1", "err, before the kill"}}));
   }
@@ -133,7 +133,7 @@ absl::StatusOr<Document> JobPages::Comparison(const std::string& first, const st
   v1::CompareRunsRequest request;
   *request.mutable_first() = ParseRunName(first);
   *request.mutable_second() = ParseRunName(second);
-  ABSL_ASSIGN_OR_RETURN(const v1::Report report, archive_.CompareRuns(request, caller));
+  ABSL_ASSIGN_OR_RETURN(const v1::Report report, jobs_.CompareRuns(request, caller));
   std::vector<Link> links;
   for (const std::string& id : std::set{request.first().job(), request.second().job()})
     links.push_back({"Job " + id, PathOf(id)});

@@ -7,14 +7,14 @@
 
 #include "absl/status/statusor.h"
 #include "audit/report/formats/formats.h"
-#include "server/archive.h"
-#include "server/core.h"
+#include "server/core/core.h"
+#include "server/reports/job_reader.h"
 
 namespace twinrun {
 
 class JobPages {
  public:
-  explicit JobPages(const Core& core) : core_(core), archive_(core.store, core.files) {}
+  explicit JobPages(const Core& core) : core_(core), jobs_(core.store, core.files) {}
 
   absl::StatusOr<Document> Report(const std::string& id) const;
   absl::StatusOr<std::string> Saved(const std::string& id, const ReportFormat& format) const;
@@ -27,7 +27,7 @@ class JobPages {
 
  private:
   const Core& core_;
-  Archive archive_;
+  JobReader jobs_;
 };
 
 }  // namespace twinrun

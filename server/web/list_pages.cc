@@ -17,7 +17,7 @@
 #include "audit/report/sections/findings.h"
 #include "platform/enum_word.h"
 #include "platform/text.h"
-#include "server/archive.h"
+#include "server/reports/job_reader.h"
 
 namespace twinrun {
 namespace {
@@ -74,7 +74,7 @@ absl::StatusOr<Document> JobsPage(const Core& core, const HttpRequest& request) 
   for (const Field& field : form.fields) query[field.name] = field.value;
   const std::string newest = WithQuery("/", query);
   ABSL_ASSIGN_OR_RETURN(const v1::ListJobsResponse found,
-                        Archive(core.store, core.files).ListJobs(wanted));
+                        JobReader(core.store, core.files).ListJobs(wanted));
 
   // A search may go through every job, so it is done again only while one of its own is open.
   Document page = {.title = "Jobs",

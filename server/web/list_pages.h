@@ -5,7 +5,7 @@
 
 #include "absl/status/statusor.h"
 #include "audit/report/outline.h"
-#include "server/core.h"
+#include "server/core/core.h"
 #include "server/web/http_server.h"
 
 namespace twinrun {

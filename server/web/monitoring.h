@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "absl/status/status.h"
-#include "server/core.h"
+#include "server/core/core.h"
 #include "server/web/http_server.h"
 
 namespace twinrun {

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "server/core.h"
+#include "server/core/core.h"
 #include "server/web/http_server.h"
 #include "server/web/job_pages.h"
 #include "server/web/sessions.h"

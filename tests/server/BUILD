@@ -5,7 +5,7 @@ cc_test(
     size = "small",
     srcs = ["database_test.cc"],
     deps = [
-        "//server:database",
+        "//server/storage:database",
         "//tests/support:fixtures",
         "@conda//:gtest",
     ],
@@ -16,8 +16,8 @@ cc_test(
     size = "small",
     srcs = ["scheduler_test.cc"],
     deps = [
-        "//server:run_files",
-        "//server:scheduler",
+        "//server/scheduling:scheduler",
+        "//server/storage:run_files",
         "//tests/support:fixtures",
         "@conda//:gtest",
     ],
@@ -28,7 +28,7 @@ cc_test(
     size = "small",
     srcs = ["simulation_test.cc"],
     deps = [
-        "//server:scheduler",
+        "//server/scheduling:scheduler",
         "//tests/support:fixtures",
         "@conda//:abseil",
         "@conda//:gtest",
@@ -38,7 +38,7 @@ cc_test(
 # A scheduler that takes word of any attempt at a run for the present one's.
 genrule(
     name = "planted_bug",
-    srcs = ["//server:run_states.cc"],
+    srcs = ["//server/scheduling:run_states.cc"],
     outs = ["faulty_run_states.cc"],
     cmd = "sed 's/ && run.attempt() == lease.attempt()//' $< >$@ && ! cmp -s $< $@",
 )
@@ -49,10 +49,10 @@ cc_test(
     srcs = [
         "simulation_test.cc",
         ":faulty_run_states.cc",
-        "//server:run_states.h",
-        "//server:scheduler.cc",
-        "//server:scheduler.h",
-        "//server:scheduler_leases.cc",
+        "//server/scheduling:run_states.h",
+        "//server/scheduling:scheduler.cc",
+        "//server/scheduling:scheduler.h",
+        "//server/scheduling:scheduler_leases.cc",
     ],
     local_defines = ["PLANTED_BUG"],
     tags = ["generated"],
@@ -60,9 +60,9 @@ cc_test(
         "//platform:enum_word",
         "//platform:limits",
         "//platform:version",
-        "//server:job_secrets",
-        "//server:queue",
-        "//server:store",
+        "//server/scheduling:job_secrets",
+        "//server/scheduling:queue",
+        "//server/storage:store",
         "//tests/support:fixtures",
         "@conda//:abseil",
         "@conda//:gtest",

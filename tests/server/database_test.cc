@@ -1,4 +1,4 @@
-#include "server/database.h"
+#include "server/storage/database.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

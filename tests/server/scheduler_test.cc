@@ -1,9 +1,9 @@
-#include "server/scheduler.h"
+#include "server/scheduling/scheduler.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "server/run_files.h"
+#include "server/storage/run_files.h"
 #include "tests/support/fixtures.h"
 
 namespace twinrun {

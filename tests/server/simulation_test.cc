@@ -11,7 +11,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "server/scheduler.h"
+#include "server/scheduling/scheduler.h"
 #include "tests/support/fixtures.h"
 
 namespace twinrun {

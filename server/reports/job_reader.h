@@ -1,0 +1,50 @@
+// Answers questions about jobs and their runs, from the store and their files.
+
+#ifndef SERVER_REPORTS_JOB_READER_H_
+#define SERVER_REPORTS_JOB_READER_H_
+
+#include "absl/status/statusor.h"
+#include "audit/audit.h"
+#include "audit/history/stored_runs.h"
+#include "audit/report/sections/document.h"
+#include "server/auth/access.h"
+#include "server/storage/run_files.h"
+#include "server/storage/store.h"
+#include "twinrun/v1/job_service.pb.h"
+
+namespace twinrun {
+
+// Thread-safe. The methods are those of twinrun.v1.JobService. All that a caller learns of a stored
+// job comes through here, so this is where the secrets of jobs from the first release are hidden.
+class JobReader {
+ public:
+  JobReader(Store& store, const RunFiles& files);
+
+  // What audits may read. It lasts as long as the store and the files.
+  const Surroundings& surroundings() const { return surroundings_; }
+
+  absl::StatusOr<v1::Job> GetJob(const std::string& job) const;
+  absl::StatusOr<v1::ListJobsResponse> ListJobs(const v1::ListJobsRequest& request) const;
+  absl::StatusOr<v1::Report> GetReport(const std::string& job) const;
+  absl::StatusOr<std::string> ReadLog(const v1::ReadLogRequest& request) const;
+  // A caller who may not read both jobs' source learns only which files differ.
+  absl::StatusOr<v1::Report> CompareRuns(const v1::CompareRunsRequest& request,
+                                         const Caller& caller) const;
+  absl::StatusOr<v1::GetHistoryResponse> GetHistory(const v1::GetHistoryRequest& request) const;
+  absl::StatusOr<v1::ReadScalarsResponse> ReadScalars(const v1::ReadScalarsRequest& request) const;
+
+  // Without files of credentials. Empty for a job with no files.
+  absl::StatusOr<v1::Snapshot> SnapshotOf(const v1::Job& job) const;
+  std::vector<LogTail> LogTails(const v1::Job& job, const v1::Report& report) const;
+
+ private:
+  absl::StatusOr<StoredRun> Find(const v1::RunName& name) const;
+
+  Store& store_;
+  const RunFiles& files_;
+  Surroundings surroundings_;
+};
+
+}  // namespace twinrun
+
+#endif  // SERVER_REPORTS_JOB_READER_H_

@@ -1,0 +1,20 @@
+// twinrun.v1.AdminService.
+
+#ifndef SERVER_RPC_ADMIN_SERVICE_H_
+#define SERVER_RPC_ADMIN_SERVICE_H_
+
+#include <memory>
+
+#include "server/core/core.h"
+
+namespace grpc {
+class Service;
+}
+
+namespace twinrun {
+
+std::unique_ptr<grpc::Service> MakeAdminService(const Core& core);
+
+}  // namespace twinrun
+
+#endif  // SERVER_RPC_ADMIN_SERVICE_H_

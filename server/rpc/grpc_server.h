@@ -1,0 +1,36 @@
+// Listens for the gRPC services, with TLS if need be, and times their calls.
+
+#ifndef SERVER_RPC_GRPC_SERVER_H_
+#define SERVER_RPC_GRPC_SERVER_H_
+
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "platform/address.h"
+#include "server/core/core.h"
+
+namespace twinrun {
+
+// Serves until it is destroyed, which must come after the core's waiters are closed.
+class GrpcServer {
+ public:
+  struct Options {
+    Address address;
+    // Files of PEM, which are read if the address has `tls`.
+    fs::path certificate = {};
+    fs::path key = {};
+    // If not empty, it listens there too.
+    fs::path second_socket = {};
+  };
+
+  static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(const Core& core,
+                                                           const Options& options);
+  virtual ~GrpcServer() = default;
+
+  // With the port that it got.
+  virtual const Address& address() const = 0;
+};
+
+}  // namespace twinrun
+
+#endif  // SERVER_RPC_GRPC_SERVER_H_

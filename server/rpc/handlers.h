@@ -1,0 +1,33 @@
+// What the handlers of every gRPC service do alike.
+
+#ifndef SERVER_RPC_HANDLERS_H_
+#define SERVER_RPC_HANDLERS_H_
+
+#include <grpcpp/server_context.h>
+
+#include <utility>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "platform/rpc.h"
+#include "server/core/core.h"
+
+namespace twinrun {
+
+// Does the work only for a caller who has the role.
+inline grpc::Status As(v1::Role role, const Core& core, const grpc::ServerContext* context,
+                       absl::FunctionRef<absl::Status(const Caller&)> work) {
+  const absl::StatusOr<Caller> caller = core.access.Admit(Credentials::Of(*context).token, role);
+  return ToGrpc(caller.ok() ? work(*caller) : caller.status());
+}
+
+template <typename T>
+absl::Status Reply(absl::StatusOr<T> result, T* field) {
+  if (result.ok()) *field = std::move(*result);
+  return result.status();
+}
+
+}  // namespace twinrun
+
+#endif  // SERVER_RPC_HANDLERS_H_

@@ -1,0 +1,21 @@
+// twinrun.v1.JobService. Each handler checks its caller and its request, calls the core, and
+// converts the status.
+
+#ifndef SERVER_RPC_JOB_SERVICE_H_
+#define SERVER_RPC_JOB_SERVICE_H_
+
+#include <memory>
+
+#include "server/core/core.h"
+
+namespace grpc {
+class Service;
+}
+
+namespace twinrun {
+
+std::unique_ptr<grpc::Service> MakeJobService(const Core& core);
+
+}  // namespace twinrun
+
+#endif  // SERVER_RPC_JOB_SERVICE_H_

@@ -1,0 +1,116 @@
+#include "server/scheduling/auditor.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "absl/status/status_macros.h"
+#include "absl/strings/str_cat.h"
+#include "audit/kinds/planner.h"
+#include "audit/timeline/timelines.h"
+#include "platform/clock.h"
+#include "recorder/trace_reader.h"
+#include "server/reports/job_reader.h"
+#include "server/scheduling/ownership.h"
+
+namespace twinrun {
+
+namespace {
+
+// An owner on another machine may only have been suspended, so it gets a week, unless the user has
+// given its job up.
+constexpr absl::Duration kLongestSilence = absl::Hours(7 * 24);
+constexpr absl::Duration kSilenceIfCancelled = absl::Minutes(2);
+// A job whose files have been unreadable for this long is judged by what can be read.
+constexpr absl::Duration kLongestUnreadable = absl::Hours(1);
+
+}  // namespace
+
+absl::StatusOr<bool> Auditor::Advance(Audit& audit, const v1::Job& job, bool interrupted) {
+  Surroundings surroundings = JobReader(store_, files_).surroundings();
+  surroundings.machines = machines_;
+  const uint64_t failures = trace::ReadFailures();
+  Actions actions = audit.Advance(job, surroundings);
+  if (actions.report.final()) AddTimelines(job, surroundings, actions.report);
+  if (trace::ReadFailures() != failures &&
+      SteadyTime() - unreadable_since_.try_emplace(job.id(), SteadyTime()).first->second <
+          kLongestUnreadable) {
+    return absl::UnavailableError(
+        absl::StrCat("the files of job ", job.id(), " cannot be read now, so it waits"));
+  }
+  if (trace::ReadFailures() == failures || actions.report.final())
+    unreadable_since_.erase(job.id());
+  const JobUpdate update = {.start = std::move(actions.start),
+                            .stop_after = std::move(actions.stop_after),
+                            .cancel = std::move(actions.cancel),
+                            .report = std::move(actions.report),
+                            .interrupted = interrupted};
+  ABSL_RETURN_IF_ERROR(scheduler_.Update(job.id(), update));
+  return update.report.final();
+}
+
+absl::Status Auditor::AdvanceJob(int64_t number) {
+  const std::string id = absl::StrCat(number);
+  std::unique_ptr<Audit> audit = std::move(audits_[number]);
+  audits_.erase(number);
+  if (!scheduler_.Revision(id)) return absl::OkStatus();
+  ABSL_ASSIGN_OR_RETURN(const v1::Job job, store_.Get(&Tables::Job, id));
+  if (!audit) audit = MakeAudit(job.spec());
+  const absl::StatusOr<bool> ended = Advance(*audit, job, /*interrupted=*/false);
+  // The many that wait have read no trace yet, so there is nothing to keep for them.
+  // One that has failed may remember a file as cut short.
+  if (job.state() == v1::Job::STATE_RUNNING && !ended.value_or(true))
+    audits_[number] = std::move(audit);
+  return ended.status();
+}
+
+absl::Status Auditor::AdvanceJobs() {
+  ABSL_RETURN_IF_ERROR(scheduler_.Refresh());
+  due_.merge(scheduler_.TakeChanged());
+  std::vector<v1::Machine> machines = scheduler_.Machines();
+  if (!std::ranges::equal(machines, machines_, {}, &v1::Machine::id, &v1::Machine::id)) {
+    machines_ = std::move(machines);
+    for (const auto& [id, audit] : audits_) due_.insert(id);
+  }
+  // One job's failure must not hold up the others.
+  absl::Status first_failure;
+  std::erase_if(due_, [&](int64_t id) {
+    const absl::Status status = AdvanceJob(id);
+    first_failure.Update(status);
+    return status.ok();
+  });
+  return first_failure;
+}
+
+absl::Status Auditor::InterruptOrphans() {
+  ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> owners,
+                        store_.Get(&Tables::OwnersOfOpenJobs));
+  for (const std::string& owner : owners) {
+    if (owner == kServiceOwner || owner == scheduler_.options().owner) continue;
+    const bool is_near = IsOfThisMachine(owner);
+    const absl::Duration silence = Silence(home_, owner, scheduler_.options().now());
+    if (!is_near && silence < kSilenceIfCancelled) continue;
+    std::optional<absl::StatusOr<Ownership>> ownership;
+    if (is_near) {
+      if (absl::IsUnavailable(ownership.emplace(Ownership::Take(home_, owner)).status())) continue;
+      ABSL_RETURN_IF_ERROR(ownership->status());
+    }
+    ABSL_ASSIGN_OR_RETURN(const auto open, store_.Get(&Tables::OpenJobs, owner));
+    for (const auto& [id, revision] : open) {
+      ABSL_ASSIGN_OR_RETURN(const v1::Job stored, store_.Get(&Tables::Job, absl::StrCat(id)));
+      if (!is_near && silence < kLongestSilence && !stored.cancelling()) continue;
+      // The planner may ask for more runs, which are abandoned in their turn.
+      for (bool ended = false; !ended;) {
+        ABSL_ASSIGN_OR_RETURN(const v1::Job job, scheduler_.Abandon(absl::StrCat(id)));
+        const absl::StatusOr<bool> advanced =
+            Advance(*MakeAudit(job.spec()), job, /*interrupted=*/true);
+        // One whose files cannot be read now is left for later, and must not keep a command from
+        // starting.
+        if (absl::IsUnavailable(advanced.status())) break;
+        ABSL_ASSIGN_OR_RETURN(ended, advanced);
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace twinrun

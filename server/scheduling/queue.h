@@ -1,0 +1,121 @@
+// Which queued run a worker should start next. It is an index of the store, kept in memory, so that
+// the answer takes no longer with a long queue.
+
+#ifndef SERVER_SCHEDULING_QUEUE_H_
+#define SERVER_SCHEDULING_QUEUE_H_
+
+#include <compare>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "twinrun/v1/job.pb.h"
+#include "twinrun/v1/worker_service.pb.h"
+
+namespace twinrun {
+
+// Runs of a job start at least this far apart, so that no two share a seed taken from the clock.
+inline constexpr absl::Duration kStartGap = absl::Milliseconds(1100);
+
+// Not thread-safe.
+class Queue {
+ public:
+  // What a worker has given out.
+  struct Load {
+    int runs = 0;
+    std::vector<std::string> gpus = {};
+    // One of them has the worker to itself.
+    bool exclusive = false;
+
+    void Add(const v1::Run& run);
+  };
+  struct Placement {
+    int64_t job;
+    // The job's, which this holds good for.
+    int64_t revision;
+    // Among the job's runs.
+    int place;
+    std::vector<v1::Gpu> gpus;
+  };
+  struct Totals {
+    int64_t runs = 0;
+    // Jobs that none of the machines could serve.
+    int64_t unservable = 0;
+    absl::Time oldest = absl::InfiniteFuture();
+  };
+  using Machines = std::span<const v1::Machine* const>;
+
+  explicit Queue(absl::Duration start_gap) : start_gap_(start_gap) {}
+
+  // Takes the place of what it knew of the job.
+  void Put(const v1::Job& job);
+  void Remove(int64_t job);
+
+  std::optional<Placement> Next(const v1::PollRequest& worker, const Load& load,
+                                absl::Time now) const;
+  // Sends the submitter to the back.
+  void TakeTurn(const std::string& submitter) { last_turn_[submitter] = ++turns_; }
+  // Everyone's oldest job, then everyone's second, and so on.
+  std::vector<int64_t> Front(size_t count) const;
+
+  // Whether the job has a queued run that the machine could start once it is idle.
+  bool CouldServe(int64_t job, const v1::Machine& machine) const;
+  // Empty if one of the machines could, or if the job has no queued run.
+  std::string WhyUnservable(const v1::Job& job, Machines machines) const;
+  Totals Count(Machines machines) const;
+
+ private:
+  // Of a run. Runs with equal needs fit on the same workers.
+  struct Need {
+    // Each is empty for any.
+    std::string machine_id;
+    std::string gpu_model;
+    std::optional<int> gpus;
+    bool exclusive;
+
+    auto operator<=>(const Need&) const = default;
+    bool FitsIdle(const v1::Machine& machine) const;
+  };
+  // A job that has queued runs.
+  struct Claim {
+    std::string submitter;
+    int64_t revision = 0;
+    // The first such run for each kind of machine, by its place.
+    std::vector<std::pair<int, Need>> wants = {};
+    // Twins on one host would share its ports and its GPUs' memory.
+    std::vector<std::string> busy_hosts = {};
+    absl::Time last_start = absl::InfinitePast();
+    int runs = 0;
+    absl::Time since = absl::InfiniteFuture();
+
+    bool FitsIdle(const v1::Machine& machine) const;
+  };
+  // A job, and the place of a run in it.
+  using Entry = std::pair<int64_t, int>;
+  using Lines = std::map<Need, std::set<Entry>>;
+
+  static Claim ClaimOf(const v1::Job& job);
+  bool MayStart(const Claim& claim, const std::string& host, absl::Time now) const;
+  std::vector<const Lines*> InTurn() const;
+  // Of each line that the worker could serve, the first run that may start now.
+  std::map<Entry, const Need*> Candidates(const Lines& lines, const v1::PollRequest& worker,
+                                          absl::Time now) const;
+
+  absl::Duration start_gap_;
+  std::map<int64_t, Claim> claims_;
+  // By submitter.
+  std::map<std::string, Lines> lines_;
+  // How many runs have started, and by submitter that count at their latest.
+  int64_t turns_ = 0;
+  std::map<std::string, int64_t> last_turn_;
+};
+
+}  // namespace twinrun
+
+#endif  // SERVER_SCHEDULING_QUEUE_H_

@@ -1,0 +1,170 @@
+// Hands queued runs to workers under leases, and keeps the state of jobs and runs. It knows
+// nothing of audits or of gRPC, and never waits.
+
+#ifndef SERVER_SCHEDULING_SCHEDULER_H_
+#define SERVER_SCHEDULING_SCHEDULER_H_
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
+#include "absl/time/time.h"
+#include "platform/limits.h"
+#include "server/scheduling/job_secrets.h"
+#include "server/scheduling/queue.h"
+#include "server/storage/store.h"
+#include "twinrun/v1/job.pb.h"
+#include "twinrun/v1/worker_service.pb.h"
+
+namespace twinrun {
+
+// What a job's planner wants. Runs go by their names, and what is already so is skipped.
+struct JobUpdate {
+  std::vector<v1::RunPlan> start;
+  std::map<std::string, int64_t> stop_after;
+  std::vector<std::string> cancel;
+  // A final one ends the job.
+  v1::Report report;
+  // The job ends because its owner died.
+  bool interrupted = false;
+};
+
+// A job before and after a change that has been stored. A new job's `before` is empty.
+struct JobChange {
+  const v1::Job& before;
+  const v1::Job& after;
+  // Set if the change came with one.
+  const v1::Report* report = nullptr;
+};
+
+// Thread-safe. What it holds in memory, but for the workers and the turns, is read from the store,
+// so a new scheduler on the same store carries on. That one gives the workers that hold runs a
+// whole lease to come back.
+class Scheduler {
+ public:
+  struct Options {
+    // It hands out only the runs of jobs that were submitted under this name.
+    std::string owner;
+    // A worker that is not heard from for this long loses its runs.
+    absl::Duration lease;
+    std::function<absl::Time()> now;
+    // Called after each change to a job, in their order. It must not call the scheduler.
+    std::function<void(const JobChange&)> changed = [](const JobChange&) {};
+    // A run is given up after this many workers have been lost with it.
+    int attempts = kDefaultAttempts;
+    // The most open jobs that one submitter may have.
+    int queue_limit = kDefaultQueueLimit;
+    absl::Duration start_gap = kStartGap;
+    // As in JobSecrets.
+    fs::path secrets_folder = {};
+  };
+  struct Worker {
+    // Its latest.
+    v1::PollRequest request;
+    absl::Time heard;
+    Queue::Load load;
+    // Grows with each change to its runs.
+    int64_t news = 0;
+  };
+  struct Totals {
+    int64_t open_jobs = 0;
+    Queue::Totals queue;
+  };
+
+  Scheduler(Store& store, Options options);
+
+  // These three, and a final report, enter the audit log.
+  //
+  // The spec is complete, and is stored without its secrets. A second call with the same request id
+  // returns the first one's job.
+  absl::StatusOr<v1::Job> Submit(const std::string& who, v1::JobSpec spec, const v1::Source& source,
+                                 std::string_view request_id);
+  // Opens a job that has ended, with a changed spec, and becomes its owner. Its runs stay. A second
+  // call with the same request id only returns the job. Its secrets must be given again.
+  absl::StatusOr<v1::Job> Reopen(
+      const std::string& who, std::string_view job, std::string_view request_id,
+      absl::FunctionRef<absl::StatusOr<v1::JobSpec>(const v1::JobSpec&)> change,
+      const SecretValues& secrets = {});
+  absl::StatusOr<v1::Job> Cancel(const std::string& who, std::string_view job);
+  absl::Status Update(std::string_view job, const JobUpdate& update);
+  // Ends every run of a job whose owner has died.
+  absl::StatusOr<v1::Job> Abandon(std::string_view job);
+
+  // Notes that the worker is alive, which renews its leases.
+  absl::Status Hear(const v1::PollRequest& request);
+  // What the worker should do that it does not know yet. Often nothing.
+  absl::StatusOr<v1::PollResponse> Instruct(const v1::PollRequest& request);
+  // Whether Instruct may have more to say than it had at the last call with this `seen`. It reads
+  // nothing from the store.
+  bool HasNews(const std::string& worker, int64_t& seen);
+  // These give ABORTED for a lease that has been lost.
+  absl::StatusOr<v1::Run> HeldRun(const v1::Lease& lease);
+  absl::Status Progress(const v1::Lease& lease, int64_t steps);
+  absl::Status Finish(const v1::Lease& lease, const v1::RunOutcome& outcome, int64_t steps = 0);
+
+  // These two are to be called every so often. The first takes back the runs of workers that have
+  // gone quiet, and the second reads what other processes have done to the owner's jobs.
+  absl::Status ExpireLeases();
+  absl::Status Refresh();
+  // From the thread that calls ExpireLeases, when it was the server that could not listen: gives
+  // every worker a whole lease to be heard in.
+  void RestartLeases() { started_ = options_.now(); }
+
+  // The rest answer from memory, and only of the owner's open jobs.
+  //
+  // Those that have changed since the last call, or have ended since then.
+  std::set<int64_t> TakeChanged();
+  std::optional<int64_t> Revision(std::string_view job);
+  // As in Queue.
+  std::string WhyUnservable(const v1::Job& job);
+  std::vector<int64_t> Front(size_t count);
+  Totals Count();
+  std::vector<Worker> Workers();
+  // One of each kind that the workers have, in the order of their ids.
+  std::vector<v1::Machine> Machines();
+
+  const Options& options() const { return options_; }
+
+ private:
+  using Change = absl::FunctionRef<absl::Status(Tables&, v1::Job&)>;
+
+  // The one way in which an open job or its runs change.
+  absl::StatusOr<v1::Job> ChangeJob(std::string_view id, Change change, Sync sync = Sync::kNow,
+                                    const v1::Report* report = nullptr);
+  absl::Status ChangeHeldRun(const v1::Lease& lease, Sync sync,
+                             absl::FunctionRef<void(v1::Run&)> change);
+  // Brings memory up to date with one of the owner's jobs.
+  void Remember(const v1::Job& job);
+  absl::Status Assign(const v1::PollRequest& request, Queue::Load& load,
+                      v1::PollResponse& response);
+  // Of the workers that take runs of any job. It needs `mutex_`.
+  std::vector<const v1::Machine*> OpenMachines() const;
+
+  Store& store_;
+  const Options options_;
+  absl::Time started_;
+  // Held from a write to the store until memory agrees with it. It comes before `mutex_`.
+  absl::Mutex writing_;
+  std::optional<int64_t> outside_version_;
+
+  absl::Mutex mutex_;
+  std::map<std::string, Worker> workers_;
+  // The revision of each.
+  std::map<int64_t, int64_t> open_;
+  std::map<std::string, int> open_by_submitter_;
+  std::set<int64_t> changed_;
+  Queue queue_{options_.start_gap};
+  JobSecrets secrets_{options_.secrets_folder};
+};
+
+}  // namespace twinrun
+
+#endif  // SERVER_SCHEDULING_SCHEDULER_H_

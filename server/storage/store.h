@@ -1,0 +1,180 @@
+// Jobs, runs, reports, snapshots, tokens, keys and the audit log in SQLite.
+
+#ifndef SERVER_STORAGE_STORE_H_
+#define SERVER_STORAGE_STORE_H_
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
+#include "absl/time/time.h"
+#include "server/storage/database.h"
+#include "twinrun/v1/access.pb.h"
+#include "twinrun/v1/evidence.pb.h"
+#include "twinrun/v1/job.pb.h"
+#include "twinrun/v1/snapshot.pb.h"
+
+namespace twinrun {
+
+// In a home.
+inline constexpr char kStoreFile[] = "twinrun.db";
+
+inline bool IsOpen(const v1::Job& job) {
+  return job.state() == v1::Job::STATE_QUEUED || job.state() == v1::Job::STATE_RUNNING;
+}
+
+// The number of a job or a run, or -1 for text that is none.
+int64_t RowId(std::string_view id);
+
+// Who does what nobody asked for. No token can have this name.
+inline constexpr std::string_view kServiceItself = "twinrun";
+
+// Something for the audit log, as in AuditLogEntry.
+struct Deed {
+  absl::Time time;
+  std::string who;
+  std::string action;
+  std::string subject;
+  std::string detail = {};
+};
+
+// The tables, inside a transaction. An id that names nothing gives NOT_FOUND.
+class Tables {
+ public:
+  explicit Tables(Database& database) : database_(database) {}
+
+  // Gives the job its id. An empty `request_id` is none.
+  absl::Status AddJob(v1::Job& job, std::string_view owner, std::string_view request_id);
+  // With its runs.
+  absl::StatusOr<v1::Job> Job(std::string_view id);
+  // Stores the job, with its revision raised, and those of its runs that differ from `before`'s.
+  // New runs get their ids.
+  absl::Status UpdateJob(const v1::Job& before, v1::Job& job);
+  absl::Status SetOwner(std::string_view job, std::string_view owner);
+  absl::StatusOr<std::optional<std::string>> JobOfRequest(std::string_view request_id);
+  // Newest first, without their runs.
+  absl::StatusOr<std::vector<v1::Job>> JobsBefore(int64_t id, int limit);
+  // The same, oldest first.
+  absl::StatusOr<std::vector<v1::Job>> JobsAfter(int64_t id, int limit);
+  // These two take in its runs and its report.
+  absl::StatusOr<int64_t> JobSize(std::string_view id);
+  absl::Status DeleteJob(std::string_view id);
+  // The revision of each open job of the owner.
+  absl::StatusOr<std::map<int64_t, int64_t>> OpenJobs(std::string_view owner);
+  absl::StatusOr<std::vector<std::string>> OwnersOfOpenJobs();
+
+  absl::StatusOr<v1::Run> Run(std::string_view id);
+  // Of the owner's jobs: on one worker, or with none named on any.
+  absl::StatusOr<std::vector<v1::Run>> RunningRuns(std::string_view owner,
+                                                   std::string_view worker = "");
+
+  // Newest first.
+  absl::StatusOr<std::vector<v1::Run>> EndedRuns(std::string_view worker, int limit);
+
+  absl::StatusOr<v1::Report> Report(std::string_view job);
+  absl::Status PutReport(const v1::Report& report);
+
+  // Empty if there is no such chunk.
+  absl::StatusOr<std::optional<int64_t>> ChunkSize(std::string_view sha256);
+  absl::StatusOr<v1::Chunk> Chunk(std::string_view sha256);
+  absl::Status PutChunk(const v1::Chunk& chunk);
+  absl::StatusOr<bool> HasSnapshot(std::string_view id);
+  absl::StatusOr<v1::Snapshot> Snapshot(std::string_view id);
+  // Returns its id.
+  absl::StatusOr<std::string> PutSnapshot(const v1::Snapshot& snapshot);
+
+  // Chunks and snapshots, in the order that they were stored.
+  struct Stored {
+    int64_t row;
+    std::string id;
+    int64_t size;
+  };
+  absl::StatusOr<std::vector<Stored>> ChunksAfter(int64_t row, int limit);
+  absl::StatusOr<std::vector<Stored>> SnapshotsAfter(int64_t row, int limit);
+  absl::Status DeleteChunk(std::string_view sha256);
+  absl::Status DeleteSnapshot(std::string_view id);
+  // Gives the room that deletions have left back to the file system.
+  absl::Status Shrink();
+
+  // Changes when another process has written.
+  absl::StatusOr<int64_t> OutsideVersion();
+
+  // ALREADY_EXISTS if one in force has the name.
+  absl::Status AddToken(const v1::Token& token, std::string_view sha256);
+  absl::Status RevokeToken(std::string_view name, absl::Time now);
+  // In force or not.
+  absl::StatusOr<v1::Token> Token(std::string_view sha256);
+  absl::StatusOr<std::vector<v1::Token>> Tokens();
+
+  // To be called in the transaction that does the deed.
+  absl::Status Log(const Deed& deed);
+  absl::StatusOr<std::vector<v1::AuditLogEntry>> LogAfter(int64_t number, int limit);
+  absl::StatusOr<v1::LogExcerpt> LogAbout(std::string_view subject);
+
+  // Oldest first.
+  absl::StatusOr<std::vector<v1::SigningKey>> Keys();
+  // That of the key in use, as PEM. NOT_FOUND before the first.
+  absl::StatusOr<std::string> PrivateKey();
+  // It retires the one before.
+  absl::Status AddKey(const v1::SigningKey& key, std::string_view private_key);
+
+ private:
+  absl::Status PutRun(v1::Run& run);
+
+  Database& database_;
+};
+
+// Thread-safe.
+class Store {
+ public:
+  // Told of each transaction: "read" or "write", and its time, with that spent waiting for others.
+  using Timer = std::function<void(std::string_view kind, absl::Duration)>;
+
+  static absl::StatusOr<std::unique_ptr<Store>> Open(const fs::path& path, Timer timer = nullptr);
+
+  // What `work` wrote is stored when this returns OK, and is undone otherwise.
+  absl::Status Write(absl::FunctionRef<absl::Status(Tables&)> work, Sync sync = Sync::kNow);
+  absl::Status Read(absl::FunctionRef<absl::Status(Tables&)> work);
+
+  // Writes a new database with all that this one holds at one moment. Others can go on writing.
+  absl::Status CopyTo(const fs::path& path);
+
+  // Until then, a file that has shrunk may keep its size.
+  absl::Status EmptyJournal();
+  // Leaves no copy of what has been deleted in the file or its journal, unless a reader in another
+  // process holds the journal, which then loses it at a later checkpoint.
+  absl::Status Scrub();
+
+  // Reads one value: `store.Get(&Tables::Job, id)`.
+  template <typename T, typename... Parameters, typename... Arguments>
+  absl::StatusOr<T> Get(absl::StatusOr<T> (Tables::*query)(Parameters...),
+                        const Arguments&... arguments) {
+    absl::StatusOr<T> result;
+    absl::Status status =
+        Read([&](Tables& tables) { return (result = (tables.*query)(arguments...)).status(); });
+    if (!status.ok()) return status;
+    return result;
+  }
+
+ private:
+  Store(std::unique_ptr<Database> database, Timer timer)
+      : database_(std::move(database)), timer_(std::move(timer)) {}
+
+  absl::Status Timed(std::string_view kind, absl::FunctionRef<absl::Status(Tables&)> work);
+
+  absl::Mutex mutex_;
+  std::unique_ptr<Database> database_;
+  Timer timer_;
+};
+
+}  // namespace twinrun
+
+#endif  // SERVER_STORAGE_STORE_H_
