@@ -5,9 +5,9 @@ cc_test(
     size = "small",
     srcs = ["input_test.cc"],
     deps = [
-        "//client:ignore_rules",
-        "//client:progress",
-        "//client:spec_file",
+        "//client/snapshot:ignore_rules",
+        "//client/spec:spec_file",
+        "//client/terminal:progress",
         "//tests/support:fixtures",
         "@conda//:gtest",
         "@conda//:protobuf",
@@ -20,7 +20,7 @@ cc_test(
     srcs = ["baseline_file_test.cc"],
     deps = [
         "//audit/kinds/baseline:entries",
-        "//client:baseline_file",
+        "//client/spec:baseline_file",
         "//tests/support:fixtures",
         "@conda//:abseil",
         "@conda//:gtest",

@@ -1,4 +1,4 @@
-#include "client/baseline_file.h"
+#include "client/spec/baseline_file.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

@@ -1,9 +1,9 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "client/ignore_rules.h"
-#include "client/progress.h"
-#include "client/spec_file.h"
+#include "client/snapshot/ignore_rules.h"
+#include "client/spec/spec_file.h"
+#include "client/terminal/progress.h"
 #include "google/protobuf/util/message_differencer.h"
 #include "tests/support/fixtures.h"
 

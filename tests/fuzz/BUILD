@@ -6,7 +6,7 @@ FUZZERS = {
     ],
     "spec": [
         "//audit/kinds:spec",
-        "//client:spec_file",
+        "//client/spec:spec_file",
     ],
     "trace": [
         ":scratch",

@@ -2,7 +2,7 @@
 
 #include "absl/log/check.h"
 #include "audit/kinds/spec.h"
-#include "client/spec_file.h"
+#include "client/spec/spec_file.h"
 #include "google/protobuf/util/message_differencer.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {

@@ -12,7 +12,7 @@ cc_binary(
     name = "load",
     srcs = ["load.cc"],
     deps = [
-        "//client",
+        "//client/api:client",
         "//recorder:trace_writer",
         "//worker:server_link",
         "@conda//:abseil",

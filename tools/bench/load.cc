@@ -17,7 +17,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
-#include "client/client.h"
+#include "client/api/client.h"
 #include "recorder/trace_writer.h"
 #include "worker/server_link.h"
 

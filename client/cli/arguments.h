@@ -1,0 +1,19 @@
+// Reads the arguments of `twinrun`.
+
+#ifndef CLIENT_CLI_ARGUMENTS_H_
+#define CLIENT_CLI_ARGUMENTS_H_
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "client/cli/command_line.h"
+
+namespace twinrun {
+
+// For --help, --version or a mistake, it prints what is due and gives the code to exit with.
+std::variant<CommandLine, ExitCode> ParseCommandLine(std::vector<std::string> words);
+
+}  // namespace twinrun
+
+#endif  // CLIENT_CLI_ARGUMENTS_H_

@@ -1,0 +1,16 @@
+// `twinrun init`.
+
+#ifndef CLIENT_COMMANDS_INIT_H_
+#define CLIENT_COMMANDS_INIT_H_
+
+#include "absl/status/status.h"
+#include "client/cli/command_line.h"
+
+namespace twinrun {
+
+// Writes a first spec, and never over a file. With --schema, prints the schema instead.
+absl::Status InitSpec(const CommandLine& line);
+
+}  // namespace twinrun
+
+#endif  // CLIENT_COMMANDS_INIT_H_
