@@ -5,7 +5,7 @@ genrule(
     name = "installation",
     srcs = [
         "//client:twinrun",
-        "//recorder:libtwinrun_recorder.so",
+        "//recorder/abi:libtwinrun_recorder.so",
         "//client:scripts",
         "//examples:demo",
         "//recorder:python",
@@ -19,7 +19,7 @@ genrule(
         prefix=$$(mktemp -d)
         install -D -t $$prefix/bin $(location //client:twinrun)
         install -D -t $$prefix/lib/twinrun \\
-            $(location //recorder:libtwinrun_recorder.so) \\
+            $(location //recorder/abi:libtwinrun_recorder.so) \\
             $(location //recorder/preload:libtwinrun_preload.so) \\
             $(location //worker/supervisor:twinrun-supervisor)
         for file in $(locations //recorder:python); do

@@ -25,7 +25,7 @@ cc_binary(
         "//server",
         "//server/storage:backup",
         "//worker",
-        "//worker:installation",
+        "//worker/probe:installation",
         "@conda//:abseil",
         "@conda//:openssl",
     ],

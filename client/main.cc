@@ -34,7 +34,7 @@
 #include "platform/text.h"
 #include "server/server.h"
 #include "server/storage/backup.h"
-#include "worker/installation.h"
+#include "worker/probe/installation.h"
 #include "worker/worker.h"
 
 namespace twinrun {

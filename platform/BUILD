@@ -1,16 +1,6 @@
 package(default_visibility = ["//visibility:public"])
 
 cc_library(
-    name = "address",
-    srcs = ["address.cc"],
-    hdrs = ["address.h"],
-    deps = [
-        ":files",
-        "@conda//:abseil",
-    ],
-)
-
-cc_library(
     name = "clock",
     srcs = ["clock.cc"],
     hdrs = ["clock.h"],
@@ -81,30 +71,6 @@ cc_library(
 )
 
 cc_library(
-    name = "random_id",
-    srcs = ["random_id.cc"],
-    hdrs = ["random_id.h"],
-    deps = [
-        "@conda//:abseil",
-        "@conda//:openssl",
-    ],
-)
-
-cc_library(
-    name = "rpc",
-    srcs = ["rpc.cc"],
-    hdrs = ["rpc.h"],
-    deps = [
-        ":address",
-        ":files",
-        ":sha256",
-        ":text",
-        "@conda//:abseil",
-        "@conda//:grpc",
-    ],
-)
-
-cc_library(
     name = "secrets",
     srcs = ["secrets.cc"],
     hdrs = ["secrets.h"],
@@ -112,27 +78,6 @@ cc_library(
         "@conda//:abseil",
         "@conda//:protobuf",
         "@conda//:re2",
-    ],
-)
-
-cc_library(
-    name = "sha256",
-    srcs = ["sha256.cc"],
-    hdrs = ["sha256.h"],
-    deps = [
-        "@conda//:abseil",
-        "@conda//:openssl",
-    ],
-)
-
-cc_library(
-    name = "signing",
-    srcs = ["signing.cc"],
-    hdrs = ["signing.h"],
-    deps = [
-        ":sha256",
-        "@conda//:abseil",
-        "@conda//:openssl",
     ],
 )
 

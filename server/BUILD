@@ -5,11 +5,11 @@ cc_library(
     srcs = ["server.cc"],
     hdrs = ["server.h"],
     deps = [
-        "//platform:address",
         "//platform:clock",
         "//platform:files",
         "//platform:limits",
-        "//platform:rpc",
+        "//platform/net:address",
+        "//platform/net:rpc",
         "//proto:health_descriptor",
         "//server/core",
         "//server/core:ticker",

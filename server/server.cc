@@ -18,7 +18,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "platform/clock.h"
-#include "platform/rpc.h"
+#include "platform/net/rpc.h"
 #include "server/core/core.h"
 #include "server/core/ticker.h"
 #include "server/rpc/grpc_server.h"

@@ -10,9 +10,9 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "platform/address.h"
 #include "platform/files.h"
 #include "platform/limits.h"
+#include "platform/net/address.h"
 
 namespace twinrun {
 
@@ -44,7 +44,7 @@ class Server {
   static absl::StatusOr<std::unique_ptr<Server>> StartEmbedded(const fs::path& home);
 
   // The one service of a home. It carries on with the jobs that it had before a restart.
-  // Every call needs a token. It also keeps the files that platform/address.h names.
+  // Every call needs a token. It also keeps the files that platform/net/address.h names.
   static absl::StatusOr<std::unique_ptr<Server>> StartService(const fs::path& home,
                                                               Options options);
 

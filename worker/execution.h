@@ -16,9 +16,9 @@
 #include "platform/secrets.h"
 #include "twinrun/v1/worker_service.pb.h"
 #include "worker/job_memory.h"
-#include "worker/launch.h"
+#include "worker/output/server_link.h"
+#include "worker/probe/launch.h"
 #include "worker/probe/probe_notes.h"
-#include "worker/server_link.h"
 #include "worker/workspace/left_files.h"
 
 namespace twinrun {

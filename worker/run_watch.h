@@ -10,9 +10,9 @@
 #include "platform/clock.h"
 #include "twinrun/v1/run.pb.h"
 #include "twinrun/v1/spec.pb.h"
+#include "worker/output/run_output.h"
 #include "worker/probe/probe_notes.h"
-#include "worker/process.h"
-#include "worker/run_output.h"
+#include "worker/process/process.h"
 
 namespace twinrun {
 

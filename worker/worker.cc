@@ -14,8 +14,8 @@
 #include "platform/text.h"
 #include "platform/version.h"
 #include "worker/execution.h"
-#include "worker/installation.h"
-#include "worker/machine.h"
+#include "worker/machine/machine.h"
+#include "worker/probe/installation.h"
 
 namespace twinrun {
 namespace {

@@ -9,8 +9,8 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "platform/address.h"
 #include "platform/files.h"
+#include "platform/net/address.h"
 #include "twinrun/v1/fingerprint.pb.h"
 
 namespace twinrun {

@@ -70,8 +70,8 @@ cc_library(
     copts = ["-O2"],
     deps = [
         "//platform:text",
-        "//recorder:instruction_set",
-        "//recorder:trace_reader",
+        "//recorder/digest:instruction_set",
+        "//recorder/trace:trace_reader",
         "@conda//:abseil",
     ],
 )
@@ -83,7 +83,7 @@ cc_library(
     copts = ["-O2"],
     deps = [
         ":trace_scan",
-        "//recorder:trace_reader",
+        "//recorder/trace:trace_reader",
         "@conda//:abseil",
     ],
 )

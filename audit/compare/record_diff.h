@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "recorder/trace_reader.h"
+#include "recorder/trace/trace_reader.h"
 
 namespace twinrun {
 

@@ -3,7 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "platform/text.h"
-#include "recorder/instruction_set.h"
+#include "recorder/digest/instruction_set.h"
 
 namespace twinrun {
 namespace {

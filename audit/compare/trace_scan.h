@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "recorder/trace_reader.h"
+#include "recorder/trace/trace_reader.h"
 
 namespace twinrun {
 

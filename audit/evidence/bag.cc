@@ -9,7 +9,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "platform/sha256.h"
+#include "platform/crypto/sha256.h"
 
 namespace twinrun {
 namespace {

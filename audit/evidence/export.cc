@@ -22,7 +22,7 @@
 #include "platform/proto_time.h"
 #include "platform/version.h"
 #include "re2/re2.h"
-#include "recorder/trace_format.h"
+#include "recorder/trace/trace_format.h"
 
 namespace twinrun {
 namespace {

@@ -12,8 +12,8 @@
 #include "audit/audit.h"
 #include "audit/job/secrets.h"
 #include "audit/report/sections/document.h"
+#include "platform/crypto/signing.h"
 #include "platform/files.h"
-#include "platform/signing.h"
 #include "twinrun/v1/evidence.pb.h"
 #include "twinrun/v1/snapshot.pb.h"
 

@@ -1,7 +1,7 @@
 #include "audit/evidence/log_chain.h"
 
 #include "absl/strings/str_cat.h"
-#include "platform/sha256.h"
+#include "platform/crypto/sha256.h"
 
 namespace twinrun {
 

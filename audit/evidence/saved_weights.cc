@@ -14,8 +14,8 @@
 #include "audit/compare/trace_scan.h"
 #include "audit/evidence/bag.h"
 #include "audit/evidence/weights_files.h"
+#include "platform/crypto/sha256.h"
 #include "platform/json.h"
-#include "platform/sha256.h"
 #include "twinrun/v1/results.pb.h"
 
 namespace twinrun {

@@ -19,8 +19,8 @@
 #include "audit/evidence/weights_match.h"
 #include "audit/report/formats/html.h"
 #include "google/protobuf/util/message_differencer.h"
+#include "platform/crypto/sha256.h"
 #include "platform/json.h"
-#include "platform/sha256.h"
 #include "platform/text.h"
 #include "platform/version.h"
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "audit/evidence/bag.h"
-#include "platform/signing.h"
+#include "platform/crypto/signing.h"
 #include "twinrun/v1/evidence.pb.h"
 
 namespace twinrun {

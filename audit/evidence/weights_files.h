@@ -10,8 +10,8 @@
 
 #include "absl/status/status.h"
 #include "audit/evidence/pickled_tensors.h"
+#include "platform/crypto/sha256.h"
 #include "platform/files.h"
-#include "platform/sha256.h"
 
 namespace twinrun {
 

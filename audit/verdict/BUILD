@@ -64,7 +64,7 @@ cc_library(
     hdrs = ["run_summary.h"],
     deps = [
         "//audit/compare:trace_scan",
-        "//platform:sha256",
+        "//platform/crypto:sha256",
         "//proto:run",
         "@conda//:abseil",
     ],

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
-#include "platform/sha256.h"
+#include "platform/crypto/sha256.h"
 
 namespace twinrun {
 namespace {

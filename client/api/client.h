@@ -11,8 +11,8 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "platform/address.h"
 #include "platform/files.h"
+#include "platform/net/address.h"
 #include "twinrun/v1/admin_service.pb.h"
 #include "twinrun/v1/evidence_service.pb.h"
 #include "twinrun/v1/job_service.pb.h"

@@ -6,8 +6,8 @@ cc_library(
     name = "command_line",
     hdrs = ["command_line.h"],
     deps = [
-        "//platform:address",
         "//platform:limits",
+        "//platform/net:address",
         "@conda//:abseil",
     ],
 )
@@ -64,7 +64,7 @@ cc_library(
     deps = [
         ":command_line",
         "//client/spec:users_file",
-        "//platform:address",
+        "//platform/net:address",
         "@conda//:abseil",
     ],
 )

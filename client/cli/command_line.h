@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "absl/time/time.h"
-#include "platform/address.h"
 #include "platform/limits.h"
+#include "platform/net/address.h"
 
 namespace twinrun {
 

@@ -7,7 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "client/cli/command_line.h"
-#include "platform/address.h"
+#include "platform/net/address.h"
 
 namespace twinrun {
 

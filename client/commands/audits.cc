@@ -21,7 +21,7 @@
 #include "client/spec/users_file.h"
 #include "client/terminal/interrupts.h"
 #include "client/terminal/terminal.h"
-#include "platform/sha256.h"
+#include "platform/crypto/sha256.h"
 #include "platform/text.h"
 
 namespace twinrun {

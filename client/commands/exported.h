@@ -10,7 +10,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "audit/evidence/bag.h"
-#include "platform/signing.h"
+#include "platform/crypto/signing.h"
 #include "twinrun/v1/evidence.pb.h"
 
 namespace twinrun {

@@ -10,9 +10,9 @@ cc_library(
         "//client/api:client",
         "//platform:files",
         "//platform:limits",
-        "//platform:rpc",
-        "//platform:sha256",
         "//platform:text",
+        "//platform/crypto:sha256",
+        "//platform/net:rpc",
         "@conda//:abseil",
     ],
 )

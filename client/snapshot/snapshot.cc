@@ -11,9 +11,9 @@
 #include "absl/strings/str_cat.h"
 #include "client/snapshot/git.h"
 #include "client/snapshot/listing.h"
+#include "platform/crypto/sha256.h"
 #include "platform/limits.h"
-#include "platform/rpc.h"
-#include "platform/sha256.h"
+#include "platform/net/rpc.h"
 #include "platform/text.h"
 
 namespace twinrun {

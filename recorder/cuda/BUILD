@@ -1,12 +1,8 @@
 load("@conda//:prefix.bzl", "PREFIX")
 load("@cuda//:prefix.bzl", "NVCC_PREFIX")
+load("//recorder:options.bzl", "FAST")
 
 package(default_visibility = ["//visibility:public"])
-
-FAST = [
-    "-O2",
-    "-fvisibility=hidden",
-]
 
 # Code for one of these also runs on later GPUs of the same major version. Any other GPU's driver
 # compiles the PTX.
@@ -67,7 +63,7 @@ cc_library(
     deps = [
         ":kernel_source",
         "//recorder:c_types",
-        "//recorder:digest",
+        "//recorder/digest",
         "@conda//:xxhash_header",
     ],
 )
@@ -93,7 +89,7 @@ cc_library(
         ":batch",
         ":driver",
         "//recorder:c_types",
-        "//recorder:instruction_set",
+        "//recorder/digest:instruction_set",
     ],
 )
 
@@ -104,6 +100,6 @@ cc_library(
     copts = FAST,
     deps = [
         ":device",
-        "//recorder:digest",
+        "//recorder/digest",
     ],
 )

@@ -6,7 +6,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "recorder/digest.h"
+#include "recorder/digest/digest.h"
 
 namespace twinrun::cuda {
 namespace {

@@ -12,8 +12,8 @@
 #include <vector>
 
 #include "recorder/cuda/driver.h"
+#include "recorder/digest/xxh3.h"
 #include "recorder/twinrun_recorder.h"
-#include "recorder/xxh3.h"
 
 namespace twinrun::cuda {
 

@@ -6,7 +6,7 @@
 #include <random>
 #include <string>
 
-#include "recorder/digest.h"
+#include "recorder/digest/digest.h"
 
 namespace twinrun::cuda {
 namespace {

@@ -64,7 +64,7 @@ cc_library(
         ":gpus",
         ":recorder",
         ":run",
-        "//recorder:trace_format",
+        "//recorder/trace:trace_format",
         "@conda//:libtorch",
     ],
 )

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "recorder/libtorch/recorder.h"
-#include "recorder/trace_format.h"
+#include "recorder/trace/trace_format.h"
 
 namespace twinrun::libtorch {
 

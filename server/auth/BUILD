@@ -7,8 +7,8 @@ cc_library(
     deps = [
         "//platform:enum_word",
         "//platform:proto_time",
-        "//platform:random_id",
-        "//platform:sha256",
+        "//platform/crypto:random_id",
+        "//platform/crypto:sha256",
         "//proto:access",
         "//server/storage:store",
         "@conda//:abseil",

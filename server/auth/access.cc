@@ -6,10 +6,10 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "platform/crypto/random_id.h"
+#include "platform/crypto/sha256.h"
 #include "platform/enum_word.h"
 #include "platform/proto_time.h"
-#include "platform/random_id.h"
-#include "platform/sha256.h"
 
 namespace twinrun {
 namespace {

@@ -34,7 +34,7 @@ cc_library(
         "//audit/evidence:sign_off",
         "//audit/evidence:statement",
         "//platform:proto_time",
-        "//platform:signing",
+        "//platform/crypto:signing",
         "//proto:evidence_service",
         "@conda//:abseil",
     ],

@@ -12,7 +12,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "platform/signing.h"
+#include "platform/crypto/signing.h"
 #include "server/reports/job_reader.h"
 #include "twinrun/v1/evidence_service.pb.h"
 

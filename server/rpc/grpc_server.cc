@@ -18,7 +18,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "platform/rpc.h"
+#include "platform/net/rpc.h"
 #include "platform/text.h"
 #include "server/rpc/admin_service.h"
 #include "server/rpc/evidence_service.h"

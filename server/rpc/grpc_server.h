@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
-#include "platform/address.h"
+#include "platform/net/address.h"
 #include "server/core/core.h"
 
 namespace twinrun {

@@ -10,7 +10,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "platform/rpc.h"
+#include "platform/net/rpc.h"
 #include "server/core/core.h"
 
 namespace twinrun {

@@ -5,7 +5,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
-#include "platform/rpc.h"
+#include "platform/net/rpc.h"
 #include "server/rpc/handlers.h"
 #include "twinrun/v1/worker_service.grpc.pb.h"
 

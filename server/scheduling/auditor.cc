@@ -8,7 +8,7 @@
 #include "audit/kinds/planner.h"
 #include "audit/timeline/timelines.h"
 #include "platform/clock.h"
-#include "recorder/trace_reader.h"
+#include "recorder/trace/trace_reader.h"
 #include "server/reports/job_reader.h"
 #include "server/scheduling/ownership.h"
 

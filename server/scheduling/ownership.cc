@@ -11,8 +11,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "platform/random_id.h"
-#include "platform/sha256.h"
+#include "platform/crypto/random_id.h"
+#include "platform/crypto/sha256.h"
 
 namespace twinrun {
 

@@ -7,8 +7,8 @@ cc_library(
     deps = [
         "//platform:files",
         "//platform:program",
-        "//platform:sha256",
         "//platform:text",
+        "//platform/crypto:sha256",
         "@conda//:abseil",
     ],
 )

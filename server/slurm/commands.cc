@@ -8,8 +8,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "platform/crypto/sha256.h"
 #include "platform/program.h"
-#include "platform/sha256.h"
 #include "platform/text.h"
 
 namespace twinrun {

@@ -36,8 +36,8 @@ cc_library(
         ":rows",
         "//audit/evidence:log_chain",
         "//platform:proto_time",
-        "//platform:sha256",
         "//platform:text",
+        "//platform/crypto:sha256",
         "//proto:access",
         "//proto:evidence",
         "//proto:job",
@@ -56,7 +56,7 @@ cc_library(
         "//platform:limits",
         "//platform:text",
         "//proto:run",
-        "//recorder:trace_reader",
+        "//recorder/trace:trace_reader",
         "@conda//:abseil",
     ],
 )

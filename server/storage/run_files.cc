@@ -12,7 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "platform/limits.h"
 #include "platform/text.h"
-#include "recorder/trace_reader.h"
+#include "recorder/trace/trace_reader.h"
 
 namespace twinrun {
 namespace {

@@ -5,7 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "google/protobuf/util/message_differencer.h"
-#include "platform/sha256.h"
+#include "platform/crypto/sha256.h"
 #include "server/storage/rows.h"
 
 namespace twinrun {

@@ -5,8 +5,8 @@ cc_library(
     srcs = ["http_server.cc"],
     hdrs = ["http_server.h"],
     deps = [
-        "//platform:address",
         "//platform:text",
+        "//platform/net:address",
         "@conda//:abseil",
         "@conda//:httplib",
         "@conda//:openssl",
@@ -62,8 +62,8 @@ cc_library(
     srcs = ["sessions.cc"],
     hdrs = ["sessions.h"],
     deps = [
-        "//platform:random_id",
-        "//platform:sha256",
+        "//platform/crypto:random_id",
+        "//platform/crypto:sha256",
         "@conda//:abseil",
     ],
 )
@@ -79,8 +79,8 @@ cc_library(
         ":monitoring",
         ":sessions",
         "//audit/report/formats:html",
-        "//platform:sha256",
         "//platform:text",
+        "//platform/crypto:sha256",
         "//server/core",
         "@conda//:abseil",
     ],

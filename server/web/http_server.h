@@ -9,7 +9,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "platform/address.h"
+#include "platform/net/address.h"
 
 namespace twinrun {
 

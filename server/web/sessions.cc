@@ -1,7 +1,7 @@
 #include "server/web/sessions.h"
 
-#include "platform/random_id.h"
-#include "platform/sha256.h"
+#include "platform/crypto/random_id.h"
+#include "platform/crypto/sha256.h"
 
 namespace twinrun {
 namespace {

@@ -13,7 +13,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "audit/report/formats/html.h"
-#include "platform/sha256.h"
+#include "platform/crypto/sha256.h"
 #include "platform/text.h"
 #include "server/web/list_pages.h"
 #include "server/web/monitoring.h"

@@ -1,7 +1,7 @@
 FUZZERS = {
     "snapshot": [
         ":scratch",
-        "//platform:sha256",
+        "//platform/crypto:sha256",
         "//worker/workspace:run_folder",
     ],
     "spec": [
@@ -12,7 +12,7 @@ FUZZERS = {
         ":scratch",
         "//audit/compare:scalars",
         "//audit/compare:stream_comparison",
-        "//recorder:instruction_set",
+        "//recorder/digest:instruction_set",
     ],
 }
 

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "absl/log/check.h"
-#include "platform/sha256.h"
+#include "platform/crypto/sha256.h"
 #include "tests/fuzz/scratch.h"
 #include "worker/workspace/run_folder.h"
 

@@ -5,7 +5,7 @@
 #include "absl/log/check.h"
 #include "audit/compare/scalars.h"
 #include "audit/compare/stream_comparison.h"
-#include "recorder/instruction_set.h"
+#include "recorder/digest/instruction_set.h"
 #include "tests/fuzz/scratch.h"
 
 namespace twinrun {

@@ -7,8 +7,8 @@
 #include <cerrno>
 #include <numeric>
 
-#include "recorder/record_queue.h"
-#include "recorder/trace_reader.h"
+#include "recorder/abi/record_queue.h"
+#include "recorder/trace/trace_reader.h"
 #include "recorder/twinrun_recorder.h"
 #include "tests/support/fixtures.h"
 #include "tests/support/stand_in_cuda.h"

@@ -4,8 +4,8 @@
 #include <cerrno>
 
 #include "platform/files.h"
-#include "recorder/trace_reader.h"
-#include "recorder/trace_writer.h"
+#include "recorder/trace/trace_reader.h"
+#include "recorder/trace/trace_writer.h"
 #include "tests/support/fixtures.h"
 
 namespace twinrun::trace {

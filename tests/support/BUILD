@@ -7,7 +7,7 @@ cc_library(
     hdrs = ["fixtures.h"],
     deps = [
         "//platform:files",
-        "//recorder:trace_writer",
+        "//recorder/trace:trace_writer",
         "@conda//:abseil",
         "@conda//:gtest",
         "@conda//:protobuf",

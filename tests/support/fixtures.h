@@ -10,7 +10,7 @@
 #include "absl/log/check.h"
 #include "google/protobuf/text_format.h"
 #include "platform/files.h"
-#include "recorder/trace_writer.h"
+#include "recorder/trace/trace_writer.h"
 
 namespace twinrun::testonly {
 

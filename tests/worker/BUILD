@@ -5,7 +5,7 @@ cc_test(
     size = "small",
     srcs = ["run_folder_test.cc"],
     deps = [
-        "//platform:sha256",
+        "//platform/crypto:sha256",
         "//tests/support:fixtures",
         "//worker/workspace:data_digest",
         "//worker/workspace:run_folder",

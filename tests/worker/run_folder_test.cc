@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "platform/sha256.h"
+#include "platform/crypto/sha256.h"
 #include "tests/support/fixtures.h"
 #include "worker/workspace/data_digest.h"
 

@@ -3,7 +3,7 @@ cc_binary(
     srcs = ["comparison.cc"],
     deps = [
         "//audit/verdict:repeat_audit",
-        "//recorder:trace_writer",
+        "//recorder/trace:trace_writer",
         "@conda//:abseil",
     ],
 )
@@ -13,8 +13,8 @@ cc_binary(
     srcs = ["load.cc"],
     deps = [
         "//client/api:client",
-        "//recorder:trace_writer",
-        "//worker:server_link",
+        "//recorder/trace:trace_writer",
+        "//worker/output:server_link",
         "@conda//:abseil",
     ],
 )

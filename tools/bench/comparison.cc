@@ -12,7 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "audit/verdict/repeat_audit.h"
-#include "recorder/trace_writer.h"
+#include "recorder/trace/trace_writer.h"
 
 namespace twinrun {
 namespace {

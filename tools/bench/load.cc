@@ -18,8 +18,8 @@
 #include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
 #include "client/api/client.h"
-#include "recorder/trace_writer.h"
-#include "worker/server_link.h"
+#include "recorder/trace/trace_writer.h"
+#include "worker/output/server_link.h"
 
 namespace twinrun {
 namespace {

@@ -20,17 +20,46 @@ cc_library(
     srcs = ["result_reader.cc"],
     hdrs = ["result_reader.h"],
     deps = [
+        ":installation",
+        ":launch",
         "//platform:files",
         "//platform:json",
         "//platform:secrets",
         "//proto:results",
-        "//recorder:trace_format",
         "//recorder/preload:settings",
-        "//worker:installation",
-        "//worker:launch",
-        "//worker:process",
+        "//recorder/trace:trace_format",
+        "//worker/process",
         "//worker/workspace",
         "@conda//:abseil",
         "@conda//:protobuf",
+    ],
+)
+
+cc_library(
+    name = "installation",
+    srcs = ["installation.cc"],
+    hdrs = ["installation.h"],
+    deps = [
+        "//platform:files",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "launch",
+    srcs = ["launch.cc"],
+    hdrs = ["launch.h"],
+    deps = [
+        ":installation",
+        "//platform:files",
+        "//platform:text",
+        "//proto:worker_service",
+        "//recorder/preload:file_log",
+        "//recorder/preload:settings",
+        "//worker/process",
+        "//worker/workspace",
+        "@conda//:abseil",
+        "@conda//:protobuf",
+        "@conda//:re2",
     ],
 )

@@ -6,10 +6,10 @@
 #include "google/protobuf/json/json.h"
 #include "platform/json.h"
 #include "recorder/preload/settings.h"
-#include "recorder/trace_format.h"
+#include "recorder/trace/trace_format.h"
 #include "twinrun/v1/results.pb.h"
-#include "worker/installation.h"
-#include "worker/launch.h"
+#include "worker/probe/installation.h"
+#include "worker/probe/launch.h"
 
 namespace twinrun {
 namespace {

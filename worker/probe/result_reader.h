@@ -10,7 +10,7 @@
 #include "absl/status/status.h"
 #include "platform/files.h"
 #include "platform/secrets.h"
-#include "worker/process.h"
+#include "worker/process/process.h"
 #include "worker/workspace/workspace.h"
 
 namespace twinrun {

@@ -16,7 +16,7 @@ cc_library(
     hdrs = ["data_digest.h"],
     deps = [
         "//platform:files",
-        "//platform:sha256",
+        "//platform/crypto:sha256",
         "@conda//:abseil",
     ],
 )
@@ -127,7 +127,7 @@ cc_library(
     hdrs = ["unpack.h"],
     deps = [
         "//platform:files",
-        "//platform:sha256",
+        "//platform/crypto:sha256",
         "//proto:snapshot",
         "@conda//:abseil",
     ],
@@ -143,7 +143,7 @@ cc_library(
         ":run_folder",
         ":site",
         "//platform:files",
-        "//platform:sha256",
+        "//platform/crypto:sha256",
         "//proto:job",
         "//proto:snapshot",
         "@conda//:abseil",

@@ -14,7 +14,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
-#include "platform/sha256.h"
+#include "platform/crypto/sha256.h"
 
 namespace twinrun {
 namespace {

@@ -11,7 +11,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
-#include "platform/sha256.h"
+#include "platform/crypto/sha256.h"
 
 namespace twinrun {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
-#include "platform/sha256.h"
+#include "platform/crypto/sha256.h"
 #include "re2/re2.h"
 #include "worker/workspace/caches.h"
 #include "worker/workspace/layer.h"

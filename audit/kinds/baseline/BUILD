@@ -31,7 +31,7 @@ cc_library(
         "//platform:text",
         "//proto:baseline",
         "//proto:report",
-        "//recorder:instruction_set",
+        "//recorder/digest:instruction_set",
         "@conda//:abseil",
     ],
 )
@@ -56,7 +56,7 @@ cc_library(
     deps = [
         "//audit/compare:fingerprint_diff",
         "//audit/job:message_fields",
-        "//platform:sha256",
+        "//platform/crypto:sha256",
         "//proto:baseline",
         "@conda//:abseil",
     ],

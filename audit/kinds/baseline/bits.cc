@@ -17,7 +17,7 @@
 #include "absl/strings/str_format.h"
 #include "audit/compare/output_comparison.h"
 #include "platform/text.h"
-#include "recorder/instruction_set.h"
+#include "recorder/digest/instruction_set.h"
 
 namespace twinrun {
 namespace {

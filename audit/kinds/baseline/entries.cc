@@ -11,7 +11,7 @@
 #include "absl/strings/str_replace.h"
 #include "audit/compare/fingerprint_diff.h"
 #include "audit/job/message_fields.h"
-#include "platform/sha256.h"
+#include "platform/crypto/sha256.h"
 
 namespace twinrun {
 namespace {

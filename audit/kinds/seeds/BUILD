@@ -52,8 +52,8 @@ cc_library(
         "//audit/verdict:obstacle",
         "//audit/verdict:run_summary",
         "//platform:files",
-        "//platform:sha256",
         "//platform:text",
+        "//platform/crypto:sha256",
         "@conda//:abseil",
     ],
 )

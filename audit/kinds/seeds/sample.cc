@@ -23,8 +23,8 @@
 #include "audit/kinds/seeds/plan.h"
 #include "audit/verdict/obstacle.h"
 #include "audit/verdict/run_summary.h"
+#include "platform/crypto/sha256.h"
 #include "platform/files.h"
-#include "platform/sha256.h"
 #include "platform/text.h"
 
 namespace twinrun {

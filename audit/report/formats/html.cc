@@ -13,7 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
-#include "platform/sha256.h"
+#include "platform/crypto/sha256.h"
 #include "platform/text.h"
 #include "platform/version.h"
 #include "re2/re2.h"

@@ -1,0 +1,3 @@
+"""The compiler's options for code that runs at every step of someone's training."""
+
+FAST = ["-O2", "-fvisibility=hidden"]

@@ -1,0 +1,25 @@
+// Lists the shared libraries of this process.
+
+#ifndef RECORDER_SESSION_LIBRARIES_H_
+#define RECORDER_SESSION_LIBRARIES_H_
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace twinrun {
+
+struct Library {
+  std::string path;
+  // In hex. Empty if the library was linked without one.
+  std::string build_id;
+};
+
+std::vector<Library> LoadedLibraries();
+
+// As twinrun_library_version.
+std::string NvidiaLibraryVersion(std::string_view name);
+
+}  // namespace twinrun
+
+#endif  // RECORDER_SESSION_LIBRARIES_H_

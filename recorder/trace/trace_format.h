@@ -1,0 +1,137 @@
+// The constants and types of the trace format, which docs/formats.md specifies.
+
+#ifndef RECORDER_TRACE_TRACE_FORMAT_H_
+#define RECORDER_TRACE_TRACE_FORMAT_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "recorder/digest/xxh3.h"
+
+namespace twinrun::trace {
+
+inline constexpr std::string_view kFileSuffix = ".trace";
+// A file of this format with only saves, each of which is a model call of evaluation.
+inline constexpr std::string_view kCallsSuffix = ".trace-calls";
+// The name of the twinrun.v1.Results that lie beside a run's traces.
+inline constexpr std::string_view kResultsFile = "results";
+inline constexpr std::string_view kMagic = "twinrun trace\n";
+inline constexpr uint16_t kVersion = 1;
+inline constexpr size_t kFileHeaderSize = kMagic.size() + sizeof(kVersion);
+
+inline constexpr uint32_t kMaxPayloadSize = uint32_t{256} << 20;
+inline constexpr uint32_t kMaxSlots = uint32_t{1} << 24;
+// Reading can start at every this-many-th step, since slots are defined afresh from there.
+inline constexpr int64_t kStepsPerSeekPoint = 4096;
+
+enum class FrameType : uint8_t { kStream = 1, kSlots = 2, kRecord = 3, kEnd = 4 };
+
+struct FrameHeader {
+  uint32_t payload_size;
+  FrameType type;
+  uint8_t zero;
+  // Tells a damaged size from a file that was cut short.
+  uint16_t check;
+};
+static_assert(sizeof(FrameHeader) == 8);
+
+constexpr uint16_t HeaderCheck(uint32_t payload_size, FrameType type) {
+  return static_cast<uint16_t>(~(payload_size ^ (payload_size >> 16) ^ static_cast<uint8_t>(type)));
+}
+
+// Which of several like streams this one is depends on timing, as it does in a pool of threads or
+// processes. Such streams are paired by their contents.
+inline constexpr uint32_t kStreamPooled = 1;
+// Each rank holds another part of the parameters.
+inline constexpr uint32_t kStreamSharded = 2;
+// Gradients, parameters, buffers and optimizer state are only in the steps that IsFullStep names.
+inline constexpr uint32_t kStreamLight = 4;
+inline constexpr int64_t kStepsPerFullStep = 16;
+
+constexpr bool IsFullStep(int64_t step) { return step <= 1 || step % kStepsPerFullStep == 0; }
+
+struct StreamInfo {
+  std::string key;
+  int32_t rank = 0;
+  uint32_t flags = 0;
+};
+
+// The numbers are those of twinrun.v1.Component.
+enum class Component : uint8_t {
+  kInput = 1,
+  kRng = 2,
+  kLoss = 3,
+  kGradient = 4,
+  kParameter = 5,
+  kBuffer = 6,
+  kOptimizer = 7,
+  kLearningRate = 8,
+  kScheduler = 9,
+  kScaler = 10,
+  kOutput = 11,
+};
+inline constexpr uint32_t kLastComponent = 11;
+
+// The value is from before the step's update.
+inline constexpr uint32_t kSlotCarried = 1;
+// The entry holds the value's own bytes, padded with zeros, instead of a digest.
+inline constexpr uint32_t kSlotScalar = 2;
+// Whether a record has this entry may depend on garbage collection, so its absence means nothing.
+inline constexpr uint32_t kSlotOptional = 4;
+// A loss that is no part of the step's loss, such as a later evaluation in a line search.
+inline constexpr uint32_t kSlotAuxiliary = 8;
+// Never a difference by itself. In a step that differs, it can show where that began. With
+// kSlotAuxiliary it is a metric, and is not compared at all.
+inline constexpr uint32_t kSlotWitness = 16;
+inline constexpr uint32_t kAllSlotFlags = 31;
+
+// What an entry is the value of. Component, flags and name identify it; dtype and shape may change.
+struct Slot {
+  Component component = Component::kInput;
+  uint32_t flags = 0;
+  std::string name;
+  std::string dtype;
+  std::vector<int64_t> shape;
+
+  bool operator==(const Slot&) const = default;
+};
+
+struct Entry {
+  uint32_t slot;
+  Digest value;
+};
+
+enum class RecordKind : uint8_t { kStep = 1, kSave = 2, kClosing = 3 };
+
+struct Record {
+  RecordKind kind = RecordKind::kStep;
+  // For a save or the closing record, the last step before it.
+  int64_t step = 0;
+  // Since the stream was opened.
+  int64_t time_ns = 0;
+  // Spent on recording since the last record.
+  int64_t recorder_ns = 0;
+  // The file name of a save.
+  std::string label;
+  std::vector<Entry> entries;
+};
+
+enum class EndReason : uint8_t {
+  kFinished = 1,
+  // It reached the step that it was to stop at.
+  kStopped = 2,
+  // The process failed.
+  kFailed = 3,
+};
+
+struct SeekPoint {
+  int64_t step;
+  uint64_t offset;
+};
+
+}  // namespace twinrun::trace
+
+#endif  // RECORDER_TRACE_TRACE_FORMAT_H_

@@ -1,0 +1,21 @@
+// Describes the machine that a worker runs on, and the stack that a run used.
+
+#ifndef WORKER_MACHINE_MACHINE_H_
+#define WORKER_MACHINE_MACHINE_H_
+
+#include <string>
+
+#include "twinrun/v1/fingerprint.pb.h"
+#include "worker/process/process.h"
+
+namespace twinrun {
+
+// With the GPUs that a process with that environment would see.
+v1::Machine DescribeMachine(const Environment& environment);
+
+// Empty if the run never got as far as reporting its software.
+std::string StackId(const v1::Fingerprint& fingerprint);
+
+}  // namespace twinrun
+
+#endif  // WORKER_MACHINE_MACHINE_H_

@@ -1,0 +1,32 @@
+// Asks NVIDIA's management library, which is loaded at run time, what GPUs the machine has.
+
+#ifndef WORKER_MACHINE_NVML_H_
+#define WORKER_MACHINE_NVML_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "twinrun/v1/fingerprint.pb.h"
+
+namespace twinrun {
+
+struct PhysicalGpu {
+  v1::Gpu whole;
+  // In MIG mode, CUDA can use only the instances.
+  bool is_split = false;
+  std::vector<v1::Gpu> instances = {};
+};
+
+struct InstalledGpus {
+  std::string driver;
+  // In the order of their PCI addresses.
+  std::vector<PhysicalGpu> gpus;
+};
+
+// Empty where the library is not installed. It creates no CUDA context.
+absl::StatusOr<InstalledGpus> FindInstalledGpus();
+
+}  // namespace twinrun
+
+#endif  // WORKER_MACHINE_NVML_H_

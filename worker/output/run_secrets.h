@@ -1,0 +1,25 @@
+// Gives a run its job's secrets, and learns all that must be hidden in what the run reports.
+
+#ifndef WORKER_OUTPUT_RUN_SECRETS_H_
+#define WORKER_OUTPUT_RUN_SECRETS_H_
+
+#include "absl/status/status.h"
+#include "platform/secrets.h"
+#include "twinrun/v1/snapshot.pb.h"
+#include "twinrun/v1/worker_service.pb.h"
+#include "worker/process/process.h"
+
+namespace twinrun {
+
+// Puts the plan's secrets in the place of their marks, and learns them. It fails if some are
+// missing.
+absl::Status RestoreSecrets(v1::Assignment& assignment, Secrets& secrets);
+
+// Learns those of the run's variables, and of the small files of settings that it can read: those
+// that stay in place in the job's folder, and the usual ones in its home.
+void LearnInherited(const Environment& environment, const v1::Job& job,
+                    const v1::Snapshot& snapshot, Secrets& secrets);
+
+}  // namespace twinrun
+
+#endif  // WORKER_OUTPUT_RUN_SECRETS_H_
