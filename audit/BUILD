@@ -1,8 +1,9 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-cc_library(
+package(default_visibility = users())
+
+cc_module(
     name = "audit",
-    hdrs = ["audit.h"],
     deps = [
         "//proto:job",
         "@conda//:abseil",

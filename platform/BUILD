@@ -1,79 +1,64 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-cc_library(
+package(default_visibility = users())
+
+cc_module(
     name = "clock",
-    srcs = ["clock.cc"],
-    hdrs = ["clock.h"],
     deps = [
         ":files",
         "@conda//:abseil",
     ],
 )
 
-cc_library(
+cc_module(
     name = "enum_word",
-    hdrs = ["enum_word.h"],
     deps = [
         "@conda//:abseil",
         "@conda//:protobuf",
     ],
 )
 
-cc_library(
+cc_module(
     name = "files",
-    srcs = ["files.cc"],
-    hdrs = ["files.h"],
     deps = ["@conda//:abseil"],
 )
 
-cc_library(
+cc_module(
     name = "json",
-    srcs = ["json.cc"],
-    hdrs = ["json.h"],
     deps = [
         "@conda//:abseil",
         "@conda//:protobuf",
     ],
 )
 
-cc_library(
+cc_module(
     name = "kinds_of_file",
-    srcs = ["kinds_of_file.cc"],
-    hdrs = ["kinds_of_file.h"],
     deps = [
         ":files",
         "@conda//:re2",
     ],
 )
 
-cc_library(
-    name = "limits",
-    hdrs = ["limits.h"],
-)
+cc_module(name = "limits")
 
-cc_library(
+cc_module(
     name = "program",
-    srcs = ["program.cc"],
-    hdrs = ["program.h"],
     deps = [
         ":files",
         "@conda//:abseil",
     ],
 )
 
-cc_library(
+cc_module(
     name = "proto_time",
-    hdrs = ["proto_time.h"],
     deps = [
         "@conda//:abseil",
         "@conda//:protobuf",
     ],
 )
 
-cc_library(
+cc_module(
     name = "secrets",
-    srcs = ["secrets.cc"],
-    hdrs = ["secrets.h"],
     deps = [
         "@conda//:abseil",
         "@conda//:protobuf",
@@ -81,19 +66,11 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "text",
-    srcs = ["text.cc"],
-    hdrs = ["text.h"],
     deps = ["@conda//:abseil"],
 )
 
-cc_library(
-    name = "unknown_fields",
-    hdrs = ["unknown_fields.h"],
-)
+cc_module(name = "unknown_fields")
 
-cc_library(
-    name = "version",
-    hdrs = ["version.h"],
-)
+cc_module(name = "version")

@@ -1,7 +1,8 @@
 load("//tools/bazel:embed.bzl", "embedded_text")
+load("//tools/bazel:layers.bzl", "users")
 load("//tools/bazel:proto.bzl", "proto_cc_library")
 
-package(default_visibility = ["//visibility:public"])
+package(default_visibility = users())
 
 # Each file, and the files that it imports.
 IMPORTS = {

@@ -1,4 +1,6 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/bazel:layers.bzl", "users")
+
+package(default_visibility = users())
 
 cc_library(
     name = "c_types",

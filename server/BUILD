@@ -1,9 +1,9 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-cc_library(
+package(default_visibility = users())
+
+cc_module(
     name = "server",
-    srcs = ["server.cc"],
-    hdrs = ["server.h"],
     deps = [
         "//platform:clock",
         "//platform:files",

@@ -1,9 +1,9 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-cc_library(
+package(default_visibility = users())
+
+cc_module(
     name = "execution",
-    srcs = ["execution.cc"],
-    hdrs = ["execution.h"],
     deps = [
         ":job_memory",
         ":run_watch",
@@ -33,10 +33,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "run_watch",
-    srcs = ["run_watch.cc"],
-    hdrs = ["run_watch.h"],
     deps = [
         "//platform:clock",
         "//platform:proto_time",
@@ -50,10 +48,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "worker",
-    srcs = ["worker.cc"],
-    hdrs = ["worker.h"],
     deps = [
         ":execution",
         "//platform:clock",
@@ -69,10 +65,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "job_memory",
-    srcs = ["job_memory.cc"],
-    hdrs = ["job_memory.h"],
     deps = [
         "//platform:files",
         "//worker/workspace:downloads",

@@ -1,45 +1,35 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-cc_library(
-    name = "alignment",
-    srcs = ["alignment.cc"],
-    hdrs = ["alignment.h"],
-)
+package(default_visibility = users())
 
-cc_library(
+cc_module(name = "alignment")
+
+cc_module(
     name = "cause_text",
-    srcs = ["cause_text.cc"],
-    hdrs = ["cause_text.h"],
     deps = [
         ":origin",
         "@conda//:abseil",
     ],
 )
 
-cc_library(
+cc_module(
     name = "event_trace",
-    srcs = ["event_trace.cc"],
-    hdrs = ["event_trace.h"],
     deps = [
         ":event_values",
         ":pairing",
     ],
 )
 
-cc_library(
+cc_module(
     name = "event_values",
-    srcs = ["event_values.cc"],
-    hdrs = ["event_values.h"],
     deps = [
         ":pairing",
         ":taint",
     ],
 )
 
-cc_library(
+cc_module(
     name = "explanation",
-    srcs = ["explanation.cc"],
-    hdrs = ["explanation.h"],
     deps = [
         ":cause_text",
         ":replays",
@@ -51,10 +41,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "flow",
-    srcs = ["flow.cc"],
-    hdrs = ["flow.h"],
     deps = [
         ":event_trace",
         ":event_values",
@@ -67,20 +55,16 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "hazards",
-    srcs = ["hazards.cc"],
-    hdrs = ["hazards.h"],
     deps = [
         ":journal",
         ":origin",
     ],
 )
 
-cc_library(
+cc_module(
     name = "journal",
-    srcs = ["journal.cc"],
-    hdrs = ["journal.h"],
     deps = [
         "//platform:json",
         "//proto:journal",
@@ -89,26 +73,21 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "origin",
-    hdrs = ["origin.h"],
     deps = ["//proto:journal"],
 )
 
-cc_library(
+cc_module(
     name = "pairing",
-    srcs = ["pairing.cc"],
-    hdrs = ["pairing.h"],
     deps = [
         ":alignment",
         ":journal",
     ],
 )
 
-cc_library(
+cc_module(
     name = "replays",
-    srcs = ["replays.cc"],
-    hdrs = ["replays.h"],
     deps = [
         ":hazards",
         ":suspects",
@@ -118,10 +97,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "suspects",
-    srcs = ["suspects.cc"],
-    hdrs = ["suspects.h"],
     deps = [
         ":flow",
         ":hazards",
@@ -132,20 +109,16 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "taint",
-    srcs = ["taint.cc"],
-    hdrs = ["taint.h"],
     deps = [
         "//proto:journal",
         "@conda//:abseil",
     ],
 )
 
-cc_library(
+cc_module(
     name = "trials",
-    srcs = ["trials.cc"],
-    hdrs = ["trials.h"],
     deps = [
         ":cause_text",
         ":replays",

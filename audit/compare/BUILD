@@ -1,15 +1,14 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-cc_library(
+package(default_visibility = users())
+
+cc_module(
     name = "doubts",
-    hdrs = ["doubts.h"],
     deps = ["//proto:report"],
 )
 
-cc_library(
+cc_module(
     name = "evaluation",
-    srcs = ["evaluation.cc"],
-    hdrs = ["evaluation.h"],
     deps = [
         ":doubts",
         ":trace_scan",
@@ -18,10 +17,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "printed",
-    srcs = ["printed.cc"],
-    hdrs = ["printed.h"],
     deps = [
         ":result_files",
         "//platform:files",
@@ -32,10 +29,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "result_files",
-    srcs = ["result_files.cc"],
-    hdrs = ["result_files.h"],
     deps = [
         ":doubts",
         "//platform:files",
@@ -44,10 +39,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "results",
-    srcs = ["results.cc"],
-    hdrs = ["results.h"],
     deps = [
         ":doubts",
         ":evaluation",
@@ -63,10 +56,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "trace_scan",
-    srcs = ["trace_scan.cc"],
-    hdrs = ["trace_scan.h"],
     copts = ["-O2"],
     deps = [
         "//platform:text",
@@ -76,10 +67,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "record_diff",
-    srcs = ["record_diff.cc"],
-    hdrs = ["record_diff.h"],
     copts = ["-O2"],
     deps = [
         ":trace_scan",
@@ -88,10 +77,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "stream_comparison",
-    srcs = ["stream_comparison.cc"],
-    hdrs = ["stream_comparison.h"],
     copts = ["-O2"],
     deps = [
         ":record_diff",
@@ -103,10 +90,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "output_comparison",
-    srcs = ["output_comparison.cc"],
-    hdrs = ["output_comparison.h"],
     deps = [
         ":trace_scan",
         "//platform:text",
@@ -115,10 +100,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "run_comparison",
-    srcs = ["run_comparison.cc"],
-    hdrs = ["run_comparison.h"],
     deps = [
         ":output_comparison",
         ":stream_comparison",
@@ -129,10 +112,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "replica_drift",
-    srcs = ["replica_drift.cc"],
-    hdrs = ["replica_drift.h"],
     deps = [
         ":record_diff",
         ":trace_scan",
@@ -142,20 +123,16 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "scalars",
-    srcs = ["scalars.cc"],
-    hdrs = ["scalars.h"],
     deps = [
         ":trace_scan",
         "@conda//:abseil",
     ],
 )
 
-cc_library(
+cc_module(
     name = "fingerprint_diff",
-    srcs = ["fingerprint_diff.cc"],
-    hdrs = ["fingerprint_diff.h"],
     deps = [
         "//audit/job:message_fields",
         "//proto:fingerprint",

@@ -1,9 +1,9 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-cc_library(
+package(default_visibility = users())
+
+cc_module(
     name = "archives",
-    srcs = ["archives.cc"],
-    hdrs = ["archives.h"],
     deps = [
         ":bag",
         "//audit",
@@ -15,10 +15,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "bag",
-    srcs = ["bag.cc"],
-    hdrs = ["bag.h"],
     deps = [
         "//platform:files",
         "//platform/crypto:sha256",
@@ -26,10 +24,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "derived_files",
-    srcs = ["derived_files.cc"],
-    hdrs = ["derived_files.h"],
     deps = [
         "//audit/compare:trace_scan",
         "//audit/report/formats:csv",
@@ -40,10 +36,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "evidence_document",
-    srcs = ["evidence_document.cc"],
-    hdrs = ["evidence_document.h"],
     deps = [
         "//audit/report/sections:document",
         "//audit/report/sections:findings",
@@ -53,10 +47,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "export",
-    srcs = ["export.cc"],
-    hdrs = ["export.h"],
     deps = [
         ":archives",
         ":bag",
@@ -82,17 +74,13 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "pickled_tensors",
-    srcs = ["pickled_tensors.cc"],
-    hdrs = ["pickled_tensors.h"],
     deps = ["@conda//:abseil"],
 )
 
-cc_library(
+cc_module(
     name = "recomputation",
-    srcs = ["recomputation.cc"],
-    hdrs = ["recomputation.h"],
     deps = [
         ":bag",
         "//audit/kinds:planner",
@@ -105,10 +93,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "sign_off",
-    srcs = ["sign_off.cc"],
-    hdrs = ["sign_off.h"],
     deps = [
         ":bag",
         ":statement",
@@ -120,10 +106,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "statement",
-    srcs = ["statement.cc"],
-    hdrs = ["statement.h"],
     deps = [
         ":bag",
         "//platform:json",
@@ -134,10 +118,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "verification",
-    srcs = ["verification.cc"],
-    hdrs = ["verification.h"],
     deps = [
         ":bag",
         ":derived_files",
@@ -158,10 +140,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "weights_files",
-    srcs = ["weights_files.cc"],
-    hdrs = ["weights_files.h"],
     deps = [
         ":archives",
         ":bag",
@@ -175,10 +155,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "weights_match",
-    srcs = ["weights_match.cc"],
-    hdrs = ["weights_match.h"],
     deps = [
         ":bag",
         ":weights_files",
@@ -190,10 +168,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "saved_weights",
-    srcs = ["saved_weights.cc"],
-    hdrs = ["saved_weights.h"],
     deps = [
         ":bag",
         ":weights_files",
@@ -207,10 +183,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "log_chain",
-    srcs = ["log_chain.cc"],
-    hdrs = ["log_chain.h"],
     deps = [
         "//platform/crypto:sha256",
         "//proto:access",

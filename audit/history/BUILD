@@ -1,9 +1,9 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-cc_library(
+package(default_visibility = users())
+
+cc_module(
     name = "code_diff",
-    srcs = ["code_diff.cc"],
-    hdrs = ["code_diff.h"],
     deps = [
         "//audit",
         "//audit/causes:alignment",
@@ -13,10 +13,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "history",
-    srcs = ["history.cc"],
-    hdrs = ["history.h"],
     deps = [
         ":stored_runs",
         "//audit/compare:fingerprint_diff",
@@ -25,10 +23,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "series",
-    srcs = ["series.cc"],
-    hdrs = ["series.h"],
     deps = [
         ":stored_runs",
         "//audit/compare:scalars",
@@ -37,10 +33,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "stored_runs",
-    srcs = ["stored_runs.cc"],
-    hdrs = ["stored_runs.h"],
     deps = [
         "//audit",
         "//audit/compare:fingerprint_diff",

@@ -1,9 +1,9 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-cc_library(
+package(default_visibility = users())
+
+cc_module(
     name = "gpus",
-    srcs = ["gpus.cc"],
-    hdrs = ["gpus.h"],
     deps = [
         "//platform:text",
         "//proto:fingerprint",
@@ -12,10 +12,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "secrets",
-    srcs = ["secrets.cc"],
-    hdrs = ["secrets.h"],
     deps = [
         "//platform:secrets",
         "//proto:job",
@@ -26,16 +24,13 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "spec_rules",
-    hdrs = ["spec_rules.h"],
     deps = ["@conda//:abseil"],
 )
 
-cc_library(
+cc_module(
     name = "message_fields",
-    srcs = ["message_fields.cc"],
-    hdrs = ["message_fields.h"],
     deps = [
         "@conda//:abseil",
         "@conda//:protobuf",

@@ -1,9 +1,9 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-cc_library(
+package(default_visibility = users())
+
+cc_module(
     name = "planner",
-    srcs = ["planner.cc"],
-    hdrs = ["planner.h"],
     deps = [
         "//audit",
         "//audit/kinds/baseline:baseline_audit",
@@ -15,10 +15,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "spec",
-    srcs = ["spec.cc"],
-    hdrs = ["spec.h"],
     deps = [
         "//audit/job:spec_rules",
         "//audit/kinds/seeds:plan",

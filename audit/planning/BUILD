@@ -1,9 +1,9 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-cc_library(
+package(default_visibility = users())
+
+cc_module(
     name = "lab",
-    srcs = ["lab.cc"],
-    hdrs = ["lab.h"],
     deps = [
         "//audit",
         "//audit/verdict:repeat_audit",
@@ -13,9 +13,7 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "minimise",
-    srcs = ["minimise.cc"],
-    hdrs = ["minimise.h"],
     deps = ["@conda//:abseil"],
 )

@@ -1,14 +1,11 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-cc_library(
-    name = "figures",
-    hdrs = ["figures.h"],
-)
+package(default_visibility = users())
 
-cc_library(
+cc_module(name = "figures")
+
+cc_module(
     name = "outline",
-    srcs = ["outline.cc"],
-    hdrs = ["outline.h"],
     deps = [
         ":figures",
         "@conda//:abseil",

@@ -1,16 +1,14 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-cc_library(
+package(default_visibility = users())
+
+cc_module(
     name = "distributions",
-    srcs = ["distributions.cc"],
-    hdrs = ["distributions.h"],
     deps = ["@conda//:boost"],
 )
 
-cc_library(
+cc_module(
     name = "statistics",
-    srcs = ["statistics.cc"],
-    hdrs = ["statistics.h"],
     deps = [
         ":distributions",
         "//proto:seeds",

@@ -1,9 +1,9 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-cc_library(
+package(default_visibility = users())
+
+cc_module(
     name = "difference_map",
-    srcs = ["difference_map.cc"],
-    hdrs = ["difference_map.h"],
     deps = [
         "//audit/compare:record_diff",
         "//platform:text",
@@ -12,17 +12,13 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "thinned_series",
-    srcs = ["thinned_series.cc"],
-    hdrs = ["thinned_series.h"],
     deps = ["//proto:timeline"],
 )
 
-cc_library(
+cc_module(
     name = "timelines",
-    srcs = ["timelines.cc"],
-    hdrs = ["timelines.h"],
     deps = [
         ":difference_map",
         ":thinned_series",

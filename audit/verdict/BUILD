@@ -1,9 +1,9 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-cc_library(
+package(default_visibility = users())
+
+cc_module(
     name = "repeat_audit",
-    srcs = ["repeat_audit.cc"],
-    hdrs = ["repeat_audit.h"],
     deps = [
         ":headline",
         ":observations",
@@ -20,10 +20,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "obstacle",
-    srcs = ["obstacle.cc"],
-    hdrs = ["obstacle.h"],
     deps = [
         ":refused_operator",
         "//audit/compare:fingerprint_diff",
@@ -37,20 +35,16 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "observations",
-    srcs = ["observations.cc"],
-    hdrs = ["observations.h"],
     deps = [
         "//proto:job",
         "@conda//:abseil",
     ],
 )
 
-cc_library(
+cc_module(
     name = "headline",
-    srcs = ["headline.cc"],
-    hdrs = ["headline.h"],
     deps = [
         "//platform:text",
         "//proto:report",
@@ -58,10 +52,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "run_summary",
-    srcs = ["run_summary.cc"],
-    hdrs = ["run_summary.h"],
     deps = [
         "//audit/compare:trace_scan",
         "//platform/crypto:sha256",
@@ -70,20 +62,16 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "refused_operator",
-    srcs = ["refused_operator.cc"],
-    hdrs = ["refused_operator.h"],
     deps = [
         "//proto:cause",
         "@conda//:abseil",
     ],
 )
 
-cc_library(
+cc_module(
     name = "source_lines",
-    srcs = ["source_lines.cc"],
-    hdrs = ["source_lines.h"],
     deps = [
         "//audit",
         "//platform:files",

@@ -1,10 +1,10 @@
 load("//tools/bazel:embed.bzl", "embedded_text")
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-package(default_visibility = ["//visibility:public"])
+package(default_visibility = users())
 
-cc_library(
+cc_module(
     name = "command_line",
-    hdrs = ["command_line.h"],
     deps = [
         "//platform:limits",
         "//platform/net:address",
@@ -12,10 +12,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "command_tree",
-    srcs = ["command_tree.cc"],
-    hdrs = ["command_tree.h"],
     copts = ["-O0"],
     deps = [
         ":command_line",
@@ -27,10 +25,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "arguments",
-    srcs = ["arguments.cc"],
-    hdrs = ["arguments.h"],
     copts = ["-O0"],
     deps = [
         ":command_line",
@@ -41,15 +37,10 @@ cc_library(
     ],
 )
 
-cc_library(
-    name = "spec_flags",
-    hdrs = ["spec_flags.h"],
-)
+cc_module(name = "spec_flags")
 
-cc_library(
+cc_module(
     name = "completions",
-    srcs = ["completions.cc"],
-    hdrs = ["completions.h"],
     deps = [
         ":twinrun_bash",
         ":twinrun_fish",
@@ -57,10 +48,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "endpoint",
-    srcs = ["endpoint.cc"],
-    hdrs = ["endpoint.h"],
     deps = [
         ":command_line",
         "//client/spec:users_file",

@@ -1,11 +1,10 @@
 load("//tools/bazel:embed.bzl", "embedded_text")
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-package(default_visibility = ["//visibility:public"])
+package(default_visibility = users())
 
-cc_library(
+cc_module(
     name = "admin",
-    srcs = ["admin.cc"],
-    hdrs = ["admin.h"],
     deps = [
         "//audit/evidence:log_chain",
         "//client/api:client",
@@ -18,10 +17,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "audits",
-    srcs = ["audits.cc"],
-    hdrs = ["audits.h"],
     deps = [
         ":follow",
         "//audit/job:secrets",
@@ -44,10 +41,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "evidence",
-    srcs = ["evidence.cc"],
-    hdrs = ["evidence.h"],
     deps = [
         ":exported",
         "//audit/evidence:sign_off",
@@ -61,10 +56,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "exported",
-    srcs = ["exported.cc"],
-    hdrs = ["exported.h"],
     deps = [
         "//audit/evidence:archives",
         "//audit/evidence:bag",
@@ -76,10 +69,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "follow",
-    srcs = ["follow.cc"],
-    hdrs = ["follow.h"],
     deps = [
         "//audit/report/formats:junit",
         "//audit/report/formats:text",
@@ -93,10 +84,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "init",
-    srcs = ["init.cc"],
-    hdrs = ["init.h"],
     deps = [
         ":first_spec_yaml",
         "//client/cli:command_line",
@@ -111,10 +100,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "python_script",
-    srcs = ["python_script.cc"],
-    hdrs = ["python_script.h"],
     deps = [
         "//client/cli:command_line",
         "//platform:files",
@@ -122,10 +109,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "queries",
-    srcs = ["queries.cc"],
-    hdrs = ["queries.h"],
     deps = [
         ":follow",
         ":show",
@@ -140,10 +125,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "send",
-    srcs = ["send.cc"],
-    hdrs = ["send.h"],
     deps = [
         ":python_script",
         ":queries",
@@ -156,10 +139,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "show",
-    srcs = ["show.cc"],
-    hdrs = ["show.h"],
     deps = [
         ":follow",
         "//audit/history:stored_runs",
@@ -174,10 +155,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "verify",
-    srcs = ["verify.cc"],
-    hdrs = ["verify.h"],
     deps = [
         ":exported",
         "//audit/evidence:saved_weights",

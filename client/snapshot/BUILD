@@ -1,9 +1,9 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-cc_library(
+package(default_visibility = users())
+
+cc_module(
     name = "snapshot",
-    srcs = ["snapshot.cc"],
-    hdrs = ["snapshot.h"],
     deps = [
         ":git",
         ":listing",
@@ -17,10 +17,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "listing",
-    srcs = ["listing.cc"],
-    hdrs = ["listing.h"],
     deps = [
         ":git",
         ":ignore_rules",
@@ -34,10 +32,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "git",
-    srcs = ["git.cc"],
-    hdrs = ["git.h"],
     deps = [
         "//platform:files",
         "//platform:program",
@@ -45,9 +41,7 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "ignore_rules",
-    srcs = ["ignore_rules.cc"],
-    hdrs = ["ignore_rules.h"],
     deps = ["@conda//:abseil"],
 )

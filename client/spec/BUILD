@@ -1,19 +1,17 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-cc_library(
+package(default_visibility = users())
+
+cc_module(
     name = "users_file",
-    srcs = ["users_file.cc"],
-    hdrs = ["users_file.h"],
     deps = [
         "//platform:files",
         "@conda//:abseil",
     ],
 )
 
-cc_library(
+cc_module(
     name = "yaml",
-    srcs = ["yaml.cc"],
-    hdrs = ["yaml.h"],
     deps = [
         "//platform:text",
         "@conda//:abseil",
@@ -23,10 +21,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "spec_file",
-    srcs = ["spec_file.cc"],
-    hdrs = ["spec_file.h"],
     deps = [
         ":spec_values",
         ":users_file",
@@ -39,10 +35,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "spec_values",
-    srcs = ["spec_values.cc"],
-    hdrs = ["spec_values.h"],
     deps = [
         "//platform:proto_time",
         "//platform:text",
@@ -51,10 +45,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "baseline_file",
-    srcs = ["baseline_file.cc"],
-    hdrs = ["baseline_file.h"],
     deps = [
         ":users_file",
         ":yaml",

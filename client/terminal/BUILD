@@ -1,9 +1,9 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-cc_library(
+package(default_visibility = users())
+
+cc_module(
     name = "terminal",
-    srcs = ["terminal.cc"],
-    hdrs = ["terminal.h"],
     deps = [
         "//platform:json",
         "//platform:proto_time",
@@ -11,10 +11,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "progress",
-    srcs = ["progress.cc"],
-    hdrs = ["progress.h"],
     deps = [
         ":terminal",
         "//platform:proto_time",
@@ -24,8 +22,4 @@ cc_library(
     ],
 )
 
-cc_library(
-    name = "interrupts",
-    srcs = ["interrupts.cc"],
-    hdrs = ["interrupts.h"],
-)
+cc_module(name = "interrupts")

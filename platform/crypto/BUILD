@@ -1,19 +1,17 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-cc_library(
+package(default_visibility = users())
+
+cc_module(
     name = "sha256",
-    srcs = ["sha256.cc"],
-    hdrs = ["sha256.h"],
     deps = [
         "@conda//:abseil",
         "@conda//:openssl",
     ],
 )
 
-cc_library(
+cc_module(
     name = "signing",
-    srcs = ["signing.cc"],
-    hdrs = ["signing.h"],
     deps = [
         ":sha256",
         "@conda//:abseil",
@@ -21,10 +19,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "random_id",
-    srcs = ["random_id.cc"],
-    hdrs = ["random_id.h"],
     deps = [
         "@conda//:abseil",
         "@conda//:openssl",

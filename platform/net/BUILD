@@ -1,19 +1,17 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-cc_library(
+package(default_visibility = users())
+
+cc_module(
     name = "address",
-    srcs = ["address.cc"],
-    hdrs = ["address.h"],
     deps = [
         "//platform:files",
         "@conda//:abseil",
     ],
 )
 
-cc_library(
+cc_module(
     name = "rpc",
-    srcs = ["rpc.cc"],
-    hdrs = ["rpc.h"],
     deps = [
         ":address",
         "//platform:files",

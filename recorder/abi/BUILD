@@ -1,26 +1,22 @@
 load("//recorder:options.bzl", "FAST")
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-package(default_visibility = ["//visibility:public"])
+package(default_visibility = users())
 
-cc_library(
+cc_module(
     name = "reading",
-    srcs = ["reading.cc"],
-    hdrs = ["reading.h"],
     copts = FAST,
     deps = [
         "//recorder:c_types",
         "//recorder/cuda:device",
         "//recorder/cuda:proven_devices",
         "//recorder/digest",
-        "//recorder/digest:instruction_set",
         "//recorder/digest:strided",
     ],
 )
 
-cc_library(
+cc_module(
     name = "record_queue",
-    srcs = ["record_queue.cc"],
-    hdrs = ["record_queue.h"],
     copts = FAST,
     deps = [
         ":reading",

@@ -1,8 +1,9 @@
 load("@conda//:prefix.bzl", "PREFIX")
 load("@cuda//:prefix.bzl", "NVCC_PREFIX")
 load("//recorder:options.bzl", "FAST")
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-package(default_visibility = ["//visibility:public"])
+package(default_visibility = users())
 
 # Code for one of these also runs on later GPUs of the same major version. Any other GPU's driver
 # compiles the PTX.
@@ -55,10 +56,8 @@ genrule(
 EOF""".format(PREFIX),
 )
 
-cc_library(
+cc_module(
     name = "batch",
-    srcs = ["batch.cc"],
-    hdrs = ["batch.h"],
     copts = FAST,
     deps = [
         ":kernel_source",
@@ -68,35 +67,26 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "driver",
-    srcs = ["driver.cc"],
-    hdrs = ["driver.h"],
     copts = FAST,
     linkopts = ["-ldl"],
     deps = ["@cuda//:headers"],
 )
 
-cc_library(
+cc_module(
     name = "device",
-    srcs = [
-        "device.cc",
-        ":kernel_object",
-    ],
-    hdrs = ["device.h"],
     copts = FAST,
+    more_srcs = [":kernel_object"],
     deps = [
         ":batch",
         ":driver",
         "//recorder:c_types",
-        "//recorder/digest:instruction_set",
     ],
 )
 
-cc_library(
+cc_module(
     name = "proven_devices",
-    srcs = ["proven_devices.cc"],
-    hdrs = ["proven_devices.h"],
     copts = FAST,
     deps = [
         ":device",

@@ -1,11 +1,10 @@
 load("//recorder:options.bzl", "FAST")
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-package(default_visibility = ["//visibility:public"])
+package(default_visibility = users())
 
-cc_library(
+cc_module(
     name = "digest",
-    srcs = ["digest.cc"],
-    hdrs = ["digest.h"],
     copts = FAST,
     deps = [
         ":instruction_set",
@@ -15,10 +14,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "instruction_set",
-    srcs = ["instruction_set.cc"],
-    hdrs = ["instruction_set.h"],
     copts = FAST,
     deps = [
         ":xxh3_avx2",
@@ -27,18 +24,14 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "parallel",
-    srcs = ["parallel.cc"],
-    hdrs = ["parallel.h"],
     copts = FAST,
     linkopts = ["-ldl"],
 )
 
-cc_library(
+cc_module(
     name = "strided",
-    srcs = ["strided.cc"],
-    hdrs = ["strided.h"],
     copts = FAST,
     deps = ["//recorder:c_types"],
 )

@@ -1,6 +1,7 @@
 load("@conda//:prefix.bzl", "HAS_CUDA_LIBTORCH")
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-package(default_visibility = ["//visibility:public"])
+package(default_visibility = users())
 
 cc_library(
     name = "public_header",
@@ -8,16 +9,10 @@ cc_library(
     strip_include_prefix = "include",
 )
 
-cc_library(
-    name = "run",
-    srcs = ["run.cc"],
-    hdrs = ["run.h"],
-)
+cc_module(name = "run")
 
-cc_library(
+cc_module(
     name = "recorder",
-    srcs = ["recorder.cc"],
-    hdrs = ["recorder.h"],
     linkopts = ["-ldl"],
     deps = [
         ":run",
@@ -25,10 +20,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "journal",
-    srcs = ["journal.cc"],
-    hdrs = ["journal.h"],
     deps = [":run"],
 )
 
@@ -56,10 +49,8 @@ alias(
     actual = ":gpus_cuda" if HAS_CUDA_LIBTORCH else ":gpus_none",
 )
 
-cc_library(
+cc_module(
     name = "entries",
-    srcs = ["entries.cc"],
-    hdrs = ["entries.h"],
     deps = [
         ":gpus",
         ":recorder",
@@ -69,22 +60,17 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "state",
-    srcs = ["state.cc"],
-    hdrs = ["state.h"],
     deps = [
         ":entries",
-        ":public_header",
         ":run",
         "@conda//:libtorch",
     ],
 )
 
-cc_library(
+cc_module(
     name = "profile",
-    srcs = ["profile.cc"],
-    hdrs = ["profile.h"],
     deps = [
         ":gpus",
         ":recorder",
@@ -93,10 +79,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "replay",
-    srcs = ["replay.cc"],
-    hdrs = ["replay.h"],
     deps = [
         ":entries",
         ":gpus",

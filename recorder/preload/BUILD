@@ -1,14 +1,13 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/bazel:layers.bzl", "cc_module", "users")
+
+package(default_visibility = users())
 
 cc_library(
     name = "settings",
     hdrs = ["settings.h"],
 )
 
-cc_library(
-    name = "file_log",
-    hdrs = ["file_log.h"],
-)
+cc_module(name = "file_log")
 
 # Loaded into every process of a run, shells included, so it uses libc alone.
 cc_binary(

@@ -1,11 +1,10 @@
 load("//recorder:options.bzl", "FAST")
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-package(default_visibility = ["//visibility:public"])
+package(default_visibility = users())
 
-cc_library(
+cc_module(
     name = "libraries",
-    srcs = ["libraries.cc"],
-    hdrs = ["libraries.h"],
     copts = FAST,
     linkopts = ["-ldl"],
 )

@@ -1,17 +1,12 @@
 load("//recorder:options.bzl", "FAST")
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-package(default_visibility = ["//visibility:public"])
+package(default_visibility = users())
 
-cc_library(
-    name = "trace_format",
-    hdrs = ["trace_format.h"],
-    deps = ["//recorder/digest:instruction_set"],
-)
+cc_module(name = "trace_format")
 
-cc_library(
+cc_module(
     name = "trace_reader",
-    srcs = ["trace_reader.cc"],
-    hdrs = ["trace_reader.h"],
     copts = ["-O2"],
     deps = [
         ":trace_format",
@@ -19,10 +14,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "trace_writer",
-    srcs = ["trace_writer.cc"],
-    hdrs = ["trace_writer.h"],
     copts = FAST,
     deps = [
         ":trace_format",

@@ -1,8 +1,9 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-cc_library(
+package(default_visibility = users())
+
+cc_module(
     name = "core",
-    hdrs = ["core.h"],
     deps = [
         ":waiters",
         "//server/auth:access",
@@ -15,17 +16,13 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "ticker",
-    srcs = ["ticker.cc"],
-    hdrs = ["ticker.h"],
     deps = ["@conda//:abseil"],
 )
 
-cc_library(
+cc_module(
     name = "waiters",
-    srcs = ["waiters.cc"],
-    hdrs = ["waiters.h"],
     deps = [
         ":ticker",
         "@conda//:abseil",

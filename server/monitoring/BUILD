@@ -1,9 +1,9 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-cc_library(
+package(default_visibility = users())
+
+cc_module(
     name = "metrics",
-    srcs = ["metrics.cc"],
-    hdrs = ["metrics.h"],
     deps = [
         ":job_events",
         "//platform:enum_word",
@@ -15,10 +15,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "event_log",
-    srcs = ["event_log.cc"],
-    hdrs = ["event_log.h"],
     deps = [
         ":job_events",
         "//platform:enum_word",
@@ -28,9 +26,7 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "job_events",
-    srcs = ["job_events.cc"],
-    hdrs = ["job_events.h"],
     deps = ["//server/scheduling:scheduler"],
 )

@@ -1,9 +1,9 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-cc_library(
+package(default_visibility = users())
+
+cc_module(
     name = "job_reader",
-    srcs = ["job_reader.cc"],
-    hdrs = ["job_reader.h"],
     deps = [
         "//audit",
         "//audit/history",
@@ -22,10 +22,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "notary",
-    srcs = ["notary.cc"],
-    hdrs = ["notary.h"],
     deps = [
         ":job_reader",
         ":pdf",
@@ -40,10 +38,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "pdf",
-    srcs = ["pdf.cc"],
-    hdrs = ["pdf.h"],
     deps = [
         "//platform:files",
         "//platform:program",

@@ -1,9 +1,9 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-cc_library(
+package(default_visibility = users())
+
+cc_module(
     name = "admin_service",
-    srcs = ["admin_service.cc"],
-    hdrs = ["admin_service.h"],
     deps = [
         ":handlers",
         "//proto:admin_service",
@@ -12,10 +12,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "evidence_service",
-    srcs = ["evidence_service.cc"],
-    hdrs = ["evidence_service.h"],
     deps = [
         ":handlers",
         "//proto:evidence_service",
@@ -25,10 +23,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "grpc_server",
-    srcs = ["grpc_server.cc"],
-    hdrs = ["grpc_server.h"],
     deps = [
         ":admin_service",
         ":evidence_service",
@@ -44,9 +40,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "handlers",
-    hdrs = ["handlers.h"],
     deps = [
         "//platform/net:rpc",
         "//server/core",
@@ -55,10 +50,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "job_service",
-    srcs = ["job_service.cc"],
-    hdrs = ["job_service.h"],
     deps = [
         ":handlers",
         "//audit/kinds:spec",
@@ -72,10 +65,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "worker_service",
-    srcs = ["worker_service.cc"],
-    hdrs = ["worker_service.h"],
     deps = [
         ":handlers",
         "//platform/net:rpc",

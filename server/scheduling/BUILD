@@ -1,12 +1,10 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-cc_library(
+package(default_visibility = users())
+
+cc_module(
     name = "scheduler",
-    srcs = [
-        "scheduler.cc",
-        "scheduler_leases.cc",
-    ],
-    hdrs = ["scheduler.h"],
+    more_srcs = ["scheduler_leases.cc"],
     deps = [
         ":job_secrets",
         ":queue",
@@ -25,10 +23,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "queue",
-    srcs = ["queue.cc"],
-    hdrs = ["queue.h"],
     deps = [
         "//audit/job:gpus",
         "//platform:proto_time",
@@ -40,10 +36,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "run_states",
-    srcs = ["run_states.cc"],
-    hdrs = ["run_states.h"],
     deps = [
         ":queue",
         "//platform:proto_time",
@@ -54,10 +48,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "job_secrets",
-    srcs = ["job_secrets.cc"],
-    hdrs = ["job_secrets.h"],
     deps = [
         "//audit/job:secrets",
         "//platform:files",
@@ -65,10 +57,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "auditor",
-    srcs = ["auditor.cc"],
-    hdrs = ["auditor.h"],
     deps = [
         ":ownership",
         ":scheduler",
@@ -84,10 +74,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "ownership",
-    srcs = ["ownership.cc"],
-    hdrs = ["ownership.h"],
     deps = [
         "//platform:files",
         "//platform/crypto:random_id",

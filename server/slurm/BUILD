@@ -1,9 +1,9 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-cc_library(
+package(default_visibility = users())
+
+cc_module(
     name = "commands",
-    srcs = ["commands.cc"],
-    hdrs = ["commands.h"],
     deps = [
         "//platform:files",
         "//platform:program",
@@ -13,10 +13,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "supply",
-    srcs = ["supply.cc"],
-    hdrs = ["supply.h"],
     deps = [
         ":commands",
         "//platform:clock",

@@ -1,11 +1,10 @@
 load("//tools/bazel:embed.bzl", "embedded_text")
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-package(default_visibility = ["//visibility:public"])
+package(default_visibility = users())
 
-cc_library(
+cc_module(
     name = "database",
-    srcs = ["database.cc"],
-    hdrs = ["database.h"],
     deps = [
         "//platform:files",
         "@conda//:abseil",
@@ -13,22 +12,17 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "rows",
-    hdrs = ["rows.h"],
     deps = [
         ":database",
         "@conda//:abseil",
     ],
 )
 
-cc_library(
+cc_module(
     name = "store",
-    srcs = [
-        "store.cc",
-        "store_records.cc",
-    ],
-    hdrs = ["store.h"],
+    more_srcs = ["store_records.cc"],
     deps = [
         ":1_first_sql",
         ":2_vacuum_due_sql",
@@ -47,10 +41,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "run_files",
-    srcs = ["run_files.cc"],
-    hdrs = ["run_files.h"],
     deps = [
         "//platform:files",
         "//platform:limits",
@@ -61,10 +53,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "retention",
-    srcs = ["retention.cc"],
-    hdrs = ["retention.h"],
     deps = [
         ":run_files",
         ":store",
@@ -76,10 +66,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "backup",
-    srcs = ["backup.cc"],
-    hdrs = ["backup.h"],
     deps = [
         ":retention",
         ":run_files",

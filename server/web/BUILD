@@ -1,9 +1,9 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-cc_library(
+package(default_visibility = users())
+
+cc_module(
     name = "http_server",
-    srcs = ["http_server.cc"],
-    hdrs = ["http_server.h"],
     deps = [
         "//platform:text",
         "//platform/net:address",
@@ -13,10 +13,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "job_pages",
-    srcs = ["job_pages.cc"],
-    hdrs = ["job_pages.h"],
     deps = [
         ":http_server",
         "//audit/history",
@@ -29,10 +27,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "list_pages",
-    srcs = ["list_pages.cc"],
-    hdrs = ["list_pages.h"],
     deps = [
         ":http_server",
         "//audit/job:gpus",
@@ -46,10 +42,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "monitoring",
-    srcs = ["monitoring.cc"],
-    hdrs = ["monitoring.h"],
     deps = [
         ":http_server",
         "//server/core",
@@ -57,10 +51,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "sessions",
-    srcs = ["sessions.cc"],
-    hdrs = ["sessions.h"],
     deps = [
         "//platform/crypto:random_id",
         "//platform/crypto:sha256",
@@ -68,10 +60,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "site",
-    srcs = ["site.cc"],
-    hdrs = ["site.h"],
     deps = [
         ":http_server",
         ":job_pages",

@@ -1,9 +1,9 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-cc_library(
+package(default_visibility = users())
+
+cc_module(
     name = "machine",
-    srcs = ["machine.cc"],
-    hdrs = ["machine.h"],
     deps = [
         ":nvml",
         ":visible_gpus",
@@ -17,10 +17,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "nvml",
-    srcs = ["nvml.cc"],
-    hdrs = ["nvml.h"],
     linkopts = ["-ldl"],
     deps = [
         "//platform:text",
@@ -30,10 +28,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "visible_gpus",
-    srcs = ["visible_gpus.cc"],
-    hdrs = ["visible_gpus.h"],
     deps = [
         ":nvml",
         "//worker/process",
@@ -41,7 +37,4 @@ cc_library(
     ],
 )
 
-cc_library(
-    name = "cpu_load",
-    hdrs = ["cpu_load.h"],
-)
+cc_module(name = "cpu_load")

@@ -1,9 +1,9 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-cc_library(
+package(default_visibility = users())
+
+cc_module(
     name = "hidden_log",
-    srcs = ["hidden_log.cc"],
-    hdrs = ["hidden_log.h"],
     deps = [
         "//platform:files",
         "//platform:limits",
@@ -12,10 +12,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "run_output",
-    srcs = ["run_output.cc"],
-    hdrs = ["run_output.h"],
     deps = [
         ":hidden_log",
         ":server_link",
@@ -30,10 +28,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "server_link",
-    srcs = ["server_link.cc"],
-    hdrs = ["server_link.h"],
     deps = [
         "//platform/crypto:random_id",
         "//platform/net:address",
@@ -44,10 +40,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "run_secrets",
-    srcs = ["run_secrets.cc"],
-    hdrs = ["run_secrets.h"],
     deps = [
         "//platform:kinds_of_file",
         "//platform:secrets",

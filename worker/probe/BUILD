@@ -1,9 +1,9 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-cc_library(
+package(default_visibility = users())
+
+cc_module(
     name = "probe_notes",
-    srcs = ["probe_notes.cc"],
-    hdrs = ["probe_notes.h"],
     deps = [
         "//platform:files",
         "//platform:text",
@@ -15,10 +15,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "result_reader",
-    srcs = ["result_reader.cc"],
-    hdrs = ["result_reader.h"],
     deps = [
         ":installation",
         ":launch",
@@ -35,20 +33,16 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "installation",
-    srcs = ["installation.cc"],
-    hdrs = ["installation.h"],
     deps = [
         "//platform:files",
         "@conda//:abseil",
     ],
 )
 
-cc_library(
+cc_module(
     name = "launch",
-    srcs = ["launch.cc"],
-    hdrs = ["launch.h"],
     deps = [
         ":installation",
         "//platform:files",

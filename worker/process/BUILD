@@ -1,9 +1,9 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-cc_library(
+package(default_visibility = users())
+
+cc_module(
     name = "process",
-    srcs = ["process.cc"],
-    hdrs = ["process.h"],
     deps = [
         "//platform:files",
         "//worker/supervisor:process_tree",

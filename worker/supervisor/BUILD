@@ -1,21 +1,16 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-cc_library(
+package(default_visibility = users())
+
+cc_module(
     name = "changing_calls",
-    srcs = ["changing_calls.cc"],
-    hdrs = ["changing_calls.h"],
     deps = [":checked"],
 )
 
-cc_library(
-    name = "checked",
-    hdrs = ["checked.h"],
-)
+cc_module(name = "checked")
 
-cc_library(
+cc_module(
     name = "guard",
-    srcs = ["guard.cc"],
-    hdrs = ["guard.h"],
     deps = [
         ":changing_calls",
         ":checked",
@@ -24,28 +19,17 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "landlock",
-    srcs = ["landlock.cc"],
-    hdrs = ["landlock.h"],
     deps = [":checked"],
 )
 
-cc_library(
-    name = "process_tree",
-    srcs = ["process_tree.cc"],
-    hdrs = ["process_tree.h"],
-)
+cc_module(name = "process_tree")
 
-cc_library(
-    name = "protocol",
-    hdrs = ["protocol.h"],
-)
+cc_module(name = "protocol")
 
-cc_library(
+cc_module(
     name = "view",
-    srcs = ["view.cc"],
-    hdrs = ["view.h"],
     deps = [
         ":checked",
         ":protocol",

@@ -1,19 +1,17 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-cc_library(
+package(default_visibility = users())
+
+cc_module(
     name = "caches",
-    srcs = ["caches.cc"],
-    hdrs = ["caches.h"],
     deps = [
         ":mirror",
         "//platform:files",
     ],
 )
 
-cc_library(
+cc_module(
     name = "data_digest",
-    srcs = ["data_digest.cc"],
-    hdrs = ["data_digest.h"],
     deps = [
         "//platform:files",
         "//platform/crypto:sha256",
@@ -21,10 +19,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "downloads",
-    srcs = ["downloads.cc"],
-    hdrs = ["downloads.h"],
     deps = [
         ":data_digest",
         "//platform:files",
@@ -32,10 +28,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "file_use",
-    srcs = ["file_use.cc"],
-    hdrs = ["file_use.h"],
     deps = [
         ":mirror",
         ":run_folder",
@@ -51,10 +45,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "layer",
-    srcs = ["layer.cc"],
-    hdrs = ["layer.h"],
     deps = [
         "//platform:files",
         "//worker/supervisor:protocol",
@@ -62,10 +54,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "left_files",
-    srcs = ["left_files.cc"],
-    hdrs = ["left_files.h"],
     deps = [
         "//platform:files",
         "//platform:text",
@@ -74,30 +64,24 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "metric_file",
-    srcs = ["metric_file.cc"],
-    hdrs = ["metric_file.h"],
     deps = [
         "//platform:files",
         "@conda//:abseil",
     ],
 )
 
-cc_library(
+cc_module(
     name = "mirror",
-    srcs = ["mirror.cc"],
-    hdrs = ["mirror.h"],
     deps = [
         "//platform:files",
         "//platform:kinds_of_file",
     ],
 )
 
-cc_library(
+cc_module(
     name = "run_folder",
-    srcs = ["run_folder.cc"],
-    hdrs = ["run_folder.h"],
     deps = [
         ":layer",
         ":mirror",
@@ -110,10 +94,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "site",
-    srcs = ["site.cc"],
-    hdrs = ["site.h"],
     deps = [
         "//platform:files",
         "//platform:program",
@@ -121,10 +103,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "unpack",
-    srcs = ["unpack.cc"],
-    hdrs = ["unpack.h"],
     deps = [
         "//platform:files",
         "//platform/crypto:sha256",
@@ -133,10 +113,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "workspace",
-    srcs = ["workspace.cc"],
-    hdrs = ["workspace.h"],
     deps = [
         ":caches",
         ":layer",

@@ -1,9 +1,9 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-cc_library(
+package(default_visibility = users())
+
+cc_module(
     name = "baseline_audit",
-    srcs = ["baseline_audit.cc"],
-    hdrs = ["baseline_audit.h"],
     deps = [
         ":bits",
         ":bits_comparison",
@@ -21,10 +21,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "bits",
-    srcs = ["bits.cc"],
-    hdrs = ["bits.h"],
     deps = [
         "//audit/compare:output_comparison",
         "//audit/compare:trace_scan",
@@ -36,10 +34,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "bits_comparison",
-    srcs = ["bits_comparison.cc"],
-    hdrs = ["bits_comparison.h"],
     deps = [
         ":bits",
         "//platform:text",
@@ -49,10 +45,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "entries",
-    srcs = ["entries.cc"],
-    hdrs = ["entries.h"],
     deps = [
         "//audit/compare:fingerprint_diff",
         "//audit/job:message_fields",

@@ -1,9 +1,9 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-cc_library(
+package(default_visibility = users())
+
+cc_module(
     name = "check_audit",
-    srcs = ["check_audit.cc"],
-    hdrs = ["check_audit.h"],
     deps = [
         ":profile_trial",
         ":timing",
@@ -17,10 +17,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "profile_trial",
-    srcs = ["profile_trial.cc"],
-    hdrs = ["profile_trial.h"],
     deps = [
         ":timing",
         "//audit/causes:trials",
@@ -31,10 +29,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "timing",
-    srcs = ["timing.cc"],
-    hdrs = ["timing.h"],
     deps = [
         "//audit/compare:results",
         "//audit/planning:lab",

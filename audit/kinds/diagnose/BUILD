@@ -1,9 +1,9 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-cc_library(
+package(default_visibility = users())
+
+cc_module(
     name = "diagnose_audit",
-    srcs = ["diagnose_audit.cc"],
-    hdrs = ["diagnose_audit.h"],
     deps = [
         ":factors",
         ":needed_settings",
@@ -17,10 +17,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "factors",
-    srcs = ["factors.cc"],
-    hdrs = ["factors.h"],
     deps = [
         "//audit/job:gpus",
         "//audit/planning:lab",
@@ -28,10 +26,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "needed_settings",
-    srcs = ["needed_settings.cc"],
-    hdrs = ["needed_settings.h"],
     deps = [
         "//audit/planning:lab",
         "//audit/planning:minimise",
@@ -41,10 +37,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "slowdown",
-    srcs = ["slowdown.cc"],
-    hdrs = ["slowdown.h"],
     deps = [
         "//audit/planning:lab",
         "//audit/statistics:distributions",

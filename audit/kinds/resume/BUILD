@@ -1,9 +1,9 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-cc_library(
+package(default_visibility = users())
+
+cc_module(
     name = "broken_run",
-    srcs = ["broken_run.cc"],
-    hdrs = ["broken_run.h"],
     deps = [
         ":restored_states",
         "//audit",
@@ -17,17 +17,13 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "restart_point",
-    srcs = ["restart_point.cc"],
-    hdrs = ["restart_point.h"],
     deps = [":step_values"],
 )
 
-cc_library(
+cc_module(
     name = "restored_states",
-    srcs = ["restored_states.cc"],
-    hdrs = ["restored_states.h"],
     deps = [
         ":restart_point",
         "//platform:text",
@@ -36,10 +32,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "resume_audit",
-    srcs = ["resume_audit.cc"],
-    hdrs = ["resume_audit.h"],
     deps = [
         ":broken_run",
         "//audit",
@@ -56,10 +50,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "step_values",
-    srcs = ["step_values.cc"],
-    hdrs = ["step_values.h"],
     deps = [
         "//audit/compare:trace_scan",
         "//platform:text",

@@ -1,19 +1,17 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-cc_library(
+package(default_visibility = users())
+
+cc_module(
     name = "curve",
-    srcs = ["curve.cc"],
-    hdrs = ["curve.h"],
     deps = [
         "//audit/statistics",
         "//proto:seeds",
     ],
 )
 
-cc_library(
+cc_module(
     name = "metric_text",
-    srcs = ["metric_text.cc"],
-    hdrs = ["metric_text.h"],
     deps = [
         "//platform:text",
         "@conda//:abseil",
@@ -22,10 +20,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "plan",
-    srcs = ["plan.cc"],
-    hdrs = ["plan.h"],
     deps = [
         ":metric_text",
         "//audit/compare:scalars",
@@ -39,10 +35,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "sample",
-    srcs = ["sample.cc"],
-    hdrs = ["sample.h"],
     deps = [
         ":curve",
         ":metric_text",
@@ -58,10 +52,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "seeds_audit",
-    srcs = ["seeds_audit.cc"],
-    hdrs = ["seeds_audit.h"],
     deps = [
         ":plan",
         ":study",
@@ -72,20 +64,16 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "sentences",
-    srcs = ["sentences.cc"],
-    hdrs = ["sentences.h"],
     deps = [
         "//proto:seeds",
         "@conda//:abseil",
     ],
 )
 
-cc_library(
+cc_module(
     name = "study",
-    srcs = ["study.cc"],
-    hdrs = ["study.h"],
     deps = [
         ":plan",
         ":sample",

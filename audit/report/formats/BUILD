@@ -1,11 +1,10 @@
 load("//tools/bazel:embed.bzl", "embedded_text")
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-package(default_visibility = ["//visibility:public"])
+package(default_visibility = users())
 
-cc_library(
+cc_module(
     name = "csv",
-    srcs = ["csv.cc"],
-    hdrs = ["csv.h"],
     deps = [
         "//platform:text",
         "//proto:report",
@@ -15,10 +14,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "formats",
-    srcs = ["formats.cc"],
-    hdrs = ["formats.h"],
     deps = [
         ":csv",
         ":html",
@@ -30,10 +27,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "html",
-    srcs = ["html.cc"],
-    hdrs = ["html.h"],
     deps = [
         ":live_js",
         ":page_css",
@@ -48,10 +43,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "junit",
-    srcs = ["junit.cc"],
-    hdrs = ["junit.h"],
     deps = [
         ":text",
         "//audit/report/sections:findings",
@@ -62,10 +55,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "markdown",
-    srcs = ["markdown.cc"],
-    hdrs = ["markdown.h"],
     deps = [
         "//audit/report:outline",
         "//platform:text",
@@ -74,10 +65,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "text",
-    srcs = ["text.cc"],
-    hdrs = ["text.h"],
     deps = [
         "//audit/report:outline",
         "//audit/report/sections:causes",

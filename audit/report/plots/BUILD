@@ -1,19 +1,17 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-cc_library(
+package(default_visibility = users())
+
+cc_module(
     name = "axis",
-    srcs = ["axis.cc"],
-    hdrs = ["axis.h"],
     deps = [
         "//audit/report:figures",
         "@conda//:abseil",
     ],
 )
 
-cc_library(
+cc_module(
     name = "plot",
-    srcs = ["plot.cc"],
-    hdrs = ["plot.h"],
     deps = [
         ":axis",
         "//audit/report:figures",
@@ -21,10 +19,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "seed_plots",
-    srcs = ["seed_plots.cc"],
-    hdrs = ["seed_plots.h"],
     deps = [
         ":axis",
         ":plot",
@@ -35,10 +31,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "timeline_plots",
-    srcs = ["timeline_plots.cc"],
-    hdrs = ["timeline_plots.h"],
     deps = [
         ":axis",
         ":plot",

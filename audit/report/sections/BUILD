@@ -1,9 +1,9 @@
-package(default_visibility = ["//visibility:public"])
+load("//tools/bazel:layers.bzl", "cc_module", "users")
 
-cc_library(
+package(default_visibility = users())
+
+cc_module(
     name = "causes",
-    srcs = ["causes.cc"],
-    hdrs = ["causes.h"],
     deps = [
         "//audit/report:outline",
         "//platform:text",
@@ -12,10 +12,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "changes",
-    srcs = ["changes.cc"],
-    hdrs = ["changes.h"],
     deps = [
         "//audit/report:outline",
         "//platform:enum_word",
@@ -25,10 +23,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "diagnosis",
-    srcs = ["diagnosis.cc"],
-    hdrs = ["diagnosis.h"],
     deps = [
         ":causes",
         "//audit/report:outline",
@@ -38,10 +34,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "document",
-    srcs = ["document.cc"],
-    hdrs = ["document.h"],
     deps = [
         ":causes",
         ":changes",
@@ -62,10 +56,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "findings",
-    srcs = ["findings.cc"],
-    hdrs = ["findings.h"],
     deps = [
         ":results",
         "//audit/report:outline",
@@ -78,10 +70,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "restarts",
-    srcs = ["restarts.cc"],
-    hdrs = ["restarts.h"],
     deps = [
         ":findings",
         "//audit/report:outline",
@@ -91,10 +81,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "results",
-    srcs = ["results.cc"],
-    hdrs = ["results.h"],
     deps = [
         "//audit/report:outline",
         "//audit/verdict:observations",
@@ -104,10 +92,8 @@ cc_library(
     ],
 )
 
-cc_library(
+cc_module(
     name = "seeds",
-    srcs = ["seeds.cc"],
-    hdrs = ["seeds.h"],
     deps = [
         ":findings",
         "//audit/kinds/seeds:sentences",

@@ -1,0 +1,41 @@
+"""Which folder may use which. Bazel enforces it through each package's visibility."""
+
+# The packages of each top folder, from the bottom up. A package may use those before it.
+LAYERS = {
+    "audit": ["", "job", "statistics", "compare", "verdict", "planning", "causes", "timeline"] +
+             ["kinds/baseline", "kinds/diagnose", "kinds/check", "kinds/resume", "kinds/seeds", "kinds"] +
+             ["history", "report", "report/plots", "report/sections", "report/formats", "evidence"],
+    "client": ["terminal", "api", "spec", "snapshot", "cli", "commands", ""],
+    "platform": ["", "crypto", "net"],
+    "proto": [""],
+    "recorder": ["", "digest", "trace", "cuda", "session", "abi", "preload", "libtorch"],
+    "server": ["storage", "auth", "reports", "scheduling", "monitoring", "slurm", "core", "rpc", "web", ""],
+    "worker": ["supervisor", "workspace", "process", "machine", "probe", "output", ""],
+}
+
+# What each top folder may use of the others. Only the program's `main` knows the server and the worker.
+USES = {
+    "//audit:__subpackages__": ["platform", "proto", "recorder/digest", "recorder/trace"],
+    "//client:__pkg__": ["server", "worker"],
+    "//client:__subpackages__": ["audit", "platform", "proto"],
+    "//server:__subpackages__": ["audit", "platform", "proto", "recorder/trace"],
+    "//worker:__subpackages__": ["platform", "proto", "recorder/digest", "recorder/preload", "recorder/trace"],
+}
+
+def users():
+    """Gives the visibility of the calling package, which must be in LAYERS.
+
+    Returns:
+      The packages that may depend on it, with the tests, the benchmarks and the installation.
+    """
+    package = native.package_name()
+    top, _, rest = package.partition("/")
+    above = LAYERS[top][LAYERS[top].index(rest) + 1:]
+    inside = ["//{}:__pkg__".format((top + "/" + name).rstrip("/")) for name in above]
+    outside = [user for user, used in USES.items() if top in used or package in used]
+    return inside + outside + ["//:__pkg__", "//tests:__subpackages__", "//tools/bench:__pkg__"]
+
+def cc_module(name, more_srcs = [], **kwargs):
+    """Defines the library of NAME.h and, if there is one, NAME.cc."""
+    srcs = native.glob([name + ".cc"], allow_empty = True) + more_srcs
+    native.cc_library(name = name, srcs = srcs, hdrs = [name + ".h"], **kwargs)
