@@ -15,9 +15,9 @@ cc_test(
 )
 
 cc_test(
-    name = "blame_test",
+    name = "causes_test",
     size = "small",
-    srcs = ["blame_test.cc"],
+    srcs = ["causes_test.cc"],
     deps = [
         "//audit/causes:alignment",
         "//audit/causes:suspects",

@@ -20,7 +20,7 @@ cc_test(
     copts = ["-O2"],
     deps = [
         "//recorder/cuda:batch",
-        "//tests/support:lane_by_lane",
+        "//tests/support/nvidia:lane_by_lane",
         "@conda//:gtest",
         "@conda//:xxhash",
     ],
@@ -31,7 +31,7 @@ cc_test(
     size = "small",
     srcs = [
         "gpu_test.cc",
-        "//tests/support:libcuda.so.1",
+        "//tests/support/nvidia:libcuda.so.1",
     ],
     deps = [
         "//recorder:c_types",
@@ -39,7 +39,7 @@ cc_test(
         "//recorder/abi:record_queue",
         "//recorder/trace:trace_reader",
         "//tests/support:fixtures",
-        "//tests/support:stand_in_cuda_header",
+        "//tests/support/nvidia:stand_in_cuda_header",
         "@conda//:gtest",
     ],
 )

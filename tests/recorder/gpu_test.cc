@@ -11,7 +11,7 @@
 #include "recorder/trace/trace_reader.h"
 #include "recorder/twinrun_recorder.h"
 #include "tests/support/fixtures.h"
-#include "tests/support/stand_in_cuda.h"
+#include "tests/support/nvidia/stand_in_cuda.h"
 
 namespace twinrun {
 namespace {

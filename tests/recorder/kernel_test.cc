@@ -10,7 +10,7 @@
 #include <string>
 
 #include "recorder/cuda/batch.h"
-#include "tests/support/lane_by_lane.h"
+#include "tests/support/nvidia/lane_by_lane.h"
 
 namespace twinrun::cuda {
 namespace {

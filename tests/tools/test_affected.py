@@ -17,12 +17,14 @@ def picked(*paths):
 
 
 def test_a_change_picks_the_tests_of_its_part():
-    assert picked("server/slurm/supply.cc", "README.md", "tests/end_to_end/test_light.py") == [
+    assert picked(
+        "server/slurm/supply.cc", "README.md", "tests/system/frameworks/test_light.py"
+    ) == [
         "tests/deploy/test_slurm.py",
         "tests/docs/test_manual.py",
-        "tests/end_to_end/test_light.py",
+        "tests/system/frameworks/test_light.py",
     ]
-    assert picked() == picked("tests/end_to_end/test_deleted.py") == []
+    assert picked() == picked("tests/system/test_deleted.py") == []
 
 
 def test_a_path_that_the_table_does_not_know_picks_every_test():

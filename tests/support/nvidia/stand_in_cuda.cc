@@ -1,4 +1,4 @@
-#include "tests/support/stand_in_cuda.h"
+#include "tests/support/nvidia/stand_in_cuda.h"
 
 #include <cuda.h>
 
@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "tests/support/lane_by_lane.h"
+#include "tests/support/nvidia/lane_by_lane.h"
 
 struct CUctx_st {
   int device;

@@ -6,8 +6,8 @@
 // the CPU's, but its events still pass only when they are waited for. With "faulty" the kernel also
 // gets one bit wrong, and with "too-old" it does not load.
 
-#ifndef TESTS_SUPPORT_STAND_IN_CUDA_H_
-#define TESTS_SUPPORT_STAND_IN_CUDA_H_
+#ifndef TESTS_SUPPORT_NVIDIA_STAND_IN_CUDA_H_
+#define TESTS_SUPPORT_NVIDIA_STAND_IN_CUDA_H_
 
 #include <cstdint>
 
@@ -32,4 +32,4 @@ void stand_in_place_stream(void* stream, int device);
 void stand_in_crash(bool crashed);
 }
 
-#endif  // TESTS_SUPPORT_STAND_IN_CUDA_H_
+#endif  // TESTS_SUPPORT_NVIDIA_STAND_IN_CUDA_H_

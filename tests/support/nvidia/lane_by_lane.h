@@ -1,7 +1,7 @@
 // Runs the GPU kernel's own source on the CPU.
 
-#ifndef TESTS_SUPPORT_LANE_BY_LANE_H_
-#define TESTS_SUPPORT_LANE_BY_LANE_H_
+#ifndef TESTS_SUPPORT_NVIDIA_LANE_BY_LANE_H_
+#define TESTS_SUPPORT_NVIDIA_LANE_BY_LANE_H_
 
 #include <cstdint>
 #include <cstring>
@@ -32,4 +32,4 @@ struct LaneByLane {
 
 }  // namespace twinrun::testonly
 
-#endif  // TESTS_SUPPORT_LANE_BY_LANE_H_
+#endif  // TESTS_SUPPORT_NVIDIA_LANE_BY_LANE_H_
