@@ -17,7 +17,7 @@
 namespace twinrun {
 
 // What an audit may know besides its job.
-struct Surroundings {
+struct AuditContext {
   // The paths of the files with a suffix that have arrived so far for a run's present attempt,
   // oldest first.
   std::function<std::vector<std::string>(const v1::Run&, std::string_view suffix)> files;
@@ -44,7 +44,7 @@ class Audit {
 
   // An audit keeps state only to avoid reading traces again. A new one gives the same answer, so
   // a restarted server carries on from the store.
-  virtual Actions Advance(const v1::Job& job, const Surroundings& surroundings) = 0;
+  virtual Actions Advance(const v1::Job& job, const AuditContext& context) = 0;
 };
 
 }  // namespace twinrun

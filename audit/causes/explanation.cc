@@ -18,14 +18,14 @@ using enum Suspect::Strength;
 constexpr int kSuspectsShown = 3;
 
 // A suspect, and what the search has learnt of it.
-struct Lead {
+struct Candidate {
   Origin origin;
   Suspect::Strength strength = kPossible;
   // The one to try. Empty if none is left.
   std::optional<v1::Pin> pin = {};
   // The replay that found it, and where the runs parted before that.
   v1::RunPlan replay = {};
-  Reach from = {};
+  MatchLength from = {};
   // The replay parted at that step too, and later ones further on, so its move is no matter of
   // chance.
   bool steady = false;
@@ -33,24 +33,24 @@ struct Lead {
   bool moved_alone = false;
 };
 
-std::vector<v1::Pin> PinsOf(const std::vector<Lead>& leads) {
+std::vector<v1::Pin> PinsOf(const std::vector<Candidate>& candidates) {
   std::vector<v1::Pin> pins;
-  for (const Lead& lead : leads) {
-    if (lead.pin) pins.push_back(*lead.pin);
+  for (const Candidate& candidate : candidates) {
+    if (candidate.pin) pins.push_back(*candidate.pin);
   }
   return pins;
 }
 
-std::string Where(const Reach& reach) {
-  if (reach.stage == Reach::Stage::kSaves) return "in what they save";
-  if (reach.stage == Reach::Stage::kEvaluation) return "in evaluation";
-  return reach.stage == Reach::Stage::kClosing ? "after the last step"
-                                               : StrCat("at step ", reach.step);
+std::string Where(const MatchLength& length) {
+  if (length.stage == MatchLength::Stage::kSaves) return "in what they save";
+  if (length.stage == MatchLength::Stage::kEvaluation) return "in evaluation";
+  return length.stage == MatchLength::Stage::kClosing ? "after the last step"
+                                                      : StrCat("at step ", length.step);
 }
 
-class Inquiry {
+class CauseSearch {
  public:
-  Inquiry(Lab& lab, Replays& replays, const v1::Report& twins)
+  CauseSearch(Lab& lab, Replays& replays, const v1::Report& twins)
       : lab_(lab),
         replays_(replays),
         first_(*lab.Find(twins.divergence().runs(0))),
@@ -77,7 +77,7 @@ class Inquiry {
   }
 
  private:
-  bool matched() const { return best_->reach.stage == Reach::Stage::kMatched; }
+  bool matched() const { return best_->length.stage == MatchLength::Stage::kMatched; }
 
   // Otherwise it is a LibTorch program, which gives no lines and runs no operator again.
   bool is_python() const { return !first_.outcome().fingerprint().software().python().empty(); }
@@ -98,15 +98,16 @@ class Inquiry {
                                 [&](const v1::Pin& held) { return IsSamePin(held, pin); });
   }
 
-  Lead MakeLead(const Suspect& suspect, const Finding& finding) const {
-    Lead lead = {.origin = suspect.origin, .strength = suspect.strength, .replay = finding.plan};
+  Candidate MakeCandidate(const Suspect& suspect, const Finding& finding) const {
+    Candidate candidate = {
+        .origin = suspect.origin, .strength = suspect.strength, .replay = finding.plan};
     const auto usable =
         std::ranges::find_if(suspect.pins, [&](const v1::Pin& pin) { return IsUsable(pin); });
-    if (usable != suspect.pins.end()) lead.pin = *usable;
-    lead.from = best_->reach;
-    lead.steady = finding.quiet_pairs == 0 && finding.divergence &&
-                  Reach::Of(*finding.divergence) == best_->reach;
-    return lead;
+    if (usable != suspect.pins.end()) candidate.pin = *usable;
+    candidate.from = best_->length;
+    candidate.steady = finding.quiet_pairs == 0 && finding.divergence &&
+                       MatchLength::Of(*finding.divergence) == best_->length;
+    return candidate;
   }
 
   // For a divergence that no replay showed. Runs that match then prove nothing by themselves.
@@ -128,18 +129,18 @@ class Inquiry {
       open_.clear();
     }
     if (!unsteady->empty())
-      open_.insert(open_.begin(), MakeLead(MakeSuspect(unsteady->front(), kTraced), finding));
+      open_.insert(open_.begin(), MakeCandidate(MakeSuspect(unsteady->front(), kTraced), finding));
     return true;
   }
 
-  // Holds the leads' pins if they take the runs further. Empty if the trial gave no answer.
-  std::optional<bool> Try(std::vector<Lead> leads, Reach from) {
-    std::vector<Lead> all = held_;
-    std::ranges::copy(leads, std::back_inserter(all));
+  // Holds the candidates' pins if they take the runs further. Empty if the trial gave no answer.
+  std::optional<bool> Try(std::vector<Candidate> candidates, MatchLength from) {
+    std::vector<Candidate> all = held_;
+    std::ranges::copy(candidates, std::back_inserter(all));
     const Trial* trial = trials_.Run(PinsOf(all));
     if (trial == nullptr) return std::nullopt;
-    if (trial->reach.stage == Reach::Stage::kFailed) return std::nullopt;
-    if (trial->reach <= from) return false;
+    if (trial->length.stage == MatchLength::Stage::kFailed) return std::nullopt;
+    if (trial->length <= from) return false;
     all.back().moved_alone = all.size() == useful_ + 1;
     held_ = std::move(all);
     useful_ = held_.size();
@@ -154,24 +155,27 @@ class Inquiry {
         lab_, StrCat("replay", ++rounds_), trials_.Plan(PinsOf(held_)), *best_->report);
     if (!finding) return false;
     std::ranges::copy(finding->notes, std::back_inserter(notes_));
-    for (Lead& lead : held_) {
-      lead.steady =
-          lead.steady && finding->divergence && Reach::Of(*finding->divergence) > lead.from;
+    for (Candidate& candidate : held_) {
+      candidate.steady = candidate.steady && finding->divergence &&
+                         MatchLength::Of(*finding->divergence) > candidate.from;
     }
     open_.clear();
-    for (const Suspect& suspect : finding->suspects) open_.push_back(MakeLead(suspect, *finding));
+    for (const Suspect& suspect : finding->suspects)
+      open_.push_back(MakeCandidate(suspect, *finding));
     if (finding->quiet_pairs > 0 && !finding->divergence && !AskOperators(*finding)) return false;
     if (finding->quiet_pairs > 0) trials_.Distrust();
 
-    std::vector<Lead> usable;
+    std::vector<Candidate> usable;
     std::ranges::copy_if(open_, std::back_inserter(usable),
-                         [](const Lead& lead) { return lead.pin.has_value(); });
+                         [](const Candidate& candidate) { return candidate.pin.has_value(); });
     if (usable.empty()) return false;
-    std::ranges::stable_sort(usable, {}, &Lead::strength);
-    const size_t traced = std::ranges::count(usable, kTraced, &Lead::strength);
-    const std::vector<Lead> first(usable.begin(), usable.begin() + std::max<size_t>(traced, 1));
-    const Reach from = finding->divergence ? std::max(best_->reach, Reach::Of(*finding->divergence))
-                                           : best_->reach;
+    std::ranges::stable_sort(usable, {}, &Candidate::strength);
+    const size_t traced = std::ranges::count(usable, kTraced, &Candidate::strength);
+    const std::vector<Candidate> first(usable.begin(),
+                                       usable.begin() + std::max<size_t>(traced, 1));
+    const MatchLength from = finding->divergence
+                                 ? std::max(best_->length, MatchLength::Of(*finding->divergence))
+                                 : best_->length;
     // Nothing speaks for one that is merely possible more than for the others.
     std::optional<bool> moved = Try(first[0].strength == kPossible ? usable : first, from);
     if (moved == false && traced > 0) {
@@ -185,55 +189,56 @@ class Inquiry {
     return moved == true;
   }
 
-  void RuleOut(const std::vector<Lead>& leads) {
+  void RuleOut(const std::vector<Candidate>& candidates) {
     notes_.push_back(StrCat(
         "The runs part no later with ",
-        absl::StrJoin(PinsOf(leads), ", ",
+        absl::StrJoin(PinsOf(candidates), ", ",
                       [](std::string* out, const v1::Pin& pin) { *out += DescribePin(pin); }),
         "."));
-    std::erase_if(open_, [](const Lead& lead) { return lead.pin.has_value(); });
+    std::erase_if(open_, [](const Candidate& candidate) { return candidate.pin.has_value(); });
   }
 
   void Prune(v1::Report& report) {
-    std::vector<Lead> leads(held_.begin(), held_.begin() + useful_);
+    std::vector<Candidate> leads(held_.begin(), held_.begin() + useful_);
     const auto doubtful = std::ranges::stable_partition(
-        leads, [](const Lead& lead) { return lead.strength != kPossible; });
+        candidates, [](const Candidate& candidate) { return candidate.strength != kPossible; });
     const auto pins = [&](const std::vector<int>& places) {
-      std::vector<Lead> some;
+      std::vector<Candidate> some;
       some.reserve(places.size());
-      for (const int place : places) some.push_back(leads[place]);
+      for (const int place : places) some.push_back(candidates[place]);
       return PinsOf(some);
     };
-    const Reach goal = best_->reach;
+    const MatchLength goal = best_->length;
     const Minimal minimal =
-        Minimise(leads.size(), doubtful.begin() - leads.begin(),
+        Minimise(candidates.size(), doubtful.begin() - candidates.begin(),
                  [&](const std::vector<int>& kept) -> std::optional<bool> {
                    if (trials_.FellShort(pins(kept), goal) != nullptr) return false;
                    const Trial* trial = trials_.Run(pins(kept));
-                   if (trial == nullptr || trial->reach.stage == Reach::Stage::kFailed)
+                   if (trial == nullptr || trial->length.stage == MatchLength::Stage::kFailed)
                      return std::nullopt;
-                   return trial->reach >= goal;
+                   return trial->length >= goal;
                  });
     const size_t count = minimal.needed.size() + minimal.unsettled.size();
     std::vector<v1::Cause> causes;
-    for (int place = 0; place < std::ssize(leads); ++place) {
-      const Lead& lead = leads[place];
+    for (int place = 0; place < std::ssize(candidates); ++place) {
+      const Candidate& candidate = candidates[place];
       const bool needed = std::ranges::count(minimal.needed, place) > 0;
       if (!needed && std::ranges::count(minimal.unsettled, place) == 0) continue;
       // Where the runs part at another step each time, they may part later by chance.
       const bool no_chance =
-          lead.steady ||
-          (needed && (matched() || goal > Reach{Reach::Stage::kSteps, 2 * lead.from.step + 10}));
-      v1::Cause& cause = causes.emplace_back(Describe(lead));
-      cause.set_confirmed((needed || lead.moved_alone) && no_chance);
-      if (cause.confirmed()) needed_.push_back(*lead.pin);
-      std::string evidence = StrCat("with ", DescribePin(*lead.pin),
+          candidate.steady ||
+          (needed && (matched() || goal > MatchLength{MatchLength::Stage::kSteps,
+                                                      2 * candidate.from.step + 10}));
+      v1::Cause& cause = causes.emplace_back(Describe(candidate));
+      cause.set_confirmed((needed || candidate.moved_alone) && no_chance);
+      if (cause.confirmed()) needed_.push_back(*candidate.pin);
+      std::string evidence = StrCat("with ", DescribePin(*candidate.pin),
                                     count > 1 ? " and the others pinned too, " : ", ", Result());
       if (needed && count > 1) {
         std::vector<int> others = minimal.needed;
         std::erase(others, place);
         if (const Trial* without = trials_.FellShort(pins(others), goal)) {
-          absl::StrAppend(&evidence, "; without it they part ", Where(without->reach));
+          absl::StrAppend(&evidence, "; without it they part ", Where(without->length));
         }
       }
       cause.set_evidence(evidence);
@@ -245,7 +250,7 @@ class Inquiry {
   }
 
   std::string Result() const {
-    if (!matched()) return StrCat("the runs part later, ", Where(best_->reach));
+    if (!matched()) return StrCat("the runs part later, ", Where(best_->length));
     const v1::Report& report = *best_->report;
     return StrCat(
         report.coverage().runs(), " runs match for ",
@@ -254,15 +259,15 @@ class Inquiry {
   }
 
   void AddSuspects(v1::Report& report) {
-    std::vector<Lead> leads = open_;
-    std::erase_if(leads, [](const Lead& lead) {
-      return lead.strength == kPossible || (lead.strength == kLikely && !lead.pin);
+    std::vector<Candidate> candidates = open_;
+    std::erase_if(candidates, [](const Candidate& candidate) {
+      return candidate.strength == kPossible || (candidate.strength == kLikely && !candidate.pin);
     });
-    const size_t untried = leads.size();
-    std::copy(held_.begin() + useful_, held_.end(), std::back_inserter(leads));
+    const size_t untried = candidates.size();
+    std::copy(held_.begin() + useful_, held_.end(), std::back_inserter(candidates));
     int shown = 0;
-    for (size_t i = 0; i < leads.size() && shown < kSuspectsShown; ++i) {
-      const v1::JournalSite& site = leads[i].origin.site;
+    for (size_t i = 0; i < candidates.size() && shown < kSuspectsShown; ++i) {
+      const v1::JournalSite& site = candidates[i].origin.site;
       const auto is_there = [&](const v1::Cause& cause) {
         return cause.file() == site.file() && cause.line() == site.line() &&
                (is_python() || cause.op() == site.name());
@@ -270,22 +275,22 @@ class Inquiry {
       if ((site.file().empty() && is_python()) || std::ranges::any_of(report.causes(), is_there))
         continue;
       ++shown;
-      v1::Cause& cause = *report.add_causes() = Describe(leads[i]);
+      v1::Cause& cause = *report.add_causes() = Describe(candidates[i]);
       cause.set_evidence(
           i >= untried ? StrCat("its difference reaches the divergence, but with ",
-                                DescribePin(*leads[i].pin), " the runs part no later")
-          : leads[i].pin
+                                DescribePin(*candidates[i].pin), " the runs part no later")
+          : candidates[i].pin
               ? "no trial has shown it or ruled it out"
               : "its difference reaches the divergence, but twinrun has no way to pin it");
     }
   }
 
-  v1::Cause Describe(const Lead& lead) {
-    Origin origin = lead.origin;
+  v1::Cause Describe(const Candidate& candidate) {
+    Origin origin = candidate.origin;
     const bool wanted = !origin.event.has_rerun() || lab_.job().spec().save_reproducer();
     if (origin.kind == v1::Cause::KIND_OPERATOR && wanted && is_python()) {
       const std::vector<Origin>* tried =
-          replays_.Rerun(lab_, StrCat("rerun", ++reruns_), lead.replay, &origin);
+          replays_.Rerun(lab_, StrCat("rerun", ++reruns_), candidate.replay, &origin);
       for (size_t i = 0; tried != nullptr && i < tried->size(); ++i) {
         const v1::Rerun& rerun = (*tried)[i].event.rerun();
         if (rerun.distinct_results() >= origin.event.rerun().distinct_results())
@@ -295,12 +300,12 @@ class Inquiry {
     // In training, such draws are meant, and only their seed is missing.
     const bool of_generator = origin.kind == v1::Cause::KIND_UNSEEDED_GENERATOR ||
                               origin.kind == v1::Cause::KIND_SEEDED_LATE;
-    if (of_generator && lead.from.stage >= Reach::Stage::kEvaluation &&
+    if (of_generator && candidate.from.stage >= MatchLength::Stage::kEvaluation &&
         origin.site.source() != v1::Cause::KIND_UNSPECIFIED)
       origin.kind = origin.site.source();
-    v1::Cause cause = DescribeCause(origin, lead.pin ? &*lead.pin : nullptr);
+    v1::Cause cause = DescribeCause(origin, candidate.pin ? &*candidate.pin : nullptr);
     if (!is_python()) RewordForLibTorch(origin, cause);
-    cause.set_step(lead.from.step);
+    cause.set_step(candidate.from.step);
     return cause;
   }
 
@@ -308,12 +313,12 @@ class Inquiry {
   Replays& replays_;
   const v1::Run& first_;
   Trials trials_;
-  // The trial that got furthest. It had the first `useful_` of the leads that are held pinned.
+  // The trial that got furthest. It had the first `useful_` of the candidates that are held pinned.
   const Trial* best_;
-  std::vector<Lead> held_;
+  std::vector<Candidate> held_;
   size_t useful_ = 0;
   // What the last replay found, less what trials have ruled out.
-  std::vector<Lead> open_;
+  std::vector<Candidate> open_;
   std::vector<v1::Pin> needed_;
   std::vector<std::string> notes_;
   int rounds_ = 0;
@@ -324,11 +329,11 @@ class Inquiry {
 
 std::vector<v1::Pin> Explain(Lab& lab, Replays& replays, const v1::Report& twins,
                              v1::Report& report) {
-  if (!lab.surroundings().finds_causes) return {};
+  if (!lab.context().finds_causes) return {};
   const int before = lab.asked();
   const int budget = lab.job().spec().explain_runs();
   lab.Limit(budget);
-  std::vector<v1::Pin> pins = Inquiry(lab, replays, twins).Run(report);
+  std::vector<v1::Pin> pins = CauseSearch(lab, replays, twins).Run(report);
   lab.Unlimit();
   v1::Explanation& explanation = *report.mutable_explanation();
   explanation.set_runs(lab.asked() - before);

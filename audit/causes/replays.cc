@@ -38,7 +38,7 @@ bool IsTraced(const v1::Replay& replay, const v1::Divergence& divergence) {
 }
 
 Journal JournalOf(const Lab& lab, const std::string& run, SiteTable& sites) {
-  return ReadJournal(lab.surroundings().files(*lab.Find(run), kJournalSuffix), sites);
+  return ReadJournal(lab.context().files(*lab.Find(run), kJournalSuffix), sites);
 }
 
 void NoteFaults(const v1::Run& run, std::vector<std::string>& notes) {
@@ -126,7 +126,7 @@ const std::vector<Origin>* Replays::Rerun(Lab& lab, const std::string& name,
   if (is_new) {
     SiteTable sites;
     place->second = Reruns(JournalOf(lab, name, sites), sites);
-    const bool saved = !lab.surroundings().files(*lab.Find(name), "reproducer").empty();
+    const bool saved = !lab.context().files(*lab.Find(name), "reproducer").empty();
     for (Origin& origin : place->second) {
       if (saved) origin.event.mutable_rerun()->set_reproducer_run(name);
     }

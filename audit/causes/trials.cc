@@ -16,14 +16,14 @@ constexpr double kTrialSeconds = 300;
 
 }  // namespace
 
-Reach Reach::Of(const v1::Divergence& divergence) {
+MatchLength MatchLength::Of(const v1::Divergence& divergence) {
   if (divergence.component() == v1::OUTPUT) return {Stage::kSaves, divergence.step()};
   if (divergence.component() == v1::EVALUATION) return {Stage::kEvaluation, divergence.step()};
   return {divergence.after_last_step() ? Stage::kClosing : Stage::kSteps, divergence.step()};
 }
 
 Trials::Trials(Lab& lab, const v1::Report& twins, const v1::Run& first) : lab_(lab), first_(first) {
-  trials_.push_back({.pins = {}, .report = &twins, .reach = Reach::Of(twins.divergence())});
+  trials_.push_back({.pins = {}, .report = &twins, .length = MatchLength::Of(twins.divergence())});
 }
 
 v1::RunPlan Trials::Plan(const std::vector<v1::Pin>& pins) const {
@@ -70,14 +70,14 @@ const Trial* Trials::Run(const std::vector<v1::Pin>& pins) {
                                               : report->steps_compared() >= original.step();
   const bool in_doubt = IsOnlyInDoubt(report->divergence());
   if (report->has_divergence() && !in_doubt) {
-    trial.reach = Reach::Of(report->divergence());
+    trial.length = MatchLength::Of(report->divergence());
   } else if ((report->verdict() == v1::IDENTICAL || in_doubt) && got_there) {
     if (in_doubt) {
       notes_.push_back(absl::StrCat("Runs that match in all else still differ in ",
                                     report->divergence().name(),
                                     ", which may be a time. A check of the mended script tells."));
     }
-    trial.reach.stage = Reach::Stage::kMatched;
+    trial.length.stage = MatchLength::Stage::kMatched;
   } else {
     notes_.push_back(absl::StrCat("The trial with ", pins.empty() ? "no change" : with,
                                   " showed nothing: ",
@@ -88,13 +88,13 @@ const Trial* Trials::Run(const std::vector<v1::Pin>& pins) {
   return &trial;
 }
 
-const Trial* Trials::FellShort(const std::vector<v1::Pin>& pins, Reach goal) const {
+const Trial* Trials::FellShort(const std::vector<v1::Pin>& pins, MatchLength goal) const {
   for (const Trial& trial : trials_) {
     const auto has = [&](const v1::Pin& pin) {
       return std::ranges::any_of(trial.pins,
                                  [&](const v1::Pin& own) { return IsSamePin(own, pin); });
     };
-    if (trial.reach.stage != Reach::Stage::kFailed && trial.reach < goal &&
+    if (trial.length.stage != MatchLength::Stage::kFailed && trial.length < goal &&
         std::ranges::all_of(pins, has))
       return &trial;
   }

@@ -15,19 +15,19 @@
 namespace twinrun {
 
 // How long runs stayed equal. Greater is later.
-struct Reach {
+struct MatchLength {
   enum class Stage { kFailed, kSteps, kClosing, kEvaluation, kSaves, kMatched };
   Stage stage = Stage::kFailed;
   int64_t step = 0;
 
-  static Reach Of(const v1::Divergence& divergence);
-  auto operator<=>(const Reach&) const = default;
+  static MatchLength Of(const v1::Divergence& divergence);
+  auto operator<=>(const MatchLength&) const = default;
 };
 
 struct Trial {
   std::vector<v1::Pin> pins;
   const v1::Report* report = nullptr;
-  Reach reach;
+  MatchLength length;
 };
 
 // For one Advance.
@@ -39,7 +39,7 @@ class Trials {
   // Null if the lab gave no answer.
   const Trial* Run(const std::vector<v1::Pin>& pins);
   // A trial, or the twins, that had all these pins and did not reach as far as `goal`. Or null.
-  const Trial* FellShort(const std::vector<v1::Pin>& pins, Reach goal) const;
+  const Trial* FellShort(const std::vector<v1::Pin>& pins, MatchLength goal) const;
 
   // Makes later trials use more runs, since two may match by luck.
   void Distrust() { runs_ = 4; }

@@ -31,7 +31,7 @@ void RecordDiff::Compare(const std::array<const trace::Reader*, 2>& readers,
                          const std::array<const trace::Record*, 2>& records) {
   readers_ = readers;
   different_.clear();
-  witnesses_.clear();
+  clues_.clear();
   generators_.clear();
   const std::vector<trace::Entry>& first = records[0]->entries;
   const std::vector<trace::Entry>& second = records[1]->entries;
@@ -75,7 +75,7 @@ void RecordDiff::Visit(const trace::Entry* first, const trace::Entry* second) {
                                     second != nullptr ? &readers_[1]->slot(*second) : nullptr},
                           .entries = {first, second}};
   if (IsMetric(pair.slot())) return;
-  auto& unequal = (pair.slot().flags & trace::kSlotWitness) != 0 ? witnesses_ : different_;
+  auto& unequal = (pair.slot().flags & trace::kSlotClue) != 0 ? clues_ : different_;
   if (first == nullptr || second == nullptr) {
     if (!facts.is_generator && (pair.slot().flags & trace::kSlotOptional) == 0) {
       unequal.push_back(pair);
@@ -95,7 +95,7 @@ std::array<int, trace::kLastComponent + 1> RecordDiff::CountNames(
   std::array<int, trace::kLastComponent + 1> counts = {};
   absl::flat_hash_set<std::string> seen;
   for (const auto& [identity, key] : keys_) {
-    const bool aside = (identity[1] & (trace::kSlotWitness | trace::kSlotAuxiliary)) != 0 ||
+    const bool aside = (identity[1] & (trace::kSlotClue | trace::kSlotAuxiliary)) != 0 ||
                        left_out == static_cast<uint8_t>(identity[1]);
     if (compared_[key] != 0 && !aside && seen.insert(identity[0] + identity.substr(2)).second) {
       ++counts[identity[0]];

@@ -36,8 +36,8 @@ class RecordDiff {
   // Those that differ in dtype, shape or value, or that one side lacks and that are not optional.
   // In the order of the first record. Generators are left out.
   const std::vector<EntryPair>& different() const { return different_; }
-  // The same for witnesses, which are not among those.
-  const std::vector<EntryPair>& witnesses() const { return witnesses_; }
+  // The same for clues, which are not among those.
+  const std::vector<EntryPair>& clues() const { return clues_; }
   // The generators that both records have, equal or not.
   const std::vector<EntryPair>& generators() const { return generators_; }
 
@@ -66,7 +66,7 @@ class RecordDiff {
   absl::flat_hash_map<std::string, uint32_t> keys_;
   std::vector<uint8_t> compared_;
   std::vector<EntryPair> different_;
-  std::vector<EntryPair> witnesses_;
+  std::vector<EntryPair> clues_;
   std::vector<EntryPair> generators_;
 };
 

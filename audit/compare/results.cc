@@ -88,10 +88,10 @@ v1::Divergence Placed(v1::Divergence divergence, int64_t steps) {
 
 }  // namespace
 
-RunResults ReadResults(const v1::JobSpec& spec, const v1::Run& run,
-                       const Surroundings& surroundings, std::vector<TraceSummary> traces) {
+RunResults ReadResults(const v1::JobSpec& spec, const v1::Run& run, const AuditContext& context,
+                       std::vector<TraceSummary> traces) {
   RunResults results;
-  results.calls = surroundings.files(run, trace::kCallsSuffix);
+  results.calls = context.files(run, trace::kCallsSuffix);
   for (const v1::Observation& seen : run.outcome().observations()) {
     if (seen.kind() != v1::Observation::KIND_DIED) continue;
     for (const std::string& path : results.calls) {
@@ -100,8 +100,8 @@ RunResults ReadResults(const v1::JobSpec& spec, const v1::Run& run,
   }
   results.stopped = run.outcome().end() == v1::RunOutcome::END_STOPPED || AnyStopped(traces);
   results.traces = std::move(traces);
-  for (const std::string& path : surroundings.files(run, "stdout")) results.stdout_path = path;
-  for (const std::string& path : surroundings.files(run, trace::kResultsFile)) {
+  for (const std::string& path : context.files(run, "stdout")) results.stdout_path = path;
+  for (const std::string& path : context.files(run, trace::kResultsFile)) {
     const absl::StatusOr<std::string> json = ReadFile(path);
     if (!json.ok() && !absl::IsNotFound(json.status())) trace::NoteReadFailure();
     v1::Results read;

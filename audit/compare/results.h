@@ -33,8 +33,8 @@ struct RunResults {
   bool fell_short = false;
 };
 
-RunResults ReadResults(const v1::JobSpec& spec, const v1::Run& run,
-                       const Surroundings& surroundings, std::vector<TraceSummary> traces);
+RunResults ReadResults(const v1::JobSpec& spec, const v1::Run& run, const AuditContext& context,
+                       std::vector<TraceSummary> traces);
 
 struct ResultComparison {
   // A difference in evaluation that no time can account for.

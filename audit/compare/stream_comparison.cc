@@ -32,9 +32,9 @@ int CausalOrder(const trace::Slot& slot) {
   }
   const int bystander = (slot.flags & trace::kSlotOptional) != 0 ? 20 : 0;
   // A rank's own gradient comes before the average.
-  const int witness = (slot.flags & trace::kSlotWitness) != 0 ? 1 : 0;
+  const int clue = (slot.flags & trace::kSlotClue) != 0 ? 1 : 0;
   return 10 + bystander + 2 * (std::ranges::find(kInStep, slot.component) - std::begin(kInStep)) -
-         witness;
+         clue;
 }
 
 std::string Detail(const EntryPair& pair) {
@@ -207,13 +207,13 @@ void StreamComparison::CompareRecords(const std::array<const trace::Record*, 2>&
     if (first == nullptr || order < divergence_order_) differing = 0;
     // Gradients are computed last layer first, so the last that differs is nearest the cause.
     const bool nearer =
-        slot.component == Component::kGradient && (slot.flags & trace::kSlotWitness) == 0;
+        slot.component == Component::kGradient && (slot.flags & trace::kSlotClue) == 0;
     if (++differing == 1 || nearer) first = &pair;
     divergence_order_ = order;
   };
   std::ranges::for_each(diff_.different(), consider);
   if (first == nullptr) return;
-  std::ranges::for_each(diff_.witnesses(), consider);
+  std::ranges::for_each(diff_.clues(), consider);
 
   if (const auto known = bystanders_.find(first->key); known != bystanders_.end()) {
     divergence_ = known->second.divergence;

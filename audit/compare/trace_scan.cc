@@ -56,7 +56,7 @@ bool IsMove(const trace::Record& record) {
 }
 
 bool IsMetric(const trace::Slot& slot) {
-  constexpr uint32_t kMetric = trace::kSlotWitness | trace::kSlotAuxiliary;
+  constexpr uint32_t kMetric = trace::kSlotClue | trace::kSlotAuxiliary;
   return (slot.flags & kMetric) == kMetric;
 }
 

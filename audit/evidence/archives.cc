@@ -183,7 +183,7 @@ absl::Status Unzip(const fs::path& zip, const fs::path& folder) {
   return absl::InvalidArgumentError("it holds over a million files");
 }
 
-absl::Status WriteSourceTar(const v1::Snapshot& snapshot, const Surroundings& surroundings,
+absl::Status WriteSourceTar(const v1::Snapshot& snapshot, const AuditContext& context,
                             const fs::path& tar) {
   Writer writer(archive_write_set_format_gnutar, tar);
   ABSL_RETURN_IF_ERROR(writer.Open());
@@ -197,7 +197,7 @@ absl::Status WriteSourceTar(const v1::Snapshot& snapshot, const Surroundings& su
           "the job's source has a path that leaves its folder. Export it without --source.");
     int64_t size = 0;
     for (const std::string& sha256 : entry.chunks()) {
-      ABSL_ASSIGN_OR_RETURN(const std::string chunk, surroundings.chunk(sha256));
+      ABSL_ASSIGN_OR_RETURN(const std::string chunk, context.chunk(sha256));
       size += std::ssize(chunk);
     }
     const mode_t mode = entry.kind() == v1::SnapshotEntry::KIND_FOLDER ? S_IFDIR | 0755
@@ -207,7 +207,7 @@ absl::Status WriteSourceTar(const v1::Snapshot& snapshot, const Surroundings& su
     ABSL_RETURN_IF_ERROR(writer.Start("source/" + entry.path(), mode, size,
                                       entry.modified_ns() / 1'000'000'000, entry.link_target()));
     for (const std::string& sha256 : entry.chunks()) {
-      ABSL_ASSIGN_OR_RETURN(const std::string chunk, surroundings.chunk(sha256));
+      ABSL_ASSIGN_OR_RETURN(const std::string chunk, context.chunk(sha256));
       ABSL_RETURN_IF_ERROR(writer.Add(chunk));
     }
   }

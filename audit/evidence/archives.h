@@ -19,7 +19,7 @@ absl::Status WriteZip(const fs::path& folder, const std::string& top, const fs::
 // holds a link, a path that leaves the folder, a name twice, or over 100 times its own size.
 absl::Status Unzip(const fs::path& zip, const fs::path& folder);
 
-absl::Status WriteSourceTar(const v1::Snapshot& snapshot, const Surroundings& surroundings,
+absl::Status WriteSourceTar(const v1::Snapshot& snapshot, const AuditContext& context,
                             const fs::path& tar);
 
 }  // namespace twinrun

@@ -93,10 +93,10 @@ absl::Status Export::CopyRunFile(const fs::path& from, const fs::path& to) {
                : absl::OkStatus();
 }
 
-absl::Status Export::WriteRun(const v1::Run& run, const Surroundings& surroundings) {
+absl::Status Export::WriteRun(const v1::Run& run, const AuditContext& context) {
   const fs::path own = fs::path(bag::kRuns) / run.plan().name();
   ABSL_RETURN_IF_ERROR(Put(own / bag::kFingerprint, ToJson(run.outcome().fingerprint())));
-  for (const std::string& path : surroundings.files(run, ""))
+  for (const std::string& path : context.files(run, ""))
     ABSL_RETURN_IF_ERROR(CopyRunFile(path, own / fs::path(path).filename()));
   const fs::path losses = folder_ / own / bag::kLosses;
   ABSL_ASSIGN_OR_RETURN(const Fd file, OpenFile(losses, O_WRONLY | O_CREAT | O_EXCL));
@@ -106,16 +106,16 @@ absl::Status Export::WriteRun(const v1::Run& run, const Surroundings& surroundin
   });
 }
 
-absl::Status Export::WriteRuns(const Surroundings& surroundings) {
+absl::Status Export::WriteRuns(const AuditContext& context) {
   ABSL_RETURN_IF_ERROR(Put(bag::kJob, ToJson(job_)));
   ABSL_RETURN_IF_ERROR(Put(bag::kSpec, ToJson(job_.spec(), JsonStyle::kAsTyped)));
   for (const v1::Run& run : job_.runs()) {
-    if (run.attempt() > 0) ABSL_RETURN_IF_ERROR(WriteRun(run, surroundings));
+    if (run.attempt() > 0) ABSL_RETURN_IF_ERROR(WriteRun(run, context));
   }
-  if (const auto baseline = surroundings.chunk(job_.source().baseline_sha256()); baseline.ok())
+  if (const auto baseline = context.chunk(job_.source().baseline_sha256()); baseline.ok())
     ABSL_RETURN_IF_ERROR(Put(bag::kBaseline, *baseline));
   if (extras_.source != nullptr)
-    ABSL_RETURN_IF_ERROR(WriteSourceTar(*extras_.source, surroundings, folder_ / bag::kSource));
+    ABSL_RETURN_IF_ERROR(WriteSourceTar(*extras_.source, context, folder_ / bag::kSource));
   const absl::StatusOr<v1::Report> again = Recompute(job_, folder_);
   const std::string fault = again.ok() ? FirstDisagreement(report_, *again)
                                        : absl::StrCat("it ", again.status().message());

@@ -34,7 +34,7 @@ class Export {
   Export(const v1::Job& job, const v1::Report& report, const Extras& extras, fs::path folder);
 
   // DATA_LOSS unless they give the report again, so that nothing is signed which would not verify.
-  absl::Status WriteRuns(const Surroundings& surroundings);
+  absl::Status WriteRuns(const AuditContext& context);
   // `log` ends with the export's own entry.
   absl::Status WriteReport(const v1::LogExcerpt& log, const std::vector<LogTail>& logs,
                            const PublicKey& key);
@@ -42,7 +42,7 @@ class Export {
   absl::Status Sign(const PrivateKey& key, absl::Time now);
 
  private:
-  absl::Status WriteRun(const v1::Run& run, const Surroundings& surroundings);
+  absl::Status WriteRun(const v1::Run& run, const AuditContext& context);
   absl::Status CopyRunFile(const fs::path& from, const fs::path& to);
   absl::Status Put(const std::string& path, std::string_view bytes) const;
 

@@ -28,10 +28,10 @@ constexpr int kMostRounds = 10'000;
 // Statistics may differ in their last digits from one C library to another.
 constexpr double kTolerance = 1e-9;
 
-Surroundings SurroundingsOf(const v1::Job& job, const fs::path& folder) {
-  Surroundings surroundings;
-  surroundings.finds_causes = false;
-  surroundings.files = [folder](const v1::Run& run, std::string_view suffix) {
+AuditContext SurroundingsOf(const v1::Job& job, const fs::path& folder) {
+  AuditContext context;
+  context.finds_causes = false;
+  context.files = [folder](const v1::Run& run, std::string_view suffix) {
     const fs::path own = folder / bag::kRuns / run.plan().name();
     std::vector<std::string> paths;
     for (const std::string& name : ListFolder(own).value_or(std::vector<std::string>())) {
@@ -39,15 +39,13 @@ Surroundings SurroundingsOf(const v1::Job& job, const fs::path& folder) {
     }
     return paths;
   };
-  surroundings.chunk = [folder](const std::string&) {
-    return bag::ReadText(folder / bag::kBaseline);
-  };
+  context.chunk = [folder](const std::string&) { return bag::ReadText(folder / bag::kBaseline); };
   for (const v1::Run& run : job.runs()) {
     if (run.plan().machine_id().empty()) continue;
-    surroundings.machines.emplace_back(run.outcome().fingerprint().machine())
+    context.machines.emplace_back(run.outcome().fingerprint().machine())
         .set_id(run.plan().machine_id());
   }
-  return surroundings;
+  return context;
 }
 
 // Returns whether the record has any of them.
@@ -133,15 +131,15 @@ absl::StatusOr<v1::Report> Recompute(const v1::Job& recorded, const fs::path& fo
   *job.mutable_spec() = *std::move(spec);
   std::map<std::string, const v1::Run*> runs;
   for (const v1::Run& run : recorded.runs()) runs[run.plan().name()] = &run;
-  const Surroundings surroundings = SurroundingsOf(recorded, folder);
+  const AuditContext context = SurroundingsOf(recorded, folder);
   const std::unique_ptr<Audit> audit = MakeAudit(job.spec());
   for (int round = 0; round < kMostRounds; ++round) {
-    Actions actions = audit->Advance(job, surroundings);
+    Actions actions = audit->Advance(job, context);
     if (actions.report.final()) {
       if (job.cancelling() || !recorded.cancelling()) return std::move(actions.report);
       // It was cancelled when all its runs had been planned.
       job.set_cancelling(true);
-      return MakeAudit(job.spec())->Advance(job, surroundings).report;
+      return MakeAudit(job.spec())->Advance(job, context).report;
     }
     if (actions.start.empty()) break;
     const auto is_missing = [&](const v1::RunPlan& plan) { return !runs.contains(plan.name()); };

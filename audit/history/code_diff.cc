@@ -33,12 +33,12 @@ bool AreSame(const Entry& first, const Entry& second) {
 
 // Empty unless both are small files of text.
 absl::StatusOr<std::string> DiffFiles(const std::array<const Entry*, 2>& files,
-                                      const Surroundings& surroundings) {
+                                      const AuditContext& context) {
   std::array<std::string, 2> texts;
   for (const int side : {0, 1}) {
     if (files[side]->chunks_size() > 1) return "";
     if (files[side]->chunks().empty()) continue;
-    ABSL_ASSIGN_OR_RETURN(texts[side], surroundings.chunk(files[side]->chunks(0)));
+    ABSL_ASSIGN_OR_RETURN(texts[side], context.chunk(files[side]->chunks(0)));
     if (absl::StrContains(texts[side], '\0')) return "";
   }
   const std::string diff = DiffLines(texts[0], texts[1]);
@@ -88,7 +88,7 @@ std::string DiffLines(std::string_view first, std::string_view second) {
 }
 
 absl::Status AddCodeDiff(const v1::Snapshot& first, const v1::Snapshot& second,
-                         const Surroundings& surroundings, v1::Report& report) {
+                         const AuditContext& context, v1::Report& report) {
   // Python comes first, as the likeliest cause.
   std::map<std::pair<bool, std::string>, std::array<const Entry*, 2>> by_path;
   for (const int side : {0, 1}) {
@@ -110,7 +110,7 @@ absl::Status AddCodeDiff(const v1::Snapshot& first, const v1::Snapshot& second,
                     : files[0] == nullptr ? v1::FileChange::KIND_ADDED
                                           : v1::FileChange::KIND_REMOVED);
     if (!in_both) continue;
-    ABSL_ASSIGN_OR_RETURN(*change.mutable_diff(), DiffFiles(files, surroundings));
+    ABSL_ASSIGN_OR_RETURN(*change.mutable_diff(), DiffFiles(files, context));
   }
   return absl::OkStatus();
 }

@@ -14,7 +14,7 @@ namespace twinrun {
 
 // Sets the report's `code_diff` and `more_files`.
 absl::Status AddCodeDiff(const v1::Snapshot& first, const v1::Snapshot& second,
-                         const Surroundings& surroundings, v1::Report& report);
+                         const AuditContext& context, v1::Report& report);
 
 // The hunks of a unified diff, with two lines of context.
 std::string DiffLines(std::string_view first, std::string_view second);

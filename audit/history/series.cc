@@ -13,13 +13,13 @@
 namespace twinrun {
 
 SeriesPage ReadSeries(const v1::Run& run, const v1::Report& report, int64_t first_step, size_t size,
-                      const Surroundings& surroundings) {
+                      const AuditContext& context) {
   SeriesPage page;
   std::map<std::string, v1::Series, std::less<>> by_name;
   size_t count = 0;
   int64_t latest = 0;
   const auto read = [&](std::string_view suffix, int64_t offset, int64_t last) {
-    const std::vector<TraceSummary> traces = ScanTraces(surroundings.files(run, suffix));
+    const std::vector<TraceSummary> traces = ScanTraces(context.files(run, suffix));
     const std::vector<const TraceSummary*> streams = TrainedStreams(traces);
     if (streams.empty() || page.next_step != 0) return;
     ForEachScalar(streams[0]->path, [&](int64_t step, std::string_view name, double value) {

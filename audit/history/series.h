@@ -20,7 +20,7 @@ struct SeriesPage {
 // `report` is the job's, and says where a run that was killed went on from. A page ends with the
 // step that brings it to `size` values.
 SeriesPage ReadSeries(const v1::Run& run, const v1::Report& report, int64_t first_step, size_t size,
-                      const Surroundings& surroundings);
+                      const AuditContext& context);
 
 }  // namespace twinrun
 

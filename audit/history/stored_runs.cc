@@ -51,7 +51,7 @@ std::map<std::string, std::string> Given(const StoredRun& stored) {
 }
 
 v1::Report CompareAsTwins(const StoredRun& first, const StoredRun& second,
-                          const Surroundings& surroundings) {
+                          const AuditContext& context) {
   v1::Job pair;
   *pair.mutable_spec() = second.job.spec();
   pair.set_rules(std::min(first.job.rules(), second.job.rules()));
@@ -67,9 +67,9 @@ v1::Report CompareAsTwins(const StoredRun& first, const StoredRun& second,
     if (stored->run.plan().level() == v1::LEVEL_LIGHT)
       pair.mutable_spec()->set_level(v1::LEVEL_LIGHT);
   }
-  Surroundings renamed = surroundings;
+  AuditContext renamed = context;
   renamed.files = [&](const v1::Run& run, std::string_view suffix) {
-    return surroundings.files((run.id() == first.run.id() ? first : second).run, suffix);
+    return context.files((run.id() == first.run.id() ? first : second).run, suffix);
   };
   return RepeatAudit({.steps_after = {}, .across_stacks = true, .only_sure_results = true})
       .Advance(pair, renamed)
@@ -78,8 +78,8 @@ v1::Report CompareAsTwins(const StoredRun& first, const StoredRun& second,
 
 // A restart's trace counts from 1, so it must be lined up by the state that it restored.
 v1::Report CompareWithRestart(const StoredRun& unbroken, const StoredRun& broken,
-                              const Surroundings& surroundings) {
-  EndedRun whole = ReadEndedRun(surroundings.files(unbroken.run, trace::kFileSuffix));
+                              const AuditContext& context) {
+  EndedRun whole = ReadEndedRun(context.files(unbroken.run, trace::kFileSuffix));
   std::optional<Trouble> trouble = FindTrouble(unbroken.job, unbroken.run, whole.traces);
   if (KilledAfter(unbroken) > 0 || !unbroken.run.plan().record_starts()) {
     trouble = MakeTrouble(v1::Obstacle::KIND_UNSUPPORTED,
@@ -97,8 +97,7 @@ v1::Report CompareWithRestart(const StoredRun& unbroken, const StoredRun& broken
     ReportTrouble(*trouble, report);
   } else {
     whole.sound = true;
-    const BrokenRun result =
-        CompareBrokenRun(broken.job, unbroken.run, whole, broken.run, surroundings);
+    const BrokenRun result = CompareBrokenRun(broken.job, unbroken.run, whole, broken.run, context);
     v1::Restart& restart = *report.add_restarts() = result.restart;
     restart.set_run(NameOf(broken));
     if (restart.verdict() == v1::IDENTICAL && result.in_saves) {
@@ -175,13 +174,13 @@ std::vector<v1::FingerprintDifference> DiffRuns(const StoredRun& first, const St
 }
 
 v1::Report CompareStoredRuns(const StoredRun& first, const StoredRun& second,
-                             const Surroundings& surroundings) {
+                             const AuditContext& context) {
   const bool restarted = KilledAfter(first) > 0 || KilledAfter(second) > 0;
-  v1::Report report = !restarted                ? CompareAsTwins(first, second, surroundings)
-                      : KilledAfter(second) > 0 ? CompareWithRestart(first, second, surroundings)
-                                                : CompareWithRestart(second, first, surroundings);
+  v1::Report report = !restarted                ? CompareAsTwins(first, second, context)
+                      : KilledAfter(second) > 0 ? CompareWithRestart(first, second, context)
+                                                : CompareWithRestart(second, first, context);
   report.set_job(second.job.id());
-  AddTimelines({{NameOf(first), &first.run}, {NameOf(second), &second.run}}, surroundings, report);
+  AddTimelines({{NameOf(first), &first.run}, {NameOf(second), &second.run}}, context, report);
   report.clear_fingerprint_diff();
   for (auto& difference : DiffRuns(first, second)) {
     *report.add_fingerprint_diff() = std::move(difference);

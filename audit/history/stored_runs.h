@@ -25,7 +25,7 @@ absl::StatusOr<StoredRun> PickRun(v1::Job job, std::string_view name);
 
 // Runs are named JOB/RUN. The report has no diff of the code, and its job is the second run's.
 v1::Report CompareStoredRuns(const StoredRun& first, const StoredRun& second,
-                             const Surroundings& surroundings);
+                             const AuditContext& context);
 
 // As DiffFingerprints, after the commands, seeds and variables that the runs were given.
 std::vector<v1::FingerprintDifference> DiffRuns(const StoredRun& first, const StoredRun& second);

@@ -15,9 +15,9 @@ constexpr absl::Duration kLeastTimeout = absl::Minutes(2);
 
 }  // namespace
 
-void Lab::Open(const v1::Job& job, const Surroundings& surroundings, Actions& actions) {
+void Lab::Open(const v1::Job& job, const AuditContext& context, Actions& actions) {
   job_ = &job;
-  surroundings_ = &surroundings;
+  context_ = &context;
   actions_ = &actions;
   asked_.clear();
   limit_.reset();
@@ -67,7 +67,7 @@ const v1::Report& Lab::Advance(const std::vector<v1::RunPlan>& plans,
   for (const v1::RunPlan& plan : plans) {
     if (const v1::Run* run = Find(plan.name())) *part.add_runs() = *run;
   }
-  Actions steering = experiment.audit.Advance(part, *surroundings_);
+  Actions steering = experiment.audit.Advance(part, *context_);
   actions_->stop_after.merge(steering.stop_after);
   std::ranges::move(steering.cancel, std::back_inserter(actions_->cancel));
   experiment.report = std::move(steering.report);
@@ -130,7 +130,7 @@ const v1::RunSummary& Lab::Summary(const std::string& name) {
   const auto [place, is_new] = summaries_.try_emplace(name);
   if (is_new) {
     const v1::Run& run = *Find(name);
-    place->second = Summarise(run, ScanTraces(surroundings_->files(run, trace::kFileSuffix)));
+    place->second = Summarise(run, ScanTraces(context_->files(run, trace::kFileSuffix)));
   }
   return place->second;
 }

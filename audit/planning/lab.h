@@ -22,7 +22,7 @@ namespace twinrun {
 class Lab {
  public:
   // At the start of each Advance. The arguments must last until its end.
-  void Open(const v1::Job& job, const Surroundings& surroundings, Actions& actions);
+  void Open(const v1::Job& job, const AuditContext& context, Actions& actions);
 
   // Compares the job's twins. Unlike the others, this report is there before it is final.
   const v1::Report& Twins();
@@ -50,7 +50,7 @@ class Lab {
   bool halted() const { return halted_; }
 
   const v1::Job& job() const { return *job_; }
-  const Surroundings& surroundings() const { return *surroundings_; }
+  const AuditContext& context() const { return *context_; }
   // Null if the job has no such run.
   const v1::Run* Find(const std::string& name) const;
   // Whether the job has that run, and the profile made torch refuse one of its operators.
@@ -72,7 +72,7 @@ class Lab {
                             const RepeatAudit::Options& options);
 
   const v1::Job* job_ = nullptr;
-  const Surroundings* surroundings_ = nullptr;
+  const AuditContext* context_ = nullptr;
   Actions* actions_ = nullptr;
   std::set<std::string> asked_;
   std::optional<int> limit_;

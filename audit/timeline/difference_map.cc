@@ -27,7 +27,7 @@ std::string_view FirstParts(std::string_view name, int count) {
 }  // namespace
 
 std::optional<size_t> DifferenceMapper::RowOf(const trace::Slot& slot) {
-  const bool aside = (slot.flags & (trace::kSlotWitness | trace::kSlotOptional)) != 0;
+  const bool aside = (slot.flags & (trace::kSlotClue | trace::kSlotOptional)) != 0;
   const bool at_fault = static_cast<int>(slot.component) == divergence_.component() &&
                         slot.name == divergence_.name();
   if (!at_fault && (aside || slot.component == Component::kRng)) return std::nullopt;
@@ -87,7 +87,7 @@ void DifferenceMapper::Add(int64_t step, const std::array<const trace::Reader*, 
   diff_.Compare(readers, records);
   const bool one_level =
       ((readers[0]->stream().flags ^ readers[1]->stream().flags) & trace::kStreamLight) == 0;
-  for (const auto* pairs : {&diff_.different(), &diff_.witnesses(), &diff_.generators()}) {
+  for (const auto* pairs : {&diff_.different(), &diff_.clues(), &diff_.generators()}) {
     for (const EntryPair& pair : *pairs) {
       const bool in_first = pair.entries[0] != nullptr;
       const std::optional<size_t> row =

@@ -126,8 +126,8 @@ void FollowDifference(Track& first, Track& second, const v1::Divergence& diverge
 
 class Tracer {
  public:
-  Tracer(const std::map<std::string, const v1::Run*>& runs, const Surroundings& surroundings)
-      : runs_(runs), surroundings_(surroundings) {}
+  Tracer(const std::map<std::string, const v1::Run*>& runs, const AuditContext& context)
+      : runs_(runs), context_(context) {}
 
   // `restart` is the second run's, if that was killed.
   void Add(const std::vector<std::string>& names, const v1::Divergence* divergence,
@@ -170,20 +170,19 @@ class Tracer {
                               const std::string& key) const {
     const auto run = runs_.find(name);
     if (run == runs_.end()) return {};
-    return StreamsOf(surroundings_.files(*run->second, absl::StrCat(trace::kFileSuffix, phase)),
-                     key);
+    return StreamsOf(context_.files(*run->second, absl::StrCat(trace::kFileSuffix, phase)), key);
   }
 
   const std::map<std::string, const v1::Run*>& runs_;
-  const Surroundings& surroundings_;
+  const AuditContext& context_;
 };
 
 }  // namespace
 
-void AddTimelines(const std::map<std::string, const v1::Run*>& runs,
-                  const Surroundings& surroundings, v1::Report& report) {
+void AddTimelines(const std::map<std::string, const v1::Run*>& runs, const AuditContext& context,
+                  v1::Report& report) {
   if (report.runs().empty() || (report.has_seeds() && !report.has_divergence())) return;
-  const Tracer tracer(runs, surroundings);
+  const Tracer tracer(runs, context);
   for (const v1::Restart& restart : report.restarts()) {
     tracer.Add({report.runs(0).name(), restart.run()},
                restart.has_divergence() ? &restart.divergence() : nullptr, &restart, report);
@@ -197,10 +196,10 @@ void AddTimelines(const std::map<std::string, const v1::Run*>& runs,
   tracer.Add(names, report.has_divergence() ? &report.divergence() : nullptr, nullptr, report);
 }
 
-void AddTimelines(const v1::Job& job, const Surroundings& surroundings, v1::Report& report) {
+void AddTimelines(const v1::Job& job, const AuditContext& context, v1::Report& report) {
   std::map<std::string, const v1::Run*> runs;
   for (const v1::Run& run : job.runs()) runs[run.plan().name()] = &run;
-  AddTimelines(runs, surroundings, report);
+  AddTimelines(runs, context, report);
 }
 
 }  // namespace twinrun

@@ -11,9 +11,9 @@
 namespace twinrun {
 
 // `runs` are by the names that the report has for them.
-void AddTimelines(const std::map<std::string, const v1::Run*>& runs,
-                  const Surroundings& surroundings, v1::Report& report);
-void AddTimelines(const v1::Job& job, const Surroundings& surroundings, v1::Report& report);
+void AddTimelines(const std::map<std::string, const v1::Run*>& runs, const AuditContext& context,
+                  v1::Report& report);
+void AddTimelines(const v1::Job& job, const AuditContext& context, v1::Report& report);
 
 }  // namespace twinrun
 

@@ -64,22 +64,22 @@ std::vector<v1::RunPlan> Copies(const v1::RunPlan& plan, std::string_view name, 
   return plans;
 }
 
-Actions RepeatAudit::Advance(const v1::Job& job, const Surroundings& surroundings) {
+Actions RepeatAudit::Advance(const v1::Job& job, const AuditContext& context) {
   Actions actions;
-  for (int twin = 1; twin < job.runs_size(); ++twin) Compare(job, twin, surroundings);
-  for (const v1::Run& run : job.runs()) Examine(job, run, surroundings);
+  for (int twin = 1; twin < job.runs_size(); ++twin) Compare(job, twin, context);
+  for (const v1::Run& run : job.runs()) Examine(job, run, context);
   Steer(job, actions);
   actions.report = Report(job);
   return actions;
 }
 
 const RepeatAudit::Ended* RepeatAudit::Examine(const v1::Job& job, const v1::Run& run,
-                                               const Surroundings& surroundings) {
+                                               const AuditContext& context) {
   if (!HasEnded(run)) return nullptr;
   const auto [place, is_new] = ended_.try_emplace(run.id());
   Ended& ended = place->second;
   if (is_new) {
-    for (const std::string& path : surroundings.files(run, trace::kFileSuffix)) {
+    for (const std::string& path : context.files(run, trace::kFileSuffix)) {
       const TraceScan* begun = nullptr;
       for (const auto& [twin, pairing] : pairings_) {
         if (begun == nullptr) begun = pairing.comparison.ScanOf(path);
@@ -94,7 +94,7 @@ const RepeatAudit::Ended* RepeatAudit::Examine(const v1::Job& job, const v1::Run
   return &ended;
 }
 
-void RepeatAudit::Compare(const v1::Job& job, int twin, const Surroundings& surroundings) {
+void RepeatAudit::Compare(const v1::Job& job, int twin, const AuditContext& context) {
   const v1::Run& first = job.runs(0);
   const v1::Run& second = job.runs(twin);
   const std::pair attempts(first.attempt(), second.attempt());
@@ -108,9 +108,9 @@ void RepeatAudit::Compare(const v1::Job& job, int twin, const Surroundings& surr
   Pairing& pairing =
       pairings_.try_emplace(twin, attempts, RunComparison(gap_steps, job.rules())).first->second;
   if (pairing.finished) return;
-  pairing.result = pairing.comparison.Advance({surroundings.files(first, trace::kFileSuffix),
-                                               surroundings.files(second, trace::kFileSuffix)},
-                                              HasEnded(first) || HasEnded(second));
+  pairing.result = pairing.comparison.Advance(
+      {context.files(first, trace::kFileSuffix), context.files(second, trace::kFileSuffix)},
+      HasEnded(first) || HasEnded(second));
   pairing.finished = HasEnded(first) && HasEnded(second);
   if (!pairing.finished) return;
   const auto& ignored = job.spec().ignore_output();
@@ -119,13 +119,13 @@ void RepeatAudit::Compare(const v1::Job& job, int twin, const Surroundings& surr
                       : BothHaveResults(job, twin) && !options_.only_sure_results
                           ? Saves::kAmongResults
                           : Saves::kCount;
-  pairing.result = pairing.comparison.Finish(Examine(job, first, surroundings)->run,
-                                             Examine(job, second, surroundings)->run,
+  pairing.result = pairing.comparison.Finish(Examine(job, first, context)->run,
+                                             Examine(job, second, context)->run,
                                              {ignored.begin(), ignored.end()}, saves);
-  if (job.rules() >= kRulesWithResults) AddResults(job, twin, surroundings, pairing);
+  if (job.rules() >= kRulesWithResults) AddResults(job, twin, context, pairing);
 }
 
-void RepeatAudit::AddResults(const v1::Job& job, int twin, const Surroundings& surroundings,
+void RepeatAudit::AddResults(const v1::Job& job, int twin, const AuditContext& context,
                              Pairing& pairing) {
   Comparison& result = pairing.result;
   v1::Coverage& coverage = result.coverage;
@@ -140,7 +140,7 @@ void RepeatAudit::AddResults(const v1::Job& job, int twin, const Surroundings& s
   bool sound = true;
   const auto read = [&](const v1::Run& run) {
     const EndedRun& ended = ended_.at(run.id()).run;
-    RunResults results = ReadResults(job.spec(), run, surroundings, ended.traces);
+    RunResults results = ReadResults(job.spec(), run, context, ended.traces);
     results.stopped = results.stopped || !ended.sound;
     sound = sound && ended.sound;
     return results;

@@ -40,7 +40,7 @@ class RepeatAudit : public Audit {
   };
   explicit RepeatAudit(Options options) : options_(std::move(options)) {}
 
-  Actions Advance(const v1::Job& job, const Surroundings& surroundings) override;
+  Actions Advance(const v1::Job& job, const AuditContext& context) override;
 
  private:
   struct Ended {
@@ -57,9 +57,9 @@ class RepeatAudit : public Audit {
     PrintedComparison printed = {};
   };
 
-  const Ended* Examine(const v1::Job& job, const v1::Run& run, const Surroundings& surroundings);
-  void Compare(const v1::Job& job, int twin, const Surroundings& surroundings);
-  void AddResults(const v1::Job& job, int twin, const Surroundings& surroundings, Pairing& pairing);
+  const Ended* Examine(const v1::Job& job, const v1::Run& run, const AuditContext& context);
+  void Compare(const v1::Job& job, int twin, const AuditContext& context);
+  void AddResults(const v1::Job& job, int twin, const AuditContext& context, Pairing& pairing);
   // The twin with the earliest divergence, if any has diverged.
   std::optional<int> EarliestDiverged() const;
   void Steer(const v1::Job& job, Actions& actions) const;

@@ -21,11 +21,11 @@ constexpr int kLinesRound = 3;
 constexpr size_t kLongestLine = 400;
 constexpr int kMostChunks = 4;
 
-void AddLines(const v1::SnapshotEntry& file, const Surroundings& surroundings, v1::Cause& cause) {
+void AddLines(const v1::SnapshotEntry& file, const AuditContext& context, v1::Cause& cause) {
   if (file.chunks_size() > kMostChunks) return;
   std::string text;
   for (const std::string& sha256 : file.chunks()) {
-    const absl::StatusOr<std::string> chunk = surroundings.chunk(sha256);
+    const absl::StatusOr<std::string> chunk = context.chunk(sha256);
     if (!chunk.ok()) return;
     text += *chunk;
   }
@@ -44,11 +44,11 @@ void AddLines(const v1::SnapshotEntry& file, const Surroundings& surroundings, v
 }  // namespace
 
 void AddSourceLines(const v1::Source& source, const v1::Snapshot& snapshot,
-                    const Surroundings& surroundings, v1::Report& report) {
+                    const AuditContext& context, v1::Report& report) {
   for (v1::Cause& cause : *report.mutable_causes()) {
     const std::string path = (fs::path(source.subfolder()) / cause.file()).lexically_normal();
     const auto file = std::ranges::find(snapshot.entries(), path, &v1::SnapshotEntry::path);
-    if (file != snapshot.entries().end()) AddLines(*file, surroundings, cause);
+    if (file != snapshot.entries().end()) AddLines(*file, context, cause);
   }
   if (!report.causes().empty()) *report.mutable_cause() = report.causes(0);
 }

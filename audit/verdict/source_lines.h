@@ -10,7 +10,7 @@ namespace twinrun {
 
 // A cause whose file is not in the snapshot gets none.
 void AddSourceLines(const v1::Source& source, const v1::Snapshot& snapshot,
-                    const Surroundings& surroundings, v1::Report& report);
+                    const AuditContext& context, v1::Report& report);
 
 }  // namespace twinrun
 

@@ -35,7 +35,7 @@ thread_local char library_version[32];
 
 // No exception may cross into the caller, which may not be C++.
 template <typename Function>
-int Guarded(Function function) noexcept {
+int Contained(Function function) noexcept {
   gpu_error[0] = '\0';
   try {
     return function();
@@ -67,7 +67,7 @@ int twinrun_digest(const twinrun_tensor* tensors, size_t count, int threads, uin
 
 int twinrun_digest_with(const char* instruction_set, const twinrun_tensor* tensors, size_t count,
                         int threads, uint8_t* digests) {
-  return Guarded([&] {
+  return Contained([&] {
     if (!std::all_of(tensors, tensors + count, twinrun::IsWellFormed)) return EINVAL;
     for (const twinrun::InstructionSet& usable : twinrun::UsableInstructionSets()) {
       if (std::strcmp(usable.name, instruction_set) != 0) continue;
@@ -82,7 +82,7 @@ int twinrun_digest_with(const char* instruction_set, const twinrun_tensor* tenso
 const char* twinrun_gpu_error(void) { return gpu_error; }
 
 int twinrun_gpu_check(int index) {
-  return Guarded([&] {
+  return Contained([&] {
     twinrun::cuda::ProvenDevice(index);
     return 0;
   });
@@ -90,7 +90,7 @@ int twinrun_gpu_check(int index) {
 
 int twinrun_read(const twinrun_entry* entries, size_t count, int threads, void* const* gpu_streams,
                  twinrun_reading** reading) {
-  return Guarded([&] {
+  return Contained([&] {
     auto started = std::make_unique<twinrun_reading>();
     if (!started->Start({entries, count}, threads, gpu_streams)) return EINVAL;
     *reading = started.release();
@@ -99,7 +99,7 @@ int twinrun_read(const twinrun_entry* entries, size_t count, int threads, void* 
 }
 
 int twinrun_reading_wait(const twinrun_reading* reading, uint8_t* values) {
-  return Guarded([&] {
+  return Contained([&] {
     const std::span digests(reinterpret_cast<twinrun::Digest*>(values), reading->size());
     return reading->Get(/*wait=*/true, digests) ? 0 : EIO;
   });
@@ -109,7 +109,7 @@ void twinrun_reading_free(twinrun_reading* reading) { delete reading; }
 
 int twinrun_stream_open(const char* path, const char* key, int32_t rank, uint32_t flags,
                         twinrun_stream** stream) {
-  return Guarded([&] {
+  return Contained([&] {
     if (rank < 0) return EINVAL;
     auto opened = std::make_unique<twinrun_stream>();
     const int error = opened->records.Open(path, {.key = key, .rank = rank, .flags = flags});
@@ -121,7 +121,7 @@ int twinrun_stream_open(const char* path, const char* key, int32_t rank, uint32_
 int twinrun_stream_define(twinrun_stream* stream, uint32_t component, uint32_t flags,
                           const char* name, const char* dtype, const int64_t* shape,
                           size_t dimensions, int32_t* slot) {
-  return Guarded([&] {
+  return Contained([&] {
     if (component < 1 || component > trace::kLastComponent || flags > trace::kAllSlotFlags ||
         std::any_of(shape, shape + dimensions, [](int64_t length) { return length < 0; })) {
       return EINVAL;
@@ -139,7 +139,7 @@ int twinrun_stream_define(twinrun_stream* stream, uint32_t component, uint32_t f
 int twinrun_stream_record(twinrun_stream* stream, uint32_t kind, int64_t step, const char* label,
                           int64_t recorder_ns, const twinrun_entry* entries, size_t count,
                           int threads, void* const* gpu_streams) {
-  return Guarded([&] {
+  return Contained([&] {
     if (kind < 1 || kind > static_cast<uint8_t>(trace::RecordKind::kClosing) || step < 0 ||
         recorder_ns < 0) {
       return EINVAL;
@@ -162,11 +162,11 @@ int twinrun_stream_record(twinrun_stream* stream, uint32_t kind, int64_t step, c
 int twinrun_stream_close(twinrun_stream* stream, uint32_t reason) {
   const std::unique_ptr<twinrun_stream> owned(stream);
   if (reason < 1 || reason > static_cast<uint8_t>(trace::EndReason::kFailed)) return EINVAL;
-  return Guarded([&] { return owned->records.Close(static_cast<trace::EndReason>(reason)); });
+  return Contained([&] { return owned->records.Close(static_cast<trace::EndReason>(reason)); });
 }
 
 int twinrun_visit_libraries(void (*visit)(const char* path, const char* build_id)) {
-  return Guarded([&] {
+  return Contained([&] {
     for (const twinrun::Library& library : twinrun::LoadedLibraries()) {
       visit(library.path.c_str(), library.build_id.c_str());
     }
@@ -176,7 +176,7 @@ int twinrun_visit_libraries(void (*visit)(const char* path, const char* build_id
 
 const char* twinrun_library_version(const char* name) {
   library_version[0] = '\0';
-  Guarded([&] {
+  Contained([&] {
     return std::snprintf(library_version, sizeof library_version, "%s",
                          twinrun::NvidiaLibraryVersion(name).c_str());
   });

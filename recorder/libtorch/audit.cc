@@ -226,8 +226,8 @@ class Audit::Recording {
       Append(step_, state, kFirstState);
     }
     if (!each_step) return;
-    Append(step_, Generators(), trace::kSlotCarried | trace::kSlotWitness);
-    Append(step_, state, trace::kSlotCarried | trace::kSlotWitness);
+    Append(step_, Generators(), trace::kSlotCarried | trace::kSlotClue);
+    Append(step_, state, trace::kSlotCarried | trace::kSlotClue);
   }
 
   void Open() {

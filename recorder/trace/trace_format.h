@@ -85,7 +85,7 @@ inline constexpr uint32_t kSlotOptional = 4;
 inline constexpr uint32_t kSlotAuxiliary = 8;
 // Never a difference by itself. In a step that differs, it can show where that began. With
 // kSlotAuxiliary it is a metric, and is not compared at all.
-inline constexpr uint32_t kSlotWitness = 16;
+inline constexpr uint32_t kSlotClue = 16;
 inline constexpr uint32_t kAllSlotFlags = 31;
 
 // What an entry is the value of. Component, flags and name identify it; dtype and shape may change.

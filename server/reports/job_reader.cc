@@ -42,7 +42,7 @@ Message Shown(const v1::Job& job, Message part) {
   return IsStoredWithSecrets(job) ? SecretsOf(job.spec()).Hidden(std::move(part)) : part;
 }
 
-// Stars take a secret's place, so that offsets stay true. The piece is read with its surroundings,
+// Stars take a secret's place, so that offsets stay true. The piece is read with its context,
 // since it may begin or end within a secret.
 absl::StatusOr<std::string> ReadOldLog(const RunFiles& files, const v1::Job& job,
                                        const v1::Run& run, const v1::ReadLogRequest& request) {
@@ -78,10 +78,10 @@ bool Matches(const v1::ListJobsRequest& request, const v1::Job& job) {
 }  // namespace
 
 JobReader::JobReader(Store& store, const RunFiles& files) : store_(store), files_(files) {
-  surroundings_.files = [&files](const v1::Run& run, std::string_view suffix) {
+  context_.files = [&files](const v1::Run& run, std::string_view suffix) {
     return files.List(run, suffix);
   };
-  surroundings_.chunk = [&store](const std::string& sha256) -> absl::StatusOr<std::string> {
+  context_.chunk = [&store](const std::string& sha256) -> absl::StatusOr<std::string> {
     ABSL_ASSIGN_OR_RETURN(const v1::Chunk chunk, store.Get(&Tables::Chunk, sha256));
     return chunk.data();
   };
@@ -141,7 +141,7 @@ absl::StatusOr<v1::Report> JobReader::GetReport(const std::string& id) const {
   ABSL_ASSIGN_OR_RETURN(const v1::Job job, store_.Get(&Tables::Job, id));
   if (!report.causes().empty()) {
     ABSL_ASSIGN_OR_RETURN(const v1::Snapshot snapshot, SnapshotOf(job));
-    AddSourceLines(job.source(), snapshot, surroundings_, report);
+    AddSourceLines(job.source(), snapshot, context_, report);
   }
   return Shown(job, std::move(report));
 }
@@ -177,10 +177,10 @@ absl::StatusOr<v1::Report> JobReader::CompareRuns(const v1::CompareRunsRequest& 
                                                    first.run.plan().name(),
                                                    ". Name two jobs, or two runs as JOB/RUN."));
   }
-  v1::Report report = CompareStoredRuns(first, second, surroundings_);
+  v1::Report report = CompareStoredRuns(first, second, context_);
   ABSL_ASSIGN_OR_RETURN(const v1::Snapshot before, SnapshotOf(first.job));
   ABSL_ASSIGN_OR_RETURN(const v1::Snapshot after, SnapshotOf(second.job));
-  ABSL_RETURN_IF_ERROR(AddCodeDiff(before, after, surroundings_, report));
+  ABSL_RETURN_IF_ERROR(AddCodeDiff(before, after, context_, report));
   const bool may_read = caller.MayReadSource(first.job) && caller.MayReadSource(second.job);
   for (v1::FileChange& change : *report.mutable_code_diff())
     change.set_diff(may_read ? Secrets().Hide(change.diff()) : "");
@@ -214,8 +214,7 @@ absl::StatusOr<v1::ReadScalarsResponse> JobReader::ReadScalars(
     const v1::ReadScalarsRequest& request) const {
   ABSL_ASSIGN_OR_RETURN(const StoredRun stored, Find(request.run()));
   ABSL_ASSIGN_OR_RETURN(const v1::Report report, store_.Get(&Tables::Report, stored.job.id()));
-  SeriesPage page =
-      ReadSeries(stored.run, report, request.first_step(), kScalarsInPage, surroundings_);
+  SeriesPage page = ReadSeries(stored.run, report, request.first_step(), kScalarsInPage, context_);
   v1::ReadScalarsResponse response;
   response.set_next_step(page.next_step);
   for (v1::Series& series : page.series) *response.add_series() = std::move(series);

@@ -21,7 +21,7 @@ class JobReader {
   JobReader(Store& store, const RunFiles& files);
 
   // What audits may read. It lasts as long as the store and the files.
-  const Surroundings& surroundings() const { return surroundings_; }
+  const AuditContext& audit_context() const { return context_; }
 
   absl::StatusOr<v1::Job> GetJob(const std::string& job) const;
   absl::StatusOr<v1::ListJobsResponse> ListJobs(const v1::ListJobsRequest& request) const;
@@ -42,7 +42,7 @@ class JobReader {
 
   Store& store_;
   const RunFiles& files_;
-  Surroundings surroundings_;
+  AuditContext context_;
 };
 
 }  // namespace twinrun

@@ -89,7 +89,7 @@ absl::StatusOr<TemporaryFolder> Notary::ExportJob(const std::string& who,
   Export evidence(job, report,
                   {request.source() ? &snapshot : nullptr, request.logs(), request.reproducers()},
                   folder.path());
-  ABSL_RETURN_IF_ERROR(evidence.WriteRuns(jobs_.surroundings()));
+  ABSL_RETURN_IF_ERROR(evidence.WriteRuns(jobs_.audit_context()));
 
   absl::StatusOr<PrivateKey> key;
   absl::StatusOr<v1::LogExcerpt> log;

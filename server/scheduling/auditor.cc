@@ -26,11 +26,11 @@ constexpr absl::Duration kLongestUnreadable = absl::Hours(1);
 }  // namespace
 
 absl::StatusOr<bool> Auditor::Advance(Audit& audit, const v1::Job& job, bool interrupted) {
-  Surroundings surroundings = JobReader(store_, files_).surroundings();
-  surroundings.machines = machines_;
+  AuditContext context = JobReader(store_, files_).context();
+  context.machines = machines_;
   const uint64_t failures = trace::ReadFailures();
-  Actions actions = audit.Advance(job, surroundings);
-  if (actions.report.final()) AddTimelines(job, surroundings, actions.report);
+  Actions actions = audit.Advance(job, context);
+  if (actions.report.final()) AddTimelines(job, context, actions.report);
   if (trace::ReadFailures() != failures &&
       SteadyTime() - unreadable_since_.try_emplace(job.id(), SteadyTime()).first->second <
           kLongestUnreadable) {

@@ -115,7 +115,7 @@ TEST(Baseline, NamesGeneratorsMetricsAndIdleModulesDoNotCount) {
     for (Value& value : values) value.name = "Renamed" + value.name;
     std::ranges::reverse(values);
     values.push_back({kRng, "torch", 1});
-    values.push_back({kLoss, "speed", 1, trace::kSlotWitness | trace::kSlotAuxiliary});
+    values.push_back({kLoss, "speed", 1, trace::kSlotClue | trace::kSlotAuxiliary});
     if (step > 0 && step < 9) values.push_back({kParameter, "Garbage.w", 5, kSlotOptional});
   });
   EXPECT_FALSE(result.divergence.has_value());
@@ -200,15 +200,15 @@ TEST(Series, PagesJoinAKilledRunsPartsWithNoStepTwice) {
     for (int step = 1; step <= 4; ++step)
       parts[part].Step({{kLoss, "loss", 10.0 * part + step, trace::kSlotScalar}});
   }
-  Surroundings surroundings;
-  surroundings.files = [&](const v1::Run&, std::string_view suffix) {
+  AuditContext context;
+  context.files = [&](const v1::Run&, std::string_view suffix) {
     return std::vector{parts[suffix.ends_with(".1") ? 0 : 1].path()};
   };
   const auto report = testonly::Parse<v1::Report>("restarts { resumed_from: 3 }");
   std::vector<std::string> points;
   int64_t next = 0;
   do {
-    const SeriesPage page = ReadSeries({}, report, next, 2, surroundings);
+    const SeriesPage page = ReadSeries({}, report, next, 2, context);
     for (int i = 0; i < page.series[0].steps_size(); ++i)
       points.push_back(absl::StrCat(page.series[0].steps(i), ":", page.series[0].values(i)));
     next = page.next_step;

@@ -134,7 +134,7 @@ TEST_F(RepeatAuditTest, ATraceThatIsCutAfterItsRunHasEndedIsNeverIdentical) {
     const std::string whole = *ReadFile(path);
     const std::string other = Train(1, steps).Close({{kParameter, "a", 2}}).path();
     End(0), End(1);
-    const Surroundings surroundings = {
+    const AuditContext context = {
         .files = [&](const v1::Run& run,
                      auto) { return std::vector{run.id() == "0" ? path : other}; },
         .machines = {}};
@@ -143,9 +143,9 @@ TEST_F(RepeatAuditTest, ATraceThatIsCutAfterItsRunHasEndedIsNeverIdentical) {
     for (size_t size = 0; size < whole.size(); size += 11) {
       CheckAudit audit;
       CHECK_OK(WriteFile(path, whole));
-      audit.Advance(earlier, surroundings);
+      audit.Advance(earlier, context);
       fs::resize_file(path, size);
-      EXPECT_NE(audit.Advance(job_, surroundings).report.verdict(), v1::IDENTICAL) << size;
+      EXPECT_NE(audit.Advance(job_, context).report.verdict(), v1::IDENTICAL) << size;
     }
   }
 }

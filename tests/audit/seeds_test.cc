@@ -138,14 +138,14 @@ class SeedsAuditTest : public testing::Test {
 
   // One run at a time, with a new audit for each, as after a restart.
   v1::Report Run(const Script& script) {
-    Surroundings surroundings;
-    surroundings.files = [&](const v1::Run& run, std::string_view) {
+    AuditContext context;
+    context.files = [&](const v1::Run& run, std::string_view) {
       const auto trace = traces_.find(run.id());
       return trace == traces_.end() ? std::vector<std::string>()
                                     : std::vector{trace->second.path()};
     };
     while (true) {
-      const Actions actions = SeedsAudit().Advance(job_, surroundings);
+      const Actions actions = SeedsAudit().Advance(job_, context);
       if (actions.report.final()) return actions.report;
       for (const v1::RunPlan& plan : actions.start) {
         *job_.add_runs()->mutable_plan() = plan;

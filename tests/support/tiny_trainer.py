@@ -14,7 +14,7 @@ import sys
 import time
 
 INPUT, LOSS, GRADIENT, PARAMETER, OUTPUT = 1, 3, 4, 5, 11
-CARRIED, SCALAR, OPTIONAL, WITNESS = 1, 2, 4, 16
+CARRIED, SCALAR, OPTIONAL, CLUE = 1, 2, 4, 16
 STEP, SAVE, CLOSING = 1, 2, 3
 FINISHED, STOPPED, FAILED = 1, 2, 3
 
@@ -84,7 +84,7 @@ class Line:
     def step(self, x):
         if self.trace.steps == 0:
             self.trace.record(STEP, self.state(CARRIED | OPTIONAL))
-        values = self.state(CARRIED | WITNESS) if "record_starts" in PLAN else []
+        values = self.state(CARRIED | CLUE) if "record_starts" in PLAN else []
         y = self.weights["weight"] * x + self.weights["bias"]
         values += [(INPUT, 0, "args[0]", x), (LOSS, SCALAR, "loss", y * y)]
         for name, gradient in ("weight", 2 * y * x), ("bias", 2 * y):

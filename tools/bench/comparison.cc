@@ -69,14 +69,14 @@ void Measure(const std::filesystem::path& folder, int64_t steps) {
     run.mutable_outcome()->add_observations()->set_kind(v1::Observation::KIND_ATTACHED);
     run.mutable_outcome()->add_observations()->set_kind(v1::Observation::KIND_TORCH_IMPORTED);
   }
-  Surroundings surroundings;
-  surroundings.files = [&](const v1::Run& run, std::string_view) {
+  AuditContext context;
+  context.files = [&](const v1::Run& run, std::string_view) {
     return std::vector<std::string>{folder / run.id()};
   };
   std::vector<double> seconds;
   for (int i = 0; i < kRepeats; ++i) {
     const auto start = std::chrono::steady_clock::now();
-    const v1::Report report = RepeatAudit({}).Advance(job, surroundings).report;
+    const v1::Report report = RepeatAudit({}).Advance(job, context).report;
     seconds.push_back(
         std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
     CHECK(report.verdict() == v1::IDENTICAL && report.steps_compared() == steps)

@@ -31,9 +31,8 @@ std::string CommandOf(const v1::Job& job) {
   return ShellWords({job.spec().command().begin(), job.spec().command().end()});
 }
 
-absl::StatusOr<v1::Baseline> ReadBaseline(const v1::Job& job, const Surroundings& surroundings) {
-  ABSL_ASSIGN_OR_RETURN(const std::string bytes,
-                        surroundings.chunk(job.source().baseline_sha256()));
+absl::StatusOr<v1::Baseline> ReadBaseline(const v1::Job& job, const AuditContext& context) {
+  ABSL_ASSIGN_OR_RETURN(const std::string bytes, context.chunk(job.source().baseline_sha256()));
   v1::Baseline baseline;
   if (!baseline.ParseFromString(bytes)) return absl::InvalidArgumentError("it is no Baseline");
   ABSL_RETURN_IF_ERROR(CheckBaseline(baseline));
@@ -78,10 +77,9 @@ v1::BaselineEntry WithoutIgnoredBuffer(v1::BaselineEntry entry, const v1::Baseli
   return entry;
 }
 
-v1::Report Judge(const v1::Job& job, const v1::Baseline& baseline,
-                 const Surroundings& surroundings) {
+v1::Report Judge(const v1::Job& job, const v1::Baseline& baseline, const AuditContext& context) {
   const v1::Run& run = *job.runs().rbegin();
-  const std::vector<TraceSummary> traces = ScanTraces(surroundings.files(run, trace::kFileSuffix));
+  const std::vector<TraceSummary> traces = ScanTraces(context.files(run, trace::kFileSuffix));
   const v1::Fingerprint print = Lasting(run.outcome().fingerprint());
   std::optional<Trouble> trouble = FindTrouble(job, run, traces);
   v1::Report report;
@@ -118,7 +116,7 @@ v1::Report Judge(const v1::Job& job, const v1::Baseline& baseline,
 
 }  // namespace
 
-Actions BaselineAudit::Advance(const v1::Job& job, const Surroundings& surroundings) {
+Actions BaselineAudit::Advance(const v1::Job& job, const AuditContext& context) {
   Actions actions;
   v1::Report& report = actions.report;
   if (job.runs().empty()) {
@@ -128,9 +126,8 @@ Actions BaselineAudit::Advance(const v1::Job& job, const Surroundings& surroundi
     actions.start = {Lenient(job.runs(0).plan())};
     actions.start[0].set_name("lenient");
   } else if (job.runs().rbegin()->state() == v1::Run::STATE_ENDED) {
-    if (const absl::StatusOr<v1::Baseline> baseline = ReadBaseline(job, surroundings);
-        baseline.ok()) {
-      report = Judge(job, *baseline, surroundings);
+    if (const absl::StatusOr<v1::Baseline> baseline = ReadBaseline(job, context); baseline.ok()) {
+      report = Judge(job, *baseline, context);
     } else {
       report.set_verdict(v1::INCONCLUSIVE);
       *report.mutable_obstacle() =
@@ -146,12 +143,12 @@ Actions BaselineAudit::Advance(const v1::Job& job, const Surroundings& surroundi
   return actions;
 }
 
-void AddBaselineEntry(const v1::Job& job, const Surroundings& surroundings, v1::Report& report) {
+void AddBaselineEntry(const v1::Job& job, const AuditContext& context, v1::Report& report) {
   if (report.verdict() != v1::IDENTICAL) return;
   const auto digest = [&](const v1::RunSummary& twin) {
     const v1::Run& run = *std::ranges::find(job.runs(), twin.name(),
                                             [](const v1::Run& one) { return one.plan().name(); });
-    return DigestRun(ScanTraces(surroundings.files(run, trace::kFileSuffix)), job.spec()).entry;
+    return DigestRun(ScanTraces(context.files(run, trace::kFileSuffix)), job.spec()).entry;
   };
   v1::BaselineEntry entry = digest(report.runs(0));
   // Twins are allowed differences that a baseline cannot be, such as where a pool was stopped.

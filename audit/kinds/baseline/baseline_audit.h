@@ -9,11 +9,11 @@ namespace twinrun {
 
 class BaselineAudit : public Audit {
  public:
-  Actions Advance(const v1::Job& job, const Surroundings& surroundings) override;
+  Actions Advance(const v1::Job& job, const AuditContext& context) override;
 };
 
 // For the final report of twins. If it says IDENTICAL, this adds the entry, or else a warning.
-void AddBaselineEntry(const v1::Job& job, const Surroundings& surroundings, v1::Report& report);
+void AddBaselineEntry(const v1::Job& job, const AuditContext& context, v1::Report& report);
 
 }  // namespace twinrun
 

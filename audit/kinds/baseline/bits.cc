@@ -107,7 +107,7 @@ class StreamDigest {
     // Whether a pool's task has its starting state depends on timing.
     const bool by_timing = optional && carried && (trace_.stream.flags & trace::kStreamPooled) != 0;
     // The last are a model's list of names.
-    if (slot.component == Component::kRng || (slot.flags & trace::kSlotWitness) != 0 || by_timing ||
+    if (slot.component == Component::kRng || (slot.flags & trace::kSlotClue) != 0 || by_timing ||
         (optional && (slot.flags & trace::kSlotAuxiliary) != 0)) {
       return;
     }

@@ -44,20 +44,20 @@ void CheckAudit::FollowUp(const v1::Report& twins, v1::Report& report) {
     if (const v1::Report* unlucky = TryProfileBriefly(lab_, report))
       report = *(settled.to_explain = unlucky);
   }
-  if (!spec.save_baseline().empty()) AddBaselineEntry(lab_.job(), lab_.surroundings(), report);
+  if (!spec.save_baseline().empty()) AddBaselineEntry(lab_.job(), lab_.context(), report);
   if (report.verdict() != v1::DIVERGED || spec.no_explain()) return;
 
   const bool is_rough = report.divergence().earliest_step() > 0;
   if (is_rough) FindExactStep(lab_, report);
   const v1::Report searched = is_rough ? report : *settled.to_explain;
   const std::vector<v1::Pin> pins = Explain(lab_, replays_, searched, report);
-  if (tries_profile && lab_.surroundings().finds_causes)
+  if (tries_profile && lab_.context().finds_causes)
     TryProfileAsCure(lab_, timing_, searched, pins, report);
 }
 
-Actions CheckAudit::Advance(const v1::Job& job, const Surroundings& surroundings) {
+Actions CheckAudit::Advance(const v1::Job& job, const AuditContext& context) {
   Actions actions;
-  lab_.Open(job, surroundings, actions);
+  lab_.Open(job, context, actions);
   const v1::Report& twins = lab_.TwinsWithEveryOperator();
   actions.report = twins;
   if (twins.final()) FollowUp(twins, actions.report);

@@ -12,7 +12,7 @@ namespace twinrun {
 
 class CheckAudit : public Audit {
  public:
-  Actions Advance(const v1::Job& job, const Surroundings& surroundings) override;
+  Actions Advance(const v1::Job& job, const AuditContext& context) override;
 
  private:
   void FollowUp(const v1::Report& twins, v1::Report& report);

@@ -23,8 +23,8 @@ v1::RunPlan WithEqualTimes(const v1::Job& job, const v1::Run& run) {
 
 RunResults ResultsOf(const Lab& lab, const std::string& name) {
   const v1::Run& run = *lab.Find(name);
-  return ReadResults(lab.job().spec(), run, lab.surroundings(),
-                     ScanTraces(lab.surroundings().files(run, trace::kFileSuffix)));
+  return ReadResults(lab.job().spec(), run, lab.context(),
+                     ScanTraces(lab.context().files(run, trace::kFileSuffix)));
 }
 
 Doubts DoubtsBetween(const Lab& lab, const std::string& first, const std::string& second,
@@ -162,8 +162,7 @@ const std::set<std::string>* TimingTrials::NotFromRestart(Lab& lab, const v1::Ru
   if (!lab.Complete({plan})) return nullptr;
   if (!timing_.contains(plan.name())) {
     const v1::Run& run = *lab.Find(plan.name());
-    if (FindTrouble(lab.job(), run,
-                    ScanTraces(lab.surroundings().files(run, trace::kFileSuffix))) ||
+    if (FindTrouble(lab.job(), run, ScanTraces(lab.context().files(run, trace::kFileSuffix))) ||
         !TrainedAlike(lab, unbroken, plan.name()))
       return nullptr;
     std::set<std::string>& keys = timing_[plan.name()];

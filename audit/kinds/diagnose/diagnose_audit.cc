@@ -40,9 +40,9 @@ bool ListRefusedOperators(Lab& lab, v1::RunPlan plan, v1::Report& report) {
 
 }  // namespace
 
-Actions DiagnoseAudit::Advance(const v1::Job& job, const Surroundings& surroundings) {
+Actions DiagnoseAudit::Advance(const v1::Job& job, const AuditContext& context) {
   Actions actions;
-  lab_.Open(job, surroundings, actions);
+  lab_.Open(job, context, actions);
   const bool complete = Diagnose(actions.report);
   actions.report.mutable_diagnosis()->set_complete(complete && !lab_.waiting());
   actions.report.mutable_diagnosis()->set_runs(lab_.asked());

@@ -11,7 +11,7 @@ namespace twinrun {
 
 class DiagnoseAudit : public Audit {
  public:
-  Actions Advance(const v1::Job& job, const Surroundings& surroundings) override;
+  Actions Advance(const v1::Job& job, const AuditContext& context) override;
 
  private:
   // Returns whether it reached an answer.

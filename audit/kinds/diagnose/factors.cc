@@ -60,7 +60,7 @@ std::string PlanInstructionSet(const v1::Run& first, v1::RunPlan& plan) {
 }
 
 std::string PlanMachine(Lab& lab, v1::RunPlan& plan) {
-  const auto& machines = lab.surroundings().machines;
+  const auto& machines = lab.context().machines;
   if (const v1::Run* known = lab.Find(plan.name())) {
     const bool there =
         std::ranges::count(machines, known->plan().machine_id(), &v1::Machine::id) > 0;

@@ -27,14 +27,14 @@ const TraceSummary* StreamOf(const EndedRun& run, const std::string& key) {
 class Judge {
  public:
   Judge(const v1::Job& job, const v1::Run& unbroken_run, const EndedRun& unbroken,
-        const v1::Run& broken, const Surroundings& surroundings)
+        const v1::Run& broken, const AuditContext& context)
       : job_(job),
         unbroken_run_(unbroken_run),
         unbroken_(unbroken),
         broken_(broken),
-        surroundings_(surroundings),
-        killed_(ReadEndedRun(surroundings.files(broken, StrCat(trace::kFileSuffix, ".1")))),
-        restarted_(ReadEndedRun(surroundings.files(broken, trace::kFileSuffix))),
+        context_(context),
+        killed_(ReadEndedRun(context.files(broken, StrCat(trace::kFileSuffix, ".1")))),
+        restarted_(ReadEndedRun(context.files(broken, trace::kFileSuffix))),
         kill_after_(broken.plan().earlier_phases(0).kill_after()) {}
 
   BrokenRun Run() && {
@@ -73,9 +73,9 @@ class Judge {
 
   // Of the part whose files end in `phase`.
   RunResults ResultsOf(const v1::Run& run, const EndedRun& ended, std::string_view phase) const {
-    Surroundings of_phase = surroundings_;
+    AuditContext of_phase = context_;
     of_phase.files = [&](const v1::Run& one, std::string_view suffix) {
-      return surroundings_.files(one, StrCat(suffix, phase));
+      return context_.files(one, StrCat(suffix, phase));
     };
     return ReadResults(job_.spec(), run, of_phase, ended.traces);
   }
@@ -96,8 +96,7 @@ class Judge {
   // For a run that is killed twice: makes its middle part a continuation of the first. A run that
   // was killed only once has shown that those steps match.
   void JoinMiddlePart(std::set<int64_t>& checkpoints) {
-    const EndedRun middle =
-        ReadEndedRun(surroundings_.files(broken_, StrCat(trace::kFileSuffix, ".2")));
+    const EndedRun middle = ReadEndedRun(context_.files(broken_, StrCat(trace::kFileSuffix, ".2")));
     int64_t from = 0;
     for (const TraceSummary* stream : TrainedStreams(middle.traces)) {
       if (const TraceSummary* whole = StreamOf(unbroken_, stream->stream.key))
@@ -290,7 +289,7 @@ class Judge {
   const v1::Run& unbroken_run_;
   const EndedRun& unbroken_;
   const v1::Run& broken_;
-  const Surroundings& surroundings_;
+  const AuditContext& context_;
   EndedRun killed_;
   const EndedRun restarted_;
   std::vector<TraceSummary> middle_;
@@ -306,8 +305,8 @@ class Judge {
 
 BrokenRun CompareBrokenRun(const v1::Job& job, const v1::Run& unbroken_run,
                            const EndedRun& unbroken, const v1::Run& broken,
-                           const Surroundings& surroundings) {
-  return Judge(job, unbroken_run, unbroken, broken, surroundings).Run();
+                           const AuditContext& context) {
+  return Judge(job, unbroken_run, unbroken, broken, context).Run();
 }
 
 void SettleDoubts(const std::set<std::string>& timing, BrokenRun& run) {

@@ -34,7 +34,7 @@ void SettleDoubts(const std::set<std::string>& timing, BrokenRun& run);
 // Both have ended, and `unbroken` as it should.
 BrokenRun CompareBrokenRun(const v1::Job& job, const v1::Run& unbroken_run,
                            const EndedRun& unbroken, const v1::Run& broken,
-                           const Surroundings& surroundings);
+                           const AuditContext& context);
 
 EndedRun ReadEndedRun(const std::vector<std::string>& paths);
 

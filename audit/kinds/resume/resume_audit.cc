@@ -101,9 +101,9 @@ v1::Cause LostState(const v1::Restart& restart, const v1::Run& unbroken) {
 
 }  // namespace
 
-Actions ResumeAudit::Advance(const v1::Job& job, const Surroundings& surroundings) {
+Actions ResumeAudit::Advance(const v1::Job& job, const AuditContext& context) {
   Actions actions;
-  lab_.Open(job, surroundings, actions);
+  lab_.Open(job, context, actions);
   v1::Report& report = actions.report;
   report.set_job(job.id());
   std::vector<const BrokenRun*> broken;
@@ -131,7 +131,7 @@ std::optional<Trouble> ResumeAudit::Investigate(std::vector<const BrokenRun*>& b
   }
   if (lab_.waiting()) return std::nullopt;
   const v1::Run& unbroken = Unbroken();
-  if (!unbroken_) unbroken_ = ReadEndedRun(lab_.surroundings().files(unbroken, trace::kFileSuffix));
+  if (!unbroken_) unbroken_ = ReadEndedRun(lab_.context().files(unbroken, trace::kFileSuffix));
   if (std::optional<Trouble> trouble = FindTrouble(job, unbroken, unbroken_->traces))
     return trouble;
   unbroken_->sound = true;
@@ -180,8 +180,7 @@ std::optional<Trouble> ResumeAudit::Break(const v1::RunPlan& plan,
   const auto [place, is_new] = broken_.try_emplace(plan.name());
   BrokenRun& compared = place->second;
   if (is_new)
-    compared =
-        CompareBrokenRun(lab_.job(), Unbroken(), unbroken_.value(), *run, lab_.surroundings());
+    compared = CompareBrokenRun(lab_.job(), Unbroken(), unbroken_.value(), *run, lab_.context());
   if (compared.restart.verdict() == v1::IDENTICAL && compared.results &&
       !compared.results->doubts.empty()) {
     const std::set<std::string>* timing = timing_.NotFromRestart(lab_, Unbroken());

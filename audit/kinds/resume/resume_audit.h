@@ -17,7 +17,7 @@ namespace twinrun {
 
 class ResumeAudit : public Audit {
  public:
-  Actions Advance(const v1::Job& job, const Surroundings& surroundings) override;
+  Actions Advance(const v1::Job& job, const AuditContext& context) override;
 
  private:
   // Adds the broken runs that have ended. Returns what keeps there from being any.

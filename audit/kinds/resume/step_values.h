@@ -48,7 +48,7 @@ class StepValues {
 StepValues::Filter Only(trace::Component component, uint32_t flags = 0);
 
 // The flags of the state that goes into a step.
-inline constexpr uint32_t kStart = trace::kSlotCarried | trace::kSlotWitness;
+inline constexpr uint32_t kStart = trace::kSlotCarried | trace::kSlotClue;
 
 // Calls back with each step from 1 on, for as long as the callback returns true.
 void ForEachStep(const std::string& path,

@@ -102,13 +102,13 @@ absl::Status NotLogged(const v1::JobSpec& spec, const v1::RunSummary& summary) {
 }
 
 absl::StatusOr<std::vector<double>> ReadOutput(const v1::JobSpec& spec, const v1::Run& run,
-                                               const Surroundings& surroundings) {
+                                               const AuditContext& context) {
   for (const char* log : {"stdout", "stderr"}) {
     for (const v1::Observation& seen : run.outcome().observations()) {
       if (seen.kind() != v1::Observation::KIND_LOG_CUT || seen.subject() != log) continue;
       return absl::OutOfRangeError(StrCat("the end of its ", log, " was over the limit, and lost"));
     }
-    for (const std::string& path : surroundings.files(run, log)) {
+    for (const std::string& path : context.files(run, log)) {
       ABSL_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
       auto values = ValuesInOutput(text, spec.metric_pattern());
       if (!values.ok() || !values->empty()) return values;
@@ -118,9 +118,9 @@ absl::StatusOr<std::vector<double>> ReadOutput(const v1::JobSpec& spec, const v1
 }
 
 absl::StatusOr<std::vector<double>> ReadMetricFile(const v1::JobSpec& spec, const v1::Run& run,
-                                                   const Surroundings& surroundings) {
+                                                   const AuditContext& context) {
   const std::string& name = run.plan().metric_file();
-  const std::vector<std::string> paths = surroundings.files(run, "metrics");
+  const std::vector<std::string> paths = context.files(run, "metrics");
   if (paths.empty()) return absl::NotFoundError(StrCat("it wrote no ", name, " of up to 64 MiB"));
   ABSL_ASSIGN_OR_RETURN(const std::string json, ReadFile(paths[0]));
   auto values = ValuesInJson(json, spec.metric());
@@ -129,10 +129,10 @@ absl::StatusOr<std::vector<double>> ReadMetricFile(const v1::JobSpec& spec, cons
 }
 
 absl::StatusOr<double> ReadMetric(const v1::JobSpec& spec, const v1::Run& run,
-                                  const Surroundings& surroundings) {
+                                  const AuditContext& context) {
   ABSL_ASSIGN_OR_RETURN(
       const std::vector<double> values,
-      (spec.metric_file().empty() ? ReadOutput : ReadMetricFile)(spec, run, surroundings));
+      (spec.metric_file().empty() ? ReadOutput : ReadMetricFile)(spec, run, context));
   return MeanOfLast(values, spec.last());
 }
 
@@ -144,9 +144,9 @@ std::string_view MetricAdvice(const v1::JobSpec& spec) {
 
 }  // namespace
 
-Sample TakeSample(const v1::Job& job, const v1::Run& run, const Surroundings& surroundings) {
+Sample TakeSample(const v1::Job& job, const v1::Run& run, const AuditContext& context) {
   const v1::JobSpec& spec = job.spec();
-  const std::vector<TraceSummary> traces = ScanTraces(surroundings.files(run, trace::kFileSuffix));
+  const std::vector<TraceSummary> traces = ScanTraces(context.files(run, trace::kFileSuffix));
   Sample sample;
   SeedResult& result = sample.result;
   result.set_seed(run.plan().seed());
@@ -161,7 +161,7 @@ Sample TakeSample(const v1::Job& job, const v1::Run& run, const Surroundings& su
     return sample;
   }
   const auto [by_stream, last_loss_is_finite] = ReadTraces(spec, traces, sample);
-  const absl::StatusOr<double> value = !IsFromTrace(spec) ? ReadMetric(spec, run, surroundings)
+  const absl::StatusOr<double> value = !IsFromTrace(spec) ? ReadMetric(spec, run, context)
                                        : by_stream.empty()
                                            ? absl::StatusOr<double>(NotLogged(spec, sample.summary))
                                            : MeanOfLast(by_stream, by_stream.size());

@@ -23,7 +23,7 @@ struct Sample {
 };
 
 // The run has ended.
-Sample TakeSample(const v1::Job& job, const v1::Run& run, const Surroundings& surroundings);
+Sample TakeSample(const v1::Job& job, const v1::Run& run, const AuditContext& context);
 
 // "the mean over the last tenth of the steps".
 std::string DescribeMetricSource(const v1::JobSpec& spec);

@@ -47,7 +47,7 @@ const Sample* SeedsAudit::SampleOf(const std::string& name) {
   const auto run = runs_.find(name);
   if (run == runs_.end() || run->second->state() != v1::Run::STATE_ENDED) return nullptr;
   const auto [place, is_new] = samples_.try_emplace(name);
-  if (is_new) place->second = TakeSample(*job_, *run->second, *surroundings_);
+  if (is_new) place->second = TakeSample(*job_, *run->second, *context_);
   return &place->second;
 }
 
@@ -79,7 +79,7 @@ const v1::Report* SeedsAudit::Repeat(const v1::Variant& variant, VariantRuns& ru
       pair.set_rules(job_->rules());
       *pair.mutable_spec() = job_->spec();
       for (const v1::RunPlan* plan : {&first, &second}) *pair.add_runs() = *runs_[plan->name()];
-      report->second = RepeatAudit({}).Advance(pair, *surroundings_).report;
+      report->second = RepeatAudit({}).Advance(pair, *context_).report;
     }
     if (report->second.verdict() != v1::INCONCLUSIVE) {
       v1::RepeatedSeed& repeated = runs.repeated_seed.emplace();
@@ -124,9 +124,9 @@ v1::Report SeedsAudit::Report(const std::vector<VariantRuns>& variants,
   return report;
 }
 
-Actions SeedsAudit::Advance(const v1::Job& job, const Surroundings& surroundings) {
+Actions SeedsAudit::Advance(const v1::Job& job, const AuditContext& context) {
   job_ = &job;
-  surroundings_ = &surroundings;
+  context_ = &context;
   runs_.clear();
   for (const v1::Run& run : job.runs()) runs_[run.plan().name()] = &run;
   const v1::JobSpec& spec = job.spec();

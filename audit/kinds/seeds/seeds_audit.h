@@ -14,7 +14,7 @@ namespace twinrun {
 
 class SeedsAudit : public Audit {
  public:
-  Actions Advance(const v1::Job& job, const Surroundings& surroundings) override;
+  Actions Advance(const v1::Job& job, const AuditContext& context) override;
 
  private:
   // Null unless the job has that run and it has ended.
@@ -27,7 +27,7 @@ class SeedsAudit : public Audit {
 
   // For the length of an Advance.
   const v1::Job* job_ = nullptr;
-  const Surroundings* surroundings_ = nullptr;
+  const AuditContext* context_ = nullptr;
   std::map<std::string, const v1::Run*> runs_;
 
   // By the run's name.

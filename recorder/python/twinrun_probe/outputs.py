@@ -55,7 +55,7 @@ def _sha256s(saved: object) -> list[Entry]:
             if (dtype, tuple(part.shape)) not in _GENERATOR_STATES:
                 data = (ctypes.c_char * whole.nbytes).from_address(whole.data_ptr())
                 half = hashlib.sha256(data).digest()[: native.DIGEST_SIZE]
-                flags = native.WITNESS | native.AUXILIARY
+                flags = native.CLUE | native.AUXILIARY
                 entries.append(Entry(native.OUTPUT, flags, name, dtype, part.shape, half))
     return entries
 

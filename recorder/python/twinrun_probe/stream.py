@@ -138,7 +138,7 @@ class Stream:
         for key, read in window.local_gradients.items():
             if key in names:
                 suffix = " before the ranks averaged it"
-                entries += [e.renamed(names[key] + e.name + suffix, native.WITNESS) for e in read]
+                entries += [e.renamed(names[key] + e.name + suffix, native.CLUE) for e in read]
         gradients = Group(native.GRADIENT, 0, [], [])
         for name, tensor in zip(own.names, own.tensors, strict=True):
             if update.gradients is not None:
@@ -187,7 +187,7 @@ class Stream:
             trace.write(native.STEP, 0, step.start_generators + step.start_state)
         if run.RECORDS_STARTS:
             # What a script leaves in a buffer that it overwrites anyway must not count.
-            flags = native.CARRIED | native.WITNESS
+            flags = native.CARRIED | native.CLUE
             start = step.start_generators + step.start_state
             entries = [dataclasses.replace(entry, flags=flags) for entry in start] + entries
         elif self.steps > 0 and step.start_state:

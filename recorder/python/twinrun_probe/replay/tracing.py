@@ -40,7 +40,7 @@ def _emit(lane: Lane, name: str, step: int, entries: list[Entry]) -> None:
     inputs = [
         tensors.mark_entry(entry).json(entry.name)[:-1] + f',"component":{entry.component}}}'
         for entry in entries
-        if entry.component != native.RNG and ~entry.flags & (native.AUXILIARY | native.WITNESS)
+        if entry.component != native.RNG and ~entry.flags & (native.AUXILIARY | native.CLUE)
     ]
     lane.emit(Site(journal.RECORD, name, *(lane.place or ("", 0))), inputs, step=step)
 

@@ -30,7 +30,7 @@ def _number(name: str, value: object) -> float | None:
 
 @guarded
 def _store(name: str, number: float, flags: int) -> None:
-    entry = values.number(native.LOSS, native.WITNESS | native.AUXILIARY | flags, name, number)
+    entry = values.number(native.LOSS, native.CLUE | native.AUXILIARY | flags, name, number)
     threads.current_loop().add_metric(entry)
 
 
