@@ -15,6 +15,8 @@ cc_module(
     deps = [
         "//platform:text",
         "@conda//:abseil",
+        "@conda//:iconv",
+        "@conda//:nlohmann_json",
         "@conda//:protobuf",
         "@conda//:re2",
         "@conda//:yaml_cpp",

@@ -1,5 +1,6 @@
 #include "client/spec/yaml.h"
 
+#include <iconv.h>
 #include <yaml-cpp/emitfromevents.h>
 
 #include <algorithm>
@@ -9,13 +10,12 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "google/protobuf/text_format.h"
+#include "nlohmann/json.hpp"
 #include "platform/text.h"
 #include "re2/re2.h"
 
@@ -26,62 +26,37 @@ using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 using google::protobuf::TextFormat;
 
-// The parser refuses // comments, and the two escapes as which JSON may write an emoji.
-std::string JsonAsYaml(std::string_view json) {
-  static const RE2 pair(R"(\\u([dD][89abAB][[:xdigit:]]{2})\\u([dD][c-fC-F][[:xdigit:]]{2}))");
-  std::string joined;
-  for (bool quoted = false; !json.empty();) {
-    quoted = quoted != (json[0] == '"');
-    if (!quoted && json.starts_with("//") &&
-        (joined.empty() || absl::StrContains(" \t\n,", joined.back()))) {
-      json.remove_prefix(std::min(json.find('\n'), json.size()));
-      continue;
-    }
-    if (int high = 0, low = 0;
-        json[0] == '\\' && RE2::Consume(&json, pair, RE2::Hex(&high), RE2::Hex(&low))) {
-      absl::StrAppendFormat(&joined, "\\U%08x", 0x10000 + ((high & 0x3ff) << 10) + (low & 0x3ff));
-      continue;
-    }
-    const std::string_view next = json.substr(0, json[0] == '\\' ? 2 : 1);
-    joined += next;
-    json.remove_prefix(next.size());
-  }
-  return joined;
+// The YAML parser refuses two things that JSON files have: comments, and an emoji as two escapes.
+// Every value stays on its line, for the errors.
+std::string JsonAsYaml(std::string json) {
+  RE2::GlobalReplace(&json, RE2(R"(("(?:[^"\\]|\\.)*")|(^|[\s,])//.*)", RE2::Latin1), R"(\1\2)");
+  static const RE2 up_to_pair(
+      R"((?s)(.*?)(\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}))", RE2::Latin1);
+  std::string_view rest = json;
+  std::string yaml;
+  for (std::string before, pair; RE2::Consume(&rest, up_to_pair, &before, &pair);)
+    yaml += before + nlohmann::json::parse('"' + pair + '"').get<std::string>();
+  return yaml.append(rest);
 }
 
-// Of UTF-16 with a byte-order mark. Anything else is returned as it is.
-std::string AsUtf8(const std::string& bytes) {
-  const bool big = bytes.starts_with("\xfe\xff");
-  const bool little = bytes.starts_with("\xff\xfe") && bytes.size() > 2 && bytes[2] != '\0';
-  if (!big && !little) return bytes;
-  const auto unit = [&](size_t at) -> char32_t {
-    if (at + 1 >= bytes.size()) return 0;
-    return static_cast<uint8_t>(bytes[big ? at : at + 1]) << 8 |
-           static_cast<uint8_t>(bytes[big ? at + 1 : at]);
-  };
-  std::string text;
-  for (size_t at = 2; at + 1 < bytes.size(); at += 2) {
-    char32_t point = unit(at);
-    if ((point & 0xfc00) == 0xd800 && (unit(at + 2) & 0xfc00) == 0xdc00) {
-      at += 2;
-      point = 0x10000 + ((point & 0x3ff) << 10) + (unit(at) & 0x3ff);
-    }
-    std::string encoded;
-    if (absl::CUnescape(absl::StrFormat("\\U%08x", static_cast<uint32_t>(point)), &encoded)) {
-      text += encoded;
-    } else {
-      text += '\xff';  // Half of a pair, which is refused as any bad byte is.
-    }
-  }
-  return text;
+std::string FromUtf16(std::string bytes) {
+  std::string text(2 * bytes.size(), '\0');
+  char *from = bytes.data(), *to = text.data();
+  size_t left = bytes.size(), room = text.size();
+  iconv_t decoder = iconv_open("UTF-8", "UTF-16");
+  iconv(decoder, &from, &left, &to, &room);
+  iconv_close(decoder);
+  if (left > 0) throw YAML::ParserException({}, "its UTF-16 is damaged");
+  return text.substr(0, text.size() - room);
 }
 
-std::string Mended(const std::string& given) {
-  std::string bytes = AsUtf8(given);
-  // Another wide encoding, which the parser reads.
-  if (absl::StrContains(bytes, '\0')) return bytes;
-  std::string text(absl::StripPrefix(bytes, "\xef\xbb\xbf"));
-  absl::StrReplaceAll({{"\r\r\n", "\n"}, {"\r\n", "\n"}, {"\r", "\n"}}, &text);
+std::string ForParser(std::string text) {
+  // The parser reads other wide encodings itself, and UTF-32's mark starts like UTF-16's.
+  if (text.starts_with("\xfe\xff") || (text.starts_with("\xff\xfe") && text[2] != '\0'))
+    text = FromUtf16(text);
+  if (absl::StrContains(text, '\0')) return text;
+  text = absl::StrReplaceAll(absl::StripPrefix(text, "\xef\xbb\xbf"),
+                             {{"\r\r\n", "\n"}, {"\r\n", "\n"}, {"\r", "\n"}});
   const std::string_view start = absl::StripLeadingAsciiWhitespace(text);
   return start.starts_with('{') || start.starts_with("//") ? JsonAsYaml(text) : text;
 }
@@ -202,16 +177,16 @@ absl::Status YamlError(const std::string& name, const YAML::Mark& mark, std::str
 absl::StatusOr<std::vector<YAML::Node>> ParseYaml(const std::string& text,
                                                   const std::string& name) {
   std::vector<YAML::Node> documents;
-  std::string mended;
+  std::string readable;
   try {
-    mended = Mended(text);
-    CheckThatItEnds(mended);
+    readable = ForParser(text);
+    CheckThatItEnds(readable);
     // Erasing from the list would not do, since assigning to a node changes what it refers to.
-    std::ranges::copy_if(YAML::LoadAll(mended), std::back_inserter(documents),
+    std::ranges::copy_if(YAML::LoadAll(readable), std::back_inserter(documents),
                          [](const YAML::Node& document) { return !document.IsNull(); });
   } catch (const YAML::Exception& failure) {
     return YamlError(name, failure.mark,
-                     absl::StrCat("this is not valid YAML: ", failure.msg, LikelyCause(mended)));
+                     absl::StrCat("this is not valid YAML: ", failure.msg, LikelyCause(readable)));
   }
   return documents;
 }

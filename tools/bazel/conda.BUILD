@@ -163,7 +163,14 @@ cc_library(
     ],
 )
 
+cc_library(
+    name = "iconv",
+    linkopts = ["-l:libiconv.a"],
+)
+
 cc_library(name = "inja")
+
+cc_library(name = "nlohmann_json")
 
 cc_library(name = "boost")
 
