@@ -8,7 +8,7 @@ genrule(
         "//recorder/abi:libtwinrun_recorder.so",
         "//client:scripts",
         "//examples:demo",
-        "//recorder:python",
+        "//probe",
         "//recorder:shipped_headers",
         "//recorder/libtorch:sources",
         "//recorder/preload:libtwinrun_preload.so",
@@ -22,8 +22,8 @@ genrule(
             $(location //recorder/abi:libtwinrun_recorder.so) \\
             $(location //recorder/preload:libtwinrun_preload.so) \\
             $(location //worker/supervisor:twinrun-supervisor)
-        for file in $(locations //recorder:python); do
-            install -D -m 644 $$file $$prefix/lib/twinrun/$${file#recorder/}
+        for file in $(locations //probe); do
+            install -D -m 644 $$file $$prefix/lib/twinrun/python/$${file#probe/}
         done
         for file in $(locations //client:scripts) $(locations //examples:demo); do
             install -D -m 644 $$file $$prefix/lib/twinrun/$${file#client/}

@@ -7,17 +7,13 @@ cc_library(
     hdrs = ["twinrun_recorder.h"],
 )
 
-filegroup(
-    name = "python",
-    srcs = glob(["python/**/*.py"]),
-)
-
 # What the LibTorch API's sources include.
 filegroup(
     name = "shipped_headers",
     srcs = [
         "twinrun_recorder.h",
         "//recorder/digest:xxh3.h",
+        "//recorder/session:contract.h",
         "//recorder/trace:trace_format.h",
     ],
 )

@@ -1,4 +1,4 @@
-// The recorder's C ABI: digests of tensors, and traces that hold them.
+// The recorder's C ABI: digests of tensors, traces that hold them, and the session with the worker.
 //
 // The library needs nothing beyond libc, and keeps no threads between calls, so it loads beside any
 // build of torch and survives a fork. It loads NVIDIA's driver only when it is given a GPU's
@@ -18,7 +18,7 @@ extern "C" {
 #define TWINRUN_EXPORT __attribute__((visibility("default")))
 
 // Grows when functions are added. None is ever changed or removed.
-#define TWINRUN_ABI_VERSION 1
+#define TWINRUN_ABI_VERSION 2
 #define TWINRUN_DIGEST_SIZE 16
 
 // A tensor, which is never written. One on the host is read during the call. One on a GPU is read
@@ -60,6 +60,19 @@ typedef struct twinrun_reading twinrun_reading;
 
 // The trace of one process, or of one model that trains in a thread.
 typedef struct twinrun_stream twinrun_stream;
+
+// A process's side of the contract with its worker, which twinrun/v1/probe.proto describes. Any
+// thread may use it, and so may a forked child.
+typedef struct twinrun_session twinrun_session;
+
+// One value of a JSON document.
+typedef struct twinrun_field {
+  // A JSON pointer, such as "/observation/kind".
+  const char* path;
+  // Text, or else JSON such as a number.
+  const char* value;
+  int is_text;
+} twinrun_field;
 
 TWINRUN_EXPORT int twinrun_abi_version(void);
 
@@ -129,6 +142,37 @@ TWINRUN_EXPORT int twinrun_visit_libraries(void (*visit)(const char* path, const
 // The version of NVIDIA's "cuda" runtime, "cublas", "cudnn" or "nccl", from the library that is
 // loaded. Empty if none is. It lasts until this thread's next call, and starts no GPU.
 TWINRUN_EXPORT const char* twinrun_library_version(const char* name);
+
+// Joins the run that has this probe folder. Returns EPROTO if its contract has another version.
+TWINRUN_EXPORT int twinrun_session_open(const char* folder, twinrun_session** session);
+TWINRUN_EXPORT void twinrun_session_close(twinrun_session* session);
+
+// The ProbeConfig in JSON. It lasts as long as the session.
+TWINRUN_EXPORT const char* twinrun_session_config(const twinrun_session* session);
+
+// Reads the field of the RunPlan at a JSON pointer. With a `word`, the value says whether the field
+// holds that text anywhere. With none it is the field's number, or whether the field is set.
+TWINRUN_EXPORT int twinrun_session_plan(const twinrun_session* session, const char* path,
+                                        const char* word, int64_t* value);
+
+// The profile's seed for this process. Ranks get different ones, as they would with no seed.
+TWINRUN_EXPORT uint32_t twinrun_session_seed(const twinrun_session* session);
+
+// Whether a stream with so many steps must now be closed as stopped. Its thread then waits for the
+// worker to kill the process.
+TWINRUN_EXPORT int twinrun_session_must_stop(const twinrun_session* session, int64_t steps);
+
+// Names a new file for the worker to send on, such as a trace. The caller frees the path.
+TWINRUN_EXPORT int twinrun_session_new_path(twinrun_session* session, const char* suffix,
+                                            char** path);
+
+// Sends a ProbeNote, given in JSON. The session adds the process id and the version, and drops an
+// observation that it has sent before. To a fingerprint with settings it adds the loaded numeric
+// libraries, and it reports each setting of the profile that the script has undone.
+TWINRUN_EXPORT int twinrun_session_send(twinrun_session* session, const char* note);
+
+// Writes a JSON object, for callers that have no library to do so. The caller frees the text.
+TWINRUN_EXPORT int twinrun_json(const twinrun_field* fields, size_t count, char** text);
 
 #ifdef __cplusplus
 }

@@ -280,10 +280,7 @@ void Execution::ReadResults(const Workspace& workspace, Process& process, const 
   if (status.ok()) return;
   if (!Wanted())
     return outcome.set_end(orders().cancel() ? RunOutcome::END_CANCELLED : RunOutcome::END_LOST);
-  Observation unread;
-  unread.set_kind(Observation::KIND_RESULTS_UNREAD);
-  unread.set_detail(ValidUtf8(status.message()));
-  notes.Observe(std::move(unread));
+  notes.Observe(Observation::KIND_RESULTS_UNREAD, "", status.message());
 }
 
 absl::Status Execution::RunPhase(const v1::Assignment& phase, const std::string& suffix,

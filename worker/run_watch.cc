@@ -82,12 +82,9 @@ void RunWatch::EndStopped(const std::vector<Descendant>& members, absl::Duration
   }
   if (since_step < kWaitForOtherStreams && !(output_.all_ended() && yet_to_train.empty())) return;
   for (const pid_t pid : yet_to_train) {
-    v1::Observation skipped;
-    skipped.set_kind(v1::Observation::KIND_SKIPPED);
-    skipped.set_subject(
-        ValidUtf8("a process of `" + ShellWords(CommandLine(pid)) + "` that had taken no step"));
-    skipped.set_detail("the run was stopped first");
-    notes_.Observe(skipped);
+    notes_.Observe(v1::Observation::KIND_SKIPPED,
+                   "a process of `" + ShellWords(CommandLine(pid)) + "` that had taken no step",
+                   "the run was stopped first");
   }
   // The audit looks only at those that are still cut short when all has been sent.
   for (const auto& [trace, pid] : output_.OpenTraces()) {

@@ -5,14 +5,6 @@ package(default_visibility = users())
 cc_module(name = "alignment")
 
 cc_module(
-    name = "cause_text",
-    deps = [
-        ":origin",
-        "@conda//:abseil",
-    ],
-)
-
-cc_module(
     name = "event_trace",
     deps = [
         ":event_values",
@@ -31,9 +23,10 @@ cc_module(
 cc_module(
     name = "explanation",
     deps = [
-        ":cause_text",
+        ":catalogue",
         ":replays",
         ":trials",
+        "//audit/job:abilities",
         "//audit/planning:lab",
         "//audit/planning:minimise",
         "//platform:text",
@@ -100,6 +93,7 @@ cc_module(
 cc_module(
     name = "suspects",
     deps = [
+        ":catalogue",
         ":flow",
         ":hazards",
         ":journal",
@@ -120,9 +114,18 @@ cc_module(
 cc_module(
     name = "trials",
     deps = [
-        ":cause_text",
+        ":catalogue",
         ":replays",
         "//audit/planning:lab",
+        "@conda//:abseil",
+    ],
+)
+
+cc_module(
+    name = "catalogue",
+    deps = [
+        ":origin",
+        "//proto:run",
         "@conda//:abseil",
     ],
 )

@@ -4,8 +4,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "audit/causes/cause_text.h"
+#include "audit/causes/catalogue.h"
 #include "audit/causes/trials.h"
+#include "audit/job/abilities.h"
 #include "audit/planning/minimise.h"
 #include "platform/text.h"
 
@@ -79,8 +80,8 @@ class CauseSearch {
  private:
   bool matched() const { return best_->length.stage == MatchLength::Stage::kMatched; }
 
-  // Otherwise it is a LibTorch program, which gives no lines and runs no operator again.
-  bool is_python() const { return !first_.outcome().fingerprint().software().python().empty(); }
+  bool has_lines() const { return HasAbility(first_, v1::Probe::ABILITY_SOURCE_LINES); }
+  bool can_rerun() const { return HasAbility(first_, v1::Probe::ABILITY_RERUN); }
 
   // Whether the pin would change anything.
   bool IsUsable(const v1::Pin& pin) const {
@@ -88,7 +89,9 @@ class CauseSearch {
     const auto is = [&](const char* name, const char* value) {
       return settings.contains(name) && settings.at(name) == value;
     };
-    if (pin.kind() == v1::Pin::KIND_ADDRESSES && !is_python()) return false;
+    if (pin.kind() == v1::Pin::KIND_ADDRESSES &&
+        !HasAbility(first_, v1::Probe::ABILITY_ANSWER_CALLS))
+      return false;
     if (pin.kind() == v1::Pin::KIND_HASH_SEED && !is("hash_seed", "random")) return false;
     if (pin.kind() == v1::Pin::KIND_ONE_THREAD && is("threads", "1")) return false;
     if (pin.kind() == v1::Pin::KIND_DETERMINISTIC_ALGORITHMS &&
@@ -116,10 +119,10 @@ class CauseSearch {
                             Counted(finding.quiet_pairs, "pair"), " of traced runs."));
     const std::vector<Origin> none;
     const std::vector<Origin>* unsteady =
-        is_python() ? replays_.Rerun(lab_, StrCat("rerun", ++reruns_), finding.plan, nullptr)
+        can_rerun() ? replays_.Rerun(lab_, StrCat("rerun", ++reruns_), finding.plan, nullptr)
                     : &none;
     if (unsteady == nullptr) return false;
-    if (unsteady->empty() && is_python())
+    if (unsteady->empty() && can_rerun())
       notes_.emplace_back("Each traced operator gave the same result when it was run again.");
     const Trial* control = trials_.Run(PinsOf(held_));
     if (control == nullptr) return false;
@@ -199,7 +202,7 @@ class CauseSearch {
   }
 
   void Prune(v1::Report& report) {
-    std::vector<Candidate> leads(held_.begin(), held_.begin() + useful_);
+    std::vector<Candidate> candidates(held_.begin(), held_.begin() + useful_);
     const auto doubtful = std::ranges::stable_partition(
         candidates, [](const Candidate& candidate) { return candidate.strength != kPossible; });
     const auto pins = [&](const std::vector<int>& places) {
@@ -270,9 +273,9 @@ class CauseSearch {
       const v1::JournalSite& site = candidates[i].origin.site;
       const auto is_there = [&](const v1::Cause& cause) {
         return cause.file() == site.file() && cause.line() == site.line() &&
-               (is_python() || cause.op() == site.name());
+               (has_lines() || cause.op() == site.name());
       };
-      if ((site.file().empty() && is_python()) || std::ranges::any_of(report.causes(), is_there))
+      if ((site.file().empty() && has_lines()) || std::ranges::any_of(report.causes(), is_there))
         continue;
       ++shown;
       v1::Cause& cause = *report.add_causes() = Describe(candidates[i]);
@@ -288,7 +291,7 @@ class CauseSearch {
   v1::Cause Describe(const Candidate& candidate) {
     Origin origin = candidate.origin;
     const bool wanted = !origin.event.has_rerun() || lab_.job().spec().save_reproducer();
-    if (origin.kind == v1::Cause::KIND_OPERATOR && wanted && is_python()) {
+    if (origin.kind == v1::Cause::KIND_OPERATOR && wanted && can_rerun()) {
       const std::vector<Origin>* tried =
           replays_.Rerun(lab_, StrCat("rerun", ++reruns_), candidate.replay, &origin);
       for (size_t i = 0; tried != nullptr && i < tried->size(); ++i) {
@@ -303,8 +306,8 @@ class CauseSearch {
     if (of_generator && candidate.from.stage >= MatchLength::Stage::kEvaluation &&
         origin.site.source() != v1::Cause::KIND_UNSPECIFIED)
       origin.kind = origin.site.source();
-    v1::Cause cause = DescribeCause(origin, candidate.pin ? &*candidate.pin : nullptr);
-    if (!is_python()) RewordForLibTorch(origin, cause);
+    v1::Cause cause =
+        DescribeCause(origin, candidate.pin ? &*candidate.pin : nullptr, LanguageOf(first_));
     cause.set_step(candidate.from.step);
     return cause;
   }

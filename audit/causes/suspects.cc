@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "absl/strings/str_cat.h"
+#include "audit/causes/catalogue.h"
 #include "audit/causes/flow.h"
 #include "audit/causes/hazards.h"
 
@@ -14,48 +15,8 @@ using v1::Cause;
 using v1::Pin;
 using enum Suspect::Strength;
 
-std::vector<Pin::Kind> PinKinds(Cause::Kind kind) {
-  switch (kind) {
-    case Cause::KIND_OPERATOR:
-    case Cause::KIND_COMPILED_REGION:
-      return {Pin::KIND_DETERMINISTIC_ALGORITHMS, Pin::KIND_ONE_THREAD};
-    case Cause::KIND_UNSEEDED_GENERATOR:
-    case Cause::KIND_SEEDED_LATE:
-    case Cause::KIND_SEED_LOST_AT_FORK:
-      return {Pin::KIND_GENERATOR};
-    case Cause::KIND_ENTROPY:
-      return {Pin::KIND_ENTROPY};
-    case Cause::KIND_CLOCK:
-      return {Pin::KIND_CLOCK};
-    case Cause::KIND_PROCESS_ID:
-      return {Pin::KIND_PROCESS_ID};
-    case Cause::KIND_HASH_ORDER:
-      return {Pin::KIND_HASH_SEED};
-    case Cause::KIND_ADDRESS_ORDER:
-      return {Pin::KIND_ADDRESSES};
-    case Cause::KIND_FILE_ORDER:
-      return {Pin::KIND_FILE_ORDER};
-    case Cause::KIND_COMPLETION_ORDER:
-      return {Pin::KIND_COMPLETION_ORDER};
-    case Cause::KIND_SHARED_GENERATOR:
-    case Cause::KIND_CONCURRENCY:
-      return {Pin::KIND_ONE_AT_A_TIME};
-    case Cause::KIND_UNINITIALISED_MEMORY:
-      return {Pin::KIND_ZERO_FILL};
-    default:
-      return {};
-  }
-}
-
 std::string PlaceOf(const Origin& origin) {
   return absl::StrCat(origin.site.file(), ":", origin.site.line());
-}
-
-// A pin that covers no more than the line that is blamed proves that very line.
-bool IsPinnedByLine(Cause::Kind kind) {
-  return kind == Cause::KIND_ENTROPY || kind == Cause::KIND_UNINITIALISED_MEMORY ||
-         kind == Cause::KIND_PROCESS_ID || kind == Cause::KIND_FILE_ORDER ||
-         kind == Cause::KIND_COMPLETION_ORDER || kind == Cause::KIND_CONCURRENCY;
 }
 
 bool IsUnexplained(const Origin& origin) {
@@ -122,16 +83,7 @@ bool IsSamePin(const Pin& a, const Pin& b) {
 }
 
 Suspect MakeSuspect(const Origin& origin, Suspect::Strength strength) {
-  Suspect suspect = {.origin = origin, .strength = strength, .pins = {}};
-  for (const Pin::Kind kind : PinKinds(origin.kind)) {
-    Pin& pin = suspect.pins.emplace_back();
-    pin.set_kind(kind);
-    if (kind == Pin::KIND_GENERATOR) pin.set_generator(origin.subject);
-    if (!IsPinnedByLine(origin.kind)) continue;
-    pin.set_file(origin.site.file());
-    pin.set_line(origin.site.line());
-  }
-  return suspect;
+  return {.origin = origin, .strength = strength, .pins = PinsFor(origin)};
 }
 
 std::vector<Suspect> FindSuspects(const Journal& first, const Journal& second,

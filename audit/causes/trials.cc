@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "audit/causes/cause_text.h"
+#include "audit/causes/catalogue.h"
 #include "audit/causes/replays.h"
 
 namespace twinrun {

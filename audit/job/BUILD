@@ -36,3 +36,8 @@ cc_module(
         "@conda//:protobuf",
     ],
 )
+
+cc_module(
+    name = "abilities",
+    deps = ["//proto:run"],
+)

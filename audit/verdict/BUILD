@@ -57,6 +57,7 @@ cc_module(
     deps = [
         "//audit/compare:trace_scan",
         "//platform/crypto:sha256",
+        "//proto:report",
         "//proto:run",
         "@conda//:abseil",
     ],

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "audit/compare/trace_scan.h"
+#include "twinrun/v1/report.pb.h"
 #include "twinrun/v1/run.pb.h"
 
 namespace twinrun {

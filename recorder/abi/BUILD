@@ -11,6 +11,7 @@ cc_module(
         "//recorder/cuda:device",
         "//recorder/cuda:proven_devices",
         "//recorder/digest",
+        "//recorder/digest:instruction_set",
         "//recorder/digest:strided",
     ],
 )
@@ -26,9 +27,13 @@ cc_module(
 
 cc_library(
     name = "c_abi",
-    srcs = ["twinrun_recorder.cc"],
+    srcs = [
+        "session_functions.cc",
+        "twinrun_recorder.cc",
+    ],
     copts = FAST,
     deps = [
+        ":errors",
         ":reading",
         ":record_queue",
         "//recorder:c_types",
@@ -37,6 +42,7 @@ cc_library(
         "//recorder/digest:instruction_set",
         "//recorder/digest:parallel",
         "//recorder/digest:strided",
+        "//recorder/session",
         "//recorder/session:libraries",
     ],
     alwayslink = True,
@@ -52,4 +58,9 @@ cc_binary(
     ],
     linkshared = True,
     deps = [":c_abi"],
+)
+
+cc_module(
+    name = "errors",
+    deps = ["//recorder/cuda:driver"],
 )

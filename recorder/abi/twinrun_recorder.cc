@@ -6,10 +6,10 @@
 #include <cstdio>
 #include <cstring>
 #include <memory>
-#include <new>
 #include <span>
 #include <vector>
 
+#include "recorder/abi/errors.h"
 #include "recorder/abi/reading.h"
 #include "recorder/abi/record_queue.h"
 #include "recorder/cuda/proven_devices.h"
@@ -29,25 +29,10 @@ struct twinrun_stream {
 
 namespace {
 
-// Plain arrays, since a thread's objects are destroyed before the exit handlers that close traces.
-thread_local char gpu_error[256];
-thread_local char library_version[32];
+using twinrun::Contained;
 
-// No exception may cross into the caller, which may not be C++.
-template <typename Function>
-int Contained(Function function) noexcept {
-  gpu_error[0] = '\0';
-  try {
-    return function();
-  } catch (const twinrun::cuda::Error& error) {
-    std::snprintf(gpu_error, sizeof gpu_error, "%s", error.what());
-    return error.number();
-  } catch (const std::bad_alloc&) {
-    return ENOMEM;
-  } catch (...) {
-    return EIO;
-  }
-}
+// A plain array, for the same reason as `gpu_error`.
+thread_local char library_version[32];
 
 int64_t Nanoseconds(Clock::duration duration) { return std::chrono::nanoseconds(duration).count(); }
 
@@ -79,7 +64,7 @@ int twinrun_digest_with(const char* instruction_set, const twinrun_tensor* tenso
   });
 }
 
-const char* twinrun_gpu_error(void) { return gpu_error; }
+const char* twinrun_gpu_error(void) { return twinrun::gpu_error; }
 
 int twinrun_gpu_check(int index) {
   return Contained([&] {

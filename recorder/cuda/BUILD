@@ -82,6 +82,7 @@ cc_module(
         ":batch",
         ":driver",
         "//recorder:c_types",
+        "//recorder/digest:instruction_set",
     ],
 )
 

@@ -9,26 +9,25 @@ cc_library(
     strip_include_prefix = "include",
 )
 
-cc_module(name = "run")
-
 cc_module(
-    name = "recorder",
+    name = "session",
     linkopts = ["-ldl"],
     deps = [
-        ":run",
         "//recorder:c_types",
+        "//recorder/session:contract",
     ],
 )
 
 cc_module(
     name = "journal",
-    deps = [":run"],
+    deps = [":session"],
 )
 
 cc_library(
     name = "gpus_none",
     srcs = ["gpus_none.cc"],
     hdrs = ["gpus.h"],
+    deps = [":session"],
 )
 
 # It compiles against a CPU build's headers too, so that it is checked everywhere.
@@ -38,7 +37,7 @@ cc_library(
     hdrs = ["gpus.h"],
     local_defines = [] if HAS_CUDA_LIBTORCH else ["C10_CUDA_NO_CMAKE_CONFIGURE_FILE"],
     deps = [
-        ":run",
+        ":session",
         "@conda//:libtorch",
         "@cuda//:headers",
     ],
@@ -53,8 +52,7 @@ cc_module(
     name = "entries",
     deps = [
         ":gpus",
-        ":recorder",
-        ":run",
+        ":session",
         "//recorder/trace:trace_format",
         "@conda//:libtorch",
     ],
@@ -64,7 +62,8 @@ cc_module(
     name = "state",
     deps = [
         ":entries",
-        ":run",
+        ":public_header",
+        ":session",
         "@conda//:libtorch",
     ],
 )
@@ -73,8 +72,7 @@ cc_module(
     name = "profile",
     deps = [
         ":gpus",
-        ":recorder",
-        ":run",
+        ":session",
         "@conda//:libtorch",
     ],
 )
@@ -86,7 +84,7 @@ cc_module(
         ":gpus",
         ":journal",
         ":profile",
-        ":run",
+        ":session",
         "@conda//:libtorch",
     ],
 )
@@ -100,7 +98,7 @@ cc_library(
         ":profile",
         ":public_header",
         ":replay",
-        ":run",
+        ":session",
         ":state",
         "@conda//:libtorch",
     ],

@@ -7,7 +7,7 @@ if(NOT TARGET torch)
 endif()
 
 add_library(twinrun_libtorch STATIC
-  audit.cc entries.cc journal.cc profile.cc recorder.cc replay.cc run.cc state.cc)
+  audit.cc entries.cc journal.cc profile.cc replay.cc session.cc state.cc)
 add_library(twinrun::libtorch ALIAS twinrun_libtorch)
 if(TARGET torch_cuda)
   target_sources(twinrun_libtorch PRIVATE gpus_cuda.cc)

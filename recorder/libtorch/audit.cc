@@ -16,7 +16,7 @@
 #include "recorder/libtorch/gpus.h"
 #include "recorder/libtorch/profile.h"
 #include "recorder/libtorch/replay.h"
-#include "recorder/libtorch/run.h"
+#include "recorder/libtorch/session.h"
 #include "recorder/libtorch/state.h"
 
 namespace twinrun {
@@ -25,8 +25,9 @@ namespace {
 using libtorch::Check;
 using libtorch::Entries;
 using libtorch::Entry;
+using libtorch::Observe;
+using libtorch::Plan;
 using libtorch::recorder;
-using libtorch::Run;
 using trace::Component;
 using trace::EndReason;
 using trace::RecordKind;
@@ -50,9 +51,9 @@ std::terminate_handler earlier_handler = nullptr;
   try {
     if (const std::exception_ptr error = std::current_exception()) std::rethrow_exception(error);
   } catch (const std::exception& error) {
-    Run::Get().Observe("EXCEPTION", "", error.what());
+    Observe("EXCEPTION", "", error.what());
   } catch (...) {
-    Run::Get().Observe("EXCEPTION", "", "an exception of an unknown type");
+    Observe("EXCEPTION", "", "an exception of an unknown type");
   }
   earlier_handler();
   std::abort();
@@ -85,7 +86,7 @@ class Audit::Recording {
       recording->spent_ += Clock::now() - recording->entered_;
     } catch (const std::exception& error) {
       recording->over_ = true;
-      Run::Get().Observe("RECORDER_FAULT", "", error.what());
+      Observe("RECORDER_FAULT", "", error.what());
     }
   }
 
@@ -130,7 +131,7 @@ class Audit::Recording {
       // Again, so that it runs before the exit handlers that CUDA has added since.
       std::atexit(CloseAtExit);
     }
-    if (Run::Get().stop_after() == 0 || steps_ < Run::Get().stop_after()) return;
+    if (!recorder().session_must_stop(recorder().session, steps_)) return;
     std::cout.flush();
     std::fflush(nullptr);
     Close(EndReason::kStopped);
@@ -174,7 +175,7 @@ class Audit::Recording {
 
   void Refuse(const char* what, const char* way_out) {
     over_ = true;
-    Run::Get().Observe("UNSUPPORTED", what, way_out);
+    Observe("UNSUPPORTED", what, way_out);
   }
 
   bool RefusesCapture() {
@@ -212,8 +213,7 @@ class Audit::Recording {
     if (const int count = is_new ? ++label_counts_[place->second] : 1; count > 1) {
       place->second += "#" + std::to_string(count);
     }
-    const bool each_step = Run::Get().Has("record_starts");
-    if (!is_new && !each_step) return;
+    if (!is_new && !records_starts_) return;
     Entries state = State(nullptr);
     Freeze(state);
     constexpr uint32_t kFirstState = trace::kSlotCarried | trace::kSlotOptional;
@@ -222,20 +222,18 @@ class Audit::Recording {
       Append(first, state, kFirstState);
       Open();
       Write(RecordKind::kStep, "", first);
-    } else if (!each_step) {
+    } else if (!records_starts_) {
       Append(step_, state, kFirstState);
     }
-    if (!each_step) return;
+    if (!records_starts_) return;
     Append(step_, Generators(), trace::kSlotCarried | trace::kSlotClue);
     Append(step_, state, trace::kSlotCarried | trace::kSlotClue);
   }
 
   void Open() {
-    const int rank = libtorch::Rank();
-    const std::string key =
-        libtorch::ProgramName() + (rank < 0 ? "" : ", rank " + std::to_string(rank));
-    Check(recorder().stream_open(Run::Get().NewPath(trace::kFileSuffix).c_str(), key.c_str(),
-                                 std::max(rank, 0), light_ ? trace::kStreamLight : 0, &stream_));
+    Check(recorder().stream_open(libtorch::NewPath(trace::kFileSuffix).c_str(),
+                                 libtorch::StreamKey().c_str(), std::max(libtorch::Rank(), 0),
+                                 light_ ? trace::kStreamLight : 0, &stream_));
   }
 
   void Write(RecordKind kind, const std::string& label, const Entries& entries) {
@@ -251,13 +249,15 @@ class Audit::Recording {
                                    spent.count(), batch.entries.data(), entries.size(),
                                    at::get_num_threads(), batch.gpu_streams.data()));
     entered_ = Clock::now();
-    if (Run::Get().Has("first_step")) NoteRecord(kind, steps_, entries);
+    if (is_replay_) NoteRecord(kind, steps_, entries);
   }
 
   static inline Recording* current_ = nullptr;
 
   const libtorch::Profile profile_;
-  const bool light_ = Run::Get().Has("LEVEL_LIGHT");
+  const bool light_ = Plan("/level", "LEVEL_LIGHT");
+  const bool records_starts_ = Plan("/record_starts");
+  const bool is_replay_ = Plan("/replay");
   const pid_t process_ = getpid();
   twinrun_stream* stream_ = nullptr;
   bool over_ = false;
@@ -279,15 +279,15 @@ class Audit::Recording {
 };
 
 Audit::Audit() {
-  if (!Run::IsUnderWay()) return;
+  if (!libtorch::IsAudited()) return;
   try {
-    const Run& run = Run::Get();
-    run.Observe("ATTACHED", "libtorch");
-    run.Observe("TORCH_IMPORTED");
+    libtorch::Message hello;
+    hello.Add("/hello/probe/language", "LANGUAGE_CPP").Add("/hello/probe/frameworks/0", "torch");
+    hello.Add("/could_train", "the program").Send();
     static bool made = false;
     if (std::exchange(made, true)) {
-      run.Observe("UNSUPPORTED", "a second twinrun::Audit in one process",
-                  "Make one at the top of main, and pass it on.");
+      Observe("UNSUPPORTED", "a second twinrun::Audit in one process",
+              "Make one at the top of main, and pass it on.");
     } else {
       recording_ = std::make_unique<Recording>();
     }

@@ -2,28 +2,18 @@
 
 #include <ATen/Parallel.h>
 
-#include <mutex>
-#include <set>
-
 #include "recorder/libtorch/gpus.h"
-#include "recorder/libtorch/run.h"
+#include "recorder/libtorch/session.h"
 
 namespace twinrun::libtorch {
 namespace {
-
-void ObserveOnce(const char* kind, const std::string& subject, const std::string& detail) {
-  static std::mutex mutex;
-  static auto& seen = *new std::set<std::string>;
-  const std::scoped_lock lock(mutex);
-  if (seen.insert(kind + subject).second) Run::Get().Observe(kind, subject, detail);
-}
 
 bool IsReadInPlace(const at::Tensor& tensor) {
   if (tensor.is_cpu() || (tensor.is_cuda() && recorder().gpu_check(tensor.get_device()) == 0)) {
     return true;
   }
-  ObserveOnce("HOST_COPY", tensor.device().str(),
-              tensor.is_cuda() ? recorder().gpu_error() : "twinrun has no kernel for it");
+  Observe("HOST_COPY", tensor.device().str(),
+          tensor.is_cuda() ? recorder().gpu_error() : "twinrun has no kernel for it");
   return false;
 }
 
@@ -48,7 +38,7 @@ void AddTensor(Entries& entries, Component component, uint32_t flags, const std:
     add(".indices", tensor.detach()._indices());
     add(".values", tensor.detach()._values());
   } else if (tensor.is_nested() || tensor.is_meta() || tensor._is_zerotensor()) {
-    ObserveOnce("SKIPPED", name, "it has no data that twinrun can read");
+    Observe("SKIPPED", name, "it has no data that twinrun can read");
   } else if (tensor.is_quantized()) {
     add(".int_repr", tensor.int_repr());
     add(".dequantized", tensor.dequantize());

@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "recorder/libtorch/recorder.h"
+#include "recorder/libtorch/session.h"
 #include "recorder/trace/trace_format.h"
 
 namespace twinrun::libtorch {

@@ -6,13 +6,15 @@
 #include <string>
 #include <vector>
 
+#include "recorder/libtorch/session.h"
+
 namespace twinrun::libtorch {
 
 // Those on which the program has started CUDA.
 std::vector<int> GpusInUse();
 
-// A twinrun.v1.Gpu in JSON.
-std::string DescribeGpu(int index);
+// Adds the fields of a twinrun.v1.Gpu at that path.
+void DescribeGpu(int index, const std::string& path, Message& message);
 
 // This thread's cudaStream_t for that GPU.
 void* CurrentStream(int index);

@@ -6,7 +6,7 @@
 #include <cstdio>
 
 #include "recorder/libtorch/gpus.h"
-#include "recorder/libtorch/run.h"
+#include "recorder/libtorch/session.h"
 
 namespace twinrun::libtorch {
 
@@ -18,7 +18,7 @@ std::vector<int> GpusInUse() {
   return used;
 }
 
-std::string DescribeGpu(int index) {
+void DescribeGpu(int index, const std::string& path, Message& message) {
   cudaDeviceProp gpu = {};
   C10_CUDA_CHECK(cudaGetDeviceProperties(&gpu, index));
   std::string uuid = "GPU";
@@ -29,10 +29,10 @@ std::string DescribeGpu(int index) {
                   static_cast<unsigned char>(gpu.uuid.bytes[i]));
     uuid += digits;
   }
-  return R"({"name":)" + Quoted(gpu.name) + R"(,"uuid":)" + Quoted(uuid) +
-         R"(,"compute_capability":")" + std::to_string(gpu.major) + "." +
-         std::to_string(gpu.minor) + R"(","multiprocessors":)" +
-         std::to_string(gpu.multiProcessorCount) + "}";
+  message.Add(path + "/name", gpu.name).Add(path + "/uuid", uuid);
+  message.Add(path + "/compute_capability",
+              std::to_string(gpu.major) + "." + std::to_string(gpu.minor));
+  message.Add(path + "/multiprocessors", gpu.multiProcessorCount);
 }
 
 void* CurrentStream(int index) {

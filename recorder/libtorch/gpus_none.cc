@@ -6,7 +6,7 @@ namespace twinrun::libtorch {
 
 std::vector<int> GpusInUse() { return {}; }
 
-std::string DescribeGpu(int /*index*/) { return "{}"; }
+void DescribeGpu(int /*index*/, const std::string& /*path*/, Message& /*message*/) {}
 
 void* CurrentStream(int /*index*/) {
   throw std::runtime_error("the program uses a GPU, but was built with gpus_none.cc");

@@ -44,7 +44,7 @@ class Journal {
  private:
   std::mutex mutex_;
   std::ofstream file_;
-  std::map<std::string, size_t> sites_;
+  std::map<std::string, int64_t> sites_;
   size_t size_ = 0;
 };
 

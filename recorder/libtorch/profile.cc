@@ -6,13 +6,10 @@
 #include <ATen/core/Tensor.h>
 #include <torch/version.h>
 
-#include <filesystem>
 #include <map>
-#include <regex>
 
 #include "recorder/libtorch/gpus.h"
-#include "recorder/libtorch/recorder.h"
-#include "recorder/libtorch/run.h"
+#include "recorder/libtorch/session.h"
 
 namespace twinrun::libtorch {
 namespace {
@@ -32,50 +29,54 @@ GeneratorState ReadGenerator(std::string name, c10::Device device) {
           generator.current_seed()};
 }
 
-std::string Members(const Fields& fields) {
-  std::string text;
-  for (const auto& [name, value] : fields) {
-    text.append(text.empty() ? "" : ",").append(Quoted(name)).append(":").append(Quoted(value));
-  }
-  return text;
-}
-
-Fields NumericLibraries() {
-  static Fields* found = nullptr;
-  Fields libraries;
-  found = &libraries;
-  Check(recorder().visit_libraries([](const char* path, const char* build_id) {
-    static const auto& numeric = *new std::regex(
-        ".*/(lib(torch|c10|mkl|openblas|blis|dnnl|sleef|g?omp|iomp|m[.-]|cuda|cudnn|cublas|cufft|"
-        "curand|cusolver|cusparse|nccl|nvrtc)[^/]*)");
-    std::cmatch match;
-    if (!std::regex_match(path, match, numeric)) return;
-    std::error_code ignored;
-    (*found)[match[1]] = *build_id != '\0'
-                             ? build_id
-                             : std::to_string(std::filesystem::file_size(path, ignored)) + " bytes";
-  }));
-  return libraries;
-}
-
+// They have the names and the values that the Python probe gives them.
 Fields Settings() {
   const at::Context& context = at::globalContext();
   const auto truth = [](bool value) { return value ? "True" : "False"; };
   Fields settings = {
       {"threads", std::to_string(at::get_num_threads())},
+      {"default_dtype",
+       "torch." + std::string(c10::getDtypeNames(c10::get_default_dtype_as_scalartype()).first)},
       {"deterministic_algorithms", truth(context.deterministicAlgorithms())},
       {"deterministic_algorithms.warn_only", truth(context.deterministicAlgorithmsWarnOnly())},
       {"cudnn.enabled", truth(context.userEnabledCuDNN())},
       {"cudnn.deterministic", truth(context.deterministicCuDNN())},
       {"cudnn.benchmark", truth(context.benchmarkCuDNN())},
-      {"mkldnn.enabled", truth(context.userEnabledMkldnn())}};
+      {"cuda.flash_sdp_enabled", truth(context.userEnabledFlashSDP())},
+      {"cuda.mem_efficient_sdp_enabled", truth(context.userEnabledMemEfficientSDP())},
+      {"cuda.cudnn_sdp_enabled", truth(context.userEnabledCuDNNSDP())},
+      {"mkldnn.enabled", truth(context.userEnabledMkldnn())},
+      {"mkldnn.deterministic", truth(context.deterministicMkldnn())}};
+#if TORCH_VERSION_MAJOR * 100 + TORCH_VERSION_MINOR >= 210
+  using enum at::Float32Op;
+  for (const auto& [name, op] :
+       {std::pair("cuda.matmul", MATMUL), {"cudnn.conv", CONV}, {"cudnn.rnn", RNN}}) {
+    settings[std::string(name) + ".fp32_precision"] =
+        at::precision2str(context.float32Precision(at::Float32Backend::CUDA, op));
+  }
+  constexpr auto kAllowed = at::CuBLASReductionOption::AllowReducedPrecisionWithSplitK;
+  settings["cuda.matmul.allow_fp16_reduced_precision_reduction"] =
+      truth(context.allowFP16ReductionCuBLAS() == kAllowed);
+  settings["cuda.matmul.allow_bf16_reduced_precision_reduction"] =
+      truth(context.allowBF16ReductionCuBLAS() == kAllowed);
+  settings["cuda.matmul.allow_fp16_accumulation"] = truth(context.allowFP16AccumulationCuBLAS());
+#endif
   try {
     settings["cudnn.allow_tf32"] = truth(context.allowTF32CuDNN());
     settings["cuda.matmul.allow_tf32"] = truth(context.allowTF32CuBLAS());
+    constexpr const char* kPrecisions[] = {"highest", "high", "medium"};
+    settings["float32_matmul_precision"] =
+        kPrecisions[static_cast<int>(context.float32MatmulPrecision())];
   } catch (const c10::Error&) {
     settings["tf32"] = "set for each operator, through fp32_precision";
   }
   return settings;
+}
+
+bool Enforces(const char* setting) { return Plan("/settings", setting); }
+
+void ObserveSetting(const char* kind, const char* setting) {
+  Message().Add("/observation/kind", kind).Add("/observation/setting", setting).Send();
 }
 
 }  // namespace
@@ -89,28 +90,29 @@ std::vector<GeneratorState> ReadGenerators() {
   return states;
 }
 
-Profile::Profile() {
-  const Run& run = Run::Get();
+Profile::Profile()
+    : pins_algorithms_(Plan("/pins", "KIND_DETERMINISTIC_ALGORITHMS")),
+      pins_one_thread_(Plan("/pins", "KIND_ONE_THREAD")) {
   at::Context& context = at::globalContext();
-  unseeded_ = !run.Has("PIN_KIND_GENERATOR");
-  if (run.Has("SETTING_TORCH_SEED") || !unseeded_) {
-    at::manual_seed(static_cast<uint32_t>(run.Number("seed") + std::max(Rank(), 0)) | kProfileMark);
+  unseeded_ = !Plan("/pins", "KIND_GENERATOR");
+  if (Enforces("SETTING_TORCH_SEED") || !unseeded_) {
+    at::manual_seed(recorder().session_seed(recorder().session) | kProfileMark);
   }
   first_ = ReadGenerators()[0];
-  if (run.Has("SETTING_DETERMINISTIC_ALGORITHMS")) {
-    context.setDeterministicAlgorithms(true, /*warn_only=*/run.Has("lenient"));
+  if (Enforces("SETTING_DETERMINISTIC_ALGORITHMS")) {
+    context.setDeterministicAlgorithms(true, /*warn_only=*/Plan("/lenient"));
   }
-  if (run.Has("SETTING_CUDNN")) {
+  if (Enforces("SETTING_CUDNN")) {
     context.setDeterministicCuDNN(true);
     context.setBenchmarkCuDNN(false);
   }
-  if (run.Has("SETTING_THREADS")) {
+  if (Enforces("SETTING_THREADS")) {
     // This also stops MKL from choosing a count for each call.
     threads_ = at::get_num_threads();
     at::set_num_threads(threads_);
   }
-  if (run.Has("FACTOR_CUDNN_BENCHMARK")) context.setBenchmarkCuDNN(true);
-  if (run.Has("FACTOR_TF32")) {
+  if (Plan("/vary", "FACTOR_CUDNN_BENCHMARK")) context.setBenchmarkCuDNN(true);
+  if (Plan("/vary", "FACTOR_TF32")) {
     context.setAllowTF32CuBLAS(!context.allowTF32CuBLAS());
     context.setAllowTF32CuDNN(!context.allowTF32CuDNN());
   }
@@ -118,45 +120,36 @@ Profile::Profile() {
 }
 
 void Profile::HoldPins() const {
-  if (Run::Get().Has("PIN_KIND_DETERMINISTIC_ALGORITHMS")) {
+  if (pins_algorithms_) {
     at::Context& context = at::globalContext();
     context.setDeterministicAlgorithms(true, /*warn_only=*/true);
     context.setDeterministicFillUninitializedMemory(false);
     context.setDeterministicCuDNN(true);
     context.setBenchmarkCuDNN(false);
   }
-  if (Run::Get().Has("PIN_KIND_ONE_THREAD") && at::get_num_threads() != 1) at::set_num_threads(1);
+  if (pins_one_thread_ && at::get_num_threads() != 1) at::set_num_threads(1);
 }
 
 void Profile::Describe() const {
-  const Run& run = Run::Get();
-  Fields software = {{"torch", TORCH_VERSION}, {"torch_cpu_capability", at::get_cpu_capability()}};
+  const std::string software = "/fingerprint/software/";
+  Message note;
+  note.Add(software + "torch", TORCH_VERSION)
+      .Add(software + "torch_cpu_capability", at::get_cpu_capability());
   for (const char* name : {"cuda", "cudnn", "cublas", "nccl"})
-    software[name] = recorder().library_version(name);
-  std::string gpus;
-  for (const int index : GpusInUse())
-    gpus.append(gpus.empty() ? "" : ",").append(DescribeGpu(index));
-  run.Note(R"("fingerprint":{"software":{)" + Members(software) + R"(,"gpus":[)" + gpus +
-           R"(],"libraries":{)" + Members(NumericLibraries()) + R"(}},"settings":{)" +
-           Members(Settings()) + "}}");
+    note.Add(software + name, recorder().library_version(name));
+  const std::vector<int> gpus = GpusInUse();
+  for (size_t i = 0; i < gpus.size(); ++i)
+    DescribeGpu(gpus[i], software + "gpus/" + std::to_string(i), note);
+  for (const auto& [name, value] : Settings()) note.Add("/fingerprint/settings/" + name, value);
+  note.Send();
 
-  const at::Context& context = at::globalContext();
   const GeneratorState now = ReadGenerators()[0];
-  if (run.Has("SETTING_TORCH_SEED") && IsUnseeded(now) && now.state != first_.state) {
-    run.ObserveSetting("UNSEEDED_DRAW", "TORCH_SEED");
-  }
-  const bool strict = context.deterministicAlgorithms() &&
-                      (run.Has("lenient") || !context.deterministicAlgorithmsWarnOnly());
-  if (run.Has("SETTING_DETERMINISTIC_ALGORITHMS") && !strict) {
-    run.ObserveSetting("SETTING_UNDONE", "DETERMINISTIC_ALGORITHMS");
-  }
-  if (run.Has("SETTING_CUDNN") && (!context.deterministicCuDNN() || context.benchmarkCuDNN())) {
-    run.ObserveSetting("SETTING_UNDONE", "CUDNN");
-  }
+  if (Enforces("SETTING_TORCH_SEED") && IsUnseeded(now) && now.state != first_.state)
+    ObserveSetting("KIND_UNSEEDED_DRAW", "SETTING_TORCH_SEED");
   if (threads_ != 0 && threads_ != at::get_num_threads())
-    run.ObserveSetting("SETTING_OWN", "THREADS");
-  // It is Python's, so a C++ program has no need of it.
-  run.ObserveSetting("SETTING_OWN", "HASH_SEED");
+    ObserveSetting("KIND_SETTING_OWN", "SETTING_THREADS");
+  // Only Python has a hash seed, so a C++ program never lacks one.
+  ObserveSetting("KIND_SETTING_OWN", "SETTING_HASH_SEED");
 }
 
 }  // namespace twinrun::libtorch

@@ -34,6 +34,8 @@ class Profile {
   void Describe() const;
 
  private:
+  bool pins_algorithms_;
+  bool pins_one_thread_;
   GeneratorState first_;
   bool unseeded_ = true;
   int threads_ = 0;

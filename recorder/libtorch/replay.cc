@@ -11,7 +11,7 @@
 
 #include "recorder/libtorch/gpus.h"
 #include "recorder/libtorch/journal.h"
-#include "recorder/libtorch/run.h"
+#include "recorder/libtorch/session.h"
 
 namespace twinrun::libtorch {
 namespace {
@@ -20,8 +20,8 @@ using Value = Journal::Value;
 
 struct Replay {
   const Profile profile;
-  const int64_t first_step = Run::Get().Number("first_step");
-  const int64_t last_step = Run::Get().Number("last_step");
+  const int64_t first_step = Plan("/replay/first_step");
+  const int64_t last_step = Plan("/replay/last_step");
   Journal journal = {};
   // The one under way.
   std::atomic<int64_t> step = 1;
@@ -36,7 +36,7 @@ struct Replay {
     try {
       function();
     } catch (const std::exception& error) {
-      if (!failed.exchange(true)) Run::Get().Observe("REPLAY_FAULT", "", error.what());
+      if (!failed.exchange(true)) Observe("REPLAY_FAULT", "", error.what());
     }
   }
 };
@@ -213,7 +213,7 @@ void OnEnd(const at::RecordFunction& function, at::ObserverContext* context) {
 }  // namespace
 
 void StartReplay(const Profile& profile) {
-  if (!Run::Get().Has("first_step")) return;
+  if (!Plan("/replay")) return;
   replay = new Replay{profile};
   at::addThreadLocalCallback(
       at::RecordFunctionCallback(OnStart, OnEnd)

@@ -11,7 +11,7 @@
 #include <set>
 #include <unordered_map>
 
-#include "recorder/libtorch/run.h"
+#include "recorder/libtorch/session.h"
 
 namespace twinrun::libtorch {
 namespace {
@@ -126,7 +126,7 @@ std::string LabelOf(const optim::Optimizer& optimizer) {
 void SkipOnce(const std::string& what) {
   static auto& skipped = *new std::set<std::string>;
   if (!skipped.insert(what).second) return;
-  Run::Get().Observe("SKIPPED", what, "it is not one of LibTorch's own. Give its tensors to Watch");
+  Observe("SKIPPED", what, "it is not one of LibTorch's own. Give its tensors to Watch");
 }
 
 }  // namespace

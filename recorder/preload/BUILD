@@ -5,6 +5,7 @@ package(default_visibility = users())
 cc_library(
     name = "settings",
     hdrs = ["settings.h"],
+    deps = ["//recorder/session:contract"],
 )
 
 cc_module(name = "file_log")

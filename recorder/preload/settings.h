@@ -10,12 +10,13 @@
 #include <cstring>
 #include <string_view>
 
+#include "recorder/session/contract.h"
+
 namespace twinrun::preload {
 
-// Names the run's probe folder.
-inline constexpr char kFolderVariable[] = "TWINRUN_PROBE_FOLDER";
 inline constexpr char kSettingsFile[] = "preload";
-inline constexpr char kNotesFile[] = "notes";
+using session::kFolderVariable;
+using session::kNotesFile;
 
 enum class Tag : char {
   // Paths that are looked for and not found are noted too. It has no value.

@@ -8,3 +8,17 @@ cc_module(
     copts = FAST,
     linkopts = ["-ldl"],
 )
+
+cc_module(name = "contract")
+
+cc_module(
+    name = "session",
+    copts = ["-fvisibility=hidden"],
+    deps = [
+        ":contract",
+        ":libraries",
+        "@conda//:nlohmann_json",
+    ],
+)
+
+exports_files(["contract.h"])

@@ -3,7 +3,9 @@
 #include <dlfcn.h>
 #include <link.h>
 
+#include <algorithm>
 #include <cstring>
+#include <filesystem>
 #include <span>
 
 namespace twinrun {
@@ -69,6 +71,25 @@ std::vector<Library> LoadedLibraries() {
       },
       &libraries);
   return libraries;
+}
+
+std::map<std::string, std::string> NumericLibraries() {
+  static constexpr std::string_view kStems[] = {
+      "torch",    "c10",      "mkl",   "openblas", "scipy_openblas", "blis",
+      "dnnl",     "sleef",    "omp",   "gomp",     "iomp",           "m.",
+      "m-",       "cuda",     "cudnn", "cublas",   "cufft",          "curand",
+      "cusolver", "cusparse", "nccl",  "nvrtc"};
+  std::map<std::string, std::string> found;
+  for (const auto& [path, build_id] : LoadedLibraries()) {
+    const std::string name = path.substr(path.rfind('/') + 1);
+    const auto names_it = [&](std::string_view stem) { return name.substr(3).starts_with(stem); };
+    if (!name.starts_with("lib") || std::ranges::none_of(kStems, names_it)) continue;
+    std::error_code ignored;
+    found[name] = build_id.empty()
+                      ? std::to_string(std::filesystem::file_size(path, ignored)) + " bytes"
+                      : build_id;
+  }
+  return found;
 }
 
 std::string NvidiaLibraryVersion(std::string_view name) {

@@ -3,6 +3,7 @@
 #ifndef RECORDER_SESSION_LIBRARIES_H_
 #define RECORDER_SESSION_LIBRARIES_H_
 
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,6 +17,9 @@ struct Library {
 };
 
 std::vector<Library> LoadedLibraries();
+
+// Those that compute, by file name. Each is given by its build id, or else by its size.
+std::map<std::string, std::string> NumericLibraries();
 
 // As twinrun_library_version.
 std::string NvidiaLibraryVersion(std::string_view name);

@@ -3,7 +3,10 @@ load("//tools/bazel:layers.bzl", "cc_module", "users")
 
 package(default_visibility = users())
 
-cc_module(name = "trace_format")
+cc_module(
+    name = "trace_format",
+    deps = ["//recorder/digest:instruction_set"],
+)
 
 cc_module(
     name = "trace_reader",

@@ -26,7 +26,7 @@ constexpr absl::Duration kLongestUnreadable = absl::Hours(1);
 }  // namespace
 
 absl::StatusOr<bool> Auditor::Advance(Audit& audit, const v1::Job& job, bool interrupted) {
-  AuditContext context = JobReader(store_, files_).context();
+  AuditContext context = JobReader(store_, files_).audit_context();
   context.machines = machines_;
   const uint64_t failures = trace::ReadFailures();
   Actions actions = audit.Advance(job, context);

@@ -126,7 +126,8 @@ def test_with_side_streams_inputs_are_protected_and_idle_modules_wait_for_the_en
 def test_a_switch_to_any_kind_of_stream_is_noticed(gpu):
     gpu.script("""
         import contextlib
-        from twinrun_probe import gpus
+        from twinrun_probe.attach import current_session
+        gpus = current_session().frameworks[0].tensors.gpus
         def enter(stream):
             with stream:
                 pass

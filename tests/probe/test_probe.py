@@ -383,14 +383,15 @@ PATHS = '''_C.DisableTorchFunction _C._DisableTorchDispatch _C._len_torch_dispat
     _C._are_functorch_transforms_active _C._dynamo _C._autograd
     _C._current_graph_task_id _C._current_autograd_node autograd.graph._engine_run_backward
     utils._python_dispatch.TorchDispatchMode'''.split()
+PRIVATE = "twinrun_probe.frameworks.torch.private"
 hidden = []
 
 def hide(event, arguments):
-    if event == "import" and arguments[0] == "twinrun_probe.torch_private":
+    if event == "import" and arguments[0] == PRIVATE:
         for path in PATHS:
             owner, _, name = f"torch.{path}".rpartition(".")
             hidden.append((sys.modules[owner], name, vars(sys.modules[owner]).pop(name)))
-    elif event == "import" and hasattr(sys.modules.get("twinrun_probe.torch_private"), "holders"):
+    elif event == "import" and hasattr(sys.modules.get(PRIVATE), "holders"):
         while hidden:
             setattr(*hidden.pop())
 

@@ -1,5 +1,7 @@
 """Training in threads and child processes, and loaders with workers."""
 
+import os
+
 import pytest
 
 from support.project import place
@@ -136,3 +138,32 @@ def test_stopping_early_does_not_excuse_a_process_that_died(project):
     project.hurry(lambda: process.poll() is not None)
     obstacle = project.report(process, "INCONCLUSIVE")["obstacle"]
     assert "is cut short after step" in obstacle["summary"]
+
+
+@pytest.mark.skipif("SCRIPTS_PYTHON" in os.environ, reason="that Python has no cloudpickle")
+def test_a_script_gets_its_own_modules_and_can_pickle_the_probes_wrappers(project):
+    project.write("helpers/numbers.py", "OWN = True")
+    project.write("helpers/helper.py", "import numbers; assert numbers.OWN")
+    project.script("""
+        import pickle, subprocess
+        subprocess.run([sys.executable, "helpers/helper.py"], check=True)
+        import cloudpickle
+        seed, torch.manual_seed = torch.manual_seed, None
+        assert pickle.loads(cloudpickle.dumps(lambda: seed(3)))().initial_seed() == 3
+        train(1)
+    """)
+    project.check("IDENTICAL", "--enforce")
+
+
+def test_a_python_without_ctypes_still_publishes_nothing(project):
+    project.write("lacking/ctypes.py", "raise ImportError")
+    project.write("huggingface_hub/__init__.py", "")
+    project.write("huggingface_hub/hf_api.py", "class HfApi:\n  upload_file = 0\napi = HfApi()")
+    project.tiny_script("""
+        import subprocess
+        code = "from huggingface_hub.hf_api import HfApi; assert callable(HfApi.upload_file)"
+        env = os.environ | {"PYTHONPATH": os.environ["PYTHONPATH"] + ":lacking"}
+        subprocess.run([sys.executable, "-c", code], env=env, check=True)
+        train(1)
+    """)
+    project.check("IDENTICAL")

@@ -6,6 +6,7 @@ import datetime
 import gzip
 import io
 import json
+import os
 import pickle
 import random
 import sqlite3
@@ -102,6 +103,7 @@ def unused_generators():
     return {"all": [*states, own.get_state().tolist()], "cuda": [*random.randbytes(8), *bytes(8)]}
 
 
+RECORD = [("day", "M8[D]"), ("pair", ">f4", 2)]
 WRITERS = {
     "a.json": (lambda v, p: p.write_text(json.dumps({"a": [1, {"b": v}]})), '["a"][1]["b"]'),
     "a.tsv": (lambda v, p: p.write_text(f"id\tp\n1\t{v}\n"), ", row 2, column p"),
@@ -117,6 +119,16 @@ WRITERS = {
     "cut.pkl": (lambda v, p: p.write_bytes(pickle.dumps([v])[:-1]), ""),
     "a.npz": (lambda v, p: np.savez_compressed(p, a=[1], b=[v]), '["b"]'),
     "objects.npy": (lambda v, p: np.save(p, {"w": np.full(2, v)}), '["w"]'),
+    "records.pkl": (
+        lambda v, p: p.write_bytes(
+            pickle.dumps(np.array([(("2020-01-02", v),)], [("a", RECORD)]), 2)
+        ),
+        '["a"]["pair"]',
+    ),
+    "keys.pkl": (
+        lambda v, p: p.write_bytes(pickle.dumps({np.int8(3): np.full((2, 2), v).T}, 5)),
+        '["3"]',
+    ),
     "ids.npy": (lambda v, p: np.save(p, np.full(624, v * 10, "uint32")), ""),
     "a.pkl": (lambda v, p: p.write_bytes(pickle.dumps({"t": torch.tensor([v])})), '["t"]'),
     "a.joblib": (
@@ -160,6 +172,28 @@ def test_equal_contents_give_equal_fields_and_a_difference_is_named(tmp_path, na
         found.append(fields_of(tmp_path / name))
     assert found[0] == found[1]
     assert [a["name"] for a, b in zip(found[0], found[2], strict=True) if a != b] == [expected]
+
+
+def test_a_dtype_whose_state_is_cut_short_does_not_crash_the_reader(tmp_path):
+    whole = pickle.dumps(np.ones(2), 2)
+    (tmp_path / "a.pkl").write_bytes(cut := whole.replace(b"NNNJ", b"NJ"))
+    assert cut != whole and [field["name"] for field in fields_of(tmp_path / "a.pkl")] == [""]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", WRITERS)
+def test_a_damaged_file_is_read_all_the_same_and_alike_each_time(tmp_path, name):
+    """`./dev fuzz` raises the number of tries."""
+    WRITERS[name][0](0.25, path := tmp_path / name)
+    sound, chance = path.read_bytes(), random.Random(name)
+    for _ in range(int(os.environ.get("MUTATIONS", 20))):
+        data = bytearray(sound)
+        for _ in range(chance.randint(1, 4)):
+            at, start = chance.randrange(len(data) + 1), chance.randrange(len(sound))
+            pieces = (b"", chance.randbytes(1), b"\xff" * 4, sound[start : start + 9])
+            data[at : at + chance.choice((0, 1, 1, 4))] = chance.choice(pieces)
+        path.write_bytes(data)
+        assert json.dumps(fields_of(path)) == json.dumps(fields_of(path)), bytes(data)
 
 
 @pytest.mark.parametrize("name", ["runs.db", "runs.parquet", "runs.feather"])

@@ -19,7 +19,7 @@ USES = {
     "//client:__pkg__": ["server", "worker"],
     "//client:__subpackages__": ["audit", "platform", "proto"],
     "//server:__subpackages__": ["audit", "platform", "proto", "recorder/trace"],
-    "//worker:__subpackages__": ["platform", "proto", "recorder/digest", "recorder/preload", "recorder/trace"],
+    "//worker:__subpackages__": ["platform", "proto", "recorder/digest", "recorder/preload", "recorder/session", "recorder/trace"],
 }
 
 def users():

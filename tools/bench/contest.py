@@ -19,7 +19,7 @@ from opguard.tracer.xor_signature import xor_signature
 from torch import Tensor, nn
 from workloads import WORKLOADS
 
-from twinrun_probe.paused import without_probe
+from twinrun_probe.frameworks.torch.paused import without_probe
 
 WARM_UP_STEPS = 3
 

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from workloads import WORKLOADS
 
-from twinrun_probe.paused import without_probe
+from twinrun_probe.frameworks.torch.paused import without_probe
 
 
 def main() -> None:

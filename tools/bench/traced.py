@@ -9,15 +9,23 @@ import random
 import sys
 from collections.abc import Iterator
 from time import perf_counter
+from typing import Any
 
 import torch
 from torch import nn
 from torch.utils._debug_mode import DebugMode
 from workloads import WORKLOADS
 
-from twinrun_probe import replay, trace
-from twinrun_probe.paused import without_probe
-from twinrun_probe.replay import journal, lines, tracing
+from twinrun_probe import attach
+from twinrun_probe.frameworks.torch.paused import without_probe
+from twinrun_probe.replay.journal import Journal
+from twinrun_probe.replay.lines import Lines
+from twinrun_probe.steps.recording import Recording
+
+session = attach.current_session()
+framework: Any = session.frameworks[0]
+journal, lines = session.part(Journal), session.part(Lines)
+listeners = session.part(Recording).record_listeners
 
 torch.manual_seed(0)
 model, kind, options, batch = WORKLOADS[sys.argv[1]]()
@@ -34,19 +42,19 @@ def step() -> None:
 
 def pause_replay() -> None:
     lines.stop()
-    tracing.stop_operators(journal.lane())
-    trace.listeners.remove(tracing.record)
+    framework.tracing.stop(journal.thread.lane)
+    listeners.remove(framework.tracing.record)
 
 
 @contextlib.contextmanager
 def replaying() -> Iterator[None]:
     """All that a replay does in a traced step, the recorder's own work included."""
-    trace.listeners.append(tracing.record)
-    tracing.start_operators(journal.lane())
+    listeners.append(framework.tracing.record)
+    framework.tracing.start(journal.thread.lane)
     lines.start()
     yield
     pause_replay()
-    if journal.is_stopped():
+    if journal.stopped:
         sys.exit("the journal has failed, so the replay would be timed without it")
 
 
@@ -71,7 +79,8 @@ def turn(contender: str, steps: int) -> list[float]:
 
 def main() -> None:
     rounds, steps = int(sys.argv[2]), int(sys.argv[3])
-    replay.install()
+    attach.install_replay(session)
+    framework.trace_operators()
     pause_replay()
     turn("replay", 2)
     times: dict[str, list[float]] = {contender: [] for contender in CONTENDERS}

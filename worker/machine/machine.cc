@@ -79,7 +79,7 @@ v1::Machine DescribeMachine(const Environment& environment) {
 
 std::string StackId(const v1::Fingerprint& fingerprint) {
   const v1::Software& software = fingerprint.software();
-  if (software.torch().empty()) return "";
+  if (!fingerprint.has_software()) return "";
   Sha256 id;
   for (const std::string* field : {&fingerprint.machine().id(), &software.python(),
                                    &software.torch(), &software.torch_commit(), &software.cuda(),

@@ -16,6 +16,8 @@
 #include "re2/re2.h"
 #include "recorder/preload/file_log.h"
 #include "recorder/preload/settings.h"
+#include "recorder/session/contract.h"
+#include "twinrun/v1/probe.pb.h"
 #include "worker/probe/installation.h"
 
 namespace twinrun {
@@ -84,10 +86,9 @@ std::string InCopy(const std::string& word, const v1::Job& job, const RunFolder&
   return fs::exists(copy, error) ? copy.string() : word;
 }
 
-// For LibTorch programs, which have no JSON parser. docs/formats.md describes it.
-std::string PlainPlan(const v1::ProbeConfig& config) {
-  const v1::RunPlan& plan = config.plan();
-  std::string text = absl::StrCat("version 1\nrecorder ", config.recorder(), "\nseed ", plan.seed(),
+// The plan in version 1 of the contract, which LibTorch programs built with that version read.
+std::string PlainPlan(const v1::RunPlan& plan, const fs::path& recorder) {
+  std::string text = absl::StrCat("version 1\nrecorder ", recorder.string(), "\nseed ", plan.seed(),
                                   "\n", v1::Level_Name(plan.level()), "\n");
   for (const int setting : plan.settings()) absl::StrAppend(&text, v1::Setting_Name(setting), "\n");
   for (const v1::Pin& pin : plan.pins())
@@ -106,6 +107,7 @@ absl::Status WriteProbeConfig(const v1::Assignment& assignment, const Workspace&
   const v1::RunPlan& plan = assignment.plan();
   const fs::path& scratch = workspace.scratch();
   v1::ProbeConfig config;
+  config.set_version(session::kVersion);
   *config.mutable_plan() = plan;
   config.set_root(workspace.run().root.string());
   config.set_origin(OriginalRoot(assignment.job()).string());
@@ -118,15 +120,17 @@ absl::Status WriteProbeConfig(const v1::Assignment& assignment, const Workspace&
     const std::string path = word.substr(word.rfind('=') + 1);
     if (path.starts_with('/')) config.add_named_paths(ValidUtf8(path));
   }
-  config.set_recorder((library / kRecorderFile).string());
   google::protobuf::json::PrintOptions options;
   options.preserve_proto_field_names = true;
   options.always_print_fields_with_no_presence = true;
   std::string json;
   ABSL_RETURN_IF_ERROR(google::protobuf::json::MessageToJsonString(config, &json, options));
-  ABSL_RETURN_IF_ERROR(WriteFile(ProbeFolder(scratch) / "config.json", json));
-  ABSL_RETURN_IF_ERROR(WriteFile(ProbeFolder(scratch) / "plan", PlainPlan(config)));
-  for (const char* name : {preload::kNotesFile, preload::kFileLog, preload::kSeenFile})
+  ABSL_RETURN_IF_ERROR(WriteFile(ProbeFolder(scratch) / session::kConfigFile, json));
+  ABSL_RETURN_IF_ERROR(
+      MakeLink(library / kRecorderFile, ProbeFolder(scratch) / session::kRecorderLink));
+  ABSL_RETURN_IF_ERROR(
+      WriteFile(ProbeFolder(scratch) / "plan", PlainPlan(plan, library / kRecorderFile)));
+  for (const char* name : {session::kNotesFile, preload::kFileLog, preload::kSeenFile})
     ABSL_RETURN_IF_ERROR(WriteFile(ProbeFolder(scratch) / name, ""));
   const fs::path seen = ProbeFolder(scratch) / preload::kSeenFile;
   if (truncate(seen.c_str(), preload::kSeenSlots * sizeof(uint64_t)) != 0)
@@ -195,7 +199,7 @@ absl::StatusOr<Launch> PrepareLaunch(const v1::Assignment& assignment, const Wor
     if (own) launch.own_settings.push_back(setting);
     keep(name, own ? environment[name] : value);
   };
-  keep(preload::kFolderVariable, ProbeFolder(workspace.ScratchInRun()));
+  keep(session::kFolderVariable, ProbeFolder(workspace.ScratchInRun()));
   keep("TMPDIR", Lookup(environment, "TMPDIR"));
   uint32_t hash_seed = 0;
   enforce(v1::SETTING_HASH_SEED, "PYTHONHASHSEED",
@@ -228,7 +232,7 @@ absl::StatusOr<Launch> PrepareLaunch(const v1::Assignment& assignment, const Wor
 
 absl::Status SetStopStep(const fs::path& scratch, int64_t step) {
   // In place, since the probe has the file mapped.
-  const fs::path path = ProbeFolder(scratch) / "stop";
+  const fs::path path = ProbeFolder(scratch) / session::kStopFile;
   ABSL_ASSIGN_OR_RETURN(const Fd file, OpenFile(path, O_WRONLY | O_CREAT));
   return WriteAt(file, path, 0, {reinterpret_cast<const char*>(&step), sizeof step});
 }

@@ -10,7 +10,7 @@
 #include "absl/strings/str_split.h"
 #include "google/protobuf/json/json.h"
 #include "platform/text.h"
-#include "recorder/preload/settings.h"
+#include "recorder/session/contract.h"
 
 namespace twinrun {
 namespace {
@@ -28,22 +28,26 @@ void AddMissingFields(v1::Fingerprint later, v1::Fingerprint& known) {
   known = std::move(later);
 }
 
+// In version 1 of the contract, a LibTorch program said hello with an observation.
+void UpgradeFirstVersion(v1::ProbeNote& note) {
+  note.clear_observation();
+  note.set_could_train("the program");
+  note.mutable_hello()->set_version(session::kVersion);
+  note.mutable_hello()->mutable_probe()->set_language(v1::Probe::LANGUAGE_CPP);
+  note.mutable_hello()->mutable_probe()->add_frameworks("torch");
+}
+
 }  // namespace
 
 ProbeNotes::ProbeNotes(const fs::path& probe_folder, const fs::path& run_folder,
                        v1::RunOutcome& outcome)
-    : path_(probe_folder / preload::kNotesFile),
+    : path_(probe_folder / session::kNotesFile),
       folder_prefix_(run_folder / ""),
       outcome_(outcome) {}
 
 void ProbeNotes::Read() {
   const absl::StatusOr<std::string> text = ReadFile(path_, offset_);
-  if (!text.ok()) {
-    Observation fault;
-    fault.set_kind(Observation::KIND_RECORDER_FAULT);
-    fault.set_detail(ValidUtf8(text.status().message()));
-    return Observe(fault);
-  }
+  if (!text.ok()) return Observe(Observation::KIND_RECORDER_FAULT, "", text.status().message());
   const std::string_view lines = std::string_view(*text).substr(0, text->rfind('\n') + 1);
   offset_ += std::ssize(lines);
   for (const std::string_view line : absl::StrSplit(lines, '\n', absl::SkipEmpty())) Parse(line);
@@ -52,24 +56,35 @@ void ProbeNotes::Read() {
 void ProbeNotes::Parse(std::string_view line) {
   v1::ProbeNote note;
   if (!google::protobuf::json::JsonStringToMessage(ValidUtf8(line), &note).ok()) {
-    // It could have been word of a fault, so it counts as one.
-    note.mutable_observation()->set_kind(Observation::KIND_RECORDER_FAULT);
-    note.mutable_observation()->set_detail("a note from the probe cannot be read");
+    // The note may have told of a fault, so a note that cannot be read counts as one.
+    return Observe(Observation::KIND_RECORDER_FAULT, "", "a note from the probe cannot be read");
   }
-  if (note.observation().kind() == Observation::KIND_ATTACHED) {
-    attached_.insert(note.pid());
-    // Such a program has torch loaded before its first line runs.
-    if (note.observation().subject() == "libtorch") unattached_.erase(note.pid());
-  }
-  if (note.detached()) attached_.erase(note.pid());
+  if (note.observation().kind() == Observation::KIND_ATTACHED) UpgradeFirstVersion(note);
+  if (note.has_hello()) Greet(note.pid(), note.hello());
+  if (note.detached()) probes_.erase(note.pid());
   if (note.has_observation()) Observe(note.observation());
-  if (!note.python().empty() &&
-      (python_.empty() || note.observation().kind() == Observation::KIND_TORCH_IMPORTED))
-    python_ = note.python();
-  if (note.observation().subject() == "libtorch") could_train_[note.pid()] = "the program";
   if (note.has_could_train() || note.detached()) could_train_[note.pid()] = note.could_train();
   if (note.wait_status() != 0) NoteEnd(note.pid(), note.wait_status());
-  if (note.has_fingerprint()) AddMissingFields(note.fingerprint(), fingerprints_[note.role()]);
+  if (!note.has_fingerprint()) return;
+  v1::RunOutcome& described = described_[note.role()];
+  AddMissingFields(note.fingerprint(), *described.mutable_fingerprint());
+  if (!described.has_probe() && IsAttached(note.pid()))
+    *described.mutable_probe() = probes_[note.pid()];
+}
+
+void ProbeNotes::Greet(pid_t pid, const v1::ProbeHello& hello) {
+  if (hello.version() != session::kVersion) {
+    return Observe(Observation::KIND_RECORDER_FAULT, "",
+                   "the probe is of another version of twinrun than the worker");
+  }
+  const bool has_framework = !hello.probe().frameworks().empty();
+  // A program that is linked with its framework has that loaded before it can say hello.
+  if (probes_.insert_or_assign(pid, hello.probe()).second && has_framework) unattached_.erase(pid);
+  if (!hello.python().empty() && (python_.empty() || has_framework)) python_ = hello.python();
+  Observe(Observation::KIND_ATTACHED, "");
+  if (has_framework) Observe(Observation::KIND_TORCH_IMPORTED, "");
+  if (hello.world_size() > 0)
+    Observe(Observation::KIND_RANK, absl::StrCat(hello.rank()), absl::StrCat(hello.world_size()));
 }
 
 void ProbeNotes::NoteEnd(pid_t pid, int status) {
@@ -78,13 +93,10 @@ void ProbeNotes::NoteEnd(pid_t pid, int status) {
   if (!script || script.mapped().empty() || deaths_expected_ ||
       (WIFSIGNALED(status) && WTERMSIG(status) == SIGTERM))
     return;
-  Observation failed;
-  failed.set_kind(Observation::KIND_PROCESS_FAILED);
-  failed.set_subject(script.mapped());
-  failed.set_detail(WIFSIGNALED(status) ? absl::StrCat("signal ", WTERMSIG(status), " (",
-                                                       strsignal(WTERMSIG(status)), ")")
-                                        : absl::StrCat("exit code ", WEXITSTATUS(status)));
-  Observe(std::move(failed));
+  Observe(Observation::KIND_PROCESS_FAILED, script.mapped(),
+          WIFSIGNALED(status)
+              ? absl::StrCat("signal ", WTERMSIG(status), " (", strsignal(WTERMSIG(status)), ")")
+              : absl::StrCat("exit code ", WEXITSTATUS(status)));
 }
 
 void ProbeNotes::ExpectDeaths() {
@@ -95,7 +107,7 @@ void ProbeNotes::ExpectDeaths() {
 void ProbeNotes::Inspect(const std::vector<Descendant>& processes) {
   std::map<pid_t, std::vector<std::string>> unknown;
   for (const Descendant& process : processes) {
-    if (attached_.contains(process.pid) || !HasTorchLoaded(process.pid)) continue;
+    if (IsAttached(process.pid) || !HasTorchLoaded(process.pid)) continue;
     // Between fork and exec, a child looks like its parent.
     std::vector<std::string> words = CommandLine(process.pid);
     if (!words.empty() && words != CommandLine(process.parent))
@@ -105,7 +117,7 @@ void ProbeNotes::Inspect(const std::vector<Descendant>& processes) {
   Read();
   std::set<pid_t> suspects;
   for (const auto& [pid, words] : unknown) {
-    if (attached_.contains(pid)) continue;
+    if (IsAttached(pid)) continue;
     // Seen twice: importing torch takes far longer than that, and tools such as ldd far less.
     if (suspects_.contains(pid)) unattached_.emplace(pid, ShellWords(words));
     suspects.insert(pid);
@@ -115,14 +127,19 @@ void ProbeNotes::Inspect(const std::vector<Descendant>& processes) {
 
 void ProbeNotes::Conclude() {
   for (const auto& [pid, command] : unattached_) Observe(Observation::KIND_NOT_ATTACHED, command);
-  for (const auto& [role, fingerprint] : fingerprints_)
-    AddMissingFields(fingerprint, *outcome_.mutable_fingerprint());
+  for (const auto& [role, described] : described_) {
+    AddMissingFields(described.fingerprint(), *outcome_.mutable_fingerprint());
+    if (!outcome_.has_probe() && described.has_probe())
+      *outcome_.mutable_probe() = described.probe();
+  }
 }
 
-void ProbeNotes::Observe(Observation::Kind kind, std::string_view subject) {
+void ProbeNotes::Observe(Observation::Kind kind, std::string_view subject,
+                         std::string_view detail) {
   Observation observation;
   observation.set_kind(kind);
   observation.set_subject(ValidUtf8(subject.substr(0, kLongestSubject)));
+  observation.set_detail(ValidUtf8(detail));
   Observe(std::move(observation));
 }
 

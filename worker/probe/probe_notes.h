@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "platform/files.h"
-#include "twinrun/v1/run.pb.h"
+#include "twinrun/v1/probe.pb.h"
 #include "worker/supervisor/process_tree.h"
 
 namespace twinrun {
@@ -33,7 +33,7 @@ class ProbeNotes {
   // Once the run is over: notes those that Inspect found, and completes the fingerprint.
   void Conclude();
 
-  void Observe(v1::Observation::Kind kind, std::string_view subject);
+  void Observe(v1::Observation::Kind kind, std::string_view subject, std::string_view detail = "");
   void Observe(v1::Observation observation);
 
   // From now on the worker ends the run's processes, so their deaths are no failures.
@@ -43,23 +43,24 @@ class ProbeNotes {
   const std::string& python() const { return python_; }
 
   // Whether the probe is in that process.
-  bool IsAttached(pid_t pid) const { return attached_.contains(pid); }
+  bool IsAttached(pid_t pid) const { return probes_.contains(pid); }
 
  private:
   void Parse(std::string_view line);
+  void Greet(pid_t pid, const v1::ProbeHello& hello);
   void NoteEnd(pid_t pid, int status);
 
   fs::path path_;
   std::string folder_prefix_;
   v1::RunOutcome& outcome_;
   int64_t offset_ = 0;
-  std::set<pid_t> attached_;
+  std::map<pid_t, v1::Probe> probes_;
   // The script of each process whose failure would spoil the run.
   std::map<pid_t, std::string> could_train_;
   bool deaths_expected_ = false;
   std::string python_;
-  // By the role of the processes that gave them.
-  std::map<int, v1::Fingerprint> fingerprints_;
+  // The fingerprint and the probe of the processes that have each role.
+  std::map<v1::ProbeNote::Role, v1::RunOutcome> described_;
   std::set<pid_t> suspects_;
   // Each one's command line.
   std::map<pid_t, std::string> unattached_;

@@ -5,7 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "google/protobuf/json/json.h"
 #include "platform/json.h"
-#include "recorder/preload/settings.h"
+#include "recorder/session/contract.h"
 #include "recorder/trace/trace_format.h"
 #include "twinrun/v1/results.pb.h"
 #include "worker/probe/installation.h"
@@ -42,7 +42,7 @@ absl::Status ReadResultFiles(ReaderLaunch launch, const Workspace& workspace, Pr
   for (const fs::path& path : launch.left) left.append(path.native()).push_back('\0');
   ABSL_RETURN_IF_ERROR(WriteFile(folder / kLeftFile, left));
   launch.environment.erase("LD_PRELOAD");
-  launch.environment.erase(preload::kFolderVariable);
+  launch.environment.erase(session::kFolderVariable);
   const fs::path scratch = workspace.ScratchInRun();
   ABSL_RETURN_IF_ERROR(process.Launch(
       "/", {launch.python, "-I", "-B", scratch / "lib" / kResultReaderFile, ProbeFolder(scratch)},

@@ -21,7 +21,9 @@ cc_module(
     name = "profile_trial",
     deps = [
         ":timing",
+        "//audit/causes:catalogue",
         "//audit/causes:trials",
+        "//audit/job:abilities",
         "//audit/kinds/diagnose:needed_settings",
         "//audit/planning:lab",
         "//audit/verdict:observations",
@@ -33,6 +35,7 @@ cc_module(
     name = "timing",
     deps = [
         "//audit/compare:results",
+        "//audit/job:abilities",
         "//audit/planning:lab",
         "//audit/verdict:headline",
         "//audit/verdict:obstacle",

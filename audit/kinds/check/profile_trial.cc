@@ -6,7 +6,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "audit/causes/catalogue.h"
 #include "audit/causes/trials.h"
+#include "audit/job/abilities.h"
 #include "audit/kinds/diagnose/needed_settings.h"
 #include "audit/verdict/observations.h"
 
@@ -56,13 +58,6 @@ std::optional<std::vector<v1::Setting>> SettingsFor(const std::vector<v1::Pin>& 
     }
   }
   return std::vector(settings.begin(), settings.end());
-}
-
-// The profile makes such runs match, and leaves their results wrong.
-bool IsOnlyHidden(const v1::Cause& cause) {
-  return cause.kind() == v1::Cause::KIND_UNINITIALISED_MEMORY ||
-         cause.kind() == v1::Cause::KIND_DROPOUT_IN_EVALUATION ||
-         cause.kind() == v1::Cause::KIND_SAMPLING;
 }
 
 void BlameSettings(const std::vector<v1::Setting>& settings, v1::Report& report) {
@@ -124,7 +119,8 @@ void TryProfileAsCure(Lab& lab, TimingTrials& timing, const v1::Report& searched
   const v1::Report runs = timing.Settle(lab, *pair, "cure-timing").report;
   if (lab.waiting()) return;
   NoteTrial(runs, report);
-  if (runs.verdict() != v1::IDENTICAL || std::ranges::any_of(report.causes(), IsOnlyHidden)) return;
+  if (runs.verdict() != v1::IDENTICAL || std::ranges::any_of(report.causes(), IsHiddenByProfile))
+    return;
 
   const v1::Run& cured = *lab.Find(runs.runs(0).name());
   std::optional<std::vector<v1::Setting>> settings;
@@ -134,7 +130,7 @@ void TryProfileAsCure(Lab& lab, TimingTrials& timing, const v1::Report& searched
     settings = FindNeededSettings(lab, runs, cured, searched.divergence().name());
     if (settings && !settings->empty()) BlameSettings(*settings, report);
   }
-  if (!settings || cured.outcome().fingerprint().software().python().empty()) return;
+  if (!settings || LanguageOf(cured) != v1::Probe::LANGUAGE_PYTHON) return;
   for (std::string& line : LinesFor(*settings, cured))
     report.mutable_profile()->mutable_trial()->add_lines(std::move(line));
 }

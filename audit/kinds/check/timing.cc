@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "audit/compare/results.h"
+#include "audit/job/abilities.h"
 #include "audit/verdict/headline.h"
 #include "audit/verdict/obstacle.h"
 
@@ -119,8 +120,7 @@ TimingTrials::Outcome TimingTrials::Settle(Lab& lab, const v1::Report& report,
   std::vector<v1::RunPlan> twins;
   for (const v1::RunSummary& run : report.runs()) twins.push_back(lab.Find(run.name())->plan());
   const v1::Run& first = *lab.Find(twins[0].name());
-  // Only Python can be given another clock.
-  if (first.outcome().fingerprint().software().python().empty() ||
+  if (!HasAbility(first, v1::Probe::ABILITY_ANSWER_CALLS) ||
       std::ranges::count(first.plan().pins(), v1::Pin::KIND_DURATIONS, &v1::Pin::kind) > 0)
     return {report, &report};
 

@@ -171,7 +171,8 @@ std::string UtcTime(const google::protobuf::Timestamp& time) {
 
 std::string DescribeStack(const v1::Fingerprint& print) {
   if (print.stack_id().empty()) return "";
-  std::string text = StrCat("torch ", print.software().torch(), ", ");
+  std::string text;
+  if (!print.software().torch().empty()) text = StrCat("torch ", print.software().torch(), ", ");
   if (!print.software().gpus().empty()) StrAppend(&text, print.software().gpus(0).name(), ", ");
   StrAppend(&text, "CPU ", print.machine().instruction_set());
   if (const auto threads = print.settings().find("threads"); threads != print.settings().end()) {

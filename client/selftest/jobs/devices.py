@@ -5,12 +5,15 @@ import json
 import statistics
 import time
 from collections.abc import Callable, Iterator
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 
-from twinrun_probe import native, values
-from twinrun_probe.paused import without_probe
+from twinrun_probe.attach import current_session
+from twinrun_probe.frameworks.torch.paused import without_probe
+from twinrun_probe.frameworks.torch.tensors.reader import TensorReader
+from twinrun_probe.record.entries import BUFFER, Entry, Group
 
 Result = dict[str, object]
 
@@ -23,6 +26,7 @@ KNOWN_DIGESTS = {
 }
 DTYPES = (torch.uint8, torch.bfloat16, torch.float32, torch.int64, torch.complex128)
 ROUNDS = 15
+READER = cast(TensorReader, current_session().frameworks[0].tensors)
 
 
 def result(test: str, outcome: bool | str, detail: str, **figures: float) -> Result:
@@ -30,8 +34,8 @@ def result(test: str, outcome: bool | str, detail: str, **figures: float) -> Res
     return {"test": test, "outcome": word, "detail": detail, "figures": figures}
 
 
-def read(tensors: list[Tensor]) -> list[values.Entry]:
-    return values.take(values.Group(native.BUFFER, 0, [""] * len(tensors), tensors))
+def read(tensors: list[Tensor]) -> list[Entry]:
+    return READER.take(Group(BUFFER, 0, [""] * len(tensors), tensors))
 
 
 def views(data: Tensor) -> Iterator[Tensor]:
@@ -46,8 +50,8 @@ def views(data: Tensor) -> Iterator[Tensor]:
 def test_digests(device: torch.device) -> Result:
     data = torch.randint(256, (65 << 20,), dtype=torch.uint8)
     there = data.to(device)
-    if values.place(there) is None:
-        problem = native.gpu_problem(device.index) or "twinrun has no kernel for it"
+    if READER.device_of(there) is None:
+        problem = READER.recorder.gpu_problem(device.index) or "twinrun has no kernel for it"
         return result("digests", False, f"audits must copy its tensors to the host: {problem}")
     expected = [entry.data for entry in read([view.contiguous() for view in views(data)])]
     expected += map(bytes.fromhex, KNOWN_DIGESTS.values())

@@ -1,0 +1,292 @@
+#include "audit/causes/catalogue.h"
+
+#include <algorithm>
+#include <map>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+
+namespace twinrun {
+namespace {
+
+using absl::StrCat;
+using v1::Cause;
+using v1::Pin;
+
+// In these texts, {call} is the call or the operator, {value} what differs, {generator} its
+// generator, {seeding} the line that seeds that, and {in_worker} advice for a loader's worker.
+struct Words {
+  std::string summary;
+  std::string fix;
+};
+
+struct CatalogueEntry {
+  // The mildest first.
+  std::vector<Pin::Kind> pins = {};
+  // The pins cover only the line that is blamed, so a match proves that very line.
+  bool pinned_by_line = false;
+  bool hidden_by_profile = false;
+  Words words = {};
+  // Changes the words where they depend on the case. `pin` may be null.
+  void (*adapt)(const Origin& origin, const Pin* pin, bool is_cpp, Words& words) = nullptr;
+};
+
+void AdaptOperator(const Origin& origin, const Pin* pin, bool is_cpp, Words& words) {
+  const std::string& node = origin.site.backward_node();
+  const char* pass = is_cpp ? ", in the backward pass," : ", in this line's backward pass,";
+  words.summary = StrCat("{call}", node.empty() ? "" : pass,
+                         " gives different outputs for equal inputs", words.summary);
+  if (pin == nullptr) {
+    words.fix = "replace it, since deterministic algorithms do not cover it";
+  } else if (pin->kind() == Pin::KIND_ONE_THREAD) {
+    words.fix = StrCat("deterministic algorithms do not cover it, so replace it, or call ",
+                       is_cpp ? "at::" : "torch.", "set_num_threads(1)");
+  } else {
+    words.fix = is_cpp
+                    ? "call at::globalContext().setDeterministicAlgorithms(true, false) at the top"
+                    : "call torch.use_deterministic_algorithms(True) at the top";
+    if (node.starts_with("IndexBackward")) {
+      absl::StrAppend(&words.fix, ", or look the rows up with ",
+                      is_cpp ? "torch::" : "torch.nn.functional.", "embedding");
+    }
+  }
+}
+
+void AdaptUnseeded(const Origin& origin, const Pin*, bool is_cpp, Words& words) {
+  if (is_cpp) {
+    words = {"{call} " + words.summary, "call torch::manual_seed(0) at the top"};
+  } else if (origin.subject == "torch") {
+    words.fix = "call torch.manual_seed(0) at the top";
+  }
+}
+
+void AdaptEntropy(const Origin& origin, const Pin*, bool, Words& words) {
+  const auto has = [&](const char* part) { return absl::StrContains(origin.site.name(), part); };
+  if (has("uuid")) {
+    words.fix = "use a counter, or a name made from the data{in_worker}";
+  } else if (origin.site.name().ends_with(".seed()") && !has("random.")) {
+    words.fix = "give it a fixed seed; for torch, call manual_seed(0) instead{in_worker}";
+  } else if (has("urandom") || has("secrets") || has("SystemRandom")) {
+    words.fix = "use a fixed seed instead{in_worker}";
+  }
+}
+
+void AdaptCompletion(const Origin& origin, const Pin*, bool, Words& words) {
+  if (absl::StrContains(origin.site.name(), "as_completed"))
+    words.fix = "loop over the futures themselves, or use map()";
+  if (absl::StrContains(origin.site.name(), "imap_unordered")) words.fix = "use imap() instead";
+}
+
+// A C++ program's journal has operators and no lines.
+void AdaptUnexplained(const Origin& origin, const Pin*, bool is_cpp, Words& words) {
+  if (is_cpp) {
+    words = {
+        origin.site.kind() == v1::JournalSite::KIND_OPERATOR
+            ? "{call} is the first operator that gets a differing value, which no operator made"
+            : "a recorded tensor differs, and no operator made it so",
+        "look for what the program computes itself, or writes through data_ptr(): from "
+        "std::random_device, the clock, an unordered container or another thread"};
+  } else if (origin.kind == Cause::KIND_OUTSIDE_CHANGE && origin.subject == "a value") {
+    absl::StrReplaceAll({{"{value}", "a tensor"}}, &words.summary);
+  } else if (origin.kind != Cause::KIND_OUTSIDE_CHANGE && origin.subject.empty()) {
+    words.summary = "the runs take different paths here, although what this line reads is equal";
+  }
+}
+
+const CatalogueEntry& EntryOf(Cause::Kind kind) {
+  static const auto& entries = *new std::map<Cause::Kind, CatalogueEntry>{
+      {Cause::KIND_OPERATOR,
+       {.pins = {Pin::KIND_DETERMINISTIC_ALGORITHMS, Pin::KIND_ONE_THREAD},
+        .adapt = AdaptOperator}},
+      {Cause::KIND_COMPILED_REGION,
+       {.pins = {Pin::KIND_DETERMINISTIC_ALGORITHMS, Pin::KIND_ONE_THREAD},
+        .words = {". Its kernels are fused, so twinrun cannot say which. Run once without "
+                  "torch.compile to look for the operator",
+                  ""},
+        .adapt = AdaptOperator}},
+      {Cause::KIND_UNSEEDED_GENERATOR,
+       {.pins = {Pin::KIND_GENERATOR},
+        .words = {"draws from {generator}, which is never seeded",
+                  "call {value}.seed(0) at the top"},
+        .adapt = AdaptUnseeded}},
+      {Cause::KIND_SEEDED_LATE,
+       {.pins = {Pin::KIND_GENERATOR},
+        .words = {"draws from {generator} before {seeding} seeds it",
+                  "move the seeding above this line"}}},
+      {Cause::KIND_SEED_LOST_AT_FORK,
+       {.pins = {Pin::KIND_GENERATOR},
+        .words = {"draws from Python's global generator in a forked process, where Python has "
+                  "seeded it afresh from the system's entropy",
+                  "call random.seed() with a fixed number inside each child, or pass each a "
+                  "random.Random"}}},
+      {Cause::KIND_DROPOUT_IN_EVALUATION,
+       {.hidden_by_profile = true,
+        .words =
+            {"dropout is still on in evaluation, so each call drops other values",
+             "pass training=self.training to F.dropout, which eval() does not switch off; give "
+             "attention a dropout_p of 0 there; and call model.eval() before evaluating"}}},
+      {Cause::KIND_SAMPLING,
+       {.hidden_by_profile = true,
+        .words =
+            {"generate samples each token, so the text is another in each run",
+             "decode greedily: pass do_sample=False, or take the argmax. If samples are wanted, "
+             "draw them from a generator whose state is fixed just before the call"}}},
+      {Cause::KIND_ENTROPY,
+       {.pins = {Pin::KIND_ENTROPY},
+        .pinned_by_line = true,
+        .words = {"{call} takes its randomness from the system, not from a seed",
+                  "pass it a seed, or a generator that has one{in_worker}"},
+        .adapt = AdaptEntropy}},
+      {Cause::KIND_CLOCK,
+       {.pins = {Pin::KIND_CLOCK},
+        .words = {"{call} reads the clock, and the results depend on the reading",
+                  "compute it from the step number instead, or use a fixed number if it is a "
+                  "seed{in_worker}"}}},
+      {Cause::KIND_PROCESS_ID,
+       {.pins = {Pin::KIND_PROCESS_ID},
+        .pinned_by_line = true,
+        .words = {"{call} differs in every run, and the results depend on it",
+                  "use a fixed number plus the rank or the task's number{in_worker}"}}},
+      {Cause::KIND_HASH_ORDER,
+       {.pins = {Pin::KIND_HASH_SEED},
+        .words = {"{value} depends on the hashes of strings, which differ in every process",
+                  "put sorted() round the set, use zlib.crc32 in place of hash(), or set "
+                  "PYTHONHASHSEED=0"}}},
+      {Cause::KIND_ADDRESS_ORDER,
+       {.pins = {Pin::KIND_ADDRESSES},
+        .words = {"{value} depends on the memory addresses of objects, as the order of a set of "
+                  "them does",
+                  "keep the objects in a list or a dict, and never order them by id()"}}},
+      {Cause::KIND_FILE_ORDER,
+       {.pins = {Pin::KIND_FILE_ORDER},
+        .pinned_by_line = true,
+        .words = {"lists a folder, and gets other names or another order",
+                  "put sorted() round it, and give the files fixed names"}}},
+      {Cause::KIND_COMPLETION_ORDER,
+       {.pins = {Pin::KIND_COMPLETION_ORDER},
+        .pinned_by_line = true,
+        .words = {"{call} hands results over in the order that their workers finish",
+                  "remove in_order=False"},
+        .adapt = AdaptCompletion}},
+      {Cause::KIND_SHARED_GENERATOR,
+       {.pins = {Pin::KIND_ONE_AT_A_TIME},
+        .words = {"several threads draw from {generator}, in whatever order they are scheduled",
+                  "give each task a generator of its own, seeded from the task's number"}}},
+      {Cause::KIND_CONCURRENCY,
+       {.pins = {Pin::KIND_ONE_AT_A_TIME},
+        .pinned_by_line = true,
+        .words = {"{call} starts work side by side, and its timing changes the results",
+                  "store each result under its task's number, and let no task use what another has "
+                  "changed, a generator included"}}},
+      {Cause::KIND_UNINITIALISED_MEMORY,
+       {.pins = {Pin::KIND_ZERO_FILL},
+        .pinned_by_line = true,
+        .hidden_by_profile = true,
+        .words = {"allocates memory that is read before it is written",
+                  "initialise it, or allocate it with zeros()"}}},
+      {Cause::KIND_OUTSIDE_CHANGE,
+       {.words =
+            {"{value} that this line reads has changed with no operator writing it",
+             "look for what shares its memory: a NumPy array, another thread or process, or an "
+             "extension. Give that a copy"},
+        .adapt = AdaptUnexplained}},
+      {Cause::KIND_VALUE,
+       {.words = {"the runs first differ here, in {value}, with no earlier difference behind it",
+                  "check what this line takes from outside the script: a file, a service, a "
+                  "library's own generator"},
+        .adapt = AdaptUnexplained}},
+  };
+  return entries.at(entries.contains(kind) ? kind : Cause::KIND_VALUE);
+}
+
+std::string Generator(const std::string& name) {
+  if (name == "random") return "Python's global generator";
+  if (name == "numpy.random") return "NumPy's global generator";
+  if (name == "torch") return "torch's global generator";
+  return name == "generator" ? "a torch.Generator" : StrCat("the generator ", name);
+}
+
+std::string Filled(const std::string& text, const Origin& origin) {
+  return absl::StrReplaceAll(
+      text,
+      {{"{call}", origin.site.name()},
+       {"{value}", origin.subject.empty() ? "the path that the script takes" : origin.subject},
+       {"{generator}", Generator(origin.subject)},
+       {"{seeding}", StrCat(origin.seeding.file(), ":", origin.seeding.line())},
+       {"{in_worker}",
+        origin.in_helper ? ". In a loader's worker, derive it from torch.initial_seed()" : ""}});
+}
+
+}  // namespace
+
+std::string DescribePin(const Pin& pin) {
+  const std::map<Pin::Kind, std::string> texts = {
+      {Pin::KIND_GENERATOR, StrCat(Generator(pin.generator()), " seeded")},
+      {Pin::KIND_ENTROPY, StrCat("the call at line ", pin.line(), " seeded")},
+      {Pin::KIND_CLOCK, "a clock that gives both runs the same times"},
+      {Pin::KIND_PROCESS_ID, "a fixed process id"},
+      {Pin::KIND_HASH_SEED, "a fixed hash seed"},
+      {Pin::KIND_ADDRESSES, "hashes that do not depend on addresses"},
+      {Pin::KIND_FILE_ORDER, "files listed in order"},
+      {Pin::KIND_COMPLETION_ORDER, "results handed over in order"},
+      {Pin::KIND_ONE_AT_A_TIME,
+       StrCat("one worker at a time", pin.line() > 0 ? StrCat(" at line ", pin.line()) : "")},
+      {Pin::KIND_ZERO_FILL, StrCat("the memory from line ", pin.line(), " zeroed")},
+      {Pin::KIND_DURATIONS, "equal durations"},
+      {Pin::KIND_DETERMINISTIC_ALGORITHMS, "deterministic algorithms"},
+      {Pin::KIND_ONE_THREAD, "operators on one thread"}};
+  return texts.contains(pin.kind()) ? texts.at(pin.kind()) : "";
+}
+
+std::vector<Pin> PinsFor(const Origin& origin) {
+  const CatalogueEntry& entry = EntryOf(origin.kind);
+  std::vector<Pin> pins;
+  for (const Pin::Kind kind : entry.pins) {
+    Pin& pin = pins.emplace_back();
+    pin.set_kind(kind);
+    if (kind == Pin::KIND_GENERATOR) pin.set_generator(origin.subject);
+    if (!entry.pinned_by_line) continue;
+    pin.set_file(origin.site.file());
+    pin.set_line(origin.site.line());
+  }
+  return pins;
+}
+
+bool IsHiddenByProfile(const Cause& cause) { return EntryOf(cause.kind()).hidden_by_profile; }
+
+Cause DescribeCause(const Origin& origin, const Pin* pin, v1::Probe::Language language) {
+  const bool is_cpp = language == v1::Probe::LANGUAGE_CPP;
+  const CatalogueEntry& entry = EntryOf(origin.kind);
+  Words words = entry.words;
+  if (entry.adapt != nullptr) entry.adapt(origin, pin, is_cpp, words);
+  Cause cause;
+  cause.set_kind(origin.kind);
+  cause.set_summary(Filled(words.summary, origin));
+  if (!origin.also_at.empty())
+    absl::StrAppend(cause.mutable_summary(), " (also at ", absl::StrJoin(origin.also_at, ", "),
+                    ")");
+  cause.set_fix(Filled(words.fix, origin));
+  cause.set_file(origin.site.file());
+  cause.set_line(origin.site.line());
+  cause.set_rank(origin.rank);
+  cause.set_module(origin.site.module());
+  cause.mutable_callers()->Assign(origin.callers.begin(), origin.callers.end());
+  cause.mutable_trace()->Assign(origin.trace.begin(), origin.trace.end());
+  const bool only_shows_there = is_cpp && entry.adapt == AdaptUnexplained &&
+                                origin.site.kind() == v1::JournalSite::KIND_OPERATOR;
+  if (origin.kind == Cause::KIND_OPERATOR || only_shows_there) cause.set_op(origin.site.name());
+  if (entry.adapt != AdaptOperator) return cause;
+  cause.set_backward_node(origin.site.backward_node());
+  for (const v1::JournalValue& value : origin.event.inputs()) {
+    if (!value.type().empty()) cause.add_input_types(value.type());
+  }
+  for (const v1::JournalValue& value : origin.event.outputs()) {
+    if (!value.type().empty()) cause.add_output_types(value.type());
+  }
+  if (origin.event.has_rerun()) *cause.mutable_rerun() = origin.event.rerun();
+  return cause;
+}
+
+}  // namespace twinrun

@@ -1,0 +1,5 @@
+filegroup(
+    name = "probe",
+    srcs = glob(["**/*.py"]),
+    visibility = ["//:__pkg__"],
+)

@@ -1,0 +1,6 @@
+"""The probe: records a training process for twinrun, without changing its bits.
+
+`attach` runs as Python starts. It makes the process's `Session`, which holds all state and is
+passed to every part. A folder of `frameworks` loads only once the script imports that framework.
+docs/architecture.md follows one step through the parts.
+"""

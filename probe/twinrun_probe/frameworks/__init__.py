@@ -1,0 +1,1 @@
+"""One folder for each framework, which `twinrun_probe.framework` describes."""

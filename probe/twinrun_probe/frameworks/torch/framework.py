@@ -1,0 +1,132 @@
+"""torch's `Framework`. That protocol describes the methods."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from twinrun_probe.interpreter import patches
+from twinrun_probe.record.entries import Entry
+from twinrun_probe.session import Session
+from twinrun_probe.steps.saves import Saves
+
+from . import private, settings
+from .boundary import unseen
+from .models.registry import Registry
+from .steps.explicit import ExplicitSteps
+from .steps.hand_written import HandWrittenSteps
+from .steps.hooks import Hooks
+from .steps.local_gradients import LocalGradients
+from .steps.loop import Loops
+from .steps.optimizer import OptimizerHooks, OptimizerSteps
+from .tensors.reader import TensorReader
+
+# A loop calls the kinds in this order. The first sets `in_update`, which the second reads.
+_STEP_KINDS = (OptimizerSteps, HandWrittenSteps, ExplicitSteps)
+
+
+class Torch:
+    name = "torch"
+
+    def __init__(self, session: Session) -> None:
+        self._session, self.link = session, session.link
+        self.tensors, self.registry = TensorReader(session.link, session.recorder), Registry()
+        self.loops = Loops(session, self.tensors, self.registry, _STEP_KINDS)
+        self.software, self.settings = settings.software(session.recorder), settings.SETTINGS
+
+    def trace_operators(self) -> None:
+        from .replay.tracing import Tracing
+
+        self.tracing = Tracing(self._session, self.tensors, self.registry)
+        self.tracing.install()
+
+    def watch_seeding(self) -> None:
+        from twinrun_probe.settings.seeding import Seeding
+
+        seeder = self._session.part(Seeding).seeder
+        seed = patches.wrap(torch, "manual_seed", seeder("torch.manual_seed", is_global=True))
+        torch.random.manual_seed = seed
+        for name in ("manual_seed", "manual_seed_all"):
+            patches.wrap(torch.cuda, name, seeder(f"torch.cuda.{name}", is_global=True))
+        own = seeder("torch.Generator.manual_seed", at=1)(torch.Generator.manual_seed)
+        patches.set_on_builtin(torch.Generator, "manual_seed", own)
+
+    def enforce_profile(self) -> None:
+        settings.enforce_profile(self._session)
+
+    def run_experiment(self) -> None:
+        from . import experiments
+
+        experiments.run(self._session, self.registry)
+
+    def record(self) -> None:
+        for path, loss in private.MISSING.items():
+            self.link.report_skipped(loss, f"torch {torch.__version__} has no {path}")
+        # The compiler's wrapper would take the place of the caller, whose frame this hands on.
+        private.hide_from_compiler(patches.StandIn.__call__, with_callees=True)
+        self._session.recorder.share_threads("libtorch_cpu.so")
+        for watcher in self.tensors.gpus.install():
+            private.hide_from_compiler(watcher)
+        self.registry.install()
+        self.loops.install()
+        Hooks(self.loops).install()
+        OptimizerHooks(self.loops).install()
+        LocalGradients(self.loops).install()
+        self._watch_saves(self._session.part(Saves))
+        self._session.end_listeners.append(self._end)
+
+    def _watch_saves(self, saves: Saves) -> None:
+        saves.record = functools.partial(self._run_unseen, saves.record)
+        saving = saves.saving(lambda obj, f, *_, **__: (f, obj))
+        torch.serialization.save = patches.wrap(torch, "save", saving)
+        # TorchScript is on its way out of torch.
+        jit = getattr(torch, "jit", None)
+        if hasattr(jit, "save"):
+            patches.wrap(jit, "save", saves.saving(lambda m, f, *_, **__: (f, m)))
+        for name in ("ScriptModule", "RecursiveScriptModule"):
+            if hasattr(owner := getattr(jit, name, None), "save"):
+                patches.wrap(owner, "save", saves.saving(lambda self, f, **_: (f, self)))
+
+    @unseen
+    def _run_unseen(self, function: Callable[..., object], *args: object) -> None:
+        function(*args)
+
+    @unseen
+    def _end(self, failed: bool) -> None:
+        if not self.in_loader_worker():
+            self.loops.end(failed)
+
+    def rank(self) -> int | None:
+        joined = torch.distributed.is_available() and torch.distributed.is_initialized()
+        return torch.distributed.get_rank() if joined else None
+
+    def in_loader_worker(self) -> bool:
+        return torch.utils.data.get_worker_info() is not None
+
+    def is_training(self) -> bool:
+        return self.loops.is_training()
+
+    def steps_so_far(self) -> int:
+        return 0 if (loop := self.loops.thread.loop) is None else loop.steps_so_far()
+
+    def current_stream(self, *, catch_up: bool) -> Any:
+        if catch_up:
+            self.loops.current().catch_up()
+        return self.loops.current().stream
+
+    def models(self) -> list[Any]:
+        return self.registry.roots(afresh=False)
+
+    @unseen
+    def mark_step(self, loss: object) -> None:
+        if not self.in_loader_worker():
+            self.loops.for_backward().kind(ExplicitSteps).mark(loss)
+
+    @unseen
+    def add_metric(self, entry: Entry) -> None:
+        self.loops.current().activity.metrics[entry.name] = entry
+
+
+def load(session: Session) -> Torch:
+    return Torch(session)

@@ -1,0 +1,1 @@
+"""Records operators in the journal of a replay."""

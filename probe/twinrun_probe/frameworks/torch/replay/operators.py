@@ -1,0 +1,203 @@
+"""Records each operator with the digests of its inputs and outputs."""
+
+import sys
+from types import FrameType
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from twinrun_probe.frameworks.torch import private
+from twinrun_probe.frameworks.torch.models.registry import Registry
+from twinrun_probe.frameworks.torch.operator_facts import Facts, facts, leaves
+from twinrun_probe.frameworks.torch.operator_lines import OperatorLines
+from twinrun_probe.frameworks.torch.tensors.gpus import Gpus
+from twinrun_probe.interpreter.patches import Function
+from twinrun_probe.replay.draws import Draws
+from twinrun_probe.replay.journal import COMPILED, GAP, OPERATOR, Journal, Lane, Site, unrecorded
+from twinrun_probe.replay.values import UNDEFINED, Fields, Value
+
+from .rerun import Reruns
+from .tensor_values import TensorValues, generator_state, storage
+
+# These limits hold for each traced step. All that precedes the first step counts as a part of it.
+_RECORDS_PER_SITE = 2000
+_RECORDS_PER_LANE = 100_000
+_WORDS = (int, bool, str, type(None), torch.dtype, torch.device, torch.layout, torch.memory_format)
+
+
+class _Call(NamedTuple):
+    site: Site
+    inputs: list[Fields]
+    arguments: list[tuple[str, Any]]
+    # Those that it may draw from, each with its name and its state before.
+    generators: list[tuple[str, torch.Generator, bytes]]
+
+
+def _form(tensor: Tensor) -> object:
+    """All that matters of a tensor whose elements are not read."""
+    return tensor.dtype, None if tensor.is_nested else tensor.shape
+
+
+def _inputs(
+    arguments: list[tuple[str, Any]], known: Facts | None
+) -> list[tuple[str, Any, bool | None]]:
+    named: list[tuple[str, Any, bool | None]] = []
+    words: list[object] = []
+    unread, new = ((), False) if known is None else (known.unread, known.adopts)
+    for name, value in arguments:
+        if name in unread:
+            words += [_form(t) for t in leaves(value) if isinstance(t, Tensor)]
+            continue
+        for item in value if isinstance(value, (list, tuple)) else (value,):
+            if type(item) is float or isinstance(item, Tensor):
+                named.append((name, item, new))
+            elif isinstance(item, _WORDS):
+                words.append(item)
+    if words:
+        named.append(("its other arguments", words, False))
+    return named
+
+
+def _generators(kwargs: dict[str, Any], args: Any) -> list[tuple[str, torch.Generator, bytes]]:
+    given = [value for value in (*args, *kwargs.values()) if isinstance(value, torch.Generator)]
+    found = [("generator", generator) for generator in given]
+    if not found:
+        found.append(("torch", torch.default_generator))
+        if torch.cuda.is_initialized():
+            found += [("torch", generator) for generator in torch.cuda.default_generators]
+    return [(name, generator, generator_state(generator)) for name, generator in found]
+
+
+def _purpose_of_draw(operator_name: str) -> str:
+    """A twinrun.v1.Cause.Kind, if the operator draws for dropout or to sample a token."""
+    names = [operator_name]
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        names.append(frame.f_code.co_name)
+        frame = frame.f_back
+    if any("dropout" in name for name in names) or "attention" in operator_name:
+        return "KIND_DROPOUT_IN_EVALUATION"
+    return "KIND_SAMPLING" if "generate" in names else "KIND_UNSPECIFIED"
+
+
+class OperatorTracer(private.OperatorMode):
+    """Autograd's own threads take the mode over, so it knows its lane itself."""
+
+    def __init__(
+        self, lane: Lane, draws: Draws, registry: Registry, values: TensorValues, reruns: Reruns
+    ) -> None:
+        super().__init__()
+        self.lane, self.journal = lane, draws.journal
+        self._draws, self._values, self._reruns = draws, values, reruns
+        self._lines = OperatorLines(draws.session.user_code, registry)
+        self._skipping = False
+
+    def call(self, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        call = self._before(operator, args, kwargs)
+        result = operator(*args, **kwargs)
+        if call is not None:
+            self._after(call, facts(operator), result)
+        return result
+
+    def skip(self) -> None:
+        if not self._skipping:
+            self._skipping = True
+            self.journal.emit(self.lane, Site(GAP))
+
+    def _site(self, kind: int, name: str) -> Site | None:
+        """None if the operator is not to be recorded."""
+        lane = self.lane
+        if not self.journal.is_traced(lane.step) or lane.operators >= _RECORDS_PER_LANE:
+            self.skip()
+            return None
+        if Gpus.is_capturing() or (line := self._lines.find()) is None:
+            return None
+        site = Site(kind, name, *line)
+        if not lane.admits(site, _RECORDS_PER_SITE):
+            self.skip()
+            return None
+        lane.operators += 1
+        self._skipping = False
+        self._draws.look(lane, frameworks_too=False)
+        return site
+
+    def _outputs(self, things: list[tuple[bool, Any]]) -> list[Fields]:
+        return self._values.of_operator([("", thing, new or None) for new, thing in things])
+
+    @unrecorded
+    def _before(self, operator: Any, args: Any, kwargs: dict[str, Any]) -> _Call | None:
+        known = facts(operator)
+        if known.unseen:
+            if self._lines.makes_node():
+                self._lines.find()
+            return None
+        if (site := self._site(OPERATOR, known.name)) is None:
+            return None
+        if known.random:
+            site = site._replace(source=_purpose_of_draw(known.name))
+        arguments = known.arguments(args, kwargs)
+        if self.journal.plan.get("rerun"):
+            self._reruns.consider(self.lane, site, operator, args, kwargs)
+        generators = _generators(kwargs, args) if known.random else []
+        return _Call(
+            site, self._values.of_operator(_inputs(arguments, known)), arguments, generators
+        )
+
+    @unrecorded
+    def _after(self, call: _Call, known: Facts, result: Any) -> None:
+        if known.allocates:
+            outputs = [Value(UNDEFINED, "", storage(result)).named("", whole=True)]
+        else:
+            outputs = self._outputs(known.outputs(result, call.arguments))
+        for name, generator, before in call.generators:
+            if (after := generator_state(generator)) != before:
+                seed = torch.default_generator.initial_seed()
+                call.inputs.append(self._draws.state(name, before, seed))
+                outputs.append(self._draws.state(name, after, seed))
+                if generator is torch.default_generator and "torch" in self.lane.generators:
+                    self.lane.generators["torch"] = (after, seed)
+        self.journal.emit(self.lane, call.site, call.inputs, outputs)
+
+    @unrecorded
+    def before_graph(self, graph: Any, inputs: list[Any]) -> _Call | None:
+        if (site := self._site(COMPILED, "the compiled region")) is None:
+            return None
+        changed = [("", inputs[i]) for i in private.changed_by_graph(graph)]
+        given = [(str(i), value) for i, value in enumerate(inputs)]
+        return _Call(
+            site, self._values.of_operator(_inputs(given, None)), changed, _generators({}, ())
+        )
+
+    @unrecorded
+    def after_graph(self, call: _Call, result: Any) -> None:
+        written = [(False, tensor) for _, tensor in call.arguments]
+        # It may hand back an input, which it has not made.
+        outputs = self._outputs([(False, value) for value in leaves(result)] + written)
+        seed = torch.default_generator.initial_seed()
+        for name, generator, before in call.generators:
+            if generator_state(generator) != before:
+                call.inputs.append(self._draws.state(name, before, seed))
+        self.journal.emit(self.lane, call.site, call.inputs, outputs)
+
+
+def recording_graphs(journal: Journal, original: Function) -> Function:
+    """A compiled graph's kernels cannot be seen, so the whole of it counts as one operator."""
+
+    def run_graph(graph: Any, inputs: Any) -> Any:
+        lane = journal.thread.lane
+        # A GPU's backward pass runs on a thread of autograd's, whose own lane has no tracer.
+        modes = (lane.tracer, *private.operator_modes())
+        tracer = next((mode for mode in modes if isinstance(mode, OperatorTracer)), None)
+        call = None if tracer is None else tracer.before_graph(graph, inputs)
+        if tracer is None or call is None:
+            return original(graph, inputs)
+        lane.busy = True
+        try:
+            result = original(graph, inputs)
+        finally:
+            lane.busy = False
+        tracer.after_graph(call, result)
+        return result
+
+    return run_graph

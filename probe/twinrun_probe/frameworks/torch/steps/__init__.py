@@ -1,0 +1,1 @@
+"""Follows training loops. Each kind of step is one `StepKind`."""

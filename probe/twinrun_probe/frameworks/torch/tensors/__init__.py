@@ -1,0 +1,1 @@
+"""Reads the data of tensors, on the host and on GPUs."""

@@ -1,0 +1,1 @@
+"""Follows the process: its imports, its variables, its trackers, its failures and its end."""

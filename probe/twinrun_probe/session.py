@@ -1,0 +1,145 @@
+"""The session: all that the probe knows in one process."""
+
+import contextlib
+import os
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from types import FrameType
+from typing import Any, TypeVar
+
+from .framework import Framework
+from .interpreter.patches import Imports
+from .interpreter.user_code import UserCode
+from .link import Link, contained, reference
+from .record.contents import Contents
+from .record.entries import Tensors
+from .record.recorder import Recorder
+
+T = TypeVar("T")
+
+_ABILITIES = ("ABILITY_SOURCE_LINES", "ABILITY_RERUN", "ABILITY_ANSWER_CALLS")
+
+
+def in_side_thread() -> bool:
+    return threading.current_thread() is not threading.main_thread()
+
+
+class Session:
+    """Making a session or one of its parts changes nothing in the process: `install` does that.
+
+    So a test can make any number of them, each on a probe folder of its own.
+    """
+
+    def __init__(self, folder: str) -> None:
+        self.link = link = Link(folder)
+        self.recorder = Recorder(link.library)
+        self.config = link.config
+        # A twinrun.v1.RunPlan.
+        self.plan: dict[str, Any] = link.config["plan"]
+        start = os.stat(os.path.join(folder, "config.json")).st_mtime
+        self.user_code = UserCode(self.config["root"], self.config["folder"], start)
+        self.imports = Imports(self.user_code.file, link.fail)
+        # Those that the script has imported.
+        self.frameworks: list[Framework] = []
+        # Called once as the process ends, with whether it failed.
+        self.end_listeners: list[Callable[[bool], object]] = []
+        # Called before the process waits for the worker to end it.
+        self.stop_listeners: list[Callable[[], object]] = []
+        self.forked = self.ending = False
+        self._parts: dict[object, Any] = {}
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return reference("session")
+
+    def part(self, kind: Callable[["Session"], T]) -> T:
+        """The session's one object of that class, which is made on first use."""
+        if kind not in self._parts:
+            self._parts[kind] = kind(self)
+        return self._parts[kind]  # type: ignore[no-any-return]
+
+    @contained
+    def say_hello(self, /, **fields: int) -> None:
+        """Sends a twinrun.v1.ProbeHello, with any further fields of it."""
+        names = [framework.name for framework in self.frameworks]
+        probe = {"language": "LANGUAGE_PYTHON", "abilities": _ABILITIES, "frameworks": names}
+        self.link.send(hello={"probe": probe, "python": sys.executable, **fields})
+
+    def contents(self, reader: Tensors, **options: bool) -> Contents:
+        return Contents(reader, self.recorder, self.config["root"], **options)
+
+    def rank(self) -> int | None:
+        """This process's rank in a distributed run."""
+        for framework in self.frameworks:
+            if (rank := framework.rank()) is not None:
+                return rank
+        given = os.environ.get("RANK", "")
+        return int(given) if given.isdecimal() and int(given) < 2**31 else None
+
+    def is_child(self) -> bool:
+        """Whether this process was forked, or started by multiprocessing."""
+        module = sys.modules.get("multiprocessing.process")
+        return self.forked or (module is not None and module.parent_process() is not None)
+
+    def is_pooled(self) -> bool:
+        """Whether timing may decide what this thread is given to do."""
+        return in_side_thread() or (self.is_child() and self.rank() is None)
+
+    def in_loader_worker(self) -> bool:
+        return any(framework.in_loader_worker() for framework in self.frameworks)
+
+    def is_training(self) -> bool:
+        return any(framework.is_training() for framework in self.frameworks)
+
+    def steps_so_far(self) -> int:
+        steps = 0
+        for framework in self.frameworks:
+            steps += framework.steps_so_far()
+        return steps
+
+    @contained
+    def note_exception(self, error: BaseException) -> None:
+        """Reports an exception that ends a process or a thread, if that one could have trained."""
+        if self.frameworks and not isinstance(error, SystemExit) and not self.in_loader_worker():
+            summary = "".join(traceback.format_exception_only(error)).strip()
+            self.link.observe("EXCEPTION", detail=summary, **self.user_code.raising_line(error))
+
+    def before_stopping(self) -> None:
+        for listener in self.stop_listeners:
+            listener()
+        for output in (sys.stdout, sys.stderr):
+            with contextlib.suppress(Exception):
+                output.flush()
+
+    def end(self, failed: bool) -> None:
+        if not self.ending:
+            self.ending = True
+            for listener in self.end_listeners:
+                listener(failed)
+
+    def end_on_sigterm(self) -> None:
+        """A pool ends its idle workers with SIGTERM, which must not cut their traces short."""
+
+        def handle(number: int, _frame: FrameType | None) -> None:
+            if not self.ending:  # Otherwise the process is on its way out, and is left to finish.
+                self.end(failed=False)
+                signal.signal(number, signal.SIG_DFL)
+                os.kill(os.getpid(), number)
+
+        if not in_side_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+            signal.signal(signal.SIGTERM, handle)
+
+
+class Part:
+    """The base of the classes that `Session.part` makes."""
+
+    def __init__(self, session: Session) -> None:
+        self.session, self.link = session, session.link
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return self.session.part, (type(self),)
+
+    def install(self) -> None:
+        """Puts the part's wrappers and listeners in place. It is called once."""
