@@ -8,6 +8,10 @@ FUZZERS = {
         "//audit/kinds:spec",
         "//client/spec:spec_file",
     ],
+    "weights": [
+        ":scratch",
+        "//audit/evidence:weights_files",
+    ],
     "trace": [
         ":scratch",
         "//audit/compare:scalars",
