@@ -25,7 +25,7 @@ TRAIN = """
 SAVE_WEIGHTS = "torch.save(train(3).state_dict(), 'model.pt')"
 # What a page's Python takes for granted, and what shows that it has done its job.
 AROUND = {
-    "divergences.md": (
+    "resume.md": (
         """
         import torch
         model, loss_of = torch.nn.Linear(4, 1), torch.nn.MSELoss()
