@@ -18,10 +18,10 @@ namespace twinrun {
 
 // What an audit may know besides its job.
 struct AuditContext {
-  // The paths of the files with a suffix that have arrived so far for a run's present attempt,
-  // oldest first.
+  // Lists the files with a given suffix that have arrived for a run's current attempt, oldest
+  // first.
   std::function<std::vector<std::string>(const v1::Run&, std::string_view suffix)> files;
-  // One of each kind that the connected workers have.
+  // One machine of each kind that the connected workers have.
   std::vector<v1::Machine> machines;
   // The contents of a stored chunk, by its SHA-256.
   std::function<absl::StatusOr<std::string>(const std::string&)> chunk = nullptr;
@@ -29,7 +29,7 @@ struct AuditContext {
   bool finds_causes = true;
 };
 
-// Runs go by their names. Carrying out the same actions twice does no harm.
+// Runs are identified by name. Carrying out the same actions twice does no harm.
 struct Actions {
   std::vector<v1::RunPlan> start;
   std::map<std::string, int64_t> stop_after;
@@ -38,6 +38,7 @@ struct Actions {
   v1::Report report;
 };
 
+// An instance serves one job, and one thread at a time. A failed run is reported, not an error.
 class Audit {
  public:
   virtual ~Audit() = default;

@@ -7,7 +7,7 @@ namespace {
 
 constexpr int kMaxEdits = 1000;
 
-// Myers's algorithm. Gives the matched places, last first, or none if there are too many edits.
+// Myers's diff. Returns the matched indexes, last first, or none if there are too many edits.
 std::vector<Aligned> Matches(std::span<const int> a, std::span<const int> b) {
   const int n = static_cast<int>(a.size());
   const int m = static_cast<int>(b.size());

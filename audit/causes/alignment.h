@@ -9,11 +9,11 @@
 
 namespace twinrun {
 
-// A place in each list, or -1 in the one that lacks the item.
+// An item's index in each list, or -1 for the list that lacks it.
 using Aligned = std::array<int, 2>;
 
-// Holds each item of both lists once, in order, with as few unmatched as can be. If that would be
-// over a thousand, only the lists' common start and end are matched.
+// Returns each item of both lists once, in order, with as few unmatched as possible. If over a
+// thousand would be unmatched, only the lists' common prefix and suffix are matched.
 std::vector<Aligned> Align(std::span<const int> first, std::span<const int> second);
 
 }  // namespace twinrun

@@ -23,7 +23,7 @@ struct Words {
 };
 
 struct CatalogueEntry {
-  // The mildest first.
+  // The pins that can remove the cause, the least intrusive first.
   std::vector<Pin::Kind> pins = {};
   // The pins cover only the line that is blamed, so a match proves that very line.
   bool pinned_by_line = false;

@@ -1,7 +1,6 @@
-// The catalogue of causes: for each kind, the pins that take it away, its wording and its fix.
+// The catalogue of causes: for each kind, the pins that remove it, its wording and its fix.
 //
-// A new kind is one entry in catalogue.cc. If a call reveals it, the probe's catalogue gets one
-// too.
+// To add a kind, add an entry to catalogue.cc, and to the probe's catalogue if a call reveals it.
 
 #ifndef AUDIT_CAUSES_CATALOGUE_H_
 #define AUDIT_CAUSES_CATALOGUE_H_
@@ -14,10 +13,10 @@
 
 namespace twinrun {
 
-// The experiments that could take the suspect away, the mildest first.
+// Returns the pins that could remove the suspect, the least intrusive first.
 std::vector<v1::Pin> PinsFor(const Origin& origin);
 
-// `pin` is the one that takes it away, or null. The caller adds the evidence.
+// `pin` is the pin that removes the cause, or null. The caller adds the evidence.
 v1::Cause DescribeCause(const Origin& origin, const v1::Pin* pin, v1::Probe::Language language);
 
 // Completes "with ...", as in "with a fixed hash seed".

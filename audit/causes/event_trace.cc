@@ -52,8 +52,8 @@ TracedEvent Describe(const EventPair& pair, const JournalSite& site) {
 
 }  // namespace
 
-std::vector<TracedEvent> TraceRound(const std::vector<EventPair>& pairs, size_t at,
-                                    const SiteTable& sites) {
+std::vector<TracedEvent> TraceAround(const std::vector<EventPair>& pairs, size_t at,
+                                     const SiteTable& sites) {
   std::vector<TracedEvent> events;
   const auto add = [&](size_t i) {
     const JournalSite& site = sites[pairs[i].either().site()];

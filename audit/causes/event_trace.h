@@ -1,4 +1,4 @@
-// Lists what two replays did round one event, for the reader of a report.
+// Lists what two replays did before and after one event, for the reader of a report.
 
 #ifndef AUDIT_CAUSES_EVENT_TRACE_H_
 #define AUDIT_CAUSES_EVENT_TRACE_H_
@@ -9,9 +9,9 @@
 
 namespace twinrun {
 
-// The event `at`, and its nearest operators and draws in the same thread.
-std::vector<v1::TracedEvent> TraceRound(const std::vector<EventPair>& pairs, size_t at,
-                                        const SiteTable& sites);
+// Returns the event at index `at`, and the nearest operators and draws of the same thread.
+std::vector<v1::TracedEvent> TraceAround(const std::vector<EventPair>& pairs, size_t at,
+                                         const SiteTable& sites);
 
 }  // namespace twinrun
 

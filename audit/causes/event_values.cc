@@ -10,7 +10,7 @@ namespace {
 using v1::JournalValue;
 using Values = google::protobuf::RepeatedPtrField<JournalValue>;
 
-// Pairs values of one name in order. `second` is null for an event that one run lacks.
+// Pairs the values that share a name, in order. A list is null if its run lacks the event.
 std::vector<ValuePair> PairValues(const std::array<const Values*, 2>& lists) {
   std::vector<ValuePair> pairs;
   std::multimap<std::string_view, const JournalValue*> others;

@@ -22,15 +22,15 @@ constexpr int kSuspectsShown = 3;
 struct Candidate {
   Origin origin;
   Suspect::Strength strength = kPossible;
-  // The one to try. Empty if none is left.
+  // The pin to try. It is empty if none of the suspect's pins would change anything.
   std::optional<v1::Pin> pin = {};
-  // The replay that found it, and where the runs parted before that.
+  // The replay that found the suspect, and where the runs diverged before it was pinned.
   v1::RunPlan replay = {};
   MatchLength from = {};
-  // The replay parted at that step too, and later ones further on, so its move is no matter of
-  // chance.
+  // That replay also diverged at `from`, and later replays further on. So if the divergence moves,
+  // that is not chance.
   bool steady = false;
-  // Adding its pin, and no other, took the runs further.
+  // Adding only this pin made the runs match for longer.
   bool moved_alone = false;
 };
 
@@ -57,7 +57,7 @@ class CauseSearch {
         first_(*lab.Find(twins.divergence().runs(0))),
         trials_(lab, twins, first_),
         best_(&trials_.twins()) {
-    // The twins before the one that diverged matched the first.
+    // An earlier twin matched the first one, so two runs of this job can match by chance.
     if (!twins.divergence().runs(1).ends_with("-2")) trials_.Distrust();
   }
 
@@ -108,15 +108,16 @@ class CauseSearch {
         std::ranges::find_if(suspect.pins, [&](const v1::Pin& pin) { return IsUsable(pin); });
     if (usable != suspect.pins.end()) candidate.pin = *usable;
     candidate.from = best_->length;
-    candidate.steady = finding.quiet_pairs == 0 && finding.divergence &&
+    candidate.steady = finding.matching_pairs == 0 && finding.divergence &&
                        MatchLength::Of(*finding.divergence) == best_->length;
     return candidate;
   }
 
-  // For a divergence that no replay showed. Runs that match then prove nothing by themselves.
-  bool AskOperators(const Finding& finding) {
+  // Handles a divergence that no replay showed, where matching runs prove nothing: runs each traced
+  // operator again, and tries an untraced pair. Returns false if the lab gave no answer.
+  bool RerunOperators(const Finding& finding) {
     notes_.push_back(StrCat("The divergence did not recur in ",
-                            Counted(finding.quiet_pairs, "pair"), " of traced runs."));
+                            Counted(finding.matching_pairs, "pair"), " of traced runs."));
     const std::vector<Origin> none;
     const std::vector<Origin>* unsteady =
         can_rerun() ? replays_.Rerun(lab_, StrCat("rerun", ++reruns_), finding.plan, nullptr)
@@ -136,7 +137,8 @@ class CauseSearch {
     return true;
   }
 
-  // Holds the candidates' pins if they take the runs further. Empty if the trial gave no answer.
+  // Keeps the candidates pinned if the runs then match beyond `from`, and returns whether they do.
+  // Returns nothing if the trial gave no answer.
   std::optional<bool> Try(std::vector<Candidate> candidates, MatchLength from) {
     std::vector<Candidate> all = held_;
     std::ranges::copy(candidates, std::back_inserter(all));
@@ -152,7 +154,7 @@ class CauseSearch {
     return true;
   }
 
-  // One replay, and the trials of what it found. Returns whether another could find more.
+  // Runs one replay and tries its suspects. Returns whether another round could find more.
   bool Round() {
     const std::optional<Finding> finding = replays_.Look(
         lab_, StrCat("replay", ++rounds_), trials_.Plan(PinsOf(held_)), *best_->report);
@@ -165,8 +167,9 @@ class CauseSearch {
     open_.clear();
     for (const Suspect& suspect : finding->suspects)
       open_.push_back(MakeCandidate(suspect, *finding));
-    if (finding->quiet_pairs > 0 && !finding->divergence && !AskOperators(*finding)) return false;
-    if (finding->quiet_pairs > 0) trials_.Distrust();
+    if (finding->matching_pairs > 0 && !finding->divergence && !RerunOperators(*finding))
+      return false;
+    if (finding->matching_pairs > 0) trials_.Distrust();
 
     std::vector<Candidate> usable;
     std::ranges::copy_if(open_, std::back_inserter(usable),
@@ -179,10 +182,10 @@ class CauseSearch {
     const MatchLength from = finding->divergence
                                  ? std::max(best_->length, MatchLength::Of(*finding->divergence))
                                  : best_->length;
-    // Nothing speaks for one that is merely possible more than for the others.
+    // Suspects that are merely possible are equally likely, so they are tried together.
     std::optional<bool> moved = Try(first[0].strength == kPossible ? usable : first, from);
     if (moved == false && traced > 0) {
-      // They may be needed and not enough, with another cause at work in the same step.
+      // These pins may be necessary but not sufficient, if another cause acts in the same step.
       std::ranges::copy(first, std::back_inserter(held_));
       return true;
     }
@@ -201,14 +204,15 @@ class CauseSearch {
     std::erase_if(open_, [](const Candidate& candidate) { return candidate.pin.has_value(); });
   }
 
+  // Takes the pins out again, and reports as causes those that the result may depend on.
   void Prune(v1::Report& report) {
     std::vector<Candidate> candidates(held_.begin(), held_.begin() + useful_);
     const auto doubtful = std::ranges::stable_partition(
         candidates, [](const Candidate& candidate) { return candidate.strength != kPossible; });
-    const auto pins = [&](const std::vector<int>& places) {
+    const auto pins = [&](const std::vector<int>& indexes) {
       std::vector<Candidate> some;
-      some.reserve(places.size());
-      for (const int place : places) some.push_back(candidates[place]);
+      some.reserve(indexes.size());
+      for (const int index : indexes) some.push_back(candidates[index]);
       return PinsOf(some);
     };
     const MatchLength goal = best_->length;
@@ -223,11 +227,11 @@ class CauseSearch {
                  });
     const size_t count = minimal.needed.size() + minimal.unsettled.size();
     std::vector<v1::Cause> causes;
-    for (int place = 0; place < std::ssize(candidates); ++place) {
-      const Candidate& candidate = candidates[place];
-      const bool needed = std::ranges::count(minimal.needed, place) > 0;
-      if (!needed && std::ranges::count(minimal.unsettled, place) == 0) continue;
-      // Where the runs part at another step each time, they may part later by chance.
+    for (int index = 0; index < std::ssize(candidates); ++index) {
+      const Candidate& candidate = candidates[index];
+      const bool needed = std::ranges::count(minimal.needed, index) > 0;
+      if (!needed && std::ranges::count(minimal.unsettled, index) == 0) continue;
+      // If the step of the divergence varies from pair to pair, a later step may be chance.
       const bool no_chance =
           candidate.steady ||
           (needed && (matched() || goal > MatchLength{MatchLength::Stage::kSteps,
@@ -239,7 +243,7 @@ class CauseSearch {
                                     count > 1 ? " and the others pinned too, " : ", ", Result());
       if (needed && count > 1) {
         std::vector<int> others = minimal.needed;
-        std::erase(others, place);
+        std::erase(others, index);
         if (const Trial* without = trials_.FellShort(pins(others), goal)) {
           absl::StrAppend(&evidence, "; without it they part ", Where(without->length));
         }
@@ -300,7 +304,8 @@ class CauseSearch {
           *origin.event.mutable_rerun() = rerun;
       }
     }
-    // In training, such draws are meant, and only their seed is missing.
+    // Dropout and sampling are intended in training, where only the seed is missing. After
+    // training, they are the cause themselves.
     const bool of_generator = origin.kind == v1::Cause::KIND_UNSEEDED_GENERATOR ||
                               origin.kind == v1::Cause::KIND_SEEDED_LATE;
     if (of_generator && candidate.from.stage >= MatchLength::Stage::kEvaluation &&
@@ -316,11 +321,11 @@ class CauseSearch {
   Replays& replays_;
   const v1::Run& first_;
   Trials trials_;
-  // The trial that got furthest. It had the first `useful_` of the candidates that are held pinned.
+  // The trial that matched longest. It pinned the first `useful_` candidates of `held_`.
   const Trial* best_;
   std::vector<Candidate> held_;
   size_t useful_ = 0;
-  // What the last replay found, less what trials have ruled out.
+  // The suspects of the last replay that no trial has ruled out.
   std::vector<Candidate> open_;
   std::vector<v1::Pin> needed_;
   std::vector<std::string> notes_;

@@ -12,8 +12,8 @@
 
 namespace twinrun {
 
-// Adds causes and an explanation to `report`, as far as they are known. `twins` is final and
-// DIVERGED, and lasts as long as the lab. Returns the pins that the confirmed causes needed.
+// Adds the causes known so far, and an explanation, to `report`. `twins` must be final and
+// DIVERGED, and last as long as the lab. Returns the pins that the confirmed causes needed.
 std::vector<v1::Pin> Explain(Lab& lab, Replays& replays, const v1::Report& twins,
                              v1::Report& report);
 

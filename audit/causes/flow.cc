@@ -28,16 +28,16 @@ bool IsUnseeded(const JournalValue& value) {
 struct Context {
   const JournalSite* site = nullptr;
   bool unordered = false;
-  // What it has read, and what its operators and calls have given it.
+  // The origins of what it has read, and of what its operators and calls have returned.
   Taint direct = {};
-  // What the functions that it called have assigned.
+  // The origins of what the functions that it called have assigned.
   Taint aside = {};
 };
 
 struct LaneState {
-  // The first stands for the code outside all statements.
+  // The first entry stands for the code outside all statements.
   std::vector<Context> stack = {{}};
-  // The place in the stack of the statement that started last.
+  // The index in `stack` of the statement that started last.
   size_t last_statement = 0;
   // Why the runs last took different paths.
   Taint control;
@@ -46,6 +46,7 @@ struct LaneState {
   bool done = false;
 };
 
+// Takes the paired events in order, and collects in `sink_` the origins that reach the divergence.
 class Follower {
  public:
   Follower(const Journal& first, const SiteTable& sites, const v1::Divergence* divergence)
@@ -79,7 +80,7 @@ class Follower {
     }
   }
 
-  // `pairs` holds all that it has taken.
+  // `pairs` must be the vector whose elements were passed to Take.
   Flow Finish(const std::vector<EventPair>& pairs) && {
     for (const auto& [key, lane] : lanes_) {
       if (!lane.trains) sink_.Hint(lane.stack[0].direct);
@@ -98,7 +99,7 @@ class Follower {
     for (size_t i = 0; i < origins_.size(); ++i) {
       // Most allocations turn out to be no origin.
       if (origins_[i].kind == Cause::KIND_UNSPECIFIED) continue;
-      origins_[i].trace = TraceRound(pairs, shown_at_[i] - pairs.data(), sites_);
+      origins_[i].trace = TraceAround(pairs, shown_at_[i] - pairs.data(), sites_);
     }
     return {.origins = std::move(origins_),
             .traced = {sink_.traced.begin(), sink_.traced.end()},
@@ -130,7 +131,7 @@ class Follower {
 
   Taint NewOrigin(Cause::Kind kind, const JournalSite& site, const std::string& subject,
                   bool unordered = false) {
-    const auto [place, is_new] = known_.try_emplace({kind, &site, subject}, origins_.size());
+    const auto [found, is_new] = known_.try_emplace({kind, &site, subject}, origins_.size());
     if (is_new) {
       shown_at_.push_back(pair_);
       origins_.push_back({.kind = kind,
@@ -142,10 +143,11 @@ class Follower {
                           .rank = journal_.at(*pair_->lane).info.rank(),
                           .callers = Callers(site)});
     }
-    return {.traced = {place->second}, .hinted = {}};
+    return {.traced = {found->second}, .hinted = {}};
   }
 
-  // What the statements around the event have been given, or those of the lane that started it.
+  // Returns the origins that reached the enclosing statements. If those explain nothing, it adds
+  // the parent lane's as hints.
   Taint Surrounding(const LaneState& lane, size_t from, const std::string& key) const {
     Taint taint;
     for (size_t i = from + 1; i-- > 0 && !taint.explains();) taint.Add(lane.stack[i].direct);
@@ -156,7 +158,7 @@ class Follower {
     return taint;
   }
 
-  // Why an input differs.
+  // Returns the origins of an input that differs, making a new origin if none explains it.
   Taint Trace(const ValuePair& value) {
     const JournalValue& seen = value.either();
     if (IsUnseeded(seen)) {
@@ -217,7 +219,7 @@ class Follower {
     Context started = {.site = site_, .unordered = site_->unordered(), .direct = TraceInputs()};
     for (const JournalValue& value : pair_->either().inputs()) {
       started.unordered = started.unordered || value.kind() == JournalValue::KIND_SET;
-      if (IsTheFile(value)) sink_.Add(started.direct);
+      if (IsDivergedFile(value)) sink_.Add(started.direct);
     }
     lane_->stack.resize(depth() + 1);
     lane_->stack.push_back(std::move(started));
@@ -249,7 +251,7 @@ class Follower {
     }
   }
 
-  // Also for a draw from a generator, and for its seeding.
+  // Handles an operator, a draw from a generator, or the seeding of one.
   void Operator() {
     Taint taint = TraceInputs();
     const JournalSite::Kind kind = site_->kind();
@@ -265,7 +267,7 @@ class Follower {
       }
       if (!taint.explains() && kind == JournalSite::KIND_SEED) taint = Trace(value);
       if (!taint.explains() && kind == JournalSite::KIND_DRAW) {
-        // It drew more in one run, or another thread drew too.
+        // The line drew more numbers in one run, or another thread drew too.
         taint = Surrounding(*lane_, depth(), *pair_->lane);
         if (!taint.explains())
           taint.Add(NewOrigin(Cause::KIND_VALUE, *site_, "the number of draws"));
@@ -274,7 +276,7 @@ class Follower {
         const bool compiled = kind == JournalSite::KIND_COMPILED;
         taint.Add(
             NewOrigin(compiled ? Cause::KIND_COMPILED_REGION : Cause::KIND_OPERATOR, *site_, ""));
-        // Another library's operator may be written in Python, and take what it likes from there.
+        // A custom operator may be written in Python, and read values that are not its inputs.
         if (!compiled && !site_->name().starts_with("aten.")) taint.Add(context().direct);
       }
       Write(value, taint);
@@ -286,7 +288,7 @@ class Follower {
     for (const ValuePair& value : Outputs(*pair_)) {
       if (value.either().kind() == JournalValue::KIND_UNDEFINED) {
         Allocate(value);
-        // NumPy's writes are not seen, so there is no telling that it was read unwritten.
+        // NumPy's writes are not recorded, so a later read may be of memory that was written.
         undefined_.erase(value.either().storage());
       } else if (value.differs()) {
         const Taint taint = NewOrigin(site_->source(), *site_, "");
@@ -298,8 +300,8 @@ class Follower {
     }
   }
 
-  // Whether it is the file in which the runs differ, while that is open.
-  bool IsTheFile(const JournalValue& value) const {
+  // Whether the value is an open handle of the file in which the runs differ.
+  bool IsDivergedFile(const JournalValue& value) const {
     if (divergence_ == nullptr || divergence_->file().empty()) return false;
     const std::string& path = divergence_->file();
     return value.type() == "file " + path.substr(path.rfind('/') + 1);
@@ -309,7 +311,7 @@ class Follower {
     const int64_t step = pair_->either().step();
     // The steps of a script that does not train are its calls.
     if (step < divergence_->step() && divergence_->step() != divergence_->call()) return;
-    // A timer may ride among the inputs, and the outputs hold all that matters of them.
+    // Outputs come first: the inputs may hold a timer, and any that matters changes an output.
     for (const int component : {v1::OUTPUT, v1::INPUT}) {
       for (const ValuePair& value : Inputs(*pair_)) {
         if (value.either().component() != component || !value.differs()) continue;
@@ -322,7 +324,8 @@ class Follower {
 
   void Record() {
     if (site_->name() == "write") {
-      if (std::ranges::any_of(pair_->either().inputs(), [&](auto& one) { return IsTheFile(one); }))
+      if (std::ranges::any_of(pair_->either().inputs(),
+                              [&](auto& one) { return IsDivergedFile(one); }))
         sink_.Add(Surrounding(*lane_, depth(), *pair_->lane));
       return;
     }
@@ -333,14 +336,14 @@ class Follower {
       if (site_->name() == "evaluation") EvaluationRecord();
       return;
     }
-    const bool is_it =
+    const bool is_diverged_record =
         component == v1::OUTPUT ? site_->name() == "save"
         : divergence_->after_last_step()
             ? site_->name() == "closing"
             : site_->name() == "step" &&
                   pair_->either().step() <= std::max<int64_t>(divergence_->step(), 1) &&
                   pair_->either().step() >= divergence_->step();
-    if (!is_it) return;
+    if (!is_diverged_record) return;
     for (const ValuePair& value : Inputs(*pair_)) {
       const int seen = value.either().component();
       const bool counts =
@@ -352,7 +355,7 @@ class Follower {
     }
   }
 
-  // Whatever only one run did is put down to the statement at which their paths parted.
+  // Blames an event that only one run has on the statement at which the runs' paths parted.
   void Unmatched() {
     if (site_->kind() == JournalSite::KIND_RERUN) return;
     if (!std::exchange(lane_->in_gap, true)) {
@@ -378,7 +381,7 @@ class Follower {
   const Journal& journal_;
   const SiteTable& sites_;
   const v1::Divergence* divergence_;
-  // Of the event in hand.
+  // These describe the event that Take is handling.
   const EventPair* pair_ = nullptr;
   const JournalSite* site_ = nullptr;
   LaneState* lane_ = nullptr;
@@ -388,7 +391,7 @@ class Follower {
   std::vector<const EventPair*> shown_at_;
   std::map<std::tuple<Cause::Kind, const JournalSite*, std::string>, int> known_;
   TaintTable table_;
-  // The origin of each storage that no operator has written, and those that one has read.
+  // The origin of each storage that no operator has written, and those origins that were read.
   std::map<uint64_t, int> undefined_;
   std::set<int> read_undefined_;
   Taint sink_;

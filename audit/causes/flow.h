@@ -16,12 +16,12 @@
 namespace twinrun {
 
 struct Flow {
-  // In the order that they showed. The lists below hold places in this one.
+  // The origins in order of appearance. The lists below hold indexes into this one.
   std::vector<Origin> origins;
-  // Their differences were followed to the divergence, value by value.
+  // The origins whose differences were followed to the divergence, value by value.
   std::vector<int> traced;
-  // Theirs went into an object that was not looked into, or left a helper thread or process, on
-  // the way to it.
+  // The origins whose differences may have reached it through an object that was not inspected, or
+  // from a helper thread or process.
   std::vector<int> hinted;
 };
 

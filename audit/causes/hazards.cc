@@ -14,13 +14,13 @@ using v1::JournalValue;
 // The draws from one generator of one process.
 struct Draws {
   std::set<const Lane*> lanes;
-  // In side threads, by site.
+  // A weighted count of the draws in side threads, by site.
   std::map<int, int> counts;
   std::string name;
 };
 
-// A line also seems to draw when another thread does meanwhile, but only the real one always does.
-// An operator is never mistaken.
+// Blames the site with the most draws: a line also seems to draw when another thread draws
+// meanwhile, but only the real one always does. An operator's draw is certain, so it weighs more.
 void AddSharedGenerators(const Journal& journal, const SiteTable& sites,
                          std::vector<Origin>& found) {
   std::map<std::pair<std::string, uint64_t>, Draws> generators;
@@ -70,13 +70,13 @@ std::vector<Origin> TimingHazards(const Journal& journal, const SiteTable& sites
 
 std::vector<Origin> Reruns(const Journal& journal, const SiteTable& sites) {
   std::vector<Origin> found;
-  std::map<int, size_t> places;
+  std::map<int, size_t> index_of_site;
   for (const auto& [key, lane] : journal) {
     for (const v1::JournalEvent& event : lane.events) {
       if (!event.has_rerun()) continue;
-      const auto [place, is_new] = places.try_emplace(event.site(), found.size());
+      const auto [entry, is_new] = index_of_site.try_emplace(event.site(), found.size());
       if (is_new) found.push_back({.kind = Cause::KIND_OPERATOR, .site = sites[event.site()]});
-      v1::JournalEvent& best = found[place->second].event;
+      v1::JournalEvent& best = found[entry->second].event;
       if (event.rerun().distinct_results() > best.rerun().distinct_results()) best = event;
     }
   }
@@ -86,7 +86,7 @@ std::vector<Origin> Reruns(const Journal& journal, const SiteTable& sites) {
 const v1::JournalSite* FirstSeeding(const Journal& journal, const SiteTable& sites,
                                     const std::string& generator) {
   for (const auto& [key, lane] : journal) {
-    // A loader's workers are seeded by torch, which says nothing of the script.
+    // torch seeds a loader's workers, which does not show that the script seeds the generator.
     if (!lane.info.parent().empty()) continue;
     for (const v1::JournalEvent& event : lane.events) {
       const JournalSite& site = sites[event.site()];

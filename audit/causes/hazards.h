@@ -11,11 +11,11 @@
 
 namespace twinrun {
 
-// Results that are taken as they finish, generators that threads share, and all other work that
-// runs side by side.
+// Returns the sites that take results in order of completion, share a generator between threads, or
+// start any other concurrent work.
 std::vector<Origin> TimingHazards(const Journal& journal, const SiteTable& sites);
 
-// Operators that were run again on the same inputs, each with its most telling attempt.
+// Returns each operator that was run again, with the attempt that gave most distinct results.
 std::vector<Origin> Reruns(const Journal& journal, const SiteTable& sites);
 
 // The first line that seeds the global generator, or null.

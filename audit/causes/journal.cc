@@ -9,7 +9,7 @@ namespace twinrun {
 namespace {
 
 constexpr int kVersion = 1;
-// Far beyond Python's limit on recursion.
+// This is far beyond Python's limit on recursion.
 constexpr int kMaxDepth = 100'000;
 
 void ReadFile(const std::string& path, SiteTable& table, Journal& journal) {
@@ -43,9 +43,9 @@ void ReadFile(const std::string& path, SiteTable& table, Journal& journal) {
 }  // namespace
 
 int SiteTable::Number(const v1::JournalSite& site) {
-  const auto [place, is_new] = numbers_.try_emplace(site.SerializeAsString(), sites_.size());
+  const auto [found, is_new] = numbers_.try_emplace(site.SerializeAsString(), sites_.size());
   if (is_new) sites_.push_back(site);
-  return place->second;
+  return found->second;
 }
 
 Journal ReadJournal(const std::vector<std::string>& paths, SiteTable& sites) {

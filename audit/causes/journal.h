@@ -29,11 +29,11 @@ class SiteTable {
 
 struct Lane {
   v1::JournalLane info;
-  // Their sites are numbers of the table.
+  // Each event's site is a number in the SiteTable.
   std::vector<v1::JournalEvent> events;
 };
 
-// A run's lanes, by key. Of a file that is cut short or damaged, it holds what comes before that.
+// A run's lanes (threads), by key. A file that is cut short or damaged is read up to that point.
 using Journal = std::map<std::string, Lane>;
 
 Journal ReadJournal(const std::vector<std::string>& paths, SiteTable& sites);

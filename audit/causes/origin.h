@@ -1,4 +1,4 @@
-// A place where two runs come to differ although nothing that went in did.
+// An origin is an event at which two runs come to differ although its inputs were equal.
 
 #ifndef AUDIT_CAUSES_ORIGIN_H_
 #define AUDIT_CAUSES_ORIGIN_H_
@@ -15,7 +15,7 @@ namespace twinrun {
 struct Origin {
   v1::Cause::Kind kind = v1::Cause::KIND_UNSPECIFIED;
   v1::JournalSite site = {};
-  // The generator, or the expression whose value differs. Empty where the runs took other paths.
+  // The generator or expression whose value differs. It is empty if the runs took different paths.
   std::string subject = {};
   // The first event at which it showed.
   v1::JournalEvent event = {};
@@ -26,9 +26,9 @@ struct Origin {
   int rank = 0;
   // Further lines, as "train.py:6", that the same pin covers and that reach the divergence too.
   std::set<std::string> also_at = {};
-  // As in the Cause.
+  // The user's lines that led to this one, innermost first, as "train.py:40".
   std::vector<std::string> callers = {};
-  // For a generator that is seeded late: where that is.
+  // For a generator that is seeded late, this is the line that seeds it.
   v1::JournalSite seeding = {};
   std::vector<v1::TracedEvent> trace = {};
 };

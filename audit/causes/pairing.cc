@@ -18,7 +18,7 @@ std::map<int64_t, StepEvents> BySteps(const std::array<const Lane*, 2>& lanes) {
   for (const int side : {0, 1}) {
     int64_t step = 0;
     for (const v1::JournalEvent& event : lanes[side]->events) {
-      // A record names a step that is over.
+      // A record's event carries the number of a step that has ended, so never go back.
       step = std::max(step, event.step());
       steps[step].events[side].push_back(&event);
       steps[step].sites[side].push_back(event.site());
@@ -36,10 +36,10 @@ std::vector<EventPair> PairEvents(const Journal& first, const Journal& second) {
     if (other == second.end() || lane.events.empty()) continue;
     int64_t time = lane.events[0].time_ns();
     for (const auto& [number, step] : BySteps({&lane, &other->second})) {
-      for (const Aligned& places : Align(step.sites[0], step.sites[1])) {
+      for (const Aligned& indexes : Align(step.sites[0], step.sites[1])) {
         EventPair pair = {.lane = &key, .events = {}};
         for (const int side : {0, 1}) {
-          if (places[side] >= 0) pair.events[side] = step.events[side][places[side]];
+          if (indexes[side] >= 0) pair.events[side] = step.events[side][indexes[side]];
         }
         if (pair.events[0] != nullptr) time = std::max(time, pair.events[0]->time_ns());
         timed.emplace_back(time, pair);

@@ -19,7 +19,8 @@ struct EventPair {
   const v1::JournalEvent& either() const { return *events[events[0] == nullptr]; }
 };
 
-// Of the lanes that both have, aligned step by step, in the order that the first run had them.
+// Aligns, step by step, the lanes that both runs have. The pairs are in the first run's order of
+// time, and point into the journals.
 std::vector<EventPair> PairEvents(const Journal& first, const Journal& second);
 
 }  // namespace twinrun

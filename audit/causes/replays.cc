@@ -11,8 +11,8 @@ namespace {
 
 using absl::StrCat;
 
-// The steps traced before a divergence, at each attempt. Twice as many follow it, since a race or a
-// random choice seldom falls on the same step again.
+// How many steps before a divergence each attempt traces. Twice as many are traced after it, since
+// a race or a random choice seldom falls on the same step again.
 constexpr int64_t kMargins[] = {4, 16, 48};
 
 v1::RunPlan PlanReplay(v1::RunPlan plan, const v1::Report& diverged,
@@ -48,7 +48,8 @@ void NoteFaults(const v1::Run& run, std::vector<std::string>& notes) {
   }
 }
 
-// Under a dispatch mode, torch takes other formulas for a few operators.
+// Notes when tracing may have changed the bits: torch computes a few operators differently under a
+// dispatch mode.
 void NoteObserverEffect(Lab& lab, const v1::Report& diverged, const v1::RunPlan& replay,
                         Finding& finding) {
   const v1::RunPlan& recorded = lab.Find(diverged.divergence().runs(0))->plan();
@@ -76,7 +77,7 @@ std::optional<Finding> Replays::Look(Lab& lab, const std::string& name, const v1
                                      const v1::Report& diverged) {
   std::optional<Finding> found;
   v1::Divergence target = diverged.divergence();
-  int quiet_pairs = 0;
+  int matching_pairs = 0;
   char attempt = 'a';
   for (const int64_t margin : kMargins) {
     const std::vector<v1::RunPlan> plans =
@@ -84,21 +85,21 @@ std::optional<Finding> Replays::Look(Lab& lab, const std::string& name, const v1
     const v1::Report* report = lab.Compare(plans);
     if (report == nullptr) return lab.waiting() ? std::nullopt : found;
     const v1::Divergence* divergence = report->has_divergence() ? &report->divergence() : nullptr;
-    quiet_pairs += report->verdict() == v1::IDENTICAL ? 1 : 0;
-    const auto [place, is_new] = suspects_.try_emplace(plans[0].name());
+    matching_pairs += report->verdict() == v1::IDENTICAL ? 1 : 0;
+    const auto [cached, is_new] = suspects_.try_emplace(plans[0].name());
     if (is_new) {
       SiteTable sites;
       const Journal first = JournalOf(lab, plans[0].name(), sites);
-      place->second =
+      cached->second =
           FindSuspects(first, JournalOf(lab, plans[1].name(), sites), sites, divergence);
     }
     if (divergence != nullptr || !found || !found->divergence) {
-      found = {.suspects = place->second, .divergence = {}, .plan = plans[0], .notes = {}};
+      found = {.suspects = cached->second, .divergence = {}, .plan = plans[0], .notes = {}};
       if (divergence != nullptr) found->divergence = target = *divergence;
       NoteFaults(*lab.Find(plans[0].name()), found->notes);
       NoteObserverEffect(lab, diverged, plans[0], *found);
     }
-    found->quiet_pairs = quiet_pairs;
+    found->matching_pairs = matching_pairs;
     if (report->verdict() == v1::INCONCLUSIVE) {
       found->notes.push_back(StrCat("A replay failed: ", report->obstacle().summary(), "."));
       break;
@@ -122,16 +123,16 @@ const std::vector<Origin>* Replays::Rerun(Lab& lab, const std::string& name,
     replay.set_save_reproducer(lab.job().spec().save_reproducer());
   }
   if (!lab.Complete({plan})) return nullptr;
-  const auto [place, is_new] = reruns_.try_emplace(name);
+  const auto [cached, is_new] = reruns_.try_emplace(name);
   if (is_new) {
     SiteTable sites;
-    place->second = Reruns(JournalOf(lab, name, sites), sites);
+    cached->second = Reruns(JournalOf(lab, name, sites), sites);
     const bool saved = !lab.context().files(*lab.Find(name), "reproducer").empty();
-    for (Origin& origin : place->second) {
+    for (Origin& origin : cached->second) {
       if (saved) origin.event.mutable_rerun()->set_reproducer_run(name);
     }
   }
-  return &place->second;
+  return &cached->second;
 }
 
 }  // namespace twinrun

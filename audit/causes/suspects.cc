@@ -15,7 +15,7 @@ using v1::Cause;
 using v1::Pin;
 using enum Suspect::Strength;
 
-std::string PlaceOf(const Origin& origin) {
+std::string FileAndLineOf(const Origin& origin) {
   return absl::StrCat(origin.site.file(), ":", origin.site.line());
 }
 
@@ -23,7 +23,8 @@ bool IsUnexplained(const Origin& origin) {
   return origin.kind == Cause::KIND_VALUE || origin.kind == Cause::KIND_OUTSIDE_CHANGE;
 }
 
-// First the hazards that name a mechanism, then what happened last before `root`, then the rest.
+// Puts hazards with a specific mechanism first, then events up to `root`, then the rest. Within
+// each group, the latest comes first.
 void SortByNearness(std::vector<Origin>& origins, const std::optional<Origin>& root) {
   std::ranges::stable_sort(origins, {}, [&](const Origin& origin) {
     const int64_t time = origin.event.time_ns();
@@ -33,7 +34,7 @@ void SortByNearness(std::vector<Origin>& origins, const std::optional<Origin>& r
   });
 }
 
-class List {
+class SuspectList {
  public:
   // One pin takes away all the suspects that share it, so only one of them is kept: the first, or
   // the reading of a clock that is nearest to the divergence.
@@ -53,8 +54,8 @@ class List {
     // One seeding cures every draw from a generator, but each of these needs its own fix.
     const bool own_fix = same->pins[0].kind() != Pin::KIND_GENERATOR &&
                          (strength == kTraced || (strength == kLikely && origin.unordered));
-    if (own_fix && PlaceOf(suspect.origin) != PlaceOf(same->origin))
-      same->origin.also_at.insert(PlaceOf(suspect.origin));
+    if (own_fix && FileAndLineOf(suspect.origin) != FileAndLineOf(same->origin))
+      same->origin.also_at.insert(FileAndLineOf(suspect.origin));
   }
 
   void AddOrders(Origin origin, Suspect::Strength strength) {
@@ -64,7 +65,7 @@ class List {
     }
   }
 
-  // Of one that is unexplained, it adds only the orders that could explain it.
+  // Like Add, but replaces an unexplained origin with the set orders that could explain it, if any.
   void AddExplained(const Origin& origin, Suspect::Strength strength) {
     if (!IsUnexplained(origin)) return Add(origin, strength);
     if (origin.unordered) AddOrders(origin, strength);
@@ -96,11 +97,11 @@ std::vector<Suspect> FindSuspects(const Journal& first, const Journal& second,
       origin.seeding = *seeding;
     }
   }
-  List list;
+  SuspectList list;
   std::vector<const Origin*> unexplained;
-  for (const int place : flow.traced) {
-    list.Add(flow.origins[place], kTraced);
-    if (IsUnexplained(flow.origins[place])) unexplained.push_back(&flow.origins[place]);
+  for (const int index : flow.traced) {
+    list.Add(flow.origins[index], kTraced);
+    if (IsUnexplained(flow.origins[index])) unexplained.push_back(&flow.origins[index]);
   }
   const Suspect::Strength strength =
       flow.traced.empty() || !unexplained.empty() ? kLikely : kPossible;
@@ -109,7 +110,7 @@ std::vector<Suspect> FindSuspects(const Journal& first, const Journal& second,
   }
   const auto root = unexplained.empty() ? std::nullopt : std::optional(*unexplained[0]);
   std::vector<Origin> others = TimingHazards(first, sites);
-  for (const int place : flow.hinted) others.push_back(flow.origins[place]);
+  for (const int index : flow.hinted) others.push_back(flow.origins[index]);
   SortByNearness(others, root);
   for (const Origin& origin : others) list.AddExplained(origin, strength);
   SortByNearness(flow.origins, std::nullopt);

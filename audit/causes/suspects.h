@@ -18,12 +18,12 @@ struct Suspect {
     kTraced,
     // It would explain a difference that has no other reason.
     kLikely,
-    // It differs between the runs, or can.
+    // It differs between the runs, or could differ.
     kPossible,
   };
   Origin origin;
   Strength strength = Strength::kPossible;
-  // Ways to take it away, the mildest first. None where only the line is known.
+  // The pins that could remove it, the least intrusive first. Some kinds of cause have none.
   std::vector<v1::Pin> pins;
 };
 

@@ -3,7 +3,7 @@
 namespace twinrun {
 namespace {
 
-// No report names more, and without a limit each value would carry all that came before it.
+// No report names more origins. Without a limit, each value would carry every earlier origin.
 constexpr size_t kMaxOrigins = 32;
 
 void Merge(std::set<int>& into, const std::set<int>& from) {

@@ -14,13 +14,13 @@
 
 namespace twinrun {
 
-// Origins, by their places in a list.
+// The origins that a value's difference comes from, as indexes into Flow::origins.
 struct Taint {
   std::set<int> traced;
   std::set<int> hinted;
 
   void Add(const Taint& other);
-  // Adds all of the other's as mere hints.
+  // Adds all the origins of `other` as hints only.
   void Hint(const Taint& other);
   bool explains() const { return !traced.empty(); }
 };
@@ -30,25 +30,25 @@ struct ValuePair {
   std::array<const v1::JournalValue*, 2> sides;
 
   const v1::JournalValue& either() const { return *sides[sides[0] == nullptr]; }
-  // Never for a value that was not read.
+  // Is false for a value that the probe did not read, which has no digest.
   bool differs() const;
 };
 
-// A value is known again by its digests, or else by the memory that it lies in.
+// Maps values to their taints. A value is recognised by its digests, or else by its memory.
 class TaintTable {
  public:
-  // Null if these very values have not been seen.
+  // Returns null if these digests have not been seen.
   const Taint* OfValue(const ValuePair& value) const;
-  // What has been written to its memory.
+  // Returns the taint of all that has been written to the value's memory.
   Taint OfStorage(const ValuePair& value) const;
 
-  // For a value that differs, and one that was written without being read.
+  // Record a taint under the digests of a value that differs, and under the memory of any value.
   void Set(const ValuePair& value, const Taint& taint);
   void SetStorage(const ValuePair& value, const Taint& taint);
-  // For one that is equal in both runs.
+  // Records that the value is equal in both runs.
   void SetEqual(const ValuePair& value);
 
-  // Whether its memory has been seen equal, with every operator recorded since.
+  // Whether the value's memory was seen to be equal, and every operator since has been recorded.
   bool WasEqual(const ValuePair& value) const { return equal_.contains(Storage(value)); }
   void ForgetEqual() { equal_.clear(); }
 
@@ -56,7 +56,7 @@ class TaintTable {
   using StorageKey = std::pair<bool, uint64_t>;
   static StorageKey Storage(const ValuePair& value);
 
-  // By both digests. A value that only one run made has an empty one for the other.
+  // The key is both digests. A value that only one run made has an empty digest for the other.
   absl::flat_hash_map<std::array<std::string, 2>, Taint> values_;
   absl::flat_hash_map<StorageKey, Taint> storages_;
   absl::flat_hash_set<StorageKey> equal_;

@@ -11,7 +11,7 @@
 namespace twinrun {
 namespace {
 
-// A trial goes on for this long past a divergence, so that it can show the next one.
+// A trial takes the steps that the first twin took in this time, so it can show later divergences.
 constexpr double kTrialSeconds = 300;
 
 }  // namespace
@@ -30,7 +30,7 @@ v1::RunPlan Trials::Plan(const std::vector<v1::Pin>& pins) const {
   int64_t furthest = 0;
   for (const Trial& trial : trials_)
     furthest = std::max(furthest, trial.report->divergence().step());
-  // A file is compared as the run leaves it.
+  // A file is compared as the run leaves it, so the trial must take every step.
   if (twins().report->divergence().may_be_timing()) furthest = std::max(furthest, first_.steps());
   v1::RunPlan plan = PlanLike(lab_.job(), first_, kTrialSeconds, furthest + kStepsAfterDivergence);
   plan.set_level(v1::LEVEL_FULL);
@@ -42,7 +42,8 @@ v1::RunPlan Trials::Plan(const std::vector<v1::Pin>& pins) const {
   return plan;
 }
 
-// Times in a result are no reason to search on, unless the runs took equal times.
+// Whether this is a new difference that may only be a time, and so is no reason to search on. It
+// cannot be a time if the runs were given equal durations.
 bool Trials::IsOnlyInDoubt(const v1::Divergence& divergence) const {
   return divergence.may_be_timing() && divergence.name() != twins().report->divergence().name() &&
          std::ranges::count(first_.plan().pins(), v1::Pin::KIND_DURATIONS, &v1::Pin::kind) == 0;

@@ -30,22 +30,22 @@ struct Trial {
   MatchLength length;
 };
 
-// For one Advance.
+// Owns the trials of one search. It must not outlast the Audit::Advance that made it.
 class Trials {
  public:
   // `twins` have diverged, and `first` is the first of them.
   Trials(Lab& lab, const v1::Report& twins, const v1::Run& first);
 
-  // Null if the lab gave no answer.
+  // Runs and compares a fresh pair with these pins. Returns null if the lab gave no answer.
   const Trial* Run(const std::vector<v1::Pin>& pins);
-  // A trial, or the twins, that had all these pins and did not reach as far as `goal`. Or null.
+  // Returns a trial (or the twins) that had all these pins and diverged before `goal`, or null.
   const Trial* FellShort(const std::vector<v1::Pin>& pins, MatchLength goal) const;
 
   // Makes later trials use more runs, since two may match by luck.
   void Distrust() { runs_ = 4; }
 
   const Trial& twins() const { return trials_.front(); }
-  // Lets a run go as far as a trial's would.
+  // Returns the plan of a trial's runs, which replays also start from.
   v1::RunPlan Plan(const std::vector<v1::Pin>& pins) const;
   const std::vector<std::string>& notes() const { return notes_; }
 

@@ -1,4 +1,4 @@
-// Differences between results that a time, a speed or a timed checkpoint could be the cause of.
+// A doubt is a difference in results that may only be a time, a speed or a timed checkpoint.
 
 #ifndef AUDIT_COMPARE_DOUBTS_H_
 #define AUDIT_COMPARE_DOUBTS_H_
@@ -10,10 +10,10 @@
 
 namespace twinrun {
 
-// By a key that names the place, and is the same whichever two runs of the command are compared.
+// The key names the field or file, and is the same whichever two runs of the command are compared.
 using Doubts = std::map<std::string, v1::Divergence>;
 
-// Ends the key of a difference that is no time, even if it follows the clock.
+// This suffix marks the key of a difference that cannot be a time, even if it follows the clock.
 inline constexpr char kNoTime[] = " (no time)";
 
 // Which differences to leave out of a comparison.

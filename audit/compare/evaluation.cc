@@ -34,7 +34,7 @@ struct CallValue {
 
 struct ModelCall {
   int64_t step = 0;
-  // Among the calls since that step, from 1.
+  // Its position among the calls since that step, from 1.
   int64_t number = 0;
   std::string label;
   // Its result may well have been thrown away.
@@ -46,7 +46,7 @@ bool HasOutputs(const ModelCall& call) {
   return std::ranges::any_of(call.values, &CallValue::is_output);
 }
 
-// A timer may ride in the batch, so it is enough that one input tensor is the same.
+// A batch may hold a timer, so with equal outputs it is enough that one input tensor is equal.
 bool Repeats(const ModelCall& call, const ModelCall& before) {
   const auto is_same_input = [&](const CallValue& value) {
     return !value.is_output && !value.is_number && std::ranges::count(before.values, value) > 0;
@@ -57,8 +57,8 @@ bool Repeats(const ModelCall& call, const ModelCall& before) {
                              before.values | std::views::filter(&CallValue::is_output)));
 }
 
-// A call that repeats the one before is passed over, since a benchmark makes as many as it has time
-// for.
+// Reads the model calls of one file. It skips a call that repeats the previous one, since a
+// benchmark makes as many as it has time for.
 class CallReader {
  public:
   CallReader(const std::string& path, int64_t offset, const EvaluationScope& scope)
@@ -69,15 +69,15 @@ class CallReader {
     Next();
   }
 
-  // Null after the last.
+  // Returns null after the last call.
   const ModelCall* call() const { return ended_ ? nullptr : &call_; }
   const trace::Reader& reader() const { return reader_; }
-  // Once there is no call left.
+  // Whether the file is damaged or ends too soon. Ask only after the last call.
   bool fell_short() const {
     return reader_.state() == trace::Reader::State::kDamaged ||
            (must_end_ && reader_.state() != trace::Reader::State::kComplete);
   }
-  // All that have been read, repeats included.
+  // The number of calls read so far, repeats included.
   int64_t count() const { return count_; }
 
   void Next() {
@@ -137,9 +137,9 @@ class CallComparer {
  public:
   explicit CallComparer(const EvaluationScope& scope) : scope_(scope) {}
 
-  // For the main threads of two processes that correspond.
+  // Compares the calls in the main threads of two corresponding processes.
   void InOrder(const std::string& first_path, const std::string& second_path) {
-    // A process that only evaluates starts from nothing after a restart too.
+    // A process that only evaluates counts from step 0 even after a restart.
     const bool resumed = scope_.resumed_from && scope_.of_trainers.contains(second_path);
     const int64_t offset = resumed ? *scope_.resumed_from : 0;
     std::array readers = {CallReader(first_path, 0, scope_),
@@ -164,7 +164,7 @@ class CallComparer {
     for (const CallReader& reader : readers) CheckEnd(reader);
   }
 
-  // For threads and pools, where timing decides who makes which call, and when.
+  // Compares the calls of threads and pools, where timing decides which makes a call, and when.
   void InAnyOrder(const std::array<std::vector<std::string>, 2>& paths) {
     std::array<absl::flat_hash_set<size_t>, 2> seen;
     std::array<int64_t, 2> counts = {};
@@ -197,7 +197,7 @@ class CallComparer {
   EvaluationComparison result;
 
  private:
-  // Its output tensors, since a timer may ride in the batch.
+  // Hashes the output tensors, or the inputs if there is no output, since a batch may hold a timer.
   static size_t Identity(const ModelCall& call) {
     std::vector<CallValue> values = call.values;
     std::erase_if(values, [has_outputs = HasOutputs(call)](const CallValue& value) {
@@ -220,7 +220,7 @@ class CallComparer {
   void CompareCalls(const ModelCall& first, const ModelCall& second,
                     const trace::StreamInfo& stream) {
     if (first.values == second.values) return;
-    // The first that differs among the inputs, and among the outputs.
+    // The first input tensor that differs, and the first output tensor.
     std::array<const CallValue*, 2> tensors = {};
     const CallValue* number = nullptr;
     bool an_input_matches = false;
@@ -235,7 +235,7 @@ class CallComparer {
         }
       }
     }
-    // A part of the batch that changes no output has reached nothing.
+    // A difference in only part of the batch does not count if it changes no output.
     const bool inputs_count = tensors[1] != nullptr || !an_input_matches || !HasOutputs(first);
     if (tensors[0] != nullptr && inputs_count)
       return Found(first, DescribeCall(first, stream, tensors[0]));
@@ -284,7 +284,7 @@ EvaluationComparison CompareEvaluation(const std::array<std::vector<std::string>
     for (const int side : {0, 1})
       std::ranges::copy(both[side], std::back_inserter(unordered[side]));
   }
-  // Of a run that was stopped or restarted, there is no telling which of these it should have.
+  // It is not known which of the unordered calls a stopped or restarted run should have made.
   if (scope.whole && !scope.resumed_from) comparer.InAnyOrder(unordered);
   return std::move(comparer.result);
 }

@@ -18,8 +18,8 @@ struct EvaluationComparison {
   int64_t calls = 0;
   // The first call whose tensors differ.
   std::optional<v1::Divergence> divergence;
-  // The same among calls whose results may be thrown away: those before the first step, and those
-  // that only warm a model up or measure it.
+  // The first that differs among the calls whose results may be thrown away: those before the first
+  // step, and those that only warm a model up or measure it.
   std::optional<v1::Divergence> dry_run;
   // Plain numbers that differ, and evaluations that only one run made.
   Doubts doubts;
@@ -33,8 +33,8 @@ struct EvaluationScope {
   std::set<std::string> cut_short = {};
   // Both runs went to the script's end.
   bool whole = true;
-  // If the second run is a restart: the step that it went on from. Calls are then compared only
-  // after later steps that both runs evaluated at.
+  // If the second run is a restart, this is the step that it resumed from. Calls are then compared
+  // only after later steps at which both runs evaluated.
   std::optional<int64_t> resumed_from = {};
 };
 

@@ -26,7 +26,7 @@ struct Outputs {
   std::map<std::tuple<std::string, std::string, int64_t>, std::vector<Saved>> by_step;
   // What each file may hold in the end: each writer's last save, or any of a pool's.
   std::map<std::string, std::map<Digest, Saved>> by_file;
-  // Each stream's, by key.
+  // The number of steps of each stream, by its key.
   std::map<std::string, int64_t> steps;
   std::vector<Saved> all;
 };
@@ -127,13 +127,13 @@ class Comparer {
   }
 
   void CompareAtEachStep(const std::array<Outputs, 2>& outputs) {
-    for (const auto& [place, saves] : outputs[0].by_step) {
-      const auto other = outputs[1].by_step.find(place);
+    for (const auto& [key, saves] : outputs[0].by_step) {
+      const auto other = outputs[1].by_step.find(key);
       if (other != outputs[1].by_step.end()) Pair({saves, other->second});
     }
   }
 
-  // Pairs the saves of one step that no equal name has paired, if both runs have as many.
+  // Pairs the saves of a step that were not paired by file name, if both runs have equally many.
   void CompareUnderOtherNames(const std::array<Outputs, 2>& outputs) {
     std::map<std::pair<std::string, int64_t>, std::array<std::vector<Saved>, 2>> rest;
     for (const int side : {0, 1}) {
@@ -143,7 +143,7 @@ class Comparer {
           rest[{key, save.step}][side].push_back(saved);
       }
     }
-    for (const auto& [place, saves] : rest) {
+    for (const auto& [key, saves] : rest) {
       if (saves[0].size() == saves[1].size()) Pair(saves);
     }
   }
@@ -184,7 +184,7 @@ class Comparer {
     }
   }
 
-  // For runs that were stopped: the saves that no equal name has paired.
+  // For runs that were stopped, compares the saves that were not paired by file name.
   void CompareTheRest(const std::array<Outputs, 2>& outputs) {
     std::map<std::tuple<std::string, std::string, int64_t>, std::array<std::vector<Saved>, 2>> rest;
     std::set<std::string> left_over;
@@ -208,7 +208,7 @@ class Comparer {
         rest[{key, undated, save.step}][side].push_back(saved);
       }
     }
-    for (const auto& [place, saves] : rest) {
+    for (const auto& [key, saves] : rest) {
       for (const Saved& saved : Pair(saves)) left_over.insert(saved.save->file);
     }
     if (left_over.empty()) return;

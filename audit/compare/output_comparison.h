@@ -16,9 +16,9 @@ struct OutputComparison {
   std::optional<v1::Divergence> divergence;
   // How many tensors were compared.
   int tensors = 0;
-  // Of what was not compared.
+  // These warn of saves that were not compared.
   std::vector<std::string> warnings;
-  // Another, if one run saved more often and all that they saved last is the same.
+  // A further warning, set if one run saved more often but the last saves all match.
   std::string more_often;
 };
 
@@ -38,7 +38,7 @@ std::optional<v1::Divergence> CompareSavesAtEachStep(const std::vector<TraceSumm
 // Whether a pattern matches the file's path, a folder above it, or its name.
 bool IsIgnored(const std::string& file, const std::vector<std::string>& patterns);
 
-// The saves that a file may hold in the end, by file and contents.
+// Returns what each file may hold in the end: each writer's last save, or any save of a pool.
 std::vector<Save> LastSaves(const std::vector<TraceSummary>& traces,
                             const std::vector<std::string>& ignored);
 

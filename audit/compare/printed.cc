@@ -29,14 +29,14 @@ std::vector<LineFields> LinesOf(const v1::ResultFile& file) {
   return lines;
 }
 
-// The numbers of the lines that differ, in each run.
+// Returns, for each pair of lines that differ, the line number in each run.
 std::vector<std::array<int, 2>> DifferingLines(const FilePair& files, const OwnNames& names) {
   std::array lines = {LinesOf(*files[0]), LinesOf(*files[1])};
   const auto match = [&](const LineFields& first, const LineFields& second) {
     return std::ranges::equal(first, second,
                               [&](const auto* a, const auto* b) { return names.Match(*a, *b); });
   };
-  // Ranks and threads print in any order, so a line's equal may come a little later.
+  // Ranks and threads print in any order, so the matching line may come a little later.
   constexpr ptrdiff_t kLookAhead = 64;
   std::map<std::string, std::deque<const LineFields*>> by_words;
   for (const LineFields& line : lines[1]) by_words[line[0]->name()].push_back(&line);
@@ -64,7 +64,7 @@ std::vector<std::array<int, 2>> DifferingLines(const FilePair& files, const OwnN
     for (const LineFields* line : alike) other_words[1].push_back((*line)[0]->line());
   }
   std::ranges::sort(other_words[1]);
-  // A line that one run prints besides, as of a download, is no other result.
+  // An extra line in one run, such as a download's progress, is not a different result.
   for (size_t i = 0; i < std::min(other_words[0].size(), other_words[1].size()); ++i)
     differing.push_back({other_words[0][i], other_words[1][i]});
   std::ranges::sort(differing);

@@ -17,8 +17,8 @@ struct PrintedComparison {
   int differing = 0;
 };
 
-// Lines are paired by their words, so one that only one run prints moves no other. `stdouts` are
-// the paths of the stored logs. Where one is missing, the lines have no text.
+// Lines are paired by their words, so an extra line in one run does not shift the rest. `stdouts`
+// are the paths of the stored logs. If a log is missing, its lines are reported without text.
 PrintedComparison ComparePrinted(const std::array<const v1::Results*, 2>& runs,
                                  const std::array<std::string, 2>& stdouts);
 

@@ -51,13 +51,13 @@ void RecordDiff::Compare(const std::array<const trace::Reader*, 2>& readers,
 
 void RecordDiff::CompareUnaligned(const std::array<const trace::Record*, 2>& records, size_t from) {
   const std::vector<trace::Entry>& second = records[1]->entries;
-  // A list for each key, since nothing keeps two entries of a record from sharing a name.
-  absl::flat_hash_map<uint32_t, std::vector<size_t>> places;
-  for (size_t i = second.size(); i-- > from;) places[Facts(1, second[i]).key].push_back(i);
+  // Each key has a list of indexes, since two entries of a record can share a name.
+  absl::flat_hash_map<uint32_t, std::vector<size_t>> indexes;
+  for (size_t i = second.size(); i-- > from;) indexes[Facts(1, second[i]).key].push_back(i);
   std::vector<bool> matched(second.size());
   for (size_t i = from; i < records[0]->entries.size(); ++i) {
     const trace::Entry& entry = records[0]->entries[i];
-    std::vector<size_t>& left = places[Facts(0, entry).key];
+    std::vector<size_t>& left = indexes[Facts(0, entry).key];
     Visit(&entry, left.empty() ? nullptr : &second[left.back()]);
     if (left.empty()) continue;
     matched[left.back()] = true;

@@ -16,7 +16,7 @@ namespace twinrun {
 
 // Two entries with the same component, flags and name. Pointers last until a reader moves on.
 struct EntryPair {
-  // Stands for that identity in this diff. Keys count from 0.
+  // Numbers that combination of component, flags and name within one RecordDiff, from 0.
   uint32_t key;
   // One side is null if only the other record has the entry.
   std::array<const trace::Slot*, 2> slots;
@@ -26,23 +26,23 @@ struct EntryPair {
   bool in_both() const { return slots[0] != nullptr && slots[1] != nullptr; }
 };
 
-// Serves one pair of readers for their whole length.
+// Caches facts about slots, so one instance must always be given the same two readers.
 class RecordDiff {
  public:
   // Compares the latest record of each reader.
   void Compare(const std::array<const trace::Reader*, 2>& readers,
                const std::array<const trace::Record*, 2>& records);
 
-  // Those that differ in dtype, shape or value, or that one side lacks and that are not optional.
-  // In the order of the first record. Generators are left out.
+  // The entries that differ in dtype, shape or value, or that are required and one side lacks, in
+  // the order of the first record. Generators are left out.
   const std::vector<EntryPair>& different() const { return different_; }
-  // The same for clues, which are not among those.
+  // The same for entries with trace::kSlotClue, which different() leaves out.
   const std::vector<EntryPair>& clues() const { return clues_; }
   // The generators that both records have, equal or not.
   const std::vector<EntryPair>& generators() const { return generators_; }
 
-  // How many distinct names have been compared for each component, by its number. Those whose slots
-  // have just the `left_out` flags are not counted.
+  // Counts the distinct names compared so far, indexed by component. Slots whose flags equal
+  // `left_out` are not counted.
   std::array<int, trace::kLastComponent + 1> CountNames(
       std::optional<uint32_t> left_out = std::nullopt) const;
 
@@ -62,7 +62,7 @@ class RecordDiff {
 
   std::array<const trace::Reader*, 2> readers_ = {};
   std::array<std::vector<SlotFacts>, 2> facts_;
-  // From the component's byte, the flags' byte and the name.
+  // The map's key is the component's byte, the flags' byte and the name.
   absl::flat_hash_map<std::string, uint32_t> keys_;
   std::vector<uint8_t> compared_;
   std::vector<EntryPair> different_;

@@ -10,8 +10,8 @@
 
 namespace twinrun {
 
-// Reports the first parameter in which a rank parts from the lowest, having started with the same
-// ones. Buffers may differ, as batch norm's do, and so may shards.
+// Reports the first parameter in which a rank differs from the lowest rank, if both started with
+// the same parameters. Buffers, such as batch norm's, and shards are allowed to differ.
 void ReportDrift(const std::vector<TraceSummary>& traces, v1::Report& report);
 
 }  // namespace twinrun

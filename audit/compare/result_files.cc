@@ -23,19 +23,19 @@ using v1::ResultFile;
 
 // One side is null if only the other has the field.
 struct FieldPair : std::array<const ResultField*, 2> {
-  // How many fields of that name come before it, as the numbers of one line do.
-  int place = 0;
+  // How many earlier fields have the same name. The numbers of one line share a name.
+  int occurrence = 0;
 };
 
-// In the order of the first file, and then those that only the second has.
+// Returns the pairs in the first file's order, and then the fields that only the second has.
 std::vector<FieldPair> PairFields(const ResultFile& first, const ResultFile& second) {
-  absl::flat_hash_map<std::string_view, std::vector<int>> places;
-  for (int i = second.fields_size(); i-- > 0;) places[second.fields(i).name()].push_back(i);
+  absl::flat_hash_map<std::string_view, std::vector<int>> indexes;
+  for (int i = second.fields_size(); i-- > 0;) indexes[second.fields(i).name()].push_back(i);
   absl::flat_hash_map<std::string_view, int> seen;
   std::vector<bool> paired(second.fields_size());
   std::vector<FieldPair> pairs;
   for (const ResultField& field : first.fields()) {
-    std::vector<int>& left = places[field.name()];
+    std::vector<int>& left = indexes[field.name()];
     pairs.push_back(
         {{&field, left.empty() ? nullptr : &second.fields(left.back())}, seen[field.name()]++});
     if (left.empty()) continue;
@@ -57,7 +57,7 @@ std::string ContentsOf(const ResultFile& file) {
 
 std::string SuffixOf(const std::string& path) { return fs::path(path).extension(); }
 
-// Without the parts of the path that are not the same in both runs.
+// Returns a doubt's key, with "*" for each part of the path that is not the same in both runs.
 std::string KeyOf(const FilePair& files, std::string_view field) {
   const auto parts_of = [&](int side) -> std::vector<std::string> {
     const ResultFile& file = *files[files[side] != nullptr ? side : 1 - side];
@@ -81,25 +81,26 @@ v1::Divergence InFile(const ResultFile& file, const std::string& field) {
   divergence.set_name(is_metric ? field : file.path() + field);
   if (!is_metric) divergence.set_file(file.path());
   divergence.set_step(file.step());
-  // The comparison of the runs knows which step that is.
+  // JudgeResults fills in the number of the last step.
   divergence.set_after_last_step(!file.has_step());
   divergence.set_differing(1);
   return divergence;
 }
 
-// The first to be added is the one to report, so it gets the count.
+// The first doubt to be added is the one that is reported, so it gets the count of fields.
 void AddDoubts(const FilePair& files, const std::vector<FieldPair>& unequal, Doubts& doubts) {
   bool is_first = true;
   for (const FieldPair& fields : unequal) {
     const bool in_both = fields[0] != nullptr && fields[1] != nullptr;
     const std::string& name = fields[fields[0] == nullptr]->name();
     const bool no_time = in_both && (fields[0]->is_negative() || fields[1]->is_negative());
-    const auto [place, is_new] = doubts.try_emplace(KeyOf(
-        files, in_both ? StrCat(name, " ", fields.place, no_time ? kNoTime : "") : "its length"));
+    const auto [doubt, is_new] = doubts.try_emplace(
+        KeyOf(files, in_both ? StrCat(name, " ", fields.occurrence, no_time ? kNoTime : "")
+                             : "its length"));
     if (!is_new) continue;
-    v1::Divergence& divergence = place->second = InFile(*files[0], name);
+    v1::Divergence& divergence = doubt->second = InFile(*files[0], name);
     if (std::exchange(is_first, false)) divergence.set_differing(static_cast<int>(unequal.size()));
-    // Doubts are kept by key, so this keeps their order.
+    // Doubts are sorted by key, so `call` is borrowed to record the order in which they were found.
     divergence.set_call(std::ssize(doubts));
     if (!in_both) {
       divergence.set_detail("only one run has it");
@@ -132,7 +133,7 @@ std::string LettersOf(std::string path) {
   return path;
 }
 
-// The state in which they differ. Empty if they have too little in common to be one file.
+// Returns the state that differs, or nothing if the files are too unlike to be counterparts.
 std::optional<std::vector<FieldPair>> LostState(const ResultFile& unbroken,
                                                 const ResultFile& restarted) {
   std::vector<FieldPair> unequal;
@@ -227,7 +228,7 @@ FileComparison CompareFiles(const std::array<const v1::Results*, 2>& runs, bool 
       continue;
     }
     if (!in_both) {
-      // The other run found it there, as with a cache.
+      // A shared file is not missing: the other run found it already written, as with a cache.
       if (!either.is_shared()) AddMissing(files, result.doubts);
       continue;
     }
@@ -265,7 +266,7 @@ FileComparison CompareFilesAfterRestart(const v1::Results& unbroken, const v1::R
     std::vector<const ResultFile*> candidates;
     const auto same = by_path.find(file.path());
     if (same != by_path.end()) candidates.push_back(same->second);
-    // What the restart has not written again may live on under another name.
+    // A file that the restart did not write again may have been saved under another name.
     const bool is_settled = same != by_path.end() &&
                             (same->second->has_step() || LostState(file, *same->second)->empty());
     for (const std::string& key : {LettersOf(file.path()), "/" + names.Pattern(file.path()),
@@ -280,7 +281,7 @@ FileComparison CompareFilesAfterRestart(const v1::Results& unbroken, const v1::R
     }
     Count(file, result);
     if (nearest) {
-      // The restart counts its steps from another start, so its own would mislead.
+      // The restart counts its steps from the checkpoint, so its own step number would mislead.
       ResultFile other;
       other.set_path(nearest->first->path());
       other.set_pattern(nearest->first->pattern());

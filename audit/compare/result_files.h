@@ -16,7 +16,7 @@ namespace twinrun {
 struct FileComparison {
   int files = 0;
   int metrics = 0;
-  // Every difference is one, since any field may hold a time.
+  // Every difference is a doubt, since any field may hold a time.
   Doubts doubts;
   // The fields that differ and were tolerated, such as `results.json["runtime"]`.
   std::set<std::string> timed;
@@ -41,16 +41,16 @@ class OwnNames {
 // A file of each run. One is null if the other has no counterpart.
 using FilePair = std::array<const v1::ResultFile*, 2>;
 
-// By path, then by pattern and contents, and then by pattern and order.
+// Pairs files by path, then by pattern and contents, and then by pattern and order.
 std::vector<FilePair> PairFiles(const std::array<const v1::Results*, 2>& runs,
                                 const OwnNames& names);
 
-// Unless the runs are `whole`, only what both had finished writing is compared.
+// Unless both runs are `whole` (reached the script's end), only finished files are compared.
 FileComparison CompareFiles(const std::array<const v1::Results*, 2>& runs, bool whole,
                             Tolerance tolerance);
 
-// For a run that was killed and went on from the step `resumed_from`. It may have logged steps
-// twice, noted its other arguments, and saved under other names, so only state is compared.
+// Compares a run that was killed and resumed from the step `resumed_from`. It may have logged steps
+// twice, recorded different arguments and saved under other names, so only state is compared.
 FileComparison CompareFilesAfterRestart(const v1::Results& unbroken, const v1::Results& restarted,
                                         int64_t resumed_from);
 

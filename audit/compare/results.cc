@@ -25,7 +25,7 @@ int64_t StepsOf(const RunResults& run) {
   return steps;
 }
 
-// The last save to a file that the run left is compared as that file, times aside.
+// Drops the last save to each file that the run left, since CompareFiles compares that file.
 std::vector<TraceSummary> WithEarlierSavesOnly(std::vector<TraceSummary> traces,
                                                const v1::Results& results) {
   std::set<std::string> left;
@@ -77,7 +77,7 @@ void TakeFiles(FileComparison files, ResultComparison& result) {
   result.files = files.files;
 }
 
-v1::Divergence Placed(v1::Divergence divergence, int64_t steps) {
+v1::Divergence WithFinalStep(v1::Divergence divergence, int64_t steps) {
   const bool is_call = divergence.component() == v1::EVALUATION && !divergence.stream().empty();
   if (!is_call) divergence.clear_call();
   if (divergence.after_last_step()) divergence.set_step(steps);
@@ -198,14 +198,14 @@ std::optional<v1::Divergence> JudgeResults(const ResultComparison& comparison,
                      : any_compared     ? Coverage::MATCH_SAME
                      : comparison.files ? Coverage::MATCH_NONE
                                         : Coverage::MATCH_NOT_COMPARED);
-  // With a difference before them, nothing goes on to tell their times from the rest.
+  // Once evaluation differs, no experiment follows to tell the files' times from real differences.
   if (in_evaluation && files_differ) coverage.set_files(Coverage::MATCH_NOT_COMPARED);
   coverage.set_timed_count(static_cast<int>(timed.size()));
   for (const std::string& name : timed) {
     if (coverage.timed_size() < kTimedFieldsNamed) coverage.add_timed(name);
   }
   if (!found) return std::nullopt;
-  return Placed(*std::move(found), comparison.steps);
+  return WithFinalStep(*std::move(found), comparison.steps);
 }
 
 }  // namespace twinrun

@@ -18,13 +18,13 @@
 
 namespace twinrun {
 
-// What a run that has ended holds of its results.
+// The stored results of a run that has ended.
 struct RunResults {
+  // The paths of its files of model calls, and of those whose processes were ended early.
   std::vector<std::string> calls;
-  // Those of them whose processes were ended early.
   std::set<std::string> cut_short;
-  // Empty if its worker did not read its files, as for a program with no Python. It lacks those
-  // that the spec ignores.
+  // The files that the run left, less those that the spec ignores. It is empty if the worker did
+  // not read them, as for a program with no Python.
   std::optional<v1::Results> files;
   std::string stdout_path;
   std::vector<TraceSummary> traces;
@@ -39,7 +39,7 @@ RunResults ReadResults(const v1::JobSpec& spec, const v1::Run& run, const AuditC
 struct ResultComparison {
   // A difference in evaluation that no time can account for.
   std::optional<v1::Divergence> divergence;
-  // It counts only if something that was printed or written differs too.
+  // A difference in a call whose result may be thrown away. It counts only if printed lines differ.
   std::optional<v1::Divergence> dry_run;
   Doubts doubts;
   std::set<std::string> timed;
@@ -56,12 +56,12 @@ struct ResultComparison {
 ResultComparison CompareResults(const v1::JobSpec& spec, const std::array<RunResults, 2>& runs,
                                 Tolerance tolerance);
 
-// For a restart that went on from the step `resumed_from`.
+// Compares an unbroken run with a restart that resumed from the step `resumed_from`.
 ResultComparison CompareResultsAfterRestart(const RunResults& unbroken, const RunResults& restarted,
                                             int64_t resumed_from);
 
-// The difference to report, if any. The doubts with the keys in `timing` are known to be times.
-// Fills in the parts of `coverage` that concern results.
+// Returns the difference to report, if any, and fills in the parts of `coverage` that concern
+// results. `timing` holds the keys of the doubts that are known to be times.
 std::optional<v1::Divergence> JudgeResults(const ResultComparison& comparison,
                                            const std::set<std::string>& timing,
                                            v1::Coverage& coverage);

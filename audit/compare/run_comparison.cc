@@ -10,8 +10,8 @@
 namespace twinrun {
 namespace {
 
-// Each stream without an equal costs a comparison with all the others. After this many, the runs
-// have plainly diverged, and the rest are not looked at.
+// A stream with no equal partner is compared with all the others, which is costly. After this many,
+// the runs have plainly diverged, and the rest are skipped.
 constexpr size_t kMaxUnequalStreams = 32;
 
 // A stream that only saves, and takes no step, has the same key as one that trains.
@@ -65,7 +65,7 @@ std::shared_ptr<StreamComparison> RunComparison::Finished(const TraceSummary& fi
   auto comparison =
       known ? std::move(known.mapped())
             : std::make_shared<StreamComparison>(first.path, second.path, gap_steps_, rules_);
-  // One that was stopped and one that went on to the script's end close in different states.
+  // A run that was stopped and one that reached the script's end have different closing states.
   const bool comparable = first.end == second.end || first.steps != second.steps;
   comparison->Finish(sound && comparable && first.end && second.end);
   fell_short_ = fell_short_ || comparison->FellShortOf(first, second);
@@ -73,8 +73,8 @@ std::shared_ptr<StreamComparison> RunComparison::Finished(const TraceSummary& fi
 }
 
 // Pairs streams that are equal, and then each of the rest with the one that it matches longest.
-// Unless the lists are `complete`, streams that differ from their very start are taken for
-// strangers. What has no partner stays in `streams`.
+// Unless the lists are `complete`, streams that differ from their very start are taken to be
+// unrelated. Streams with no partner stay in `streams`.
 void RunComparison::PairByContents(Streams& streams, bool sound, bool complete,
                                    std::vector<Pair>& pairs) {
   auto& [firsts, seconds] = streams;

@@ -20,15 +20,15 @@ namespace twinrun {
 
 struct Comparison {
   int64_t steps_compared = 0;
-  // Without the names of the runs.
+  // The caller adds the names of the runs.
   std::optional<v1::Divergence> divergence;
   std::optional<v1::LossGap> loss_gap;
-  // Without the number of runs and what was skipped.
+  // The caller adds the number of runs, and what was skipped.
   v1::Coverage coverage;
   std::vector<std::string> warnings;
   // A stream of one stopped run that has no counterpart in the other, and so was not compared.
   std::string unpaired_stream;
-  // As StreamComparison::FellShortOf, for any stream. The runs are then not known to match.
+  // StreamComparison::FellShortOf held for some stream, so the runs are not known to match.
   bool fell_short = false;
 };
 
@@ -42,26 +42,28 @@ struct EndedRun {
   bool goes_on = false;
 };
 
+// Owns the comparisons of the runs' streams, and keeps them between calls. It is not thread-safe.
 class RunComparison {
  public:
   // The loss gap is followed for `gap_steps` steps past a divergence. `rules` are the job's.
   explicit RunComparison(int64_t gap_steps, int rules = kRules)
       : gap_steps_(gap_steps), rules_(rules) {}
 
-  // While a run goes on: compares the streams whose pairing is beyond doubt already. A difference
-  // that this finds is one that Finish will find too, though it may find an earlier one.
+  // Compares the streams whose pairing is already certain, while a run is still going. Finish will
+  // find any difference that this finds, or an earlier one.
   Comparison Advance(const std::array<std::vector<std::string>, 2>& traces, bool one_has_ended);
 
-  // The scan that Advance has made of a trace, to save reading that far again. Null if none.
+  // Returns Advance's scan of a trace, or null, so that the caller need not read that far again.
   const TraceScan* ScanOf(const std::string& path) const;
 
   enum class Saves {
+    // A difference in saved tensors counts as a divergence.
     kCount,
-    // They are compared with the rest of the runs' results, and here only counted.
+    // Saves are compared with the rest of the runs' results, so here they are only tallied.
     kAmongResults,
     kLeftOut,
   };
-  // Once, when both runs have ended.
+  // Call this once, when both runs have ended.
   Comparison Finish(const EndedRun& first, const EndedRun& second,
                     const std::vector<std::string>& ignored_outputs, Saves saves = Saves::kCount);
 
@@ -80,7 +82,7 @@ class RunComparison {
   int64_t gap_steps_;
   int rules_;
   bool fell_short_ = false;
-  // By path.
+  // The key is the trace's path.
   std::map<std::string, trace::StreamInfo> streams_;
   std::map<std::pair<std::string, std::string>, std::shared_ptr<StreamComparison>> live_;
 };

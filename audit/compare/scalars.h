@@ -17,8 +17,8 @@ inline constexpr std::string_view kLoss = "loss";
 // Returns whether to go on.
 using ScalarVisitor = absl::FunctionRef<bool(int64_t step, std::string_view name, double value)>;
 
-// The steps' loss is kLoss, and a metric of that name is "logged_loss". What a framework logs goes
-// with the step that has ended, and what `twinrun.log` does with the one under way or next.
+// Visits a step's loss as kLoss, and a metric of that name as "logged_loss". A framework's metric
+// belongs to the step that has ended, and one from `twinrun.log` to the current or next step.
 void ForEachScalar(const std::string& trace, ScalarVisitor visit);
 
 }  // namespace twinrun

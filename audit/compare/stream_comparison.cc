@@ -18,8 +18,8 @@ using trace::RecordKind;
 
 constexpr int kLastOrder = 100;
 
-// Lower for what comes earlier in a step. After the update, the optimizer's state comes before
-// the parameters, since it moves them.
+// Returns a lower number for what comes earlier in a step. After the update, the optimizer's state
+// comes before the parameters, since it determines them.
 int CausalOrder(const trace::Slot& slot) {
   static constexpr Component kCarried[] = {Component::kParameter,    Component::kBuffer,
                                            Component::kOptimizer,    Component::kScaler,
@@ -47,7 +47,7 @@ std::string Detail(const EntryPair& pair) {
   const auto first = trace::ScalarValue(*pair.slots[0], *pair.entries[0]);
   const auto second = trace::ScalarValue(*pair.slots[1], *pair.entries[1]);
   if (!first || !second) return "";
-  // As few digits as tell the two apart.
+  // Uses the fewest digits that tell the two values apart.
   for (int digits = 6; digits <= 17; ++digits) {
     const std::string a = absl::StrFormat("%.*g", digits, *first);
     const std::string b = absl::StrFormat("%.*g", digits, *second);
@@ -117,7 +117,7 @@ void StreamComparison::Finish(bool both_runs_sound) {
   }
   const std::array ends = {&scans_[0].Finish(), &scans_[1].Finish()};
   const std::array steps = {ends[0]->steps, ends[1]->steps + resumed_from_.value_or(0)};
-  // A run that was told to stop there has not chosen to.
+  // Fewer steps are no difference if twinrun stopped the shorter run.
   if (ends[steps[1] < steps[0]]->end != trace::EndReason::kFinished) return;
   divergence_.emplace().set_step(steps_ + 1);
   divergence_->set_component(v1::STEP_COUNT);
@@ -151,7 +151,7 @@ void StreamComparison::NoteUnseenSteps() {
   if (earliest < next) divergence_->set_earliest_step(earliest);
 }
 
-// A checkpoint inside an accumulation window leaves the restart only the step's last passes.
+// A checkpoint during gradient accumulation leaves the restart only the step's last passes.
 bool StreamComparison::ResumesInsideStep(const std::array<const trace::Record*, 2>& records) const {
   if (resumed_from_ != steps_ - 1) return false;
   const auto passes = [&](int side) {

@@ -18,39 +18,39 @@
 
 namespace twinrun {
 
-// Memory does not grow with the number of steps.
+// Owns a scan of each trace. Its memory does not grow with the steps. It is not thread-safe.
 class StreamComparison {
  public:
   // The loss gap is followed for `gap_steps` steps past a divergence. `rules` are the job's.
   StreamComparison(const std::string& first, const std::string& second, int64_t gap_steps,
                    int rules = kRules);
 
-  // Before anything else: takes the second trace for a restart, whose step 1 is the first's step
-  // `resumed_from` + 1. Steps are numbered as in the first.
-  // `killed` compares the first with the part that came before the restart.
+  // Treats the second trace as a restart, whose step 1 is the first trace's step `resumed_from` +
+  // 1. Steps are numbered as in the first. `killed` compares the first with the part before the
+  // restart. Call this before any other method.
   void Resume(int64_t resumed_from, const StreamComparison& killed);
 
   // Compares the steps that both traces hold so far.
   void Advance();
 
-  // Once, for traces that have stopped growing. If both runs ended as they
-  // should, this also compares how many steps they took and their closing records.
+  // Call this once, when the traces have stopped growing. If both runs ended as they should, it
+  // also compares how many steps they took and their closing records.
   void Finish(bool both_runs_sound);
 
-  // After Finish: whether it found no difference and yet did not get through all that these earlier
-  // readings of the traces held. A file has then been damaged since, or could not be read.
+  // After Finish, says whether it found no difference but read less than these earlier summaries of
+  // the traces hold. A file has then been damaged since, or could not be read.
   bool FellShortOf(const TraceSummary& first, const TraceSummary& second) const;
 
-  // Without the stream and the runs.
+  // The caller adds the stream and the names of the runs.
   const std::optional<v1::Divergence>& divergence() const { return divergence_; }
-  // Orders divergences in time, within a step too. Greatest if there is none.
+  // A key that orders divergences in time, within a step too. It is greatest if there is none.
   std::pair<int64_t, int> position() const;
   int64_t steps_compared() const;
   bool closings_compared() const { return closings_compared_; }
   const std::optional<v1::LossGap>& loss_gap() const { return loss_gap_; }
   const TraceScan& scan(int side) const { return scans_[side]; }
   const RecordDiff& diff() const { return diff_; }
-  // With `all_was_compared`, it leaves out those about state that differs and has reached nothing.
+  // `all_was_compared` leaves out the warnings about state that differs but has affected nothing.
   std::vector<std::string> Warnings(bool all_was_compared = false) const;
 
  private:
@@ -61,7 +61,7 @@ class StreamComparison {
     bool suspect = false;
     bool suspect_for_input = false;
     bool seen_in_step = false;
-    // The first step in which it parted, or was drawn from while it differed.
+    // The first step in which it was drawn from and its states then differed.
     std::optional<int64_t> warn_step = std::nullopt;
   };
   // A tensor of a module outside training that has differed from the start. It counts once it
@@ -91,7 +91,7 @@ class StreamComparison {
   bool closings_compared_ = false;
   // Set for a restart.
   std::optional<int64_t> resumed_from_;
-  // The bystanders that differed before the kill too. Any other has been lost by the restart.
+  // The bystanders that also differed before the kill. If any other differs, the restart lost it.
   std::set<std::string> unrepeatable_;
   std::optional<v1::Divergence> divergence_;
   int divergence_order_ = 0;

@@ -94,7 +94,7 @@ const trace::Record* TraceScan::Peek() {
 }
 
 void TraceScan::NoteMetrics(const trace::Record& record) {
-  // The first metric comes with a new slot, so most traces are spared the look.
+  // The first metric always brings a new slot, so traces without metrics can skip this loop.
   if (std::exchange(slots_version_, reader_.slots_version()) == reader_.slots_version() &&
       !has_metrics_)
     return;

@@ -17,15 +17,15 @@ namespace twinrun {
 struct Save {
   std::string file;
   int64_t step = 0;
-  // Its place among the saves of its trace.
+  // Its index among the saves of its trace.
   size_t number = 0;
   int tensors = 0;
   // Equal only for saves of equal tensors under equal names.
   Digest contents = {};
-  // The same without the names that hold a path, which may have a date in it. Lightning keeps its
-  // best scores under those.
+  // The same digest, but leaving out names that hold a path, since that may have a date in it.
+  // Lightning keeps its best scores under such names.
   Digest contents_but_paths = {};
-  // The file that it went on to, if it was saved to memory or renamed.
+  // The file in which it ended up, if it was first saved to memory or was renamed.
   std::string moved_to = {};
 
   const std::string& path() const { return moved_to.empty() ? file : moved_to; }
@@ -37,31 +37,33 @@ struct TraceSummary {
   trace::StreamInfo stream;
   int64_t steps = 0;
   int64_t recorder_ns = 0;
-  // From the end of step 1 to that of the last, less the recorder's time.
+  // The time from the end of step 1 to the end of the last step, less the recorder's time.
   int64_t later_steps_ns = 0;
   std::vector<Save> saves;
-  // The last value of each.
+  // The last value of each metric, by name.
   std::map<std::string, double> metrics;
-  // Of the parameters and buffers in the closing record, if there is one.
+  // The digest of the parameters and buffers in the closing record, if there is one.
   std::optional<Digest> closing;
   // Empty unless the trace is complete.
   std::optional<trace::EndReason> end;
-  // Empty unless it is damaged.
+  // What is wrong with the trace. It is empty unless the trace is damaged.
   std::string damage;
 };
 
+// Owns a reader of a trace that may still be growing. It stops at damage, which the summary then
+// describes. It is not thread-safe.
 class TraceScan {
  public:
   explicit TraceScan(const std::string& path);
 
-  // The step or closing record at the front, reading it if need be. Null if none has arrived.
+  // Returns the next step or closing record, which lasts until Pop, or null if none has arrived.
   const trace::Record* Peek();
   void Pop() { front_ = nullptr; }
 
   // Reads all the rest, and so must come last.
   const TraceSummary& Finish();
 
-  // What Finish would give. This scan stays where it is.
+  // Returns what Finish would, without moving this scan.
   TraceSummary Preview() const;
 
   const trace::Reader& reader() const { return reader_; }
@@ -80,29 +82,29 @@ class TraceScan {
   TraceSummary summary_;
 };
 
-// Reads each as far as it goes.
+// Reads each trace as far as it goes.
 std::vector<TraceSummary> ScanTraces(const std::vector<std::string>& paths);
 
-// Those with steps, the lowest rank first.
+// Returns the traces that have steps, the lowest rank first.
 std::vector<const TraceSummary*> TrainedStreams(const std::vector<TraceSummary>& traces);
 
 // Whether a stream reached the step to stop at.
 bool AnyStopped(const std::vector<TraceSummary>& traces);
 
-// Whether it only says where the save before it went.
+// Whether the record only names the file to which the previous save was moved.
 bool IsMove(const trace::Record& record);
 
 bool IsMetric(const trace::Slot& slot);
 // In a save, such an entry holds the first half of a tensor's SHA-256.
 inline bool IsSha256OfSaved(const trace::Slot& slot) { return IsMetric(slot); }
-// "logged_loss" for "loss", which stands for the steps' own.
+// Returns the slot's name, but "logged_loss" for "loss", which names the step's own loss.
 std::string MetricName(const trace::Slot& slot);
-// Of a loss that a backward pass of the step itself started from.
+// Whether the slot holds a loss from which one of the step's own backward passes started.
 bool IsStepLoss(const trace::Slot& slot);
-// The sum over the step's backward passes.
+// Returns the sum of the losses of the step's backward passes.
 std::optional<double> LossOf(const trace::Reader& reader, const trace::Record& record);
 
-// "float32[32, 64]".
+// Returns a text such as "float32[32, 64]".
 std::string DescribeType(const trace::Slot& slot);
 
 // The dtype, shape and digest of each tensor of a save, by name.

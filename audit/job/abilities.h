@@ -1,4 +1,4 @@
-// What the probe that recorded a run can do, which decides the experiments that are open.
+// Says what the probe that recorded a run can do, which decides what experiments are possible.
 
 #ifndef AUDIT_JOB_ABILITIES_H_
 #define AUDIT_JOB_ABILITIES_H_
@@ -9,8 +9,8 @@
 
 namespace twinrun {
 
-// Stored runs of the first releases do not describe their probe. There were two then: Python's had
-// every ability, and LibTorch's had none.
+// A stored run may not describe its probe. It was then recorded either by Python's, with every
+// ability, or by LibTorch's, with none.
 inline v1::Probe::Language LanguageOf(const v1::Run& run) {
   if (run.outcome().has_probe()) return run.outcome().probe().language();
   return run.outcome().fingerprint().software().python().empty() ? v1::Probe::LANGUAGE_CPP

@@ -15,15 +15,15 @@
 
 namespace twinrun {
 
-// The first `count` of one model whose UUIDs are not `taken`. An empty `model` stands for any.
+// Picks the first `count` GPUs of one model, less `taken` UUIDs. An empty `model` means any.
 std::optional<std::vector<const v1::Gpu*>> PickGpus(const v1::Machine& machine, int count,
                                                     std::string_view model,
                                                     std::span<const std::string> taken);
 
-// Says why, if the machine could not give a run of the spec its GPUs even when it is idle.
+// Returns an error if the machine could not give a run of the spec its GPUs even when idle.
 absl::Status CheckGpus(const v1::JobSpec& spec, const v1::Machine& machine);
 
-// "2 NVIDIA L4, 1 NVIDIA T4", or "none".
+// Returns a text such as "2 NVIDIA L4, 1 NVIDIA T4", or "none".
 std::string DescribeGpus(const v1::Machine& machine);
 
 }  // namespace twinrun

@@ -10,7 +10,7 @@
 
 namespace twinrun {
 
-// The fields that are set, as text, by paths such as "software.gpus[0].name". Maps are of strings.
+// Returns the set fields as text, by paths like "software.gpus[0].name". Map keys must be strings.
 std::map<std::string, std::string> FieldsOf(const google::protobuf::Message& message);
 
 }  // namespace twinrun

@@ -46,7 +46,7 @@ SecretValues TakeSecrets(v1::JobSpec& spec) {
   int count = 0;
   const auto mark = [&](std::string_view secret) {
     std::string& own = marks[std::string(secret)];
-    // The user may have typed one, as when an export's spec is submitted.
+    // Skips marks that the spec already contains, as it can when an export's spec is submitted.
     while (own.empty() || absl::StrContains(typed, own))
       own = ++count == 1 ? std::string(kHidden) : absl::StrCat("(hidden ", count, ")");
     return own;
@@ -56,7 +56,7 @@ SecretValues TakeSecrets(v1::JobSpec& spec) {
         secrets.HideCommand({words->begin(), words->end()}, mark);
     words->Assign(hidden.begin(), hidden.end());
   }
-  // In order, so that equal specs get equal marks.
+  // The variables are sorted, so that equal specs get equal marks.
   for (const auto& [name, value] :
        std::map<std::string, std::string>(spec.env().begin(), spec.env().end())) {
     (*spec.mutable_env())[name] = secrets.HideVariable(name, value, mark);

@@ -17,10 +17,10 @@ using SecretValues = std::map<std::string, std::string>;
 // Puts marks in the place of the secrets in the spec's commands, variables and name.
 SecretValues TakeSecrets(v1::JobSpec& spec);
 
-// What `typed` has where the `stored` spec has marks, as far as the two are otherwise alike.
+// Recovers the secrets from `typed`, wherever it matches the `stored` spec but for the marks.
 SecretValues MatchSecrets(const v1::JobSpec& stored, const v1::JobSpec& typed);
 
-// Jobs under rules 1 were stored as they were typed and printed, so they are hidden on the way out.
+// Jobs under rules 1 were stored with their secrets, which must be hidden when they are read.
 inline bool IsStoredWithSecrets(const v1::Job& job) { return job.rules() < 2; }
 
 Secrets SecretsOf(v1::JobSpec spec);

@@ -1,4 +1,4 @@
-// What the checks of a job spec share.
+// The limit and the error helper that the checks of a job spec share.
 
 #ifndef AUDIT_JOB_SPEC_RULES_H_
 #define AUDIT_JOB_SPEC_RULES_H_

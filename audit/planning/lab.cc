@@ -127,18 +127,18 @@ bool Lab::Complete(const std::vector<v1::RunPlan>& plans) {
 }
 
 const v1::RunSummary& Lab::Summary(const std::string& name) {
-  const auto [place, is_new] = summaries_.try_emplace(name);
+  const auto [cached, is_new] = summaries_.try_emplace(name);
   if (is_new) {
     const v1::Run& run = *Find(name);
-    place->second = Summarise(run, ScanTraces(context_->files(run, trace::kFileSuffix)));
+    cached->second = Summarise(run, ScanTraces(context_->files(run, trace::kFileSuffix)));
   }
-  return place->second;
+  return cached->second;
 }
 
 v1::RunPlan PlanLike(const v1::Job& job, const v1::Run& run, double seconds, int64_t least_steps) {
   v1::RunPlan plan = run.plan();
   const double took = run.outcome().seconds();
-  // With room to spare, since the number of steps may be what differs between runs.
+  // Allows extra steps, since the number of steps may be what differs between runs.
   int64_t steps = run.steps() + kStepsAfterDivergence;
   if (took > seconds) steps = static_cast<int64_t>(run.steps() * seconds / took);
   steps = std::max({steps, least_steps, int64_t{2}});

@@ -19,27 +19,27 @@
 
 namespace twinrun {
 
+// Keep one for the whole audit: it owns the reports that it returns. It is not thread-safe.
 class Lab {
  public:
-  // At the start of each Advance. The arguments must last until its end.
+  // Call this at the start of each Advance. The arguments must last until that ends.
   void Open(const v1::Job& job, const AuditContext& context, Actions& actions);
 
-  // Compares the job's twins. Unlike the others, this report is there before it is final.
+  // Compares the job's twins. Unlike Compare, it returns the report even before that is final.
   const v1::Report& Twins();
-  // The same. If the profile makes torch refuse an operator, twins that may run it take their
-  // place.
+  // Like Twins, but if the profile makes torch refuse an operator, uses twins that may run it.
   const v1::Report& TwinsWithEveryOperator();
 
-  // Compares each run with the first. A plan whose name is known stands for that run. Null while
-  // they go on, and for good if the job was cut off or they would pass the limit.
+  // Compares each run with the first. A plan whose name the job already has refers to that run.
+  // Returns null while the runs go on, and always if the job was cut off or they exceed the limit.
   const v1::Report* Compare(const std::vector<v1::RunPlan>& plans, bool across_stacks = false);
-  // For runs that have been compared: their report with these doubts taken for times.
+  // Reports again on runs that were compared, treating the doubts with keys in `timing` as times.
   const v1::Report& CompareAgain(const std::vector<v1::RunPlan>& plans,
                                  const std::set<std::string>& timing);
-  // Only runs them, in this order. False where Compare gives null.
+  // Runs the plans in this order without comparing them. Returns false where Compare returns null.
   bool Complete(const std::vector<v1::RunPlan>& plans);
 
-  // From here on in this Advance, at most so many more runs are asked for.
+  // Allows at most `runs` more runs in the rest of this Advance.
   void Limit(int runs) { limit_ = asked() + runs; }
   void Unlimit() { limit_.reset(); }
   // The distinct runs that this Advance has asked for and been granted.
@@ -55,7 +55,7 @@ class Lab {
   const v1::Run* Find(const std::string& name) const;
   // Whether the job has that run, and the profile made torch refuse one of its operators.
   bool WasRefused(const std::string& name) const;
-  // Of a run that has ended.
+  // The run must have ended.
   const v1::RunSummary& Summary(const std::string& name);
   void Cancel(const std::string& name) { actions_->cancel.push_back(name); }
 
@@ -79,13 +79,13 @@ class Lab {
   bool waiting_ = false;
   bool over_limit_ = false;
   bool halted_ = false;
-  // By the names of the runs.
+  // Both are keyed by the names of their runs.
   std::map<std::string, Experiment> experiments_;
   std::map<std::string, v1::RunSummary> summaries_;
 };
 
-// A plan like that of a run which has ended, for an experiment: it stops after the steps that the
-// run took in about `seconds`, but not before `least_steps`, and is ended if it hangs.
+// Copies the plan of a run that has ended, for an experiment. The copy stops after the steps that
+// the run took in about `seconds`, but not before `least_steps`, and times out if it hangs.
 v1::RunPlan PlanLike(const v1::Job& job, const v1::Run& run, double seconds, int64_t least_steps);
 
 }  // namespace twinrun

@@ -11,15 +11,15 @@
 namespace twinrun {
 
 struct Minimal {
-  // Places of items. With any one of these left out, the test failed.
+  // The indexes of the needed items: with any one of them left out, the test failed.
   std::vector<int> needed;
-  // The test gave no answer before these were settled.
+  // The indexes of the items for which the test gave no answer.
   std::vector<int> unsettled;
 };
 
-// `passes` is given the places of the items to keep. It is known to pass with all `count` of them,
-// and is taken to fail with any part of a set that it has failed with. The items from `likely` on
-// are first left out together, and then halves are.
+// `passes` is given the indexes of the items to keep. It must pass with all `count` of them, and is
+// assumed to fail with any subset of a set that failed. The items from `likely` on are left out
+// together first. A range that cannot be left out is then split in half.
 Minimal Minimise(int count, int likely,
                  absl::FunctionRef<std::optional<bool>(const std::vector<int>&)> passes);
 

@@ -29,7 +29,7 @@ double TwoSidedP(double freedom, double t) {
 
 double PowerOfT(double freedom, double level, double shift) {
   const double critical = CriticalT(freedom, level);
-  // Far out, the series is slow and the answer plain.
+  // For a very large shift, the series converges slowly and the answer is 1.
   if (shift > 10 * critical + 10) return 1;
   const math::non_central_t_distribution<double, Policy> shifted(freedom, shift);
   // Beyond 8, the other tail holds less than a double can add.

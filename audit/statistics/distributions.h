@@ -11,7 +11,7 @@ double CriticalT(double freedom, double level);
 
 double TwoSidedP(double freedom, double t);
 
-// The chance that a t-test finds an effect of `shift` standard errors, and the reverse.
+// The chance that a t-test finds an effect of `shift` standard errors, and its inverse function.
 double PowerOfT(double freedom, double level, double shift);
 double ShiftForPower(double freedom, double level, double power);
 

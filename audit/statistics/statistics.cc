@@ -15,14 +15,14 @@ namespace {
 
 constexpr double kPower = 0.8;
 constexpr int kMostSeeds = 1'000'000;
-// Up to this many pairs, every pattern of signs is tried. Above, as many are drawn.
+// Up to this many pairs, every pattern of signs is tried. Above it, 2^16 patterns are drawn.
 constexpr size_t kExactPairs = 16;
 // Differences that agree to this part of their size are equal but for rounding, as those of an
 // accuracy often are.
 constexpr double kRounding = 1e-4;
 
 double Mean(std::span<const double> values) {
-  // From the first value, so that the mean of equal values is exact.
+  // Sums the offsets from the first value, so that the mean of equal values is exact.
   double sum = 0;
   for (const double value : values) sum += value - values[0];
   return values[0] + sum / std::ssize(values);
@@ -113,7 +113,7 @@ void CompareSpreads(const Paired& pair, std::span<const double> differences, v1:
   const double scale = Deviation(sums) * Deviation(differences);
   if (effect.pairs() < 3 || effect.test() != v1::Effect::TEST_PAIRED_T || scale == 0) return;
   const double r = Covariance(sums, differences) / scale;
-  // As when one of the two is constant, which no normal distribution gives.
+  // This happens when one side is constant, which the test's normal distribution cannot give.
   if (1 - r * r < 1e-12) return;
   const double freedom = effect.pairs() - 2;
   effect.set_spread_p_value(TwoSidedP(freedom, r * std::sqrt(freedom / (1 - r * r))));
@@ -181,7 +181,7 @@ std::vector<v1::Effect> MeasureEffects(std::span<const Paired> comparisons,
                                        v1::Direction direction) {
   std::vector<v1::Effect> effects;
   for (const Paired& pair : comparisons) {
-    // Holm's strictest level, which a lone effect must meet.
+    // This is Holm's strictest level, which an effect must meet if it is the only real one.
     effects.push_back(Measure(pair, direction, kSignificance / std::ssize(comparisons)));
   }
   std::vector<std::pair<double, v1::Effect*>> means;

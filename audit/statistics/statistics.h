@@ -1,4 +1,4 @@
-// The statistics of a seeds audit. All values are finite, and there are at least two.
+// The statistics of a seeds audit. Each list of values must hold at least two, all finite.
 
 #ifndef AUDIT_STATISTICS_STATISTICS_H_
 #define AUDIT_STATISTICS_STATISTICS_H_
@@ -23,7 +23,7 @@ struct Paired {
   std::vector<double> against;
 };
 
-// One effect for each. They are one family of tests, which corrections and powers allow for.
+// Returns an effect for each comparison. P-values and powers allow for the number of comparisons.
 std::vector<v1::Effect> MeasureEffects(std::span<const Paired> comparisons,
                                        v1::Direction direction);
 

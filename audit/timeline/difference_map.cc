@@ -13,7 +13,7 @@ using trace::Component;
 
 constexpr size_t kMostRows = 64;
 constexpr int kDeepest = 16;
-// After these, columns double in width at every second one.
+// After this many columns of one step each, the width doubles at every second column.
 constexpr size_t kSingleSteps = 20;
 
 std::string_view Parent(std::string_view name) { return name.substr(0, name.rfind('.')); }
@@ -45,13 +45,13 @@ std::optional<size_t> DifferenceMapper::RowOf(const trace::Slot& slot) {
            tensor != Parent(tensor)) {
       tensor = Parent(tensor);
     }
-    // What belongs to no parameter is one of its settings.
+    // Optimizer state that belongs to no parameter goes in the row of settings.
     if (slot.component != Component::kOptimizer || parameters_.contains(tensor))
       key = {Part::kModule, std::string(Parent(tensor))};
   }
-  const auto [place, is_new] = places_.try_emplace(key, rows_.size());
+  const auto [found, is_new] = row_indexes_.try_emplace(key, rows_.size());
   if (is_new) rows_.push_back({key.first, key.second});
-  return place->second;
+  return found->second;
 }
 
 void DifferenceMapper::Learn(const trace::Reader& reader, const trace::Record& record) {
@@ -61,7 +61,7 @@ void DifferenceMapper::Learn(const trace::Reader& reader, const trace::Record& r
     const trace::Slot& slot = reader.slot(entry);
     if (slot.component != Component::kParameter) continue;
     parameters_.insert(slot.name);
-    // First, so that rows come in the model's order.
+    // Parameters get their rows first, so that the rows come in the model's order.
     RowOf(slot);
   }
 }
@@ -80,9 +80,9 @@ void DifferenceMapper::Add(int64_t step, const std::array<const trace::Reader*, 
   last_step_ = step;
   if (slots_version_ != readers[0]->slots_version()) Learn(*readers[0], *records[0]);
   for (const trace::Entry& entry : records[0]->entries) {
-    const auto [place, is_new] = row_of_slot_.try_emplace(entry.slot);
-    if (is_new) place->second = RowOf(readers[0]->slot(entry));
-    if (place->second) ++CountOf(*place->second).compared;
+    const auto [found, is_new] = row_of_slot_.try_emplace(entry.slot);
+    if (is_new) found->second = RowOf(readers[0]->slot(entry));
+    if (found->second) ++CountOf(*found->second).compared;
   }
   diff_.Compare(readers, records);
   const bool one_level =
@@ -95,7 +95,7 @@ void DifferenceMapper::Add(int64_t step, const std::array<const trace::Reader*, 
       if (!row ||
           (pairs == &diff_.generators() && pair.entries[0]->value == pair.entries[1]->value))
         continue;
-      // What only a fuller trace records has not been compared.
+      // A value that only the run at the higher level records has not been compared.
       const bool counts = pair.in_both() || one_level;
       CountOf(*row).compared += int{counts} - int{in_first};
       CountOf(*row).differing += int{counts};
@@ -105,16 +105,16 @@ void DifferenceMapper::Add(int64_t step, const std::array<const trace::Reader*, 
 
 std::vector<DifferenceMapper::Row> DifferenceMapper::Grouped(int depth) const {
   std::vector<Row> groups;
-  std::map<std::pair<Part, std::string_view>, size_t> places;
+  std::map<std::pair<Part, std::string_view>, size_t> group_indexes;
   for (const Row& row : rows_) {
     const std::string_view name =
         row.part == Part::kModule ? FirstParts(row.name, depth) : row.name;
-    const auto [place, is_new] = places.try_emplace({row.part, name}, groups.size());
+    const auto [found, is_new] = group_indexes.try_emplace({row.part, name}, groups.size());
     if (is_new)
       groups.push_back({row.part, std::string(name), std::vector<Count>(columns_.size())});
     for (size_t i = 0; i < row.counts.size(); ++i) {
-      groups[place->second].counts[i].compared += row.counts[i].compared;
-      groups[place->second].counts[i].differing += row.counts[i].differing;
+      groups[found->second].counts[i].compared += row.counts[i].compared;
+      groups[found->second].counts[i].differing += row.counts[i].differing;
     }
   }
   return groups;

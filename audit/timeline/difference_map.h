@@ -40,10 +40,10 @@ class DifferenceMapper {
   };
 
   void Learn(const trace::Reader& reader, const trace::Record& record);
-  // Empty for a value that no verdict depends on.
+  // Returns the index of the slot's row, or nothing for a value that no verdict depends on.
   std::optional<size_t> RowOf(const trace::Slot& slot);
   Count& CountOf(size_t row);
-  // With modules taken together below the first `depth` parts of their names.
+  // Returns the rows, merging modules whose names share their first `depth` parts.
   std::vector<Row> Grouped(int depth) const;
 
   v1::Divergence divergence_;
@@ -52,8 +52,8 @@ class DifferenceMapper {
   int64_t last_step_ = 0;
   std::vector<Row> rows_;
   std::set<std::string, std::less<>> parameters_;
-  absl::flat_hash_map<std::pair<Part, std::string>, size_t> places_;
-  // The rows of the first reader's slots, as of a version of those.
+  absl::flat_hash_map<std::pair<Part, std::string>, size_t> row_indexes_;
+  // Caches the row of each of the first reader's slots, until that reader's slots_version changes.
   uint64_t slots_version_ = 0;
   absl::flat_hash_map<uint32_t, std::optional<size_t>> row_of_slot_;
 };

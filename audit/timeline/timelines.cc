@@ -30,7 +30,7 @@ struct Stream {
   int rank;
 };
 
-// Of the streams that trained, all that have the key, or with none the lowest rank's.
+// Returns the streams that trained and have the key. If none has it, uses the lowest rank's key.
 std::vector<Stream> StreamsOf(const std::vector<std::string>& paths, std::string key) {
   std::vector<Stream> streams;
   for (const std::string& path : paths) {
@@ -45,8 +45,8 @@ std::vector<Stream> StreamsOf(const std::vector<std::string>& paths, std::string
   return streams;
 }
 
-// The streams of a pool share a key. Of those, the two that match longest, and yet part where the
-// report says, belong together.
+// The streams of a pool share a key. Returns the paths of the two that match longest and that
+// diverge at the step which the report gives.
 std::array<std::string, 2> Partners(const std::vector<Stream>& firsts,
                                     const std::vector<Stream>& seconds,
                                     const v1::Divergence* divergence) {
@@ -66,13 +66,13 @@ std::array<std::string, 2> Partners(const std::vector<Stream>& firsts,
   return {firsts[0].path, ""};
 }
 
-// One trace, as a curve.
+// Reads one trace step by step, and builds its loss curve.
 class Track {
  public:
   Track(const std::string& path, int64_t offset, const std::set<int64_t>& kept)
       : scan_(path), offset_(offset), losses_(kept) {}
 
-  // Null after the last step.
+  // Returns null after the last step.
   const trace::Record* record() {
     const trace::Record* front = scan_.Peek();
     return front != nullptr && front->kind == trace::RecordKind::kStep ? front : nullptr;
@@ -80,7 +80,7 @@ class Track {
   int64_t step() { return record()->step + offset_; }
   const trace::Reader& reader() const { return scan_.reader(); }
 
-  // Returns the loss of the step that it leaves.
+  // Moves to the next step, and returns the loss of the step that it leaves.
   std::optional<double> Next() {
     const std::optional<double> loss = LossOf(reader(), *record());
     if (loss) losses_.Add(step(), *loss);
@@ -124,12 +124,12 @@ void FollowDifference(Track& first, Track& second, const v1::Divergence& diverge
   *timeline.mutable_map() = mapper.Take();
 }
 
-class Tracer {
+class TimelineReader {
  public:
-  Tracer(const std::map<std::string, const v1::Run*>& runs, const AuditContext& context)
+  TimelineReader(const std::map<std::string, const v1::Run*>& runs, const AuditContext& context)
       : runs_(runs), context_(context) {}
 
-  // `restart` is the second run's, if that was killed.
+  // `restart` describes the second run's restart, or is null if that run was not killed.
   void Add(const std::vector<std::string>& names, const v1::Divergence* divergence,
            const v1::Restart* restart, v1::Report& report) const {
     const std::vector<Stream> firsts =
@@ -182,9 +182,9 @@ class Tracer {
 void AddTimelines(const std::map<std::string, const v1::Run*>& runs, const AuditContext& context,
                   v1::Report& report) {
   if (report.runs().empty() || (report.has_seeds() && !report.has_divergence())) return;
-  const Tracer tracer(runs, context);
+  const TimelineReader reader(runs, context);
   for (const v1::Restart& restart : report.restarts()) {
-    tracer.Add({report.runs(0).name(), restart.run()},
+    reader.Add({report.runs(0).name(), restart.run()},
                restart.has_divergence() ? &restart.divergence() : nullptr, &restart, report);
   }
   if (!report.restarts().empty()) return;
@@ -193,7 +193,7 @@ void AddTimelines(const std::map<std::string, const v1::Run*>& runs, const Audit
   const auto& diverged = report.divergence().runs();
   if (!diverged.empty() && report.baseline().empty())
     names.assign(diverged.begin(), diverged.end());
-  tracer.Add(names, report.has_divergence() ? &report.divergence() : nullptr, nullptr, report);
+  reader.Add(names, report.has_divergence() ? &report.divergence() : nullptr, nullptr, report);
 }
 
 void AddTimelines(const v1::Job& job, const AuditContext& context, v1::Report& report) {

@@ -1,4 +1,4 @@
-// Reads the curves and the map of differences for a final report, once, so that it opens quickly.
+// Adds loss curves and the map of differences to a final report, so showing it reads no traces.
 
 #ifndef AUDIT_TIMELINE_TIMELINES_H_
 #define AUDIT_TIMELINE_TIMELINES_H_
@@ -10,7 +10,7 @@
 
 namespace twinrun {
 
-// `runs` are by the names that the report has for them.
+// `runs` is keyed by the names that the report uses for them.
 void AddTimelines(const std::map<std::string, const v1::Run*>& runs, const AuditContext& context,
                   v1::Report& report);
 void AddTimelines(const v1::Job& job, const AuditContext& context, v1::Report& report);

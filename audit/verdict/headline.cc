@@ -10,11 +10,11 @@ namespace {
 using absl::StrCat;
 
 std::string InEvaluation(const v1::Divergence& divergence, bool trains) {
-  const std::string place = divergence.token() > 0  ? StrCat("token ", divergence.token())
+  const std::string where = divergence.token() > 0  ? StrCat("token ", divergence.token())
                             : divergence.call() > 0 ? StrCat("model call ", divergence.call())
                                                     : "a logged metric";
-  if (!trains) return StrCat("DIVERGED at ", place, " (the script does not train)");
-  return StrCat("DIVERGED in evaluation, at ", place, " after step ", divergence.step(),
+  if (!trains) return StrCat("DIVERGED at ", where, " (the script does not train)");
+  return StrCat("DIVERGED in evaluation, at ", where, " after step ", divergence.step(),
                 " (the training is identical)");
 }
 

@@ -46,7 +46,7 @@ std::map<v1::Setting, const Observation*> BySetting(const v1::Job& job, Observat
   return found;
 }
 
-// "a, b, c and 4 more", or nothing.
+// Lists the subjects of that kind of observation, as in "a, b, c and 4 more". It may be empty.
 std::string Subjects(const v1::Job& job, Observation::Kind kind) {
   std::set<std::string> all;
   for (const Observation* seen : OfKind(job, kind)) all.insert(seen->subject());
@@ -70,7 +70,7 @@ std::vector<const Observation*> Draws(const v1::Job& job) {
   return draws;
 }
 
-// A detail says that the run wrote that checkpoint again.
+// A KIND_CHECKPOINT_READ has a detail only if the run also wrote that checkpoint.
 bool ResumesAnOldRun(const v1::Job& job) {
   return !OfKind(job, Observation::KIND_OPTIMIZER_LOADED).empty() ||
          std::ranges::any_of(OfKind(job, Observation::KIND_CHECKPOINT_READ),
@@ -169,7 +169,7 @@ void ReportObservations(const v1::Job& job, v1::Report& report) {
         "twinrun logs ",
         job.id(), "/twin-1"));
   }
-  // Any other is a pretrained model, or one to evaluate.
+  // A checkpoint that resumes no old run is a pretrained model or one to evaluate, which is fine.
   if (const std::string loaded = Subjects(job, Observation::KIND_CHECKPOINT_READ);
       !loaded.empty() && ResumesAnOldRun(job)) {
     report.add_warnings(

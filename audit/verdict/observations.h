@@ -13,14 +13,14 @@ namespace twinrun {
 // The whole deterministic profile.
 std::vector<v1::Setting> AllSettings();
 
-// "NumPy's seed", "deterministic algorithms".
+// Returns a name such as "NumPy's seed" or "deterministic algorithms".
 std::string SettingName(v1::Setting setting);
 
 // Adds the profile's use, what was skipped, and warnings.
 void ReportObservations(const v1::Job& job, v1::Report& report);
 
-// "the script draws from NumPy's global generator and never seeds it", or nothing if the script
-// did not lean on the profile's seeds.
+// Returns a text such as "the script draws from NumPy's global generator and never seeds it". It is
+// empty if the script did not rely on the profile's seeds.
 std::string UnseededDraws(const v1::Job& job);
 
 }  // namespace twinrun

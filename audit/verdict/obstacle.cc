@@ -23,7 +23,7 @@ using v1::Observation;
 using v1::Obstacle;
 using v1::RunOutcome;
 
-std::string Place(const Observation& seen) {
+std::string AtLine(const Observation& seen) {
   return seen.file().empty() ? "" : StrCat(" at ", seen.file(), ":", seen.line());
 }
 
@@ -43,7 +43,7 @@ std::string RefusedIn(std::string_view error) {
 Trouble RefusalTrouble(const std::string& op, const Observation* exception) {
   Trouble trouble =
       MakeTrouble(Obstacle::KIND_REFUSED_OPERATOR,
-                  StrCat(op, exception != nullptr ? Place(*exception) : "",
+                  StrCat(op, exception != nullptr ? AtLine(*exception) : "",
                          " has no deterministic implementation"),
                   "The script asks for deterministic algorithms itself. Replace that operator, or "
                   "pass warn_only=True. `twinrun diagnose` lists all such "
@@ -72,7 +72,7 @@ std::string StartAdvice(const v1::JobSpec& spec, std::string_view error) {
   return "Check the command, and the paths given to --data.";
 }
 
-// Of all the files that the script was kept from changing, unless that is near the root.
+// Returns the path that covers all the refused writes, or the first one's if that is near the root.
 std::string RefusedPath(const RunOutcome& outcome, const Observation& first) {
   // A file is often saved under another name first, and then renamed.
   std::string common = first.subject();
@@ -121,9 +121,9 @@ std::optional<Trouble> EndedFromOutside(const v1::Job& job, const v1::Run& run) 
   }
 }
 
-std::optional<Trouble> Lack(const v1::Run& run) {
+std::optional<Trouble> InputLacking(const v1::Run& run) {
   const auto& seen = run.outcome().observations();
-  // One with a detail may not have been needed, and gives only a warning.
+  // An input whose observation has a detail may not have been needed, so it gives only a warning.
   const auto lacked = std::ranges::find_if(seen, [](const Observation& each) {
     return each.kind() == Observation::KIND_LACKED && each.detail().empty();
   });
@@ -132,7 +132,7 @@ std::optional<Trouble> Lack(const v1::Run& run) {
   const std::string name = subject.substr(subject.starts_with('$') ? 1 : 0);
   return MakeTrouble(
       Obstacle::KIND_INPUT_LACKING,
-      StrCat("the script asked for ", subject, Place(*lacked), ", which you have and ",
+      StrCat("the script asked for ", subject, AtLine(*lacked), ", which you have and ",
              run.plan().name(), " did not"),
       subject.starts_with('$')
           ? StrCat("Pass --env ", name, "=\"", subject,
@@ -166,7 +166,7 @@ std::optional<Trouble> Crash(const v1::Job& job, const v1::Run& run,
             ShellWords({RefusedPath(outcome, *refused)})));
   }
   const std::string how =
-      exception != nullptr ? StrCat("crashed", Place(*exception), " with ",
+      exception != nullptr ? StrCat("crashed", AtLine(*exception), " with ",
                                     exception->detail().substr(0, exception->detail().find('\n')))
       : !bad_exit && child != nullptr
           ? StrCat("had a process of ", child->subject(), " end with ", child->detail())
@@ -200,7 +200,7 @@ std::optional<Trouble> NotRecorded(const v1::Run& run) {
       "3.10 or later. A C++ program needs a twinrun::Audit.";
   if (const Observation* seen = FindObservation(outcome, Observation::KIND_UNSUPPORTED)) {
     return MakeTrouble(Obstacle::KIND_UNSUPPORTED,
-                       StrCat("twinrun cannot record ", seen->subject(), Place(*seen)),
+                       StrCat("twinrun cannot record ", seen->subject(), AtLine(*seen)),
                        seen->detail());
   }
   if (const Observation* fault = FindObservation(outcome, Observation::KIND_RECORDER_FAULT)) {
@@ -257,7 +257,7 @@ std::optional<Trouble> RanksMissing(const v1::Run& run) {
                      "Start all ranks on one machine for the audit, as with torchrun --nnodes 1.");
 }
 
-// A check also audits a script that only evaluates, unless that has resumed a run which was over.
+// A check accepts a script that only evaluates, unless the script resumed a finished run.
 bool OnlyEvaluates(const v1::Job& job, const v1::Run& run) {
   const auto has = [&](Observation::Kind kind) {
     return FindObservation(run.outcome(), kind) != nullptr;
@@ -357,7 +357,7 @@ std::optional<Trouble> InputChanged(const v1::Run& first, const v1::Run& second)
                               ", which the script reads, was changed during the audit"),
                        "Run it again while nothing changes that.");
   }
-  const std::optional<Trouble> lacks[] = {Lack(first), Lack(second)};
+  const std::optional<Trouble> lacks[] = {InputLacking(first), InputLacking(second)};
   return !lacks[0] ? lacks[1] : !lacks[1] ? lacks[0] : std::nullopt;
 }
 
@@ -371,7 +371,7 @@ bool ProfileRefused(const v1::Job& job, const v1::Run& run) {
       std::ranges::count(run.plan().settings(), v1::SETTING_DETERMINISTIC_ALGORITHMS) == 0 ||
       std::ranges::any_of(outcome.observations(), asks_itself))
     return false;
-  // The compiler has other words for it.
+  // torch.compile words the error differently, so only this one word is looked for.
   const Observation* exception = FindObservation(outcome, Observation::KIND_EXCEPTION);
   return exception != nullptr ? absl::StrContainsIgnoreCase(exception->detail(), "deterministic")
                               : outcome.exit_code() + outcome.signal() != 0 &&
@@ -387,7 +387,7 @@ Trouble UnreadTrace() {
 std::optional<Trouble> FindTrouble(const v1::Job& job, const v1::Run& run,
                                    const std::vector<TraceSummary>& traces) {
   std::optional<Trouble> trouble = EndedFromOutside(job, run);
-  if (!trouble) trouble = Lack(run);
+  if (!trouble) trouble = InputLacking(run);
   if (!trouble) trouble = Crash(job, run, traces);
   if (trouble && trouble->obstacle.kind() != Obstacle::KIND_CANCELLED) {
     trouble->obstacle.set_stderr_tail(run.outcome().stderr_tail());

@@ -13,41 +13,41 @@
 
 namespace twinrun {
 
-// From torch's error for an operator that it refuses.
+// This is part of torch's error message for an operator that it refuses.
 inline constexpr std::string_view kNoDeterministicForm =
     " does not have a deterministic implementation";
 
 struct Trouble {
   v1::Obstacle obstacle;
-  // If a line of the script is known to be at fault.
+  // This is set if a line of the script is known to be at fault.
   std::optional<v1::Cause> cause;
 };
 
 Trouble MakeTrouble(v1::Obstacle::Kind kind, const std::string& summary,
                     const std::string& next_step);
 
-// The first of its kind, or null.
+// Returns the first observation of that kind, or null.
 const v1::Observation* FindObservation(const v1::RunOutcome& outcome, v1::Observation::Kind kind);
 
 // Makes the report INCONCLUSIVE.
 void ReportTrouble(const Trouble& trouble, v1::Report& report);
 
-// Set if two runs were to be twins, and differ in their stacks or in what recorded them.
+// Returns trouble if runs that should be twins differ in their stacks or in twinrun's version.
 std::optional<Trouble> Unlike(const v1::Run& first, const v1::Run& second);
 
 // Whether the run failed only because the profile asks for deterministic algorithms, and the job's
 // rules let it try again with every operator allowed.
 bool ProfileRefused(const v1::Job& job, const v1::Run& run);
 
-// For a comparison that fell short.
+// The trouble to report when a comparison could not read a trace to its end.
 Trouble UnreadTrace();
 
-// Empty only if the run, which has ended, trained and was recorded in full.
+// Returns nothing only if the run, which must have ended, trained and was recorded in full.
 std::optional<Trouble> FindTrouble(const v1::Job& job, const v1::Run& run,
                                    const std::vector<TraceSummary>& traces);
 
-// For runs that differ. Nothing if all that they read was as it had been at the job's start, and
-// neither lacked what the other had.
+// For runs that differ, returns trouble if something that they read changed during the job, or if
+// only one of them lacked an input.
 std::optional<Trouble> InputChanged(const v1::Run& first, const v1::Run& second);
 
 }  // namespace twinrun

@@ -9,8 +9,8 @@
 namespace twinrun {
 namespace {
 
-// By a part of the kernel's name. The first that fits is taken. Which operators are refused depends
-// on the device and on torch's version, so that is never taken from this list.
+// Fixes, each under a part of a kernel's name. The first match is used. The list does not decide
+// which operators are refused, since that depends on the device and on torch's version.
 constexpr std::pair<std::string_view, std::string_view> kAlternatives[] = {
     {"max_unpool", "scatter the values into a tensor of zeros with Tensor.scatter"},
     {"put_", "use index_put_ on the flattened tensor"},

@@ -19,7 +19,7 @@ bool HasEnded(const v1::Run& run) { return run.state() == v1::Run::STATE_ENDED; 
 
 const v1::Fingerprint& FingerprintOf(const v1::Run& run) { return run.outcome().fingerprint(); }
 
-// Otherwise the command is judged as it was typed.
+// Whether the twins get the deterministic profile. If not, the command is judged as it was typed.
 bool SuppliesProfile(const v1::Job& job) {
   const v1::JobSpec& spec = job.spec();
   return !spec.as_is() && (spec.enforce() || job.rules() < kRulesWithResults ||
@@ -76,8 +76,8 @@ Actions RepeatAudit::Advance(const v1::Job& job, const AuditContext& context) {
 const RepeatAudit::Ended* RepeatAudit::Examine(const v1::Job& job, const v1::Run& run,
                                                const AuditContext& context) {
   if (!HasEnded(run)) return nullptr;
-  const auto [place, is_new] = ended_.try_emplace(run.id());
-  Ended& ended = place->second;
+  const auto [found, is_new] = ended_.try_emplace(run.id());
+  Ended& ended = found->second;
   if (is_new) {
     for (const std::string& path : context.files(run, trace::kFileSuffix)) {
       const TraceScan* begun = nullptr;
@@ -167,15 +167,15 @@ std::optional<int> RepeatAudit::EarliestDiverged() const {
   for (const auto& [twin, pairing] : pairings_) {
     const std::optional<v1::Divergence>& divergence = pairing.result.divergence;
     if (!divergence) continue;
-    const std::pair place(divergence->may_be_timing(), divergence->step());
-    if (earliest && place >= least) continue;
+    const std::pair order(divergence->may_be_timing(), divergence->step());
+    if (earliest && order >= least) continue;
     earliest = twin;
-    least = place;
+    least = order;
   }
   return earliest;
 }
 
-// Spares the runs, and the steps, that can no longer change the verdict.
+// Cancels the runs, and cuts the steps, that can no longer change the verdict.
 void RepeatAudit::Steer(const v1::Job& job, Actions& actions) const {
   std::optional<int64_t> stop_after;
   bool cancel_waiting = false;
@@ -253,7 +253,7 @@ v1::Report RepeatAudit::Report(const v1::Job& job) const {
       if (std::ranges::count(report.warnings(), warning) == 0) report.add_warnings(warning);
     }
   }
-  // What may be a time is no verdict while an experiment is yet to follow.
+  // A difference that may be a time is no verdict yet, since an experiment may follow the runs.
   if (diverged && (report.final() || !pairings_.at(twin).result.divergence->may_be_timing())) {
     report.set_verdict(v1::DIVERGED);
     *report.mutable_divergence() = *pairings_.at(twin).result.divergence;

@@ -21,15 +21,16 @@ inline constexpr int64_t kStepsAfterDivergence = 100;
 
 // The job's own runs, named twin-1, twin-2 and so on.
 std::vector<v1::RunPlan> PlanTwins(const v1::Job& job);
-// The same, but operators with no deterministic form may run.
+// Returns the plan changed so that operators with no deterministic implementation may run.
 v1::RunPlan Lenient(v1::RunPlan plan);
+// Returns `count` copies of the plan, named `name`-1, `name`-2 and so on.
 std::vector<v1::RunPlan> Copies(const v1::RunPlan& plan, std::string_view name, int count);
 
-// It starts no runs. Other audits show it a job that holds only those to compare.
+// Starts no runs itself. Other audits pass it a job that holds only the runs to compare.
 class RepeatAudit : public Audit {
  public:
   struct Options {
-    // How long runs go on after they diverge. Empty for up to their end.
+    // How many steps runs take after they diverge. If it is empty, they run to their end.
     std::optional<int64_t> steps_after;
     // The runs are meant to differ in hardware or libraries.
     bool across_stacks = false;
@@ -47,9 +48,9 @@ class RepeatAudit : public Audit {
     EndedRun run;
     std::optional<Trouble> trouble;
   };
-  // A later twin against the first.
+  // The comparison of a later twin with the first.
   struct Pairing {
-    // Of the two runs. A run that starts again is compared afresh.
+    // The attempt numbers of the two runs. A run that starts again is compared afresh.
     std::pair<int, int> attempts;
     RunComparison comparison;
     Comparison result = {};
@@ -67,9 +68,9 @@ class RepeatAudit : public Audit {
   v1::Report Report(const v1::Job& job) const;
 
   Options options_;
-  // By run id.
+  // The key is the run's id.
   std::map<std::string, Ended> ended_;
-  // By the twin's place among the job's runs.
+  // The key is the twin's index among the job's runs.
   std::map<int, Pairing> pairings_;
 };
 

@@ -10,8 +10,8 @@
 namespace twinrun {
 namespace {
 
-// The closing record serves only for LibTorch programs, which give no SHA-256. In Python it also
-// holds whatever garbage has not been collected.
+// The closing record is used only for LibTorch programs, which give no SHA-256. In Python it also
+// holds any garbage that has not been collected.
 std::string WeightsDigest(const v1::RunSummary& summary, const std::vector<TraceSummary>& traces) {
   std::multiset<std::string> parts;
   for (const auto& [model, sha256] : summary.weights_sha256()) parts.insert(sha256);

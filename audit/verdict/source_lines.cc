@@ -17,7 +17,7 @@
 namespace twinrun {
 namespace {
 
-constexpr int kLinesRound = 3;
+constexpr int kLinesAround = 3;
 constexpr size_t kLongestLine = 400;
 constexpr int kMostChunks = 4;
 
@@ -29,12 +29,12 @@ void AddLines(const v1::SnapshotEntry& file, const AuditContext& context, v1::Ca
     if (!chunk.ok()) return;
     text += *chunk;
   }
-  // As Python reads it.
+  // Drops a byte order mark and normalises line ends, so that lines are numbered as in Python.
   text =
       absl::StrReplaceAll(absl::StripPrefix(text, "\xef\xbb\xbf"), {{"\r\n", "\n"}, {"\r", "\n"}});
   int number = 0;
   for (const std::string_view line : absl::StrSplit(absl::StripSuffix(text, "\n"), '\n')) {
-    if (std::abs(++number - int64_t{cause.line()}) > kLinesRound) continue;
+    if (std::abs(++number - int64_t{cause.line()}) > kLinesAround) continue;
     v1::SourceLine& added = *cause.add_source();
     added.set_number(number);
     added.set_text(ValidUtf8(Secrets().Hide(line).substr(0, kLongestLine)));

@@ -1,4 +1,4 @@
-// Gives a report's causes the lines of the script round them.
+// Adds to each cause of a report the lines of the script around it.
 
 #ifndef AUDIT_VERDICT_SOURCE_LINES_H_
 #define AUDIT_VERDICT_SOURCE_LINES_H_
