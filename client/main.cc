@@ -116,7 +116,7 @@ absl::StatusOr<ExitCode> Work(const CommandLine& line, const std::string& token)
   }
   ABSL_ASSIGN_OR_RETURN(const fs::path home, Home());
   ABSL_ASSIGN_OR_RETURN(const Endpoint server, FindEndpoint(line, token, home));
-  // Its jobs run as the same user, who could otherwise read the token from its memory.
+  // Jobs run as the same user, and could otherwise read the token from the worker's memory.
   prctl(PR_SET_DUMPABLE, 0);
   absl::Notification ended;
   std::once_flag once;
@@ -133,7 +133,8 @@ absl::StatusOr<ExitCode> Work(const CommandLine& line, const std::string& token)
                                                           .one_run_of = line.one_run_of,
                                                           .log = PrintNote,
                                                           .stopped = end}));
-  // On a cluster, SIGTERM reaches the run too, and SIGKILL follows.
+  // SIGTERM drains a worker, but ends a cluster's one-run worker: its run gets the signal too, and
+  // SIGKILL follows.
   const InterruptHandler on_interrupt([&](int signal) {
     signal == SIGTERM&& line.one_run_of.empty() ? worker->Drain() : end(absl::OkStatus());
   });
@@ -142,14 +143,14 @@ absl::StatusOr<ExitCode> Work(const CommandLine& line, const std::string& token)
   return kExitSuccess;
 }
 
-// A worker for the length of the command. `machine_id` is the kind that the job needs, or empty.
+// Starts a worker for this command alone. `machine_id`, if set, is the kind of machine required.
 absl::StatusOr<std::unique_ptr<Worker>> StartOwnWorker(const CommandLine& line,
                                                        const Server& server, const fs::path& home,
                                                        const v1::JobSpec& spec,
                                                        const std::string& machine_id) {
   int slots = spec.runs();
   if (spec.audit() == v1::AUDIT_KIND_SEEDS && (line.slots > 0 || !spec.parallel())) {
-    // Runs that get GPUs of their own can all go at once. Others would share the same hardware.
+    // Runs with GPUs of their own can run at once. Others would compete for the same hardware.
     slots = line.slots > 0 || spec.gpus() > 0 ? line.slots : 1;
   }
   ABSL_ASSIGN_OR_RETURN(
@@ -170,7 +171,7 @@ absl::StatusOr<ExitCode> Done(const absl::Status& status) {
   return kExitSuccess;
 }
 
-// A client of the server that the line names, or else of one for the length of the command.
+// A connection to the server given with --server, or else to an embedded one that this owns.
 struct Session {
   fs::path home;
   // Null with a shared server.
@@ -217,7 +218,7 @@ absl::StatusOr<ExitCode> RunAudit(const CommandLine& line, const std::string& to
              : AddSeeds(*session.client, line, old);
 }
 
-// The sign-off stands even if no log can be told of it, as when a reviewer has only the export.
+// The sign-off is kept even if no audit log can record it, as when a reviewer has only the export.
 absl::Status Sign(const CommandLine& line, const std::string& token) {
   ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> envelopes, SignExport(line));
   std::error_code ignored;
@@ -243,7 +244,7 @@ absl::Status Open(const Session& session, const CommandLine& line) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<ExitCode> Ask(const CommandLine& line, const std::string& token) {
+absl::StatusOr<ExitCode> RunClientCommand(const CommandLine& line, const std::string& token) {
   ABSL_ASSIGN_OR_RETURN(const Session session, Connect(line, token));
   Client& client = *session.client;
   switch (line.command) {
@@ -308,8 +309,9 @@ absl::StatusOr<ExitCode> Run(const CommandLine& line) {
     case Command::kSign:
       return Done(Sign(line, token));
     default:
-      return line.command == Command::kKey && line.action == "create" ? Done(CreateKey(line))
-                                                                      : Ask(line, token);
+      return line.command == Command::kKey && line.action == "create"
+                 ? Done(CreateKey(line))
+                 : RunClientCommand(line, token);
   }
 }
 
@@ -329,6 +331,6 @@ int main(int argc, char** argv) {
         absl::DataLossError("could not write all of the output. Check the disk that it goes to.");
   if (!code.ok()) twinrun::PrintNote(code.status().message());
   const twinrun::ExitCode result = code.value_or(twinrun::kExitTrouble);
-  // git would take trouble for a bad commit.
+  // git bisect would take exit code 2 for a bad commit.
   return line.bisect && result == twinrun::kExitTrouble ? twinrun::kExitAbortBisect : result;
 }

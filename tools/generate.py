@@ -1,6 +1,6 @@
 """Writes what is derived from proto/: the Python stubs and classes, and the spec's JSON Schema.
 
-The schema is committed, so that it has an address. With --check, a stale one is an error.
+The schema is committed, so that it has a URL. With --check, a stale one is an error.
 """
 
 import json
@@ -33,15 +33,19 @@ WORDS = {"type": ["string", "array"], "items": TEXT}
 
 
 def comments_of(files: Any) -> dict[str, str]:
-    """Of top-level messages and their fields, by full name."""
+    """Returns the comments of top-level messages and of their fields, by full name."""
     comments = {}
     for file in files:
-        for place in file.source_code_info.location:
-            if place.leading_comments and place.path[:1] == [4] and place.path[2:3] in ([], [2]):
-                message = file.message_type[place.path[1]]
-                field = [message.field[place.path[3]].name] if place.path[2:] else []
+        for location in file.source_code_info.location:
+            if (
+                location.leading_comments
+                and location.path[:1] == [4]
+                and location.path[2:3] in ([], [2])
+            ):
+                message = file.message_type[location.path[1]]
+                field = [message.field[location.path[3]].name] if location.path[2:] else []
                 name = ".".join([file.package, message.name, *field])
-                comments[name] = " ".join(place.leading_comments.split())
+                comments[name] = " ".join(location.leading_comments.split())
     return comments
 
 
@@ -58,7 +62,7 @@ def class_name(message: Any) -> str:
 
 
 def one_value(field: Any) -> tuple[str, object]:
-    """Its type and its default, as JSON has them."""
+    """Returns the Python type and the default of one value of the field, as JSON gives it."""
     if field.enum_type:
         names = [value.name for value in field.enum_type.values]
         return f"Literal{names}", names[0]
@@ -82,7 +86,7 @@ def declaration(field: Any) -> str:
 
 
 def classes(message: Any, comments: dict[str, str], done: set[str]) -> Iterator[str]:
-    """That of the message, and those of all that it holds."""
+    """Yields the source of the message's class, and of the classes of all messages in it."""
     if message.full_name in done:
         return
     done.add(message.full_name)
@@ -98,7 +102,7 @@ def classes(message: Any, comments: dict[str, str], done: set[str]) -> Iterator[
 
 
 def typed_form(field: Any) -> tuple[str, dict[str, Any]]:
-    """How a key of a spec is written: in Python, and as a schema."""
+    """Returns the Python type and the JSON Schema of a key of the spec."""
     path = "str | os.PathLike[str]"
     if field.name == "env":
         return "Mapping[str, object]", {"type": "object", "additionalProperties": TEXT}

@@ -20,9 +20,9 @@ using AdminStub = v1::AdminService::Stub;
 using EvidenceStub = v1::EvidenceService::Stub;
 
 constexpr absl::Duration kTimeout = absl::Minutes(2);
-// For calls that go through many files.
+// The timeout of calls that delete many files.
 constexpr absl::Duration kLongTimeout = absl::Hours(2);
-// How long a watch waits for a server that has gone.
+// How long Watch waits for a server that has stopped answering to come back.
 constexpr absl::Duration kRestartTime = absl::Minutes(2);
 
 absl::Status NoServer(const Address& address, const absl::Status& cause) {
@@ -211,7 +211,7 @@ class GrpcClient final : public Client {
   }
 
  private:
-  // A call that timed out may have taken effect, and a request id makes it safe to ask again.
+  // Retries once after a timeout. The request id keeps the call from taking effect twice.
   template <typename Request, typename Response>
   absl::StatusOr<Response> CallOnce(grpc::Status (Stub::*method)(grpc::ClientContext*,
                                                                  const Request&, Response*),

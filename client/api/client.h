@@ -19,7 +19,8 @@
 
 namespace twinrun {
 
-// The methods mirror twinrun.v1.JobService, AdminService and EvidenceService. Thread-safe.
+// The methods mirror twinrun.v1.JobService, AdminService and EvidenceService. A Client owns its
+// connection and is thread-safe. It stays usable after an error; a timed-out call may have worked.
 class Client {
  public:
   static absl::StatusOr<std::unique_ptr<Client>> Connect(const Endpoint& server);
@@ -28,14 +29,14 @@ class Client {
   virtual absl::StatusOr<v1::FindMissingChunksResponse> FindMissingChunks(
       const v1::FindMissingChunksRequest& request) = 0;
   virtual absl::Status PutChunks(const v1::PutChunksRequest& request) = 0;
-  // Returns its id.
+  // Returns the snapshot's id.
   virtual absl::StatusOr<std::string> PutSnapshot(const v1::Snapshot& snapshot) = 0;
 
   virtual absl::StatusOr<v1::Job> Submit(const v1::JobSpec& spec, const v1::Source& source) = 0;
   virtual absl::StatusOr<v1::Job> Job(const std::string& job) = 0;
-  // Newest first.
+  // Returns up to `limit` jobs, newest first.
   virtual absl::StatusOr<std::vector<v1::Job>> Jobs(int limit) = 0;
-  // Calls back with each state of the job, and returns its last. It waits out a server's restart.
+  // Calls `changed` with each state of the job and returns the last. Survives a server's restart.
   virtual absl::StatusOr<v1::Job> Watch(const std::string& job,
                                         absl::FunctionRef<void(const v1::Job&)> changed) = 0;
   virtual absl::StatusOr<v1::Job> Cancel(const std::string& job) = 0;

@@ -13,7 +13,7 @@ namespace {
 
 using Words = std::vector<std::string>;
 
-// What the scripts in client/cli/completions/ call, with the words typed so far.
+// The scripts in client/cli/completions/ call this hidden command with the words typed so far.
 constexpr char kComplete[] = "__complete";
 
 Words CommandsOf(const CLI::App& app) {
@@ -34,8 +34,8 @@ bool IsAudit(const std::string& command) {
   return std::set<std::string_view>{"check", "resume", "diagnose", "seeds"}.contains(command);
 }
 
-// The place of "--", or of the first word that is neither a flag nor its value. It is past the end
-// by one if the last flag lacks its value.
+// Returns the index of "--", or of the first word that is neither a flag nor a flag's value. The
+// index is words.size() + 1 if the last flag lacks its value.
 size_t EndOfFlags(const CLI::App& command, const Words& words) {
   size_t i = 1;
   while (i < words.size() && words[i] != "--" && words[i].starts_with('-')) {
@@ -45,7 +45,7 @@ size_t EndOfFlags(const CLI::App& command, const Words& words) {
   return i;
 }
 
-// With none, the shell offers files.
+// Returns the words that may come next. If there are none, the shell offers file names.
 Words Candidates(const CommandTree& tree, const Words& before, const std::string& typed) {
   if (before.empty()) return typed.starts_with('-') ? FlagsOf(tree.app) : CommandsOf(tree.app);
   const CLI::App* command = tree.app.get_subcommand_no_throw(before[0]);
@@ -55,9 +55,9 @@ Words Candidates(const CommandTree& tree, const Words& before, const std::string
   if (typed.starts_with('-')) return FlagsOf(*command);
   const CLI::Option* option = command->get_option_no_throw(before.back());
   if (end == before.size()) {
-    const auto places =
+    const auto positionals =
         command->get_options([](const CLI::Option* o) { return o->get_positional(); });
-    option = places.empty() ? nullptr : places[0];
+    option = positionals.empty() ? nullptr : positionals[0];
   }
   return option != nullptr && tree.choices.contains(option) ? tree.choices.at(option) : Words();
 }
@@ -71,7 +71,8 @@ ExitCode Complete(const CommandTree& tree, Words words) {
   return kExitSuccess;
 }
 
-// As in `--exclude *.pt -- python train.py`, whose second file would be taken for the program.
+// Returns an error message if a repeatable flag has a second value that would be mistaken for the
+// program, as when the shell expands `--exclude *.pt -- python train.py`. Otherwise returns "".
 std::string StrayValue(const Words& words, size_t end) {
   static const std::set<std::string_view> repeatable = {
       "--allow-write",   "--data",      "--env",        "--exclude",
@@ -85,7 +86,7 @@ std::string StrayValue(const Words& words, size_t end) {
                       "the command, put -- before it.");
 }
 
-// None of the command to audit is twinrun's to read, so it is taken out before the rest is parsed.
+// Moves the command to audit from `words` to `line`, so that its flags are not parsed as twinrun's.
 void TakeCommand(const CLI::App& command, Words& words, CommandLine& line) {
   const size_t end = EndOfFlags(command, words);
   if (end >= words.size()) return;
@@ -94,7 +95,7 @@ void TakeCommand(const CLI::App& command, Words& words, CommandLine& line) {
   words.resize(end);
 }
 
-std::string Complaint(const CLI::App& app, const CLI::ParseError& error) {
+std::string DescribeParseError(const CLI::App& app, const CLI::ParseError& error) {
   for (const std::string& word : app.remaining()) {
     if (!word.starts_with("--") || word == "--") continue;
     const std::string flag = word.substr(0, word.find('='));
@@ -141,7 +142,7 @@ std::variant<CommandLine, ExitCode> ParseCommandLine(std::vector<std::string> wo
   } catch (const CLI::Success& help) {
     return static_cast<ExitCode>(tree.app.exit(help));
   } catch (const CLI::ParseError& error) {
-    PrintNote(absl::StrCat(Complaint(command != nullptr ? *command : tree.app, error),
+    PrintNote(absl::StrCat(DescribeParseError(command != nullptr ? *command : tree.app, error),
                            " See: twinrun ", command != nullptr ? name + " " : "", "--help"));
     return bisecting ? kExitAbortBisect : kExitTrouble;
   }

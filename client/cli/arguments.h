@@ -11,7 +11,7 @@
 
 namespace twinrun {
 
-// For --help, --version or a mistake, it prints what is due and gives the code to exit with.
+// For --help, --version or a usage error, prints the message and returns the code to exit with.
 std::variant<CommandLine, ExitCode> ParseCommandLine(std::vector<std::string> words);
 
 }  // namespace twinrun

@@ -15,16 +15,17 @@
 
 namespace twinrun {
 
-// As those of cmp.
+// The first three codes mean what they do for cmp(1).
 enum ExitCode : int {
   kExitSuccess = 0,
   kExitDiverged = 1,
   kExitTrouble = 2,
-  // With --bisect, in place of kExitTrouble: git skips the commit, or gives up.
+  // With --bisect, these replace kExitTrouble. They make git skip the commit or end the bisection.
   kExitSkipCommit = 125,
   kExitAbortBisect = 128
 };
 
+// A comment that lists commands says which of them use the fields below it.
 struct CommandLine {
   enum class Command {
     // check, resume, diagnose or seeds.
@@ -59,17 +60,17 @@ struct CommandLine {
   // The address of a shared server. Empty for an embedded one.
   std::string server;
   std::string token_file;
-  // The file of --ca.
+  // The path given with --ca.
   std::string authorities;
   bool json = false;
 
-  // An audit: the name of a field of the spec, and what was typed for it.
+  // For an audit, each pair is the name of a spec field and the text that was typed for it.
   std::vector<std::pair<std::string, std::string>> spec_fields;
   // check, resume and submit.
   std::string junit;
   bool bisect = false;
 
-  // seeds: how many to add to `job`.
+  // seeds: how many seeds to add to `job`.
   int add_seeds = 0;
 
   // submit and init.
@@ -94,7 +95,7 @@ struct CommandLine {
 
   // send.
   std::string tracker;
-  std::string tracker_place;
+  std::string tracker_destination;
   std::string project = "twinrun";
 
   // export.
@@ -126,7 +127,7 @@ struct CommandLine {
   std::string listen = kDefaultAddress;
   std::string tls_certificate;
   std::string tls_key;
-  // Empty for the port after that of `listen`.
+  // The address of the web pages. If it is empty, they use the port after that of `listen`.
   std::string http;
   double lease_seconds = 30;
   int attempts = kDefaultAttempts;

@@ -56,7 +56,7 @@ class Builder {
              "With no server, how many seeds run at once (1)");
     submit.add_flag("--detach", line_.detach, "Print the job's id and leave it to the server");
     AddJson(submit, "Print the report as JSON, or with --detach the job");
-    for (const char* name : {"check", "resume", "submit"}) AddGate(*app_.get_subcommand(name));
+    for (const char* name : {"check", "resume", "submit"}) AddCiFlags(*app_.get_subcommand(name));
 
     CLI::App& list =
         Add(Command::kList, "list", "List jobs, newest first", "twinrun list --limit 100");
@@ -88,7 +88,7 @@ class Builder {
         .add_option("JOB", line_.job, "The job's id")
         ->required()
         ->type_name("");
-    AddLookingBack();
+    AddCompareHistoryAndSend();
     AddEvidence();
 
     AddJson(Add(Command::kWorkers, "workers", "List a server's workers",
@@ -131,7 +131,7 @@ class Builder {
     AddJson(selftest, "Print the results as JSON");
   }
 
-  // It must be given, as one of these.
+  // Makes the option required, and accepts only one of `words` for it.
   void Restrict(CLI::Option* option, const std::vector<std::string>& words) {
     choices_[option] = words;
     option->required()->transform(CLI::IsMember(words, CLI::ignore_case).description(""));
@@ -193,7 +193,7 @@ class Builder {
     AddJson(check, "Print the report as JSON");
   }
 
-  void AddGate(CLI::App& app) {
+  void AddCiFlags(CLI::App& app) {
     app.add_option("--junit", line_.junit, "Also write the verdict as JUnit XML, for CI")
         ->type_name("FILE");
     app.add_flag("--bisect", line_.bisect,
@@ -392,7 +392,7 @@ class Builder {
     AddJson(key, "Print the service's keys as JSON");
   }
 
-  void AddLookingBack() {
+  void AddCompareHistoryAndSend() {
     CLI::App& compare = Add(Command::kCompare, "compare",
                             "Find where two stored runs part, and what they were given differently",
                             "twinrun compare 7 12\ntwinrun compare 7/base-seed-0 7/fast-seed-0");
@@ -413,7 +413,7 @@ class Builder {
                  ->type_name("TRACKER"),
              {"comet", "mlflow", "tensorboard"});
     send.add_option(
-            "--at", line_.tracker_place,
+            "--at", line_.tracker_destination,
             "MLflow's tracking URI, TensorBoard's folder (runs), or a folder for Comet offline")
         ->type_name("PLACE");
     send.add_option("--project", line_.project, "The project or experiment there (twinrun)")

@@ -7,7 +7,7 @@
 
 namespace twinrun {
 
-// `shell` is bash, zsh or fish.
+// Returns the script for `shell`, which is bash, zsh or fish.
 std::string_view CompletionScript(std::string_view shell);
 
 }  // namespace twinrun

@@ -30,7 +30,7 @@ bool IsOwnServer(const Address& address, const fs::path& folder) {
                                       own->socket.lexically_normal();
 }
 
-// A worker is often started in the same breath as its server.
+// A worker is often started right after its server, so it waits for a local one to appear.
 bool AwaitOwnServer(const Address& address, const fs::path& folder, bool is_worker) {
   const absl::Time deadline = absl::Now() + absl::Seconds(is_worker && address.IsLocal() ? 10 : 0);
   for (; !IsOwnServer(address, folder); absl::SleepFor(absl::Milliseconds(50))) {

@@ -1,4 +1,4 @@
-// Works out which shared server a command is for, and the token to show it.
+// Works out which shared server a command talks to, and with which token.
 
 #ifndef CLIENT_CLI_ENDPOINT_H_
 #define CLIENT_CLI_ENDPOINT_H_
@@ -12,11 +12,11 @@
 namespace twinrun {
 
 // Takes TWINRUN_TOKEN out of this process's environment, so that nothing it starts inherits it and
-// /proc no longer shows it. To be called before any thread starts.
+// /proc no longer shows it. Call this before any thread starts.
 std::string TakeTokenFromEnvironment();
 
-// The token is that of --token-file, or else `token`. With neither, if the server is the one of
-// this home, this gives its owner's socket and token.
+// Uses the token in --token-file, or else `token`. If there is neither and the server runs from
+// `home`, returns the socket and the token that the server keeps there for its owner.
 absl::StatusOr<Endpoint> FindEndpoint(const CommandLine& line, const std::string& token,
                                       const fs::path& home);
 

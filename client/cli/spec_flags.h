@@ -10,10 +10,10 @@ namespace twinrun {
 // A flag of an audit. It sets the field of the spec that has its name.
 struct SpecFlag {
   const char* name;
-  // Null for a flag that takes no value.
+  // The value's placeholder in the help, or null for a flag that takes no value.
   const char* value;
   const char* help;
-  // The audits that take it. Empty for all.
+  // The audits that take the flag, separated by spaces. Empty means all of them.
   std::string_view audits = {};
 };
 

@@ -1,4 +1,4 @@
-// `twinrun token` and `twinrun log`.
+// The commands that administer a server: `token`, `log`, `delete` and `gc`.
 
 #ifndef CLIENT_COMMANDS_ADMIN_H_
 #define CLIENT_COMMANDS_ADMIN_H_
@@ -11,8 +11,7 @@ namespace twinrun {
 
 absl::StatusOr<ExitCode> ManageTokens(Client& client, const CommandLine& line);
 
-// Checks the whole chain here, so that it need not take the server's word. Exits with 1 if it is
-// broken.
+// Checks the whole hash chain itself rather than trust the server. Exits with 1 if it is broken.
 absl::StatusOr<ExitCode> ShowAuditLog(Client& client, const CommandLine& line);
 
 absl::StatusOr<ExitCode> DeleteJob(Client& client, const CommandLine& line);

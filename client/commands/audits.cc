@@ -45,7 +45,7 @@ absl::Status SetFlags(const CommandLine& line, v1::JobSpec& spec) {
   return absl::OkStatus();
 }
 
-// An earlier verdict goes first, so that it cannot pass for this command's if that fails.
+// Removes an earlier JUnit report, so that it is not taken for this command's if the command fails.
 absl::Status PrepareJunit(const fs::path& path) {
   ABSL_RETURN_IF_ERROR(PrepareUsersFile(path));
   const std::string start = ReadFile(path, 0, 256).value_or("");
@@ -60,7 +60,7 @@ absl::Status PrepareJunit(const fs::path& path) {
                : absl::OkStatus();
 }
 
-// Both kinds of job take the conditions of a file that is there.
+// If the file to check against or to save to has entries, the job adopts that file's conditions.
 absl::Status ReadBaseline(JobToSubmit& job) {
   const bool saving = job.spec.baseline().empty();
   const std::string& name = saving ? job.spec.save_baseline() : job.spec.baseline();
@@ -81,7 +81,7 @@ absl::StatusOr<v1::Source> SendSource(Client& client, const CommandLine& line, J
                                       const fs::path& home) {
   v1::Source source;
   if (job.spec.reference().empty()) {
-    // twinrun's own files are no part of the code, and nor is a spec that holds a secret.
+    // The snapshot leaves out twinrun's own files, and a spec file that holds a secret.
     std::vector<fs::path> left_out = {home};
     for (const std::string& name : {line.junit, line.token_file}) {
       if (!name.empty()) left_out.emplace_back(name);
@@ -111,7 +111,7 @@ absl::StatusOr<v1::Job> SendJob(Client& client, const CommandLine& line, JobToSu
   return client.Submit(job.spec, source);
 }
 
-// Its runs are planned a moment after it is submitted.
+// Prints why the job waits, if it does. That is known only once the server has planned its runs.
 void TellIfWaiting(Client& client, const std::string& id) {
   const absl::Time deadline = absl::Now() + kLongestPlanning;
   absl::StatusOr<v1::Job> job = client.Job(id);
@@ -132,8 +132,9 @@ absl::StatusOr<v1::Report> FollowOwnJob(Client& client, const CommandLine& line,
   return Follow(client, line, job);
 }
 
-// They come from the command and the options, typed once more, or from variables of the same names.
-absl::StatusOr<SecretValues> SecretsAgain(const CommandLine& line, const v1::Job& job) {
+// A job's secrets are not stored, so `seeds --add` takes them from the command and options that the
+// user has typed again, or from environment variables of the same names.
+absl::StatusOr<SecretValues> RetypedSecrets(const CommandLine& line, const v1::Job& job) {
   const auto may_be_typed = [&](const auto& field) {
     const std::string& name = field.first;
     return name == "audit" ||
@@ -195,9 +196,9 @@ absl::StatusOr<JobToSubmit> ReadJob(const CommandLine& line) {
   ABSL_RETURN_IF_ERROR(CompleteSpec(job.spec).status());
   ABSL_RETURN_IF_ERROR(ReadBaseline(job));
   ABSL_ASSIGN_OR_RETURN(job.spec, CompleteSpec(job.spec));
-  const bool is_gate =
+  const bool takes_ci_flags =
       job.spec.audit() == v1::AUDIT_KIND_CHECK || job.spec.audit() == v1::AUDIT_KIND_RESUME;
-  if (!is_gate && (line.bisect || !line.junit.empty())) {
+  if (!takes_ci_flags && (line.bisect || !line.junit.empty())) {
     return absl::InvalidArgumentError("--junit and --bisect are for check and resume. Drop them.");
   }
   if (!line.junit.empty() && fs::path(line.junit).lexically_normal() ==
@@ -210,7 +211,7 @@ absl::StatusOr<JobToSubmit> ReadJob(const CommandLine& line) {
 absl::StatusOr<ExitCode> RunJob(Client& client, const CommandLine& line, JobToSubmit job,
                                 const fs::path& home) {
   absl::StatusOr<v1::Job> sent = SendJob(client, line, job, home);
-  // A gc has removed what was sent before the job could claim it.
+  // Garbage collection may have removed the upload before the job referred to it, so send again.
   if (absl::IsFailedPrecondition(sent.status())) sent = SendJob(client, line, job, home);
   ABSL_ASSIGN_OR_RETURN(const v1::Job submitted, std::move(sent));
   if (line.detach) {
@@ -243,7 +244,7 @@ absl::StatusOr<v1::Job> JobToExtend(Client& client, const CommandLine& line) {
 }
 
 absl::StatusOr<ExitCode> AddSeeds(Client& client, const CommandLine& line, const v1::Job& job) {
-  ABSL_ASSIGN_OR_RETURN(const SecretValues secrets, SecretsAgain(line, job));
+  ABSL_ASSIGN_OR_RETURN(const SecretValues secrets, RetypedSecrets(line, job));
   ABSL_RETURN_IF_ERROR(client.AddSeeds(job.id(), line.add_seeds, secrets).status());
   ABSL_ASSIGN_OR_RETURN(const v1::Report report, FollowOwnJob(client, line, job.id()));
   return ExitCodeOf(report, line);

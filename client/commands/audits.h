@@ -16,20 +16,20 @@ namespace twinrun {
 
 struct JobToSubmit {
   v1::JobSpec spec;
-  // Where its command is to run.
+  // The folder in which the command runs.
   fs::path folder;
-  // If the spec names one to check against.
+  // Set if the spec names a baseline to check against.
   std::optional<v1::Baseline> baseline;
 };
 
-// The job of an audit's command or of `submit`, checked before anything is started.
+// Builds and validates the job of an audit command or of `submit`, before anything is started.
 absl::StatusOr<JobToSubmit> ReadJob(const CommandLine& line);
 
 // Submits the job and, unless it is to be detached, follows it to its verdict. Ctrl-C cancels it.
 absl::StatusOr<ExitCode> RunJob(Client& client, const CommandLine& line, JobToSubmit job,
                                 const fs::path& home);
 
-// The job of `seeds --add`, and then that command.
+// For `seeds --add`: JobToExtend finds the job, and AddSeeds adds to it and follows it to its end.
 absl::StatusOr<v1::Job> JobToExtend(Client& client, const CommandLine& line);
 absl::StatusOr<ExitCode> AddSeeds(Client& client, const CommandLine& line, const v1::Job& job);
 

@@ -48,10 +48,10 @@ absl::StatusOr<PrivateKey> ReadPrivateKey(const std::string& path) {
       StrCat("cannot sign with ", path, ": ", key.status().message()));
 }
 
-// Of two people who sign at once, the second must see the first's sign-off.
+// Serializes signing, so that of two people who sign at once, the second sees the first's sign-off.
 absl::StatusOr<Fd> LockFolderOf(const fs::path& path) {
   ABSL_ASSIGN_OR_RETURN(Fd folder, OpenFile(path.parent_path(), O_RDONLY | O_DIRECTORY));
-  // Some network file systems lock no folder.
+  // Failure is ignored, because some network file systems cannot lock a folder.
   flock(folder.get(), LOCK_EX);
   return folder;
 }
@@ -77,7 +77,7 @@ absl::Status ExportJob(Client& client, const CommandLine& line, const std::strin
   request.set_reproducers(line.with_reproducers);
   request.set_pdf(line.pdf);
   ABSL_RETURN_IF_ERROR(Download(client, request, part.path() / "bag"));
-  ABSL_RETURN_IF_ERROR(PlaceExport(part.path() / "bag", path));
+  ABSL_RETURN_IF_ERROR(MoveExportTo(part.path() / "bag", path));
   PrintNote(StrCat("exported job ", found.id(), " to ", name,
                    ", in which data/report.html is the report. To check it: twinrun verify ",
                    ShellWords({name})));
@@ -108,7 +108,7 @@ absl::StatusOr<std::vector<std::string>> SignExport(const CommandLine& line) {
   if (key)
     ABSL_RETURN_IF_ERROR(
         AddSignOff(checked.folder, checked.files, found, sign_off, *key, absl::Now()));
-  if (key && checked.unpacked) ABSL_RETURN_IF_ERROR(PlaceExport(checked.folder, path));
+  if (key && checked.unpacked) ABSL_RETURN_IF_ERROR(MoveExportTo(checked.folder, path));
   if (key)
     PrintNote(
         StrCat("signed as ", sign_off.name(), ", for job ", found.job(), ": ", found.headline()));

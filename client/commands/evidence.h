@@ -15,13 +15,13 @@ namespace twinrun {
 
 absl::Status ExportJob(Client& client, const CommandLine& line, const std::string& job);
 
-// Adds the sign-off that the line asks for, if any, and returns the envelopes of all that it has.
+// Adds the sign-off that `line` asks for, if any. Returns the envelope of each one in the export.
 absl::StatusOr<std::vector<std::string>> SignExport(const CommandLine& line);
 absl::Status RecordSignOffs(Client& client, const std::vector<std::string>& envelopes);
 
-// `key create`, for a person.
+// `key create`, which makes a person's own signing key.
 absl::Status CreateKey(const CommandLine& line);
-// `key show` and `key rotate`, for the service's.
+// `key show` and `key rotate`, which act on the service's signing keys.
 absl::Status ManageServiceKeys(Client& client, const CommandLine& line);
 
 }  // namespace twinrun

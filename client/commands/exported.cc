@@ -19,7 +19,7 @@ fs::path PlainPath(const std::string& path) {
   return (fs::weakly_canonical(fs::absolute(path, ignored), ignored) / "").parent_path();
 }
 
-absl::Status PlaceExport(const fs::path& bag, const fs::path& path) {
+absl::Status MoveExportTo(const fs::path& bag, const fs::path& path) {
   std::error_code error;
   fs::path whole = bag;
   if (IsZipName(path) || fs::is_regular_file(path, error)) {
@@ -51,7 +51,7 @@ absl::StatusOr<CheckedExport> CheckExport(const fs::path& path, const std::vecto
       return unzipped;
     }
   }
-  // A zip has the bag in one top folder, and so does the folder that it was unpacked in.
+  // In a zip, and in a folder that one was unpacked into, the bag is the only top-level folder.
   ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> names, ListFolder(checked.folder));
   const auto top = std::ranges::find_if(names, [&](const std::string& name) {
     return fs::is_directory(fs::symlink_status(checked.folder / name, error)) &&

@@ -17,21 +17,21 @@ namespace twinrun {
 
 bool IsZipName(const fs::path& path);
 
-// Puts the bag at the path, whole or not at all. `bag` is in a folder of its own beside that path.
-absl::Status PlaceExport(const fs::path& bag, const fs::path& path);
+// Atomically moves or zips the bag to `path`. `bag` must be in a temporary folder beside `path`.
+absl::Status MoveExportTo(const fs::path& bag, const fs::path& path);
 
-// With no slash at its end.
+// Returns the absolute path, with links resolved and no trailing slash.
 fs::path PlainPath(const std::string& path);
 
 struct CheckedExport {
-  // Of a zip: where it is unpacked.
+  // If the export is a zip, this owns the folder that it was unpacked into.
   std::optional<TemporaryFolder> unpacked;
   fs::path folder;
   bag::Hashes files = {};
   v1::Verification verification = {};
 };
 
-// A zip is unpacked under `scratch`, and one that is refused is a problem of the verification.
+// Verifies an export, unpacking a zip under `scratch`. An invalid zip is a problem, not an error.
 absl::StatusOr<CheckedExport> CheckExport(const fs::path& path, const std::vector<PublicKey>& keys,
                                           const fs::path& scratch);
 

@@ -11,14 +11,14 @@
 
 namespace twinrun {
 
-// Nothing if it has none.
+// Prints nothing if the job has no reason to wait.
 void PrintWaitReason(const v1::Job& job);
 
 void PrintReport(const v1::Report& report, const CommandLine& line);
 
 ExitCode ExitCodeOf(const v1::Report& report, const CommandLine& line);
 
-// Shows the job's progress until it ends. Then prints its report, and writes that of --junit.
+// Shows the job's progress until it ends. Then prints its report, and writes the --junit file.
 absl::StatusOr<v1::Report> Follow(Client& client, const CommandLine& line, const std::string& job);
 
 }  // namespace twinrun

@@ -8,7 +8,7 @@
 
 namespace twinrun {
 
-// Writes a first spec, and never over a file. With --schema, prints the schema instead.
+// Writes a starter spec, but never overwrites a file. With --schema, prints the schema instead.
 absl::Status InitSpec(const CommandLine& line);
 
 }  // namespace twinrun

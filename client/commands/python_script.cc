@@ -21,7 +21,7 @@ fs::path Programs(const fs::path& installation) {
 absl::StatusOr<ExitCode> RunPythonScript(const CommandLine& line, const fs::path& installation,
                                          const std::string& script,
                                          std::vector<std::string> arguments,
-                                         std::string_view way_out) {
+                                         std::string_view advice) {
   const fs::path own = Programs(installation) / "python";
   const std::string python = !line.python.empty()             ? line.python
                              : access(own.c_str(), X_OK) == 0 ? own.string()
@@ -32,7 +32,7 @@ absl::StatusOr<ExitCode> RunPythonScript(const CommandLine& line, const fs::path
   pid_t child = 0;
   if (const int error = posix_spawnp(&child, words[0], nullptr, nullptr, words.data(), environ)) {
     return absl::NotFoundError(
-        absl::StrCat("cannot run ", python, ": ", std::strerror(error), ". ", way_out));
+        absl::StrCat("cannot run ", python, ": ", std::strerror(error), ". ", advice));
   }
   int status = 0;
   while (waitpid(child, &status, 0) < 0) {

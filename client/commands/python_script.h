@@ -13,12 +13,12 @@
 
 namespace twinrun {
 
-// `installation` is PREFIX/lib/twinrun, and `script` is relative to it. The Python is that of
-// --python, or else twinrun's own, or python3. `way_out` ends the error if it cannot be started.
+// `installation` is PREFIX/lib/twinrun, and `script` is relative to it. Uses --python, or else
+// twinrun's own Python, or python3. If that cannot be started, the error ends with `advice`.
 absl::StatusOr<ExitCode> RunPythonScript(const CommandLine& line, const fs::path& installation,
                                          const std::string& script,
                                          std::vector<std::string> arguments,
-                                         std::string_view way_out);
+                                         std::string_view advice);
 
 absl::StatusOr<ExitCode> RunDemo(const CommandLine& line, const fs::path& installation);
 absl::StatusOr<ExitCode> RunSelftest(const CommandLine& line, const fs::path& installation);

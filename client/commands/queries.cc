@@ -79,13 +79,13 @@ absl::Status ListWorkers(Client& client, const CommandLine& line) {
   return absl::OkStatus();
 }
 
-// Copies what is new in one log to the same stream of this process.
+// Copies a log from the request's offset to its current end, and advances the offset.
 absl::Status CopyLog(Client& client, v1::ReadLogRequest& request, FILE* to) {
   while (true) {
     ABSL_ASSIGN_OR_RETURN(const std::string data, client.ReadLog(request));
     if (data.empty()) return absl::OkStatus();
     request.set_offset(request.offset() + std::ssize(data));
-    // A terminal is shown the script's escape codes instead of obeying them.
+    // On a terminal, the script's escape codes are made visible so that they have no effect.
     const std::string shown = isatty(fileno(to)) == 0 ? data : PrintableLines(data);
     std::fwrite(shown.data(), 1, shown.size(), to);
     std::fflush(to);
@@ -100,7 +100,7 @@ absl::Status PrintLogs(Client& client, const CommandLine& line, const std::strin
   out.set_log("stdout");
   v1::ReadLogRequest err = out;
   err.set_log("stderr");
-  // Those of a run that was killed and started again are shown as one.
+  // If the run was killed and restarted, its logs from before the restart are printed first.
   std::array<v1::ReadLogRequest, 2> before = {out, err};
   for (int attempt = 0;; absl::SleepFor(absl::Milliseconds(250))) {
     ABSL_ASSIGN_OR_RETURN(const v1::Job job, client.Job(id));
@@ -170,7 +170,7 @@ absl::Status PrintHistory(Client& client, const CommandLine& line, const std::st
     PrintNote(absl::StrCat("no check that has ended shares job ", job,
                            "'s name, or its command and folder. A history is made of those."));
   } else {
-    // Whole, since the last column is the point.
+    // PrintTable would clip the last column, which matters most here.
     PrintOut(absl::StrJoin(AlignColumns(rows), "\n") + "\n");
     if (changed == nullptr) return absl::OkStatus();
     PrintOut(absl::StrCat("\nFor the step and every difference: twinrun compare ", changed->since(),

@@ -1,4 +1,4 @@
-// The commands that look at jobs which are there already.
+// The commands that act on existing jobs.
 
 #ifndef CLIENT_COMMANDS_QUERIES_H_
 #define CLIENT_COMMANDS_QUERIES_H_
@@ -11,10 +11,10 @@
 
 namespace twinrun {
 
-// The id on the command line, or else the newest job's.
+// Returns the job id on the command line, or else the id of the newest job.
 absl::StatusOr<std::string> JobOrNewest(Client& client, const CommandLine& line);
 
-// list, show, watch, logs, cancel, workers, compare and history.
+// Runs list, show, watch, logs, cancel, workers, compare or history.
 absl::StatusOr<ExitCode> RunQuery(Client& client, const CommandLine& line);
 
 }  // namespace twinrun

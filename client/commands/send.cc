@@ -41,7 +41,7 @@ absl::StatusOr<ExitCode> SendToTracker(Client& client, const CommandLine& line,
   ABSL_ASSIGN_OR_RETURN(
       const ExitCode code,
       RunPythonScript(line, installation, "trackers/send.py",
-                      {folder.path(), line.tracker, line.tracker_place, line.project, home},
+                      {folder.path(), line.tracker, line.tracker_destination, line.project, home},
                       "Pass --python with one that has the tracker's package."));
   return code == kExitSuccess ? code : kExitTrouble;
 }

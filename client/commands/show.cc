@@ -46,7 +46,7 @@ absl::StatusOr<std::string> Fetch(Client& client, const std::string& id,
                      }));
 }
 
-bool StartBrowser(const std::string& place) {
+bool StartBrowser(const std::string& url_or_path) {
   const auto variable = [](const char* name) {
     return std::string(absl::NullSafeStringView(std::getenv(name)));
   };
@@ -54,13 +54,13 @@ bool StartBrowser(const std::string& place) {
   for (const std::string_view command : absl::StrSplit(browsers, ':', absl::SkipWhitespace())) {
     std::vector<std::string> words = absl::StrSplit(command, ' ', absl::SkipEmpty());
     std::erase(words, "%s");
-    words.push_back(place);
-    if (StartProgram({std::string(command), place}).ok() ||
+    words.push_back(url_or_path);
+    if (StartProgram({std::string(command), url_or_path}).ok() ||
         (words.size() > 2 && StartProgram(words).ok()))
       return true;
   }
   return !(variable("DISPLAY") + variable("WAYLAND_DISPLAY")).empty() &&
-         StartProgram({"xdg-open", place}).ok();
+         StartProgram({"xdg-open", url_or_path}).ok();
 }
 
 }  // namespace

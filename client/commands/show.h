@@ -17,7 +17,7 @@ absl::StatusOr<ExitCode> Compare(Client& client, const CommandLine& line);
 
 // `show --open` with no shared server: opens the URL, and waits for Ctrl-C.
 void ShowInBrowser(const std::string& url);
-// The same with one: saves the report under `home`, and opens that file.
+// `show --open` with a shared server: saves the report under `home`, and opens that file.
 absl::Status OpenSavedReport(Client& client, const std::string& job, const fs::path& home);
 
 }  // namespace twinrun

@@ -71,10 +71,12 @@ def test_fault(twinrun: Twinrun, device: str) -> Result:
             ["--enforce", "--no-explain", "--allow-write", marks], "one_bit.py", device, marks
         )
     seen = report.get("divergence", {})
-    place = (seen.get("step"), seen.get("component"), seen.get("name"))
-    found = place == (5, "GRADIENT", "Sequential.0.weight")
+    divergence = (seen.get("step"), seen.get("component"), seen.get("name"))
+    found = divergence == (5, "GRADIENT", "Sequential.0.weight")
     detail = (
-        f"found in the gradient of {place[2]} at step {place[0]}" if found else _summary(report)
+        f"found in the gradient of {divergence[2]} at step {divergence[0]}"
+        if found
+        else _summary(report)
     )
     return Result("one-bit fault", device, _outcome(found), detail)
 
@@ -99,7 +101,7 @@ def run_tests(twinrun: Twinrun) -> Iterator[Result]:
     for result in test_devices(twinrun):
         devices.add(result.device)
         yield result
-    # What these show is the same on every GPU.
+    # These tests give the same result on every GPU, so the first one is enough.
     for device in sorted(devices & {"cpu", "cuda:0"}):
         yield test_fault(twinrun, device)
         yield test_race(twinrun, device)

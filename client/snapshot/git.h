@@ -1,4 +1,4 @@
-// Asks git about a folder. Where there is no git or no repository, it gives nothing.
+// Asks git about a folder. The answers are empty if git or the repository is missing.
 
 #ifndef CLIENT_SNAPSHOT_GIT_H_
 #define CLIENT_SNAPSHOT_GIT_H_
@@ -13,8 +13,8 @@ namespace twinrun {
 
 std::string GitCommit(const fs::path& folder);
 
-// The files and whole folders below it that git ignores, by their relative paths. It also gives
-// nothing if git ignores the folder itself.
+// Returns the relative paths of the files and whole folders below `folder` that git ignores.
+// Returns nullopt if git ignores `folder` itself.
 std::optional<std::vector<std::string>> GitIgnored(const fs::path& folder);
 
 }  // namespace twinrun

@@ -12,18 +12,18 @@ namespace twinrun {
 
 class IgnoreRules {
  public:
-  // One pattern on each line. The last that matches a path decides. They apply below
-  // `folder`, which is relative to the snapshot's root, and ends with a slash.
+  // Adds one pattern for each line. The last pattern that matches a path decides. The patterns
+  // apply below `folder`, which is relative to the snapshot's root and ends with a slash.
   void Add(std::string_view lines, std::string_view folder = "");
 
-  // `path` is relative to the snapshot's root. False if a pattern with ! keeps it, and nothing if
-  // no pattern matches.
+  // `path` is relative to the snapshot's root. Returns false if a pattern with ! keeps it, and
+  // nullopt if no pattern matches.
   std::optional<bool> Ignores(std::string_view path, bool is_folder) const;
 
  private:
   struct Rule {
     std::string folder;
-    // Matched against the names of a path. "**" stands for any number of them.
+    // These match the components of a path in turn. "**" matches any number of components.
     std::vector<std::string> parts;
     bool only_folders = false;
     bool keeps = false;

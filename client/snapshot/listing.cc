@@ -21,7 +21,7 @@ namespace {
 
 using Entry = v1::SnapshotEntry;
 
-// For local runs. A kind of file is one suffix under one of the root's folders.
+// Local runs leave files beyond these limits in place. A kind is a suffix within a top folder.
 constexpr int kMostOfAKind = 2'000;
 constexpr int64_t kLargestStored = int64_t{16} << 20;
 constexpr int64_t kMostBytesStored = int64_t{256} << 20;
@@ -33,9 +33,9 @@ struct Node {
   Entry::Kind kind;
   // Null for the root.
   Node* parent = nullptr;
-  // It is stored whatever its size.
+  // Whether the file is stored whatever its size.
   bool is_kept = false;
-  // For a folder: whether it has something at any depth that is stored or hidden, or in place.
+  // Whether a folder holds, at any depth, anything stored or hidden, and anything left in place.
   bool has_own = false;
   bool has_in_place = false;
   // How many files of its kind there are.
@@ -58,7 +58,7 @@ class Lister {
 
   absl::StatusOr<v1::Snapshot> List() {
     nodes_.push_back({.path = "", .kind = Entry::KIND_FOLDER, .has_own = true});
-    // Shallow folders come first, since code lies there.
+    // The walk is breadth first, because code is usually in the shallow folders.
     for (size_t next = 0; next < nodes_.size(); ++next) {  // NOLINT(modernize-loop-convert)
       Node& node = nodes_[next];
       if (node.kind != Entry::KIND_FOLDER) continue;
@@ -88,7 +88,7 @@ class Lister {
     if (!status.ok()) return status;
     const std::string prefix = folder.path.empty() ? "" : folder.path + "/";
     if (is_repository || prefix.empty() || (has_gitignore && !has_git_)) AskGit(prefix);
-    // So that the same files are chosen on any file system.
+    // Sorting makes the choice of files the same on every file system.
     std::ranges::sort(entries);
     for (const auto& [name, type] : entries) Add(folder, prefix + name, name, type);
     return absl::OkStatus();
@@ -107,13 +107,13 @@ class Lister {
     const bool leads_to_job = is_folder && IsWithin(rules_.folder, rules_.root / path);
     const bool is_environment = is_folder && !leads_to_job && IsEnvironment(rules_.root / path);
     const std::optional<bool> ignored = rules_.patterns.Ignores(path, is_folder);
-    // Python could take a compiled module of the live folder for the snapshot's own.
+    // __pycache__ is hidden so that Python cannot use bytecode compiled from the live folder.
     if (left_out_.contains(path) ||
         (!leads_to_job && !is_environment && ignored.value_or(name == "__pycache__"))) {
       return MarkAbove(&folder, &Node::has_own);
     }
     const bool is_kept = ignored == false || folder.is_kept;
-    // Only a pattern for the file itself, and not one for its folder, stores credentials.
+    // Credentials are stored only if a pattern keeps the file itself, not just its folder.
     const bool is_secret = !ignored && IsCredentials(is_folder ? absl::StrCat(name, "/") : name);
     const bool is_no_source = IsToolsFolder(name) || name == ".cache" ||
                               ignored_by_git_.contains(path) ||
@@ -137,7 +137,7 @@ class Lister {
     file.alike = &++kinds_[absl::StrCat(top, suffix)];
   }
 
-  // Returns the files and links that are to be stored. Only those are asked about one by one.
+  // Returns the files and links to store. Files that are too numerous are not even measured.
   std::vector<Node*> ChooseFiles() {
     std::vector<Node*> stored;
     for (Node& node : nodes_) {
@@ -176,7 +176,7 @@ class Lister {
 
   absl::Status CheckLimits(const std::vector<Node*>& stored) const {
     constexpr int64_t kWorthMentioning = int64_t{256} << 20;
-    constexpr char kWayOut[] =
+    constexpr char kAdvice[] =
         "Leave old outputs out with --exclude or in .twinrunignore, and name large inputs with "
         "--data.";
     int64_t bytes = 0;
@@ -191,14 +191,14 @@ class Lister {
     if (too_many || bytes > kMaxSnapshotBytes) {
       return absl::ResourceExhaustedError(absl::StrCat(
           rules_.root.string(), " is over the limit of ", too_many ? "100,000 files" : "1 GiB",
-          " for a snapshot, mostly because of ", worst, ". ", kWayOut));
+          " for a snapshot, mostly because of ", worst, ". ", kAdvice));
     }
     PrintNote(absl::StrCat("each run gets a copy of ", ShortSize(bytes), ", mostly ", worst, ". ",
-                           kWayOut));
+                           kAdvice));
     return absl::OkStatus();
   }
 
-  // A folder of which nothing is stored or hidden stays in place as a whole.
+  // Builds the snapshot. A folder with nothing stored or hidden in it stays in place as a whole.
   v1::Snapshot Entries() {
     for (Node& node : nodes_) {
       if (node.kind == Entry::KIND_FOLDER) continue;
@@ -244,8 +244,7 @@ class Lister {
   absl::flat_hash_set<std::string> left_out_;
   bool has_git_ = false;
   absl::flat_hash_set<std::string> ignored_by_git_;
-  // For a folder that git has no answer about, as when a project has been copied without its
-  // history.
+  // The .gitignore rules of folders that git cannot answer for, as in a copy without the history.
   IgnoreRules gitignore_;
   std::map<std::string, int> kinds_;
   // A folder comes before what it holds.

@@ -20,11 +20,11 @@ struct ListingRules {
   IgnoreRules patterns = {};
   // Absolute paths that get no entry.
   std::set<fs::path> left_out = {};
-  // The runs are on this machine, so large and numerous files can stay in place as well.
+  // Whether the runs are on this machine, so that large or numerous files can stay in place too.
   bool is_local = false;
 };
 
-// The entries have no chunks yet. It checks the limits of a snapshot before any file is read.
+// Returns entries without chunks. The snapshot's limits are checked before any contents are read.
 absl::StatusOr<v1::Snapshot> ListSnapshot(const ListingRules& rules);
 
 }  // namespace twinrun

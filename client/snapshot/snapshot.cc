@@ -67,7 +67,7 @@ absl::Status SendContents(Client& client, const fs::path& root, v1::Snapshot& sn
   return Flush(client, batch);
 }
 
-// Returns the absolute paths.
+// Validates and normalizes the spec's data paths, and returns them as absolute paths.
 absl::StatusOr<std::set<fs::path>> CheckData(const fs::path& root, const fs::path& folder,
                                              v1::JobSpec& spec) {
   std::set<fs::path> paths;

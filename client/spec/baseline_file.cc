@@ -60,7 +60,7 @@ absl::StatusOr<v1::Baseline> ReadBaselineToSave(const fs::path& path) {
 
 absl::StatusOr<std::string> SaveBaselineEntry(const fs::path& path, const v1::JobSpec& spec,
                                               const v1::BaselineEntry& entry) {
-  // Again, since the job may have taken hours.
+  // Read the file again, because it may have changed while the job ran.
   ABSL_ASSIGN_OR_RETURN(v1::Baseline baseline, ReadBaselineToSave(path));
   const v1::BaselineConditions conditions = ConditionsOf(spec);
   if (!baseline.stacks().empty() &&

@@ -11,14 +11,14 @@
 
 namespace twinrun {
 
-// Errors start with the path, and end with the way out.
+// Each error starts with the path, and says what to do.
 absl::StatusOr<v1::Baseline> ReadBaselineFile(const fs::path& path);
 
-// As that, but a file that is missing or empty gives a baseline with no stack.
+// Like ReadBaselineFile, but a missing or empty file gives a baseline with no stacks.
 absl::StatusOr<v1::Baseline> ReadBaselineToSave(const fs::path& path);
 
-// Adds the entry to the file, or replaces its stack's. The spec is complete. Returns a line that
-// says what was done.
+// Adds the entry to the file, replacing any entry of the same stack. `spec` must have been through
+// CompleteSpec. Returns a line for the user that says what was done.
 absl::StatusOr<std::string> SaveBaselineEntry(const fs::path& path, const v1::JobSpec& spec,
                                               const v1::BaselineEntry& entry);
 

@@ -67,7 +67,7 @@ absl::Status AddVariant(v1::JobSpec& spec, const FieldDescriptor& field, const s
                       absl::StrCat(name, "=", args.IsScalar() ? args.Scalar() : ShellWords(words)));
 }
 
-// A map from names to arguments, or a list of NAME=ARGS or of {name, args}.
+// `all` is a map from names to arguments, or a list of NAME=ARGS or of {name, args}.
 absl::Status SetVariants(v1::JobSpec& spec, const FieldDescriptor& field, const YAML::Node& all) {
   if (all.IsMap()) {
     for (const auto& [name, args] : EntriesOf(all))

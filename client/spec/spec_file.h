@@ -1,4 +1,4 @@
-// Reads a job spec from YAML, of which JSON is a part.
+// Reads a job spec from YAML or JSON.
 
 #ifndef CLIENT_SPEC_SPEC_FILE_H_
 #define CLIENT_SPEC_SPEC_FILE_H_
@@ -11,7 +11,7 @@
 
 namespace twinrun {
 
-// Errors start with `name` and the line.
+// Each error starts with `name` and the line number.
 absl::StatusOr<v1::JobSpec> ParseSpec(const std::string& text, const std::string& name);
 
 absl::StatusOr<v1::JobSpec> ReadSpecFile(const fs::path& path);

@@ -26,7 +26,7 @@ absl::Status NotA(std::string_view text, std::string_view what) {
   return absl::InvalidArgumentError(absl::StrCat("'", text, "' is not ", what));
 }
 
-// 1000, 1_000 and 1e3.
+// Parses a whole number written as 1000, 1_000 or 1e3.
 absl::StatusOr<int64_t> Count(std::string_view text, int64_t least, int64_t most) {
   double number = 0;
   if (!absl::SimpleAtod(absl::StrReplaceAll(text, {{"_", ""}}), &number) ||
@@ -43,10 +43,10 @@ absl::StatusOr<bool> Truth(std::string_view text) {
   return NotA(text, "true or false");
 }
 
-// Values go by their names less the enum's own: "check" for AUDIT_KIND_CHECK.
+// Parses an enum value, with or without its prefix: "check" means AUDIT_KIND_CHECK.
 absl::StatusOr<int> Choice(const google::protobuf::EnumDescriptor& type, std::string_view text) {
   if (&type == v1::Direction_descriptor()) {
-    // As Lightning, Keras and Optuna call them.
+    // Lightning, Keras and Optuna call the directions "min" and "max".
     if (absl::StartsWithIgnoreCase(text, "min")) return v1::DIRECTION_LOWER;
     if (absl::StartsWithIgnoreCase(text, "max")) return v1::DIRECTION_HIGHER;
   }
@@ -117,7 +117,7 @@ absl::Status SetSpecField(v1::JobSpec& spec, const FieldDescriptor& field, std::
                           Count(text, 0, std::numeric_limits<uint32_t>::max()));
     reflection.SetUInt32(&spec, &field, static_cast<uint32_t>(number));
   } else {
-    // Not 0, where the server would take that for "unset".
+    // 0 is refused for a field without presence, because the server would read it as unset.
     ABSL_ASSIGN_OR_RETURN(const int64_t number, Count(text, field.has_presence() ? 0 : 1,
                                                       std::numeric_limits<int32_t>::max()));
     if (field.type() == FieldDescriptor::TYPE_INT64) {
@@ -133,7 +133,7 @@ absl::StatusOr<absl::Duration> ParseSpan(std::string_view text) {
   constexpr absl::Duration kLongest = absl::Hours(24 * 36500);
   const std::string units = absl::StrReplaceAll(
       absl::AsciiStrToLower(text), {{" ", ""}, {"min", "m"}, {"days", "d"}, {"day", "d"}});
-  // Abseil knows no days.
+  // absl::ParseDuration has no unit for days, so they are parsed here.
   const size_t day = units.find('d');
   const std::string rest = units.substr(day + 1);
   double days = 0;
@@ -186,7 +186,7 @@ absl::StatusOr<std::vector<std::string>> SplitCommand(std::string_view line) {
     } else if (quote == 0 && absl::ascii_isspace(c)) {
       in_word = false;
     } else if (quote == 0 && line.substr(i).starts_with("\xc2\xa0")) {
-      // A no-break space, from a web page.
+      // A no-break space, as pasted from a web page, also separates words.
       in_word = false;
       ++i;
     } else {

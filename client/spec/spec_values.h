@@ -13,12 +13,12 @@
 
 namespace twinrun {
 
-// Sets a field of the spec, or adds to it if it is a list. A map takes NAME=VALUE. Errors describe
-// the value, and leave it to the caller to say where it stood.
+// Sets a field of the spec, or appends to it if it is a list. A map takes NAME=VALUE. An error
+// describes only the value, so the caller adds the flag or the line that it came from.
 absl::Status SetSpecField(v1::JobSpec& spec, const google::protobuf::FieldDescriptor& field,
                           std::string_view text);
 
-// 90s, 2h, 1h30m, 7d, or a number of seconds.
+// Parses a duration such as 90s, 2h, 1h30m or 7d, or a plain number of seconds.
 absl::StatusOr<absl::Duration> ParseSpan(std::string_view text);
 
 // Splits a command as a POSIX shell would. What would need a shell to run, such as a pipe, is
@@ -28,7 +28,7 @@ absl::StatusOr<std::vector<std::string>> SplitCommand(std::string_view line);
 // "Did you mean 'steps'?" if one of the choices is close to the word, and otherwise all of them.
 std::string Suggestion(std::string_view word, const std::vector<std::string>& choices);
 
-// Adds each word of the line to a list.
+// Splits `line` with SplitCommand, and appends each word to the list `field`.
 absl::Status SetSpecWords(v1::JobSpec& spec, const google::protobuf::FieldDescriptor& field,
                           std::string_view line);
 

@@ -12,7 +12,7 @@
 namespace twinrun {
 namespace {
 
-// Reading it changes it for a moment, so that is done before there are threads.
+// Reading the umask changes it for a moment, so it is read before any thread starts.
 const mode_t kUmask = []() noexcept {
   const mode_t mask = umask(0);
   umask(mask);
@@ -23,7 +23,7 @@ const mode_t kUmask = []() noexcept {
 
 absl::StatusOr<std::string> ReadUsersFile(const fs::path& path) {
   constexpr size_t kLargest = size_t{1} << 20;
-  // Opening it again fails for a socket, and for another user's pipe.
+  // Reopening /dev/stdin fails for a socket or another user's pipe, so std::cin is used.
   const bool is_stdin = path == "/dev/stdin";
   std::ifstream file(is_stdin ? fs::path() : path);
   std::istream& stream = is_stdin ? std::cin : file;

@@ -12,13 +12,13 @@
 
 namespace twinrun {
 
-// One of up to 1 MiB, which may be a pipe.
+// Reads a file or a pipe of up to 1 MiB, and drops any UTF-8 byte order mark.
 absl::StatusOr<std::string> ReadUsersFile(const fs::path& path);
 
-// Makes its folder. To be called before the work whose result it is to hold.
+// Creates the file's folder and checks that it is writable, so that a command can fail early.
 absl::Status PrepareUsersFile(const fs::path& path);
 
-// Whole or not at all. A link is followed, and a file that is there keeps its permissions.
+// Writes the file atomically. A link is followed, and an existing file keeps its permissions.
 absl::Status WriteUsersFile(const fs::path& path, std::string_view bytes);
 
 }  // namespace twinrun

@@ -15,9 +15,9 @@ constexpr int kSignals[] = {SIGINT, SIGTERM, SIGHUP};
 
 // sem_post is one of the few things that a signal handler may call.
 sem_t woken;
-// The signal, or 0.
+// The number of the first signal received, or 0.
 std::atomic<int> received = 0;
-// When it came. One Ctrl-C can arrive twice: from the terminal, and from a parent that hands it on.
+// When it arrived. One Ctrl-C can arrive twice: from the terminal, and forwarded by a parent.
 std::atomic<int64_t> first_ms = 0;
 constexpr int64_t kEchoMs = 500;
 

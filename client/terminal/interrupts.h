@@ -8,8 +8,8 @@
 
 namespace twinrun {
 
-// While one exists, the first of those signals calls back, and one that comes over half a second
-// later ends the process as it would have. There is at most one at a time.
+// While one exists, the first of those signals calls `handle` on the handler's own thread. Another
+// signal over half a second later ends the process. At most one may exist at a time.
 class InterruptHandler {
  public:
   explicit InterruptHandler(std::function<void(int signal)> handle);

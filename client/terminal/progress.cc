@@ -38,15 +38,15 @@ int64_t ExpectedSteps(const v1::Job& job, const Run& run) {
   return limit == 0 ? ended->steps() : std::min(limit, ended->steps());
 }
 
-std::string Title(const v1::Job& job, int place) {
-  const Run& run = job.runs(place);
+std::string Title(const v1::Job& job, int index) {
+  const Run& run = job.runs(index);
   if (!job.spec().baseline().empty()) return "one run against the baseline";
   if (IsTwin(run)) return absl::StrCat(run.plan().name(), " of ", job.spec().runs());
-  return absl::StrCat(run.plan().purpose(), " (run ", place + 1,
+  return absl::StrCat(run.plan().purpose(), " (run ", index + 1,
                       IsSeeds(job) ? absl::StrCat(" of ", job.runs_size()) : "", ")");
 }
 
-// Changes when a twin or an experiment starts, or a verdict is reached.
+// Returns a key that changes when a twin or an experiment starts, or a verdict is reached.
 std::string Stage(const v1::Job& job) {
   std::string stage = absl::StrCat(job.spec().no_explain() ? job.verdict() : 0, job.cancelling());
   std::string purpose;

@@ -22,16 +22,16 @@ class TimeLeft {
   std::optional<absl::Duration> Estimate(const v1::Job& job, absl::Time now);
 
  private:
-  // The first sighting of steps in the run that is going on.
+  // The attempt that is running, and its step count and the time when it was first seen stepping.
   std::string run_;
   int64_t first_steps_ = 0;
   absl::Time first_time_;
 };
 
-// "twin-2 (2 of 2): step 120 of 300, no difference in 118 steps so far".
+// Returns a line such as "twin-2 of 2: step 120 of 300".
 std::string DescribeProgress(const v1::Job& job);
 
-// Thread-safe.
+// Owns a thread that redraws the progress once a second. Thread-safe.
 class Progress {
  public:
   Progress();
@@ -39,7 +39,7 @@ class Progress {
   ~Progress();
 
   void Show(const v1::Job& job);
-  // Prints a line that stays.
+  // Prints a line that the progress does not overwrite.
   void Announce(std::string_view text);
 
  private:
@@ -49,7 +49,7 @@ class Progress {
   absl::Mutex mutex_;
   v1::Job job_;
   TimeLeft time_left_;
-  // The plain line that was printed last: what it was about, and when.
+  // When stderr is not a terminal: the stage that was printed last, and when.
   std::string stage_;
   absl::Time printed_ = absl::InfinitePast();
   bool stopping_ = false;

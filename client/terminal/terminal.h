@@ -1,4 +1,4 @@
-// What the command line's outputs can do, and how things are printed on them.
+// Detects what the terminal can do, and prints text, JSON and tables.
 
 #ifndef CLIENT_TERMINAL_TERMINAL_H_
 #define CLIENT_TERMINAL_TERMINAL_H_
@@ -18,20 +18,20 @@ namespace twinrun {
 struct Terminal {
   // Whether lines can be drawn over.
   bool live = false;
-  // Only if it is live and NO_COLOR is not set.
+  // True only if the terminal is live and NO_COLOR is not set.
   bool colour = false;
-  // 0 unless it is live.
+  // The number of columns, or 0 if the terminal is not live.
   size_t width = 0;
 
   static Terminal Of(int fd);
 };
 
 void PrintOut(std::string_view text);
-// One line on stderr: "twinrun: ...".
+// Prints one line on stderr, after "twinrun: ".
 void PrintNote(std::string_view text);
-// With the proto's field names, and with zero values present.
+// Prints JSON with the proto's field names, including the fields that are zero.
 void PrintJson(const google::protobuf::Message& message);
-// "2026-03-01 14:05".
+// Formats a time as "2026-03-01 14:05".
 std::string LocalTime(const google::protobuf::Timestamp& time);
 
 // The first row is the heading.

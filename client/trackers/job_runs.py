@@ -18,7 +18,7 @@ class Scalar(NamedTuple):
 
 @dataclasses.dataclass
 class Run:
-    # The same each time that this run is sent, and no other's: 32 hex digits.
+    # These 32 hex digits are unique to the run, and the same each time that it is sent.
     key: str
     job: str
     name: str
@@ -27,11 +27,11 @@ class Run:
     end: float
     failed: bool
     hyperparameters: dict[str, str]
-    # The verdict, and what identifies the code and the stack. A later sending may change them.
+    # The verdict, and what identifies the code and the stack. Sending again may update them.
     facts: dict[str, str]
     fingerprint: dict[str, Any]
     pages: list[Path]
-    # What a seeds audit took as its metric.
+    # The value of the metric, if the job is a seeds audit.
     result: list[Scalar]
 
     @property
@@ -89,7 +89,7 @@ def read(folder: Path) -> Iterator[Run]:
             **({"twinrun.variant": variant} if variant else {}),
         }
         yield Run(
-            # Ids repeat between homes, and the time to the nanosecond does not.
+            # Job ids repeat between homes, so the key includes the creation time.
             key=hashlib.sha256(f"{job['create_time']} {job['id']} {name}".encode()).hexdigest()[
                 :32
             ],

@@ -1,4 +1,4 @@
-"""`twinrun send`: send.py FOLDER TRACKER PLACE PROJECT HOME. PLACE is empty for the default."""
+"""`twinrun send`: send.py FOLDER TRACKER DESTINATION PROJECT HOME. DESTINATION may be empty."""
 
 import importlib
 import importlib.util
@@ -16,7 +16,7 @@ def say(text: str) -> None:
 
 
 def main() -> int:
-    folder, name, place, project, home = sys.argv[1:]
+    folder, name, destination, project, home = sys.argv[1:]
     if importlib.util.find_spec(PACKAGES[name]) is None:
         say(
             f"{sys.executable} has no {PACKAGES[name]}. Install it, as with "
@@ -25,7 +25,7 @@ def main() -> int:
         return 2
     runs = list(job_runs.read(Path(folder)))
     try:
-        tracker = importlib.import_module(f"to_{name}").Tracker(place, project, Path(home))
+        tracker = importlib.import_module(f"to_{name}").Tracker(destination, project, Path(home))
         new = sum(map(tracker.send, runs))
     except Exception as error:
         say(

@@ -1,4 +1,4 @@
-"""Sends runs to Comet, or with a place to archives there for `comet upload`."""
+"""Sends runs to Comet, or with --at writes zip files in that folder for `comet upload`."""
 
 import hashlib
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import comet_ml
 from job_runs import Run
 
-# All that Comet would gather by itself describes this script, not the run.
+# Comet's automatic logging is turned off, since it would describe this script and not the run.
 _SILENCE = dict.fromkeys(
     (
         "auto_log_co2",
@@ -25,30 +25,33 @@ _SILENCE = dict.fromkeys(
 
 
 class Tracker:
-    def __init__(self, place: str, project: str, home: Path) -> None:
-        self._place, self._project = place, project
-        self.where = place or f"Comet's project {project}"
-        # Comet keeps each point that it is sent, so what has gone is noted here.
+    def __init__(self, destination: str, project: str, home: Path) -> None:
+        self._destination, self._project = destination, project
+        self.where = destination or f"Comet's project {project}"
+        # Comet does not deduplicate points, so this folder records which runs have been sent.
         self._sent = home / "sent/comet" / hashlib.sha256(project.encode()).hexdigest()[:16]
-        if place:
-            Path(place).mkdir(parents=True, exist_ok=True)
+        if destination:
+            Path(destination).mkdir(parents=True, exist_ok=True)
         elif not comet_ml.get_config("comet.api_key"):
             raise LookupError("no API key. Run `comet login`, or pass --at FOLDER to work offline")
 
     def send(self, run: Run) -> bool:
-        """Returns whether its figures were new."""
-        place = self._place
+        """Sends the run, and returns whether its metrics had not been sent before."""
+        destination = self._destination
         # An archive's name starts with the key.
-        folder = Path(place) if place else self._sent
+        folder = Path(destination) if destination else self._sent
         before = set(folder.glob(f"{run.key}*"))
         new = not before
         experiment = comet_ml.start(
             project_name=self._project,
             experiment_key=run.key,
             mode="get_or_create",
-            online=not place,
+            online=not destination,
             experiment_config=comet_ml.ExperimentConfig(
-                name=run.title, offline_directory=place or None, display_summary_level=0, **_SILENCE
+                name=run.title,
+                offline_directory=destination or None,
+                display_summary_level=0,
+                **_SILENCE,
             ),
         )
         experiment.log_others(run.facts)
@@ -57,10 +60,10 @@ class Tracker:
             experiment.log_asset_data(run.fingerprint, "fingerprint.json", overwrite=True)
             for name, step, value in run.scalars():
                 experiment.log_metric(name, value, step=step)
-        if not place and not (experiment.alive and experiment.flush()):
+        if not destination and not (experiment.alive and experiment.flush()):
             raise ConnectionError(f"{run.title} did not get through")
         experiment.end()
-        if not place:
+        if not destination:
             folder.mkdir(parents=True, exist_ok=True)
             (folder / run.key).touch()
         elif set(folder.glob(f"{run.key}*")) == before:

@@ -1,4 +1,4 @@
-"""Sends runs to MLflow. A tag on each tells it from the others."""
+"""Sends runs to MLflow. Each is tagged with its key, so that sending again finds it."""
 
 import itertools
 import re
@@ -17,20 +17,20 @@ _LONGEST_VALUE = 5000
 
 
 def _name(text: str) -> str:
-    """MLflow takes few characters in a name, and none that could lead out of a folder."""
+    """Replaces the characters that MLflow refuses in a name, and path parts such as `..`."""
     parts = re.sub(r"[^\w./ -]", "_", text[:240]).split("/")
     return "/".join(part if part.strip(".") else "_" for part in parts)
 
 
 class Tracker:
-    def __init__(self, place: str, project: str, _home: Path) -> None:
-        self._client = MlflowClient(tracking_uri=place or None)
+    def __init__(self, destination: str, project: str, _home: Path) -> None:
+        self._client = MlflowClient(tracking_uri=destination or None)
         found = self._client.get_experiment_by_name(project)
         self._experiment = found.experiment_id if found else self._client.create_experiment(project)
         self.where = f"MLflow's experiment {project}"
 
     def send(self, run: Run) -> bool:
-        """Returns whether its figures were new."""
+        """Sends the run, and returns whether its metrics had not all been sent before."""
         client = self._client
         known = client.search_runs([self._experiment], f"tags.`{_KEY}` = '{run.key}'")
         there = known[0] if known else None
@@ -46,7 +46,7 @@ class Tracker:
         params = itertools.starmap(Param, values.items())
         while batch := list(itertools.islice(params, _PARAMS_AT_ONCE)):
             client.log_batch(run_id, params=batch)
-        # A sending that was cut off has left some.
+        # An interrupted attempt may have sent some points already.
         sent = {
             (name, point.step)
             for name in there.data.metrics

@@ -15,7 +15,7 @@ from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
 
 def _text(run: Run, name: str, text: str) -> Event:
-    # Indented, since TensorBoard would read it as Markdown.
+    # The text is indented so that TensorBoard does not render it as Markdown.
     return Event(wall_time=run.end, summary=text_pb(name, textwrap.indent(text, "    ")))
 
 
@@ -29,7 +29,7 @@ def _figures(run: Run) -> Iterator[Event]:
 
 
 def _write(folder: Path, suffix: str, events: Iterable[Event]) -> None:
-    """The file appears whole, and takes the place of any other with that suffix."""
+    """Writes an event file atomically, replacing any other that has the same suffix."""
     old = set(folder.glob(f"*{suffix}"))
     with tempfile.TemporaryDirectory(dir=folder) as part:
         writer = EventFileWriter(part, max_queue_size=10_000, filename_suffix=suffix)
@@ -43,12 +43,12 @@ def _write(folder: Path, suffix: str, events: Iterable[Event]) -> None:
 
 
 class Tracker:
-    def __init__(self, place: str, project: str, _home: Path) -> None:
-        self._folder = Path(place or "runs", project)
+    def __init__(self, destination: str, project: str, _home: Path) -> None:
+        self._folder = Path(destination or "runs", project)
         self.where = str(self._folder)
 
     def send(self, run: Run) -> bool:
-        """Returns whether its figures were new."""
+        """Writes the run, and returns whether its metrics had not been written before."""
         folder = self._folder / f"job-{run.job}-{run.name}-{run.key[:8]}"
         folder.mkdir(parents=True, exist_ok=True)
         new = not any(folder.glob("*.figures"))

@@ -10,8 +10,8 @@ from typing import Any
 from . import generators
 from .times import LIKELY, SURE, Times
 
-# A file has this many fields of one value each. The next thousand stand for 10 values each, the
-# thousand after those for 100, and so on.
+# A file gets this many fields of one value each. Further values are folded together: 10 to a field
+# for the next thousand fields, 100 for the thousand after those, and so on.
 SINGLE_FIELDS = 20_000
 _FIELDS_OF_ONE_SIZE = 1000
 _LARGEST_TIMED_ARRAY = 20_000
@@ -20,16 +20,16 @@ _LONGEST_KEY = 80
 _MOST_NAMED_KEYS = 2000
 
 NUMBER = re.compile(r"(?<![\w.])[-+]?\d+(?:\.(\d+))?(?:[eE]([-+]?\d+))?(?![\d.]\d)")
-# The digest of a password could be guessed.
+# Values under these keys are left out, because a password could be guessed from its digest.
 SECRET_KEY = re.compile(
     r"(?i)passw(?:or)?d|secret|api.?key|credential|\bpwd\b|(?:access|api|auth|hf|hub).?token\b"
 )
-# What frameworks keep of how a run got to its step, which a restart changes by design.
+# Frameworks keep a run's history and arguments under these keys, which a restart may change.
 _BOOKKEEPING = frozenset(("loops", "log_history", "train_loss", "total_flos", "hyper_parameters"))
 
 
 class Written(float):
-    """A number from a text, which knows how far it was rounded."""
+    """A number parsed from text. `error` is how far its printed digits may have been rounded."""
 
     error = 0.0
 
@@ -69,7 +69,7 @@ def digest(data: Any) -> str:
 
 
 def has_negative(floats: Any, size: int) -> bool:
-    """For the bytes of little-endian floats of that size. Only the first are looked at."""
+    """Looks for a negative among the first little-endian floats, which have `size` bytes each."""
     return not bytes(floats[: size * _LARGEST_TIMED_ARRAY])[size - 1 :: size].isascii()
 
 
@@ -78,7 +78,7 @@ def _is_secret(key: object, value: object) -> bool:
 
 
 def array_blob(array: Any) -> object:
-    """For a NumPy array or scalar."""
+    """Converts a NumPy array or scalar to a Blob, or to plain values."""
     if array.dtype.names:  # The padding between its fields is never written.
         return {name: array[name] for name in array.dtype.names}
     if array.dtype.kind in "OUS" or (not array.ndim and array.dtype.char not in "gG"):
@@ -97,6 +97,8 @@ def array_blob(array: Any) -> object:
 
 
 class Fields:
+    """The fields of one file, in the order added. Call `finish` once, after the last value."""
+
     def __init__(
         self, times: Times, room: int = SINGLE_FIELDS, sets: Iterable[list[str]] = ()
     ) -> None:
@@ -108,7 +110,7 @@ class Fields:
         self._folded: Any = None
         self._folded_name = ""
         self._left_in_fold = 0
-        # The containers that have been entered, by id, each with its name there.
+        # The containers visited so far, by id, each with the name under which it was first found.
         self._seen: dict[int, tuple[object, str]] = {}
 
     @property
@@ -152,7 +154,7 @@ class Fields:
                 error = Written.parse(exact).error if math.isfinite(value) else 0
             origin = self.times.of_number(float(value), error, name)
             text = shown and (repr(value) if isinstance(value, int) else exact)
-            # A lone number may be one time less another.
+            # A negative number outside a list may be a difference of times, so it is not flagged.
             negative = value < 0 and not shown
             return self.add(
                 name, exact, origin, is_state=is_state, value=text, is_negative=negative
@@ -160,7 +162,7 @@ class Fields:
         return self.add(name, exact, is_state=is_state)
 
     def text(self, name: str, text: str, *, printed_line: int = 0) -> None:
-        """The words are one field, and each number among them is another."""
+        """Adds one field for the text's words, and one for each number in it."""
         if self.is_full:
             return self.add(name, text)
         masked, own = self.times.of_text(text)
@@ -169,7 +171,7 @@ class Fields:
         if printed_line:
             words = _AFTER_A_TIME.sub("#", words)
             name = f", line {digest(words)}"
-        # Only what a mark stands for is left out of the numbers, so it must count in this digest.
+        # Masked parts get no field of their own, so the digest must then cover the original text.
         exact = words if masked == text else text
         self.add(name, exact, words if masked != text else None, names=own, line=printed_line)
         for match in numbers:
@@ -247,7 +249,7 @@ class Fields:
                 self.add(name, "[]")
 
     def _mapping(self, name: str, value: dict[Any, Any], is_state: bool, in_list: bool) -> None:
-        """The order of its keys is no difference."""
+        """Adds the entries in sorted order, so that the order of the keys makes no difference."""
         is_data = len(value) > _MOST_NAMED_KEYS
         labelled = [(self._label(key, is_data), key, item) for key, item in value.items()]
         for label, key, item in sorted(labelled, key=lambda entry: entry[0]):
@@ -269,7 +271,7 @@ class Fields:
         return f"[#{digest(key if isinstance(key, str) else hex(key))[:12]}]"
 
 
-# These decide only which printed lines are shown, and so may go by words.
+# These guess times from nearby words, which is safe since printed lines never affect the verdict.
 _UNIT = r" ?(?:[nuµm]?s|secs?|seconds?|mins?|minutes?|h|hours?|[KMG]i?B|\w*/s(?:ec)?)\b"
 _AFTER_A_TIME = re.compile(f"#{_UNIT}")
 _UNIT_FOLLOWS = re.compile(f"{_UNIT}|:\\d\\d")

@@ -20,20 +20,20 @@ from typing import IO, Any
 from . import pickles, tables
 from .fields import NUMBER, SECRET_KEY, Blob, Fields, Written, digest, has_negative
 
-# Beyond these sizes, a text is compared in runs of lines, and any other file as a whole. A
+# Beyond these sizes, a text is compared in groups of lines, and any other file as a whole. A
 # checkpoint or a safetensors file is taken apart at any size.
 _LARGEST_TEXT = 32 << 20
 _LARGEST_IN_MEMORY = 1 << 30
-# A bar is as long as the speed beside it leaves room for.
+# A progress bar's length depends on the speed printed beside it, so bars are removed.
 _BAR = re.compile("[\u2500-\u259f]+")
 _FLOAT_BYTES = {"F16": 2, "BF16": 2, "F32": 4, "F64": 8}
-_LINES_PER_RUN = 1000
+_LINES_PER_GROUP = 1000
 
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
-    # As joblib compresses by default.
+    # These are the headers of zlib, which is joblib's default compression.
     **{
         b"x" + bytes([level]): lambda f: io.BytesIO(zlib.decompress(f.read()))
         for level in b"\x01^\x9c\xda"
@@ -41,7 +41,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
 }
 _PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib")
 _ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-# Matplotlib makes these up for each drawing.
+# Matplotlib generates random ids like these for each drawing.
 _SVG_ID = re.compile(r"\b(?:[mph]|image|C[0-9a-f]+_[0-9a-f]+_)[0-9a-f]{10}\b")
 _PDF_DATE = re.compile(rb"/(?:Creation|Mod)Date ?\([^)]*\)")
 _SETTING = re.compile(r"\s*([\w.-]+)\s*[:=]\s*\S+\s*$")
@@ -57,7 +57,7 @@ def sha256_of(file: IO[bytes]) -> str:
 
 def read_printed(file: IO[bytes], fields: Fields) -> None:
     for number, line in enumerate(file, 1):
-        # A progress bar draws over its own line, and only its last state was to be seen.
+        # A progress bar overwrites its own line, so only the line's final state is kept.
         shown = re.split("[\r\b]", line.decode(errors="replace").rstrip())[-1]
         if fields.is_full:
             return
@@ -82,18 +82,18 @@ def _read_table(text: str, delimiter: str, name: str, fields: Fields) -> None:
             continue
         for index, cell in enumerate(row):
             column = heading[index] if number > 1 and index < len(heading) else ""
-            place = f"{name}, row {number}, column {column or index + 1}"
+            label = f"{name}, row {number}, column {column or index + 1}"
             if NUMBER.fullmatch(cell) and len(cell) < 40:
                 value = Written.parse(cell)
                 fields.add(
-                    place, cell, fields.times.of_number(value, value.error, place), is_state=True
+                    label, cell, fields.times.of_number(value, value.error, label), is_state=True
                 )
             else:
-                fields.text(place, cell)
+                fields.text(label, cell)
 
 
 def _with_sets_sorted(lines: list[str], sets: list[set[str]]) -> list[str]:
-    """Sorts each list in YAML's form that a library has made from one of these sets."""
+    """Sorts each YAML list that a library has written from one of these sets."""
     start = 0
     for end, line in enumerate([*lines, ""] if sets else ()):
         if not _LIST_ITEM.fullmatch(line):
@@ -116,7 +116,7 @@ def _read_text(text: str, suffix: str, name: str, fields: Fields) -> None:
         else:
             return fields.value(name, whole)
     for number, line in enumerate(_with_sets_sorted(lines, fields.sets), 1):
-        place = f"{name}, line {number}"
+        label = f"{name}, line {number}"
         if (setting := _SETTING.match(line)) and SECRET_KEY.search(setting[1]):
             continue
         try:
@@ -124,16 +124,16 @@ def _read_text(text: str, suffix: str, name: str, fields: Fields) -> None:
             value = _parse_json(line) if is_json else line
         except ValueError:
             value = line
-        fields.text(place, line) if value is line else fields.value(place, value, in_list=True)
+        fields.text(label, line) if value is line else fields.value(label, value, in_list=True)
     return None
 
 
 def _read_long_text(file: IO[bytes], name: str, fields: Fields) -> None:
     first = 1
-    while lines := [line for _, line in zip(range(_LINES_PER_RUN), file, strict=False)]:
-        place = f"{name}, lines {first} to {first + _LINES_PER_RUN - 1}"
-        fields.blob(place, Blob(digest(b"".join(lines))))
-        first += _LINES_PER_RUN
+    while lines := [line for _, line in zip(range(_LINES_PER_GROUP), file, strict=False)]:
+        label = f"{name}, lines {first} to {first + _LINES_PER_GROUP - 1}"
+        fields.blob(label, Blob(digest(b"".join(lines))))
+        first += _LINES_PER_GROUP
 
 
 def _read_array(file: IO[bytes], name: str, fields: Fields) -> None:
@@ -149,7 +149,7 @@ def _read_array(file: IO[bytes], name: str, fields: Fields) -> None:
 
 
 def _read_zip(file: IO[bytes], path: str | None, name: str, fields: Fields) -> None:
-    """The dates of its members are left out."""
+    """Reads a torch checkpoint, or else each member of the zip without its date."""
     with zipfile.ZipFile(file) as archive:
         members = [member for member in archive.infolist() if not member.is_dir()]
         tops = [m.filename[:-9] for m in members if m.filename.endswith("/data.pkl")]
@@ -185,7 +185,7 @@ def _read_safetensors(file: IO[bytes], name: str, fields: Fields) -> None:
 
 
 def _read_png(file: IO[bytes], name: str, fields: Fields) -> None:
-    """Its text and its date are left out."""
+    """Digests a PNG without its text and date chunks."""
     picture = hashlib.sha256(file.read(8))
     while head := file.read(8):
         data = file.read(int.from_bytes(head[:4], "big") + 4)
@@ -209,17 +209,17 @@ def _message_fields(data: bytes) -> Iterator[tuple[int, Any]]:
 
 
 def _read_events(file: IO[bytes], name: str, fields: Fields) -> None:
-    """TensorBoard's. Field 2 of an event is its step, 5 its summary, and 1 its time."""
+    """Reads TensorBoard events. Field 1 of an event is its time, 2 its step and 5 its summary."""
     while len(head := file.read(12)) == 12:
         event = dict(_message_fields(file.read(int.from_bytes(head[:8], "little") + 4)[:-4]))
         for _, saved in _message_fields(event.get(5, b"")):
             summary = dict(_message_fields(saved))
             tag = json.dumps(summary.pop(1, b"").decode(errors="replace"), ensure_ascii=False)
-            place = f"{name}[{tag}] at step {event.get(2, 0)}"
+            label = f"{name}[{tag}] at step {event.get(2, 0)}"
             if 2 in summary:
-                fields.blob(place, Blob(summary[2].hex(), struct.unpack("<f", summary[2]), 24))
+                fields.blob(label, Blob(summary[2].hex(), struct.unpack("<f", summary[2]), 24))
             elif b"text" not in summary.get(9, b"") and b"hparams" not in summary.get(9, b""):
-                fields.blob(place, Blob(digest(saved)))
+                fields.blob(label, Blob(digest(saved)))
 
 
 def _is_text(start: bytes) -> bool:
@@ -233,7 +233,7 @@ def _is_text(start: bytes) -> bool:
 def _read_known(
     file: IO[bytes], size: int, file_name: str, name: str, fields: Fields, path: str | None
 ) -> bool:
-    """False if the format is not one that can be taken apart."""
+    """Adds the file's fields, or returns False if its format cannot be taken apart."""
     start = file.read(512)
     file.seek(0)
     stem, suffix = os.path.splitext(file_name.lower())
@@ -282,7 +282,7 @@ def read(
     fields: Fields,
     path: str | None = None,
 ) -> None:
-    """Adds the file's fields, with `name` before theirs. `path` is for one on the disk."""
+    """Adds the file's fields, prefixed with `name`. `path` is given only for a file on disk."""
     try:
         with opener() as file:
             if _read_known(file, size, file_name, name, fields, path):

@@ -1,7 +1,7 @@
-"""Knows the saved states of random number generators by their structure.
+"""Recognizes the saved states of random number generators by their structure.
 
-A state alone is never a difference: an unused generator's differs in every run, and a used one
-shows in what it was used for.
+Such states are never compared. An unused generator's state differs in every run, and a difference
+in a used one shows in the values that were drawn from it.
 """
 
 import struct
@@ -14,7 +14,7 @@ GPU_STATE_BYTES = 16
 
 
 def is_torchs(data: bytes) -> bool:
-    """That of the CPU's generator keeps each 32-bit word of a Mersenne Twister in 64 bits."""
+    """Recognizes torch's CPU state, which has each 32-bit Mersenne Twister word in 64 bits."""
     if len(data) != TORCH_STATE_BYTES:
         return False
     _seed, left, seeded, position, *words = struct.unpack_from(f"<QiiQ{_WORDS}Q", data)
@@ -22,13 +22,13 @@ def is_torchs(data: bytes) -> bool:
 
 
 def is_a_gpus(name: str, data: bytes) -> bool:
-    """A seed and an offset, which is a multiple of 4. That says too little without a name."""
+    """A GPU's state is just a seed and an offset divisible by 4, so the name must fit as well."""
     named = any(word in name.lower() for word in ("cuda", "rng", "random", "generator"))
     return named and len(data) == GPU_STATE_BYTES and data[8] % 4 == 0 and not any(data[14:])
 
 
 def as_bytes(numbers: Sequence[Any]) -> bytes:
-    """Empty unless the list could be a state of torch's, as `twinrun.checkpoint` saves it."""
+    """Returns b"" unless the list could be a torch state, as `twinrun.checkpoint` saves it."""
     fits = len(numbers) in (TORCH_STATE_BYTES, GPU_STATE_BYTES)
     return bytes(numbers) if fits and all(type(n) is int and 0 <= n < 256 for n in numbers) else b""
 

@@ -18,7 +18,7 @@ from . import generators, pickled_arrays
 from .fields import Blob, Instance, digest, has_negative
 
 _TORCH_MAGIC = 0x1950A86A20F9469CFC6C
-# A key, or an item of a set, is looked into this many levels deep.
+# Keys and the items of sets are examined to this depth.
 _KEY_DEPTH = 7
 _LARGEST_TIMED_TENSOR = 20_000
 _ELEMENT_BYTES = {"Double": 8, "Long": 8, "ComplexFloat": 8, "ComplexDouble": 16, "Float": 4}
@@ -65,7 +65,7 @@ class _Unpickler(pickle._Unpickler):
         self._classes: dict[str, type] = {}
 
     def persistent_load(self, saved: Any) -> Any:
-        """torch gives "storage", its type, its key, its device and its length."""
+        """Keeps torch's reference to a storage: ("storage", type, key, device, length)."""
         return saved
 
     def find_class(self, module: str, name: str) -> Any:
@@ -93,14 +93,14 @@ class _Unpickler(pickle._Unpickler):
 
 
 class _Converter:
-    """`storage` gives the bytes of one of torch's storages by its key."""
+    """Converts unpickled objects to plain values. `storage` maps a storage's key to its bytes."""
 
     def __init__(self, storage: Callable[[str], memoryview]) -> None:
         self._storage = storage
         self._done: dict[int, Any] = {}
 
     def convert(self, value: Any, name: str = "") -> Any:
-        """`name` is the keys above the value, by which the state of a GPU's generator is known."""
+        """`name` joins the keys above the value. It helps to recognize a GPU generator's state."""
         if id(value) in self._done:
             return self._done[id(value)]
         if isinstance(value, type):
@@ -137,7 +137,7 @@ class _Converter:
         self._done[id(owner)] = found
         for key, item in entries.items():
             plain = key if type(key) in (str, int) else _sorting_text(key)
-            # Two objects of one class may hold the same.
+            # Two different keys may have the same text, as equal objects of one class do.
             plain = f"{plain} {len(found)}" if plain in found else plain
             found[plain] = self.convert(item, f"{name} {plain}")
         return found
@@ -183,7 +183,7 @@ class _Converter:
         parts |= {key: item for key, item in extras.items() if item}
         for key, item in parts.items():
             if key in ("._modules", "._parameters", "._buffers"):
-                # The insides of a module that was saved whole are named as in its state_dict.
+                # The members of a module that was saved whole are named as in its state_dict.
                 members = self.convert(item, name)
                 instance.attributes |= {f".{member}": part for member, part in members.items()}
             elif item is not None:
@@ -227,7 +227,7 @@ def _unmasked(shape: Any, dtype: Any, _fortran: bool, data: Any, mask: bytes) ->
 
 
 def _sorting_text(value: Any, depth: int = 0) -> str:
-    """The same in every run, for a key or an item of a set."""
+    """Returns text for a key or an item of a set that is the same in every run."""
 
     def inner(items: Any) -> list[str]:
         return [_sorting_text(item, depth + 1) for item in items] if depth < _KEY_DEPTH else []
@@ -268,7 +268,7 @@ def _read_older_checkpoint(file: IO[bytes]) -> Any:
 
 
 def _older_parts(file: IO[bytes]) -> tuple[Any, dict[str, memoryview]]:
-    """After the magic number come a version, a description, the object, its keys and bytes."""
+    """Reads what follows the magic number: version, description, object, storage keys, bytes."""
     sizes: dict[str, int] = {}
 
     class Noting(_Unpickler):
@@ -302,7 +302,7 @@ class _NestedStorages(_Converter):
 
 
 def read_checkpoint(archive: zipfile.ZipFile, top: str, path: str) -> Any:
-    """`top` is the archive's one folder. Its large storages are read where they lie."""
+    """`top` is the zip's only folder. Uncompressed storages are mapped rather than copied."""
     with open(path, "rb") as file:
         whole = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 

@@ -18,28 +18,28 @@ _VERSION = 1
 # Once a run's files have had this many fields, each further file is one field.
 _FIELDS_PER_RUN = 200_000
 
-# What tools and libraries keep for themselves, wherever it lies.
+# These are the files that tools and libraries keep for their own use, in any folder.
 _NO_RESULT = re.compile(
     r"/(?:__pycache__|\.git|\.ipynb_checkpoints|\.(?:mypy|pytest|ruff)_cache|site-packages"
     r"|\.triton|\.nv|torchinductor_[^/]*|torch_extensions|torchelastic_[^/]*|\.venv"
     r"|wandb/(?:offline-)?run-[^/]*|mlruns|\.cometml-runs|\.neptune|swanlog|\.locks)/"
     r"|/wandb/debug[^/]*\.log$|/mlflow\.db$|\.(?:pyc|lock|pid|nbi|nbc|incomplete)$"
-    # What these hold is read through their database.
+    # The contents of SQLite's side files are read through their database.
     r"|\.(?:db|sqlite3?)-(?:wal|shm|journal)$"
 )
 # A cache or a scratch folder outside the job's holds results only if the user has put them there.
 _SCRATCH = re.compile(r"^/(?:var/)?tmp/|^/(?:dev|run|proc|var/cache)/|/\.[^/]+/|/caches?/")
-# These write a file when they are told to, and keep none of their own.
+# These packages write files only when the script asks, and keep none of their own.
 _WRITERS = frozenset(("PIL", "bz2", "codecs", "gzip", "imageio", "joblib", "lzma", "matplotlib"))
 _WRITERS |= {"numpy", "pandas", "pathlib", "safetensors", "shutil", "torchvision", "zipfile"}
 
 
 class _Notes:
-    """What the probe has noted of the run, from its file "provenance"."""
+    """The probe's notes about the run, read from the file "provenance"."""
 
     def __init__(self, folder: str) -> None:
         self.by_kind: dict[str, list[dict[str, Any]]] = {"process": [], "speeds": [], "metrics": []}
-        # The last opening of each file, by the path that it has now.
+        # The note of each file's last opening for writing, keyed by its path after any renames.
         self.writes: dict[str, dict[str, Any]] = {}
         self.first_step_time = float("inf")
         self._since_step: dict[int, list[dict[str, Any]]] = {}
@@ -79,7 +79,7 @@ class _Run:
         self.notes = _Notes(folder)
         with open(os.path.join(folder, "left"), "rb") as left:
             self.left = set(map(os.fsdecode, left.read().split(b"\0")[:-1]))
-        # The notes also have the files whose writes were real.
+        # Files written for real, as under --allow-write, appear only in the notes.
         written = self.left | self.notes.writes.keys()
         self.paths = sorted(
             filter(self._is_result, written), key=lambda path: (os.stat(path).st_mtime_ns, path)
@@ -92,7 +92,7 @@ class _Run:
             [note["values"] for note in self.notes.by_kind["speeds"]],
             (os.stat(config_path).st_mtime, time.time()),
             (self.config["scratch"], self.config["root"]),
-            # A word or a number may be both a folder's name and a result.
+            # Short or numeric names are not masked, because they could also be results.
             {name for name in names if len(name) >= 6 and not re.fullmatch(r"[\d.]+", name)},
         )
         self.room = _FIELDS_PER_RUN
@@ -138,9 +138,9 @@ class _Run:
         name = self._name(path)
         fields = Fields(self.times, SINGLE_FIELDS if self.room > 0 else 0, write.get("sets", ()))
         is_shared = path not in self.left
-        # A table that all runs add to is never the same twice.
-        is_ledger = is_shared and write["appends"]
-        if is_ledger or not {"logging", "loguru"}.isdisjoint(write.get("packages", ())):
+        # A file that all runs append to is never the same twice, so it counts as printed lines.
+        is_shared_log = is_shared and write["appends"]
+        if is_shared_log or not {"logging", "loguru"}.isdisjoint(write.get("packages", ())):
             with open(path, "rb") as file:
                 formats.read_printed(file, fields)
             return self._finish(fields, kind="KIND_PRINTED", path=name)
@@ -149,7 +149,7 @@ class _Run:
         with open(path, "rb") as file:
             sha256 = formats.sha256_of(file)
         grew = status.st_mtime > write.get("next_step_time", status.st_mtime)
-        # A process that takes no step, such as one that scores the model afterwards, counts none.
+        # A process that takes no steps, such as a later scoring script, always notes step 0.
         is_late = status.st_mtime > self.notes.first_step_time and not grew
         return self._finish(
             fields,
@@ -179,7 +179,7 @@ class _Run:
         return counts
 
     def read_metrics(self) -> Iterator[dict[str, object]]:
-        """One for each step, so that a difference has its step."""
+        """Yields one result for each step, so that a difference can be tied to its step."""
         by_step: dict[int, Fields] = {}
         for note in self.notes.by_kind["metrics"]:
             fields = by_step.setdefault(note["step"], Fields(self.times))

@@ -1,4 +1,4 @@
-"""Reads tables in binary formats cell by cell, so that the times among the cells can be told."""
+"""Reads tables in binary formats cell by cell, so that cells holding times can be recognized."""
 
 import contextlib
 import importlib
@@ -19,12 +19,12 @@ def _read_rows(
     for number, row in enumerate(rows, 1):
         for column, cell in zip(columns, row, strict=True):
             is_plain = cell is None or isinstance(cell, (int, float, bytes, list, dict))
-            place = f"{name}, row {number}, column {column[:60]}"
-            fields.value(place, cell if is_plain else str(cell), in_list=True)
+            label = f"{name}, row {number}, column {column[:60]}"
+            fields.value(label, cell if is_plain else str(cell), in_list=True)
 
 
 def read_sqlite(path: str, name: str, fields: Fields) -> None:
-    # Some builds of Python lack it.
+    # The import is here because some builds of Python lack sqlite3.
     import sqlite3
 
     address = f"file:{urllib.parse.quote(path)}?mode=ro"
@@ -38,7 +38,7 @@ def read_sqlite(path: str, name: str, fields: Fields) -> None:
 
 
 def read_arrow(file: IO[bytes], module: str, name: str, fields: Fields) -> bool:
-    """`module` is "parquet" or "feather". False if the table is too large."""
+    """`module` is "parquet" or "feather". Returns False if the table is too large."""
     table = importlib.import_module(f"pyarrow.{module}").read_table(file)
     if table.num_rows * table.num_columns > _MOST_CELLS:
         return False

@@ -1,4 +1,4 @@
-"""Tells from the user's source which lines run by the clock, and which loops it can end."""
+"""Finds in the user's source the lines that run, and the loops that end, because of the clock."""
 
 import ast
 import functools
@@ -7,7 +7,7 @@ import linecache
 _CLOCKS = frozenset(
     ("time", "time_ns", "monotonic", "perf_counter", "default_timer", "now", "utcnow")
 )
-# They keep a time a time.
+# Applied to a time, these functions return a time.
 _CONVERSIONS = frozenset(("abs", "float", "int", "round", "total_seconds"))
 
 
@@ -16,7 +16,7 @@ def _called(call: ast.Call) -> str:
 
 
 def _is_timed(node: ast.AST, timed_names: set[str]) -> bool:
-    """Only arithmetic passes a time on. A dict or a call that was given one may hold much else."""
+    """Whether the expression is arithmetic on a time. Other calls and containers do not count."""
     if isinstance(node, ast.Call):
         inner = [*node.args[:1], getattr(node.func, "value", node.func)]
         return (_called(node) in _CLOCKS and not node.args) or (
@@ -72,7 +72,7 @@ def _ends_a_loop(node: ast.If | ast.While) -> bool:
 
 @functools.cache
 def lines_of_time_limits(path: str) -> frozenset[int]:
-    """Those whose readings of the clock decide when a loop ends."""
+    """Returns the lines whose readings of the clock decide when a loop ends."""
     nodes, names = _parse(path)
     tests = [
         node.test

@@ -15,12 +15,12 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-# The most that an unrelated number may have of fitting one label in both runs.
+# The highest accepted chance that an unrelated number fits the same label in both runs.
 SURE = 1e-4
-# For lines that are only shown.
+# The looser limit for printed lines, which are shown but do not affect the verdict.
 LIKELY = 0.05
 
-# How far the times of two equal runs are taken to lie apart.
+# The fraction by which the times of two equal runs are assumed to differ.
 _SPREAD = 0.02
 _UNITS = (1.0, 1e3, 1e6, 1e9, 1 / 60, 1 / 3600)
 _MOST_INTERVALS = 200_000
@@ -45,7 +45,7 @@ class Interval(NamedTuple):
 
 
 def _intervals(readings: list[Any]) -> Iterator[tuple[bool, Interval]]:
-    """The times between the lines of one file that read one clock, each with whether it is rare."""
+    """Yields (is_rare, interval) for the times between a file's readings of the same clock."""
     sites: dict[tuple[str, str], list[tuple[int, int, float]]] = collections.defaultdict(list)
     for file, line, clock, kept in readings:
         name = f"{file.rpartition('/')[2]} {clock}"
@@ -75,7 +75,7 @@ def _intervals(readings: list[Any]) -> Iterator[tuple[bool, Interval]]:
 
 
 class Times:
-    """`processes` and `speeds` are the probe's notes, and `span` is the run's start and end."""
+    """Labels a run's times. `processes` and `speeds` are probe notes; `span` is (start, end)."""
 
     def __init__(
         self,
@@ -91,7 +91,7 @@ class Times:
         self._speed_names = {name for some in speeds for name in some}
         self._folders = list(folders)
         self._own_names = names
-        # A pinned clock lies far from the real one.
+        # A pinned clock gives dates outside the run's real span, so they get a span of their own.
         dates = [
             value
             for process in processes
@@ -101,7 +101,7 @@ class Times:
         ]
         self._spans = [(span[0] - _SLACK, span[1] + _SLACK)]
         self._spans += [(min(dates) - _SLACK, max(dates) + _SLACK)] if dates else []
-        # The durations that were found last, which a speed beside them is likely to be made from.
+        # The durations matched most recently. A speed next to one was probably computed from it.
         self._recent: collections.deque[Interval] = collections.deque(maxlen=4)
 
     @functools.cached_property
@@ -132,7 +132,7 @@ class Times:
         return None
 
     def _speed(self, value: float, error: float, limit: float) -> str | None:
-        """Of a count for each second, or the seconds for each of some count."""
+        """Labels a value that is a whole count per second, or a mean time over a whole count."""
         intervals = [*reversed(self._recent), *self._measured[2]]
         width = 2 * error / value
         for seconds, label in intervals:
@@ -154,7 +154,7 @@ class Times:
     def of_number(
         self, value: float, error: float, name: str = "", limit: float = SURE
     ) -> str | None:
-        """`error` is how far the number may have been rounded, and 0 for an integer."""
+        """Returns a label or None. `error` is how far it may be rounded, and 0 for an integer."""
         if value in self._speeds and any(speed in name for speed in self._speed_names):
             return "a speed"
         if not 0 < value < 1e19:
@@ -187,7 +187,7 @@ class Times:
 
     @functools.cached_property
     def _made_up(self) -> tuple[re.Pattern[str] | None, set[str]]:
-        """A pattern for the names and dates that the run made, and each end of those in hex."""
+        """A pattern for the made-up names, and the prefixes and suffixes of those in hex."""
         names = {name for process in self._processes for name in process["names"]}
         names.add(socket.gethostname())
         digits = [name.replace("-", "") for name in names if _HEX_NAME.fullmatch(name)]
@@ -198,7 +198,7 @@ class Times:
         return re.compile("|".join(map(re.escape, reversed(rest)))) if rest else None, ends
 
     def of_path(self, path: str) -> str:
-        """With marks for the dates and made-up names in it, so that any run's is the same."""
+        """Replaces dates and made-up names with "*", so that the path is the same in every run."""
         days = {
             time.strftime("%Y-%m-%d", time.localtime(at)) for span in self._spans for at in span
         }
@@ -208,7 +208,7 @@ class Times:
         )
 
     def of_text(self, text: str, *, own_too: bool = True) -> tuple[str, list[str]]:
-        """The text with marks for its times and made-up names, and the run's own names it had."""
+        """Returns the text with times and names masked, and the run's file names that it held."""
         for folder in self._folders:
             text = text.replace(folder, "<folder>")
         own: list[str] = []

@@ -9,9 +9,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 CONDA = Path(sys.base_prefix)
-# GCC's libraries come with only their exception to it.
+# GCC's libraries ship only their exception to the GPL, so the GPL's own text comes from here.
 GPL_3 = CONDA / "share/doc/mpfr/COPYING"
-# Headers and static libraries, which ldd does not show.
+# These packages are headers or static libraries, which ldd does not show.
 COMPILED_IN = {
     "bzip2",
     "cli11",
@@ -29,7 +29,7 @@ def run(*command: str | Path) -> str:
 
 
 def libraries_of(program: Path) -> dict[str, Path]:
-    """Those from the build environment, by the name that they are loaded under."""
+    """Returns the program's libraries from the build environment, by the name that loads them."""
     found = re.findall(r"(\S+) => (/.*) \(0x", run("ldd", program))
     paths = {name: Path(path).resolve() for name, path in found}
     return {name: path for name, path in paths.items() if path.is_relative_to(CONDA.resolve())}
@@ -38,7 +38,7 @@ def libraries_of(program: Path) -> dict[str, Path]:
 def make_portable(file: Path, library_folder: str) -> None:
     file.chmod(0o755)
     run(CONDA / "bin/x86_64-conda-linux-gnu-strip", "--strip-unneeded", file)
-    # As RPATH, which unlike RUNPATH comes before the user's LD_LIBRARY_PATH.
+    # Use RPATH, because unlike RUNPATH it takes precedence over the user's LD_LIBRARY_PATH.
     change = (
         ("--force-rpath", "--set-rpath", library_folder) if library_folder else ("--remove-rpath",)
     )
@@ -46,11 +46,11 @@ def make_portable(file: Path, library_folder: str) -> None:
 
 
 def copy_program(prefix: Path, to: Path) -> list[Path]:
-    """Returns the libraries that it has bundled."""
+    """Copies the installation to `to`, and returns the libraries that were bundled."""
     own = to / "lib/twinrun"
     shutil.copytree(prefix / "lib/twinrun", own, ignore=shutil.ignore_patterns("__pycache__"))
     (to / "bin").mkdir()
-    # Not in lib/, where they would take the place of the system's for every other program.
+    # Directly in lib/, the libraries would override the system's for every other program.
     (own / "lib").mkdir()
     programs = {
         Path(shutil.copy(prefix / "bin/twinrun", to / "bin")): "$ORIGIN/../lib/twinrun/lib",
@@ -59,7 +59,7 @@ def copy_program(prefix: Path, to: Path) -> list[Path]:
     libraries = {name: path for program in programs for name, path in libraries_of(program).items()}
     for name, path in libraries.items():
         make_portable(Path(shutil.copy(path, own / "lib" / name)), "$ORIGIN")
-    # What is loaded into training needs only libc.
+    # The libraries that are loaded into training need only libc, so they get no RPATH.
     for file, folder in (programs | dict.fromkeys(own.glob("*.so"), "")).items():
         make_portable(file, folder)
     return list(libraries.values())

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from ._program import Error
     from ._report import Report
 else:
-    # A training script that imports this package loads none of them.
+    # Import lazily, so that a training script that imports this package loads none of these.
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'twinrun' has no attribute {name!r}")
@@ -44,7 +44,7 @@ else:
 
 
 def _tell_probe(function: str, *args: object) -> None:
-    # An audit loads this module as Python starts.
+    # An audit loads the probe as Python starts, so the module is missing only outside an audit.
     if (probe := sys.modules.get("twinrun_probe.explicit")) is not None:
         getattr(probe, function)(*args)
 

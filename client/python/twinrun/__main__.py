@@ -7,7 +7,7 @@ import sys
 
 from ._program import PROGRAM
 
-# The commands that run a script of their own, and the packages of which it takes one.
+# The commands that run a Python script, each with the packages of which it needs at least one.
 _NEEDS = {"demo": ["torch"], "selftest": ["torch"], "send": ["comet_ml", "mlflow", "tensorboard"]}
 
 
@@ -17,7 +17,7 @@ def main() -> None:
     needs = _NEEDS.get(arguments[0], []) if arguments else []
     if not names_python and any(map(importlib.util.find_spec, needs)):
         arguments += ["--python", sys.executable]
-    # Python ignores these, and the program would inherit that.
+    # Python ignores these signals, and the program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     os.execv(PROGRAM, ["twinrun", *arguments])

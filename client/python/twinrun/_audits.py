@@ -27,7 +27,7 @@ Folder = str | os.PathLike[str]
 
 
 def _is_this_python(path: str | None) -> bool:
-    # A virtual environment's is a link to its base's, so the folder counts too.
+    # A virtual environment's Python is a link to the base Python, so the folder must match too.
     return (
         path is not None
         and os.path.dirname(path) == os.path.dirname(sys.executable)
@@ -49,7 +49,7 @@ def _audit(
     options: Mapping[str, object],
     *flags: str,
 ) -> Report:
-    # The report finds its job by these, wherever this process is by then.
+    # The report finds its job through these, even if the folder or environment changes later.
     where = {"TWINRUN_SERVER": os.environ.get("TWINRUN_SERVER", "")}
     for name in ("TWINRUN_HOME", "TWINRUN_TOKEN_FILE", "TWINRUN_CA"):
         where[name] = os.path.abspath(path) if (path := os.environ.get(name)) else ""
@@ -66,7 +66,7 @@ def _audit(
     if not ended.output:
         raise ended.error()
     report = report_of(json.loads(ended.output), where)
-    # As when its baseline could not be saved.
+    # The command can fail after an IDENTICAL verdict, as when the baseline cannot be saved.
     if report and ended.code != 0:
         raise ended.error()
     return report

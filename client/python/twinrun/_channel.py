@@ -1,4 +1,4 @@
-"""Opens a gRPC channel by the program's rules: a token never leaves this machine in clear."""
+"""Opens a gRPC channel. As in the program, a token never leaves this machine unencrypted."""
 
 import ipaddress
 from typing import Any

@@ -22,12 +22,12 @@ if TYPE_CHECKING:
 
 _DEADLINE = 60
 # The seconds that `watch` waits for a server that is restarting.
-_PATIENCE = 120
+_RESTART_SECONDS = 120
 _PAGE = 1000
 
 
 class Client:
-    """Talks to `twinrun serve` over gRPC. It takes `pip install 'twinrun[grpc]'`.
+    """Talks to `twinrun serve` over gRPC. It needs `pip install 'twinrun[grpc]'`.
 
     The arguments default to TWINRUN_SERVER, TWINRUN_TOKEN_FILE or TWINRUN_TOKEN, and TWINRUN_CA.
     For any other RPC, give `channel` to a stub from `twinrun.v1`, and `metadata` to its calls.
@@ -117,7 +117,7 @@ class Client:
         return self._job(self._call("GetJob", job=str(job)).job)
 
     def jobs(self, search: str = "") -> Iterator[messages.Job]:
-        """Newest first, and without their runs."""
+        """Yields the jobs, newest first and without their runs."""
         token = ""
         while True:
             page = self._call("ListJobs", page_size=_PAGE, page_token=token, search=search)
@@ -126,7 +126,7 @@ class Client:
                 return
 
     def watch(self, job: str | int) -> Iterator[messages.Job]:
-        """The job now and at each change, until it has ended. It outlasts a server's restart."""
+        """Yields the job now and at each change until it ends, even across a server's restart."""
         request = self._requests.WatchJobRequest(job=str(job))
         # A server that has never answered is not waited for.
         tries_left = 0
@@ -135,7 +135,7 @@ class Client:
             try:
                 with self._errors():
                     for response in stream:
-                        tries_left = _PATIENCE
+                        tries_left = _RESTART_SECONDS
                         yield self._job(response.job)
                 return
             except _NoAnswerError:
@@ -146,7 +146,7 @@ class Client:
                 stream.cancel()
 
     def wait(self, job: str | int) -> Report:
-        """The final report."""
+        """Waits for the job to end, and returns its final report."""
         for _ in self.watch(job):
             pass
         return self.report(job)

@@ -30,7 +30,7 @@ def _plain(value: object) -> object:
 
 
 def spec_of(audit: str, command: Command, options: Mapping[str, object]) -> str:
-    """The program checks it, as it does a spec file."""
+    """Returns the spec as JSON. The program validates it, as it does a spec file."""
     if "cwd" in options:
         raise Error("cwd: no such option. Did you mean 'folder'?")
     return json.dumps({"audit": audit, "command": command, **options}, default=_plain)
@@ -49,11 +49,11 @@ def _read(kind: Any, value: Any) -> Any:
         return _read(parts[0], value)
     if dataclasses.is_dataclass(kind):
         return read(typing.cast(type, kind), value)
-    # JSON has NaN, and may have a large integer, as text.
+    # In JSON, NaN is a string, and a large integer may be one.
     return kind(value) if kind in (int, float) else value
 
 
 def read(kind: type[T], fields: Mapping[str, Any]) -> T:
-    """Fields that a later version has added are passed over."""
+    """Builds a message from its JSON, ignoring fields that a later version has added."""
     hints = _hints(kind)
     return kind(**{name: _read(hints[name], fields[name]) for name in fields if name in hints})

@@ -45,7 +45,7 @@ def execute(
     given: str = "",
     progress: bool = False,
 ) -> Ended:
-    """`variables` are added to the environment, and `given` is its input."""
+    """Runs the program with `variables` added to its environment and `given` as its stdin."""
     with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as stdout:
         stdin.write(given.encode(errors="surrogateescape"))
         stdin.seek(0)
@@ -67,7 +67,7 @@ def execute(
                     if progress and not _is_failing(process):
                         print(last, end="", file=sys.stderr, flush=True)
             except BaseException:
-                # An interrupt may have reached this process alone.
+                # The interrupt may have reached only this process, so pass it on.
                 process.send_signal(signal.SIGINT)
                 process.communicate()
                 raise

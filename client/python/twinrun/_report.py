@@ -24,7 +24,7 @@ class Report(messages.Report):
         return _program.run(command, self.job, *flags, variables=self._variables)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """As HTML, Markdown, CSV, JSON or text, by the name's ending."""
+        """Saves the report as HTML, Markdown, CSV, JSON or text, by the path's suffix."""
         self._run("show", f"--output={os.fspath(path)}")
 
     def export(
@@ -63,7 +63,7 @@ class Report(messages.Report):
 
 
 def report_of(fields: Mapping[str, Any], variables: Mapping[str, str]) -> Report:
-    """`variables` lead the program to the job."""
+    """Builds a report. `variables` is the environment in which the program finds its job."""
     report = _json.read(Report, fields)
     report._variables = variables
     report._text = report._run("show").rstrip()

@@ -1,4 +1,4 @@
-"""For a test suite. It is no plugin, so pytest is as it was until a test imports this."""
+"""Assertions for a test suite. This is not a plugin, so it changes nothing in pytest itself."""
 
 from __future__ import annotations
 

@@ -12,7 +12,7 @@ class Lookup(nn.Module):
         self.table = nn.Parameter(torch.randn(50, 32))
 
     def forward(self, rows: Tensor, weights: Tensor) -> Tensor:
-        # The backward pass of each races on that device, and not on the other.
+        # Each form's backward pass races only on the kind of device that it is chosen for.
         found = self.table.index_select(0, rows) if rows.is_cuda else self.table[rows]
         return (found * weights).sin().mean()
 

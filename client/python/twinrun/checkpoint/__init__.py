@@ -1,4 +1,4 @@
-"""Checkpoints from which a run goes on with the very bits that it would have had.
+"""Checkpoints from which a run resumes bit for bit as if it had never stopped.
 
 `Checkpoints` serves a plain loop. The modules `lightning`, `accelerate`, `transformers` and
 `keras` each have an `ExactResume` that does the same for that framework in one line.

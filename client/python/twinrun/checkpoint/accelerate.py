@@ -9,8 +9,8 @@ from .surroundings import Surroundings
 class ExactResume:
     """Adds generators, the prepared loaders' positions and pending gradients to each saved state.
 
-    Make it after `prepare`. A restored loader goes on where it was, so `skip_first_batches` is not
-    needed, and then skips nothing more. Keywords name generators of the script's own.
+    Create it after `prepare`. A restored loader continues where it was, so `skip_first_batches` is
+    not needed, and does nothing to that loader. Keywords name the script's own generators.
     """
 
     def __init__(self, accelerator: Any, **generators: object) -> None:
@@ -24,7 +24,7 @@ class ExactResume:
         followed = list(accelerator._dataloaders)
         for number, loader in enumerate(followed):
             self._surroundings.follow(f"loader{number}", loader)
-            # A script that counts its own steps takes an epoch's last batch for the epoch's end.
+            # A script that counts its own steps treats an epoch's last batch as the epoch's end.
             self._surroundings.loaders[f"loader{number}"].rolls_over = True
         skip = accelerator.skip_first_batches
 

@@ -29,7 +29,7 @@ def _sync(path: Path) -> None:
 
 
 def _require_plain(written: Path) -> None:
-    """Found out now, and not on the day that the file is needed."""
+    """Fails at save time, rather than at restore time, if `weights_only=True` cannot load it."""
     try:
         torch.load(written, weights_only=True, map_location="cpu", mmap=True)
     except pickle.UnpicklingError as error:
@@ -41,7 +41,7 @@ def _require_plain(written: Path) -> None:
 
 
 def write(path: Path, state: dict[str, Any]) -> None:
-    """Afterwards the file is whole and on disk. If this fails, it is as it was."""
+    """Writes the file atomically and syncs it. After a failure, any old file is unchanged."""
     path.parent.mkdir(parents=True, exist_ok=True)
     pending = path.with_name(f".{path.name}.pending")
     try:
@@ -55,7 +55,7 @@ def write(path: Path, state: dict[str, Any]) -> None:
 
 
 def damage(path: Path) -> str:
-    """What is wrong with the file, or nothing. `torch.load` does not check its checksums."""
+    """Says what is wrong with the file, or returns "". `torch.load` verifies no checksums."""
     try:
         with zipfile.ZipFile(path) as archive:
             # After torch.serialization.set_crc32_options(False), there are none to check.
@@ -80,7 +80,7 @@ def read(path: Path) -> dict[str, Any]:
 
 
 def readable(state: dict[str, Any], name: str = "the checkpoint") -> dict[str, Any]:
-    """The state, unless a later version wrote it."""
+    """Returns the state, or raises CheckpointError if a later version wrote it."""
     if state["version"] > VERSION:
         raise CheckpointError(
             f"{name} has version {state['version']}, and this twinrun reads version {VERSION}. "

@@ -27,7 +27,7 @@ def _as_lists(state: Any) -> Any:
 
 def _get(generator: Any) -> Any:
     if isinstance(generator, torch.Generator):
-        # As numbers, since a framework may move each tensor of its checkpoint to a device.
+        # Use a list, because a framework may move each tensor of its checkpoint to a device.
         return generator.get_state().tolist()
     if hasattr(generator, "getstate"):
         return generator.getstate()
@@ -48,7 +48,7 @@ def _set(generator: Any, state: Any) -> None:
 
 
 class Generators:
-    """The global generators of Python, NumPy, torch and each GPU, and some of the script's own."""
+    """The global generators of Python, NumPy, torch and each GPU, and those the script names."""
 
     def __init__(self, own: Mapping[str, object]) -> None:
         self.own = dict(own)

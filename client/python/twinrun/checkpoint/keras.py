@@ -34,7 +34,7 @@ def base_model(model: Any) -> Any:
 
 
 class _Variables:
-    """Keras's variables as a part of a checkpoint. They go by place, since names are made up."""
+    """Keras's variables as a part of a checkpoint, keyed by index since names are generated."""
 
     def __init__(self, variables: list[Any]) -> None:
         self._variables = variables
@@ -52,7 +52,7 @@ class _Variables:
 
 
 class _Weights(_Variables, nn.Module):  # type: ignore[misc]
-    """The same as a module, which `weights_only` keeps."""
+    """Variables wrapped as a module, so that a `weights_only` checkpoint includes them."""
 
     def __init__(self, variables: list[Any]) -> None:
         nn.Module.__init__(self)
@@ -85,7 +85,7 @@ class ExactResume(keras.callbacks.Callback):  # type: ignore[misc]
             optimizer.build(model.trainable_variables)
         base = base_model(model)
         yield "model", _Weights(base.weights)
-        # With the seeds of dropout layers, which Keras itself does not save.
+        # These include the seeds of dropout layers, which Keras itself does not save.
         others = [v for v in base.variables if not any(v is weight for weight in base.weights)]
         yield (
             "seeds",
@@ -106,7 +106,7 @@ class ExactResume(keras.callbacks.Callback):  # type: ignore[misc]
         optimizer = _Variables(self.model.optimizer.variables)
         restored = copy.deepcopy(optimizer.state_dict()) if self._replay.is_catching_up() else {}
 
-        # Keras cannot start an epoch part of the way in, so the batches before are passed over.
+        # Keras cannot start in the middle of an epoch, so batches already trained on are skipped.
         def train_unless_done(data: Any) -> Any:
             self._done_before = self._replay.is_catching_up()
             self._replay.after_fetch()

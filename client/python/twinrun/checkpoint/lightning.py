@@ -18,7 +18,7 @@ _KEY = "twinrun"
 class ExactResume(Callback):  # type: ignore[misc]
     """Adds generators, the training loaders' positions and pending gradients to each checkpoint.
 
-    Keywords name generators of the script's own.
+    Keywords name the script's own generators.
     """
 
     def __init__(self, **generators: object) -> None:
@@ -28,7 +28,7 @@ class ExactResume(Callback):  # type: ignore[misc]
         self._after_batch: dict[str, Any] = {}
 
     def on_save_checkpoint(self, trainer: Any, pl_module: Any, checkpoint: dict[str, Any]) -> None:
-        # A checkpoint with only weights has no loops.
+        # A weights-only checkpoint has no optimizer states, and training cannot resume from it.
         if "optimizer_states" in checkpoint:
             ranks = self._surroundings.gather({"model": pl_module})
             checkpoint[_KEY] = {"version": files.VERSION, "ranks": ranks}
@@ -45,11 +45,11 @@ class ExactResume(Callback):  # type: ignore[misc]
                 self._surroundings.follow(f"loader{number}", loader)
         self._followed = current
         if new:
-            # Lightning has begun the epoch's pass already, where nothing followed it.
+            # Lightning made this epoch's iterator before the loader was followed, so make it again.
             iter(loop._data_fetcher)
 
     def _undo_draws_of_skipping(self, loop: Any) -> None:
-        """To skip a validation, Lightning starts its loader, which draws a seed."""
+        """Undoes the seed that Lightning draws by starting a validation loader only to skip it."""
         generators = self._surroundings.generators
 
         def skip() -> None:

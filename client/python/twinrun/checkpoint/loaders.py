@@ -16,7 +16,7 @@ from .generators import Generators, State
 
 
 class _Updates:
-    """Counts optimizer steps, which tell a training pass from a peek or an evaluation."""
+    """Counts optimizer steps, to tell a training pass from a peek at a batch or an evaluation."""
 
     def __init__(self) -> None:
         self.count = 0
@@ -30,14 +30,14 @@ _updates = functools.cache(_Updates)
 
 
 class Replay:
-    """What it takes to repeat an epoch's fetches up to some batch."""
+    """Keeps the generator states needed to repeat an epoch's fetches up to a given batch."""
 
     def __init__(self, generators: Generators) -> None:
         self._generators = generators
         self.batches = 0
         self._first: State = {}
         self._last: State = {}
-        # While a restored epoch is being caught up: its state, and the generators' from before.
+        # During a catch-up, these hold the replay to reach and the generator states to end with.
         self._goal: State | None = None
         self._before: State = {}
 
@@ -76,7 +76,7 @@ def is_loader(thing: object) -> bool:
 
 
 def _own_generators(loader: Any) -> Iterator[tuple[str, object]]:
-    """Those of the loader and of its samplers, however they are nested."""
+    """Yields the generators of the loader and of its samplers, however they are nested."""
     waiting, seen = [("loader", loader)], set()
     while waiting:
         path, thing = waiting.pop()
@@ -89,25 +89,25 @@ def _own_generators(loader: Any) -> Iterator[tuple[str, object]]:
 
 
 class FollowedLoader:
-    """Changes the loader in place, so that the script goes on using it as before."""
+    """Tracks a loader's position by patching it in place, so the script uses it as before."""
 
     def __init__(self, loader: Any, generators: Generators, name: str) -> None:
         self.epoch = 0
         self._loader = loader
         self._replay = Replay(generators)
-        # torchdata's StatefulDataLoader goes to a batch without fetching those before it. With
-        # workers, it does not bring their generators along.
+        # torchdata's StatefulDataLoader can seek to a batch without fetching the earlier ones, but
+        # it does not restore the generators of its workers.
         self._seeks = any(
             kind.__name__ == "StatefulDataLoader" for kind in type(loader).__mro__
         ) and (loader.num_workers == 0 or hasattr(loader.dataset, "state_dict"))
-        self._sought = 0
+        self._seek_target = 0
         self._updates = _updates()
         self._updates_at_restore = 0
-        # Whether a restored pass with no batch left goes straight on into the next.
+        # Whether a restored pass that has no batches left continues into the next epoch.
         self.rolls_over = False
         self._generators = generators
         generators.own |= {f"{name}.{path}": found for path, found in _own_generators(loader)}
-        # Workers that outlast an epoch carry their generators on from all the earlier ones.
+        # Persistent workers' generators depend on all earlier epochs, which a replay cannot redo.
         vars(getattr(loader, "base_dataloader", loader))["persistent_workers"] = False
         kind = type(loader)
         followed = type(kind.__name__, (kind,), {"__iter__": lambda _: self._batches(kind)})
@@ -117,13 +117,13 @@ class FollowedLoader:
     @property
     def batch(self) -> int:
         """How many batches of the present pass have been used."""
-        return self._sought or int(self._replay.state()["batches"])
+        return self._seek_target or int(self._replay.state()["batches"])
 
     def is_at_end(self) -> bool:
         return hasattr(self._loader.dataset, "__len__") and self.batch == len(self._loader)
 
     def _batches(self, kind: Any) -> Iterator[Any]:
-        resuming = self._sought or self._replay.is_catching_up()
+        resuming = self._seek_target or self._replay.is_catching_up()
         if resuming and self._updates.count != self._updates_at_restore:
             raise CheckpointError(
                 "training went on after the restore without this loader, so its position is lost. "
@@ -145,8 +145,8 @@ class FollowedLoader:
                 if batches is None:
                     states = self._generators.get()
                     batches = kind.__iter__(self._loader)
-                    if self._sought:
-                        replay.batches, self._sought = self._sought, 0
+                    if self._seek_target:
+                        replay.batches, self._seek_target = self._seek_target, 0
                         self._generators.set(states)
                 try:
                     batch = next(batches)
@@ -157,7 +157,7 @@ class FollowedLoader:
                 if not dropping:
                     yield batch
         finally:
-            # With no optimizer there is no telling what a pass was for, so each whole one counts.
+            # Without optimizer steps, a training pass looks like any other, so all full ones count.
             trained = self._updates.count != updates
             self.epoch += trained or (exhausted and (resuming or self._updates.count == 0))
             fetched = replay.batches
@@ -183,9 +183,9 @@ class FollowedLoader:
             self._loader.set_epoch(state["iteration"])
         if mid_epoch and "position" in state:
             self._loader.load_state_dict(state["position"])
-            self._sought = state["replay"]["batches"]
+            self._seek_target = state["replay"]["batches"]
         elif mid_epoch:
             self._replay.restore(state["replay"])
         elif state["replay"]["batches"]:
-            # It was saved after its pass's last batch, and before that pass was counted.
+            # The checkpoint was saved after the pass's last batch, but before the pass was counted.
             self.epoch += 1

@@ -25,7 +25,7 @@ def _is_sharded(value: object) -> bool:
 
 
 def plain(value: Any) -> Any:
-    """With whole tensors for sharded ones, and none of NumPy's types. All ranks must call this."""
+    """Replaces sharded tensors with whole ones, and NumPy values with plain. Call on all ranks."""
     if _is_sharded(value):
         return value.full_tensor()
     if type(value).__module__ == "numpy":
@@ -61,14 +61,14 @@ def put(part: Any, state: Any) -> None:
                 state[name] = _sharded_like(template, state[name])
     elif isinstance(part, torch.optim.Optimizer):
         parameters = [tensor for group in part.param_groups for tensor in group["params"]]
-        for place, kept in state.get("state", {}).items():
-            if isinstance(place, int) and place < len(parameters):
-                kept.update({key: _sharded_like(parameters[place], v) for key, v in kept.items()})
+        for index, kept in state.get("state", {}).items():
+            if isinstance(index, int) and index < len(parameters):
+                kept.update({key: _sharded_like(parameters[index], v) for key, v in kept.items()})
     part.load_state_dict(state)
 
 
 def get_local(module: nn.Module, *, with_buffers: bool) -> dict[str, Any]:
-    """What `state_dict` leaves out, or what differs from rank to rank."""
+    """Returns the gradients, and the buffers that `state_dict` omits (all, `with_buffers`)."""
     module = unwrap(module)
     saved = () if with_buffers else module.state_dict().keys()
     gradients = {name: p.grad for name, p in module.named_parameters() if p.grad is not None}

@@ -8,7 +8,7 @@ from .files import CheckpointError
 
 Mode = Literal["min", "max", "auto"]
 
-# The starts of words in a metric's name.
+# Prefixes of words in a metric's name that tell which direction is better.
 _HIGHER_IS_BETTER: tuple[str, ...] = ("acc", "auc", "auroc", "bleu", "dice", "f1", "iou", "map")
 _HIGHER_IS_BETTER += ("precision", "psnr", "r2", "recall", "reward", "score")
 _LOWER_IS_BETTER = ("cer", "err", "fid", "loss", "mae", "mse", "nll", "perplexity", "ppl", "rmse")
@@ -38,7 +38,7 @@ class Policy:
         self._direction = 0 if monitor is None else _direction(monitor, mode)
 
     def is_due(self, step: int, metrics: Mapping[str, Any]) -> bool:
-        """If so, the step's metric becomes the best."""
+        """Returns whether to save at this step. If so, the step's metric becomes the best."""
         if step % self._every != 0 or self._monitor is None:
             return step % self._every == 0
         if self._monitor not in metrics:

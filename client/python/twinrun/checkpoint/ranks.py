@@ -1,4 +1,4 @@
-"""The little that checkpoints need of a distributed run."""
+"""The collective operations that checkpoints need. They also work in a single process."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -19,7 +19,7 @@ def rank() -> int:
 
 
 def gather(own: T) -> list[T]:
-    """Each rank's value, on rank 0, which writes them. All ranks must call this."""
+    """Collects each rank's value on rank 0, which writes them. All ranks must call this."""
     if count() == 1:
         return [own]
     values: list[Any] = [None] * count()
@@ -39,7 +39,7 @@ def own(values: list[T]) -> T:
 
 
 def on_main(function: Callable[[], T]) -> T:
-    """Runs it on rank 0 alone. Every rank waits, and gets its result or its error."""
+    """Calls the function on rank 0 only. Every rank waits, and gets its result or its error."""
     if count() == 1:
         return function()
     result: list[Any] = [None, None]

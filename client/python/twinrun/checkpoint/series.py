@@ -20,7 +20,7 @@ _NAME = re.compile(r"step-(\d+)\.pt")
 
 
 def _simple(value: Any) -> Any:
-    """A hyperparameter as numbers and text."""
+    """Converts a hyperparameter to numbers and text, in lists and dicts."""
     if isinstance(value, argparse.Namespace) or dataclasses.is_dataclass(value):
         value = vars(value)
     if isinstance(value, Mapping):
@@ -42,9 +42,10 @@ class Checkpoints:
 
     Each other keyword names a part: anything with `state_dict` and `load_state_dict`, a DataLoader,
     or a generator. In a distributed run, every rank makes every call, and rank 0 alone writes.
+    Use it from one thread. A failed save leaves the earlier checkpoints as they were.
 
     Args:
-        every: `save` writes at every this-many-th call.
+        every: `save` writes a checkpoint once in this many calls.
         keep: Older files are deleted beyond this many. None keeps all.
         monitor: Writes only when this metric is the best so far.
         mode: Whether the metric's "min" or "max" is best. "auto" tells by its name.
@@ -66,7 +67,7 @@ class Checkpoints:
         **named: Any,
     ) -> None:
         self.folder = Path(folder)
-        # How often `save` has been called, over all of the run's lives.
+        # How often `save` has been called, including calls before a restart.
         self.step = 0
         self._policy = Policy(every, keep, monitor, mode)
         self._weights_only = weights_only
@@ -95,7 +96,7 @@ class Checkpoints:
 
     @property
     def batch(self) -> int:
-        """The place of its next batch, as in `enumerate(loader, checkpoints.batch)`."""
+        """The index of the next batch, as in `enumerate(loader, checkpoints.batch)`."""
         return self._first_loader().batch
 
     def _first_loader(self) -> loaders.FollowedLoader:
@@ -141,7 +142,7 @@ class Checkpoints:
         path = self._path(self.step)
         files.write(path, state)
         paths = self.paths()
-        # Later ones are from a life that was given up, and stay.
+        # Checkpoints of later steps come from an abandoned attempt, and are not deleted.
         for old in paths[: paths.index(path) + 1][: -(self._policy.keep or len(paths))]:
             if old != self._path(self._policy.best_step):
                 old.unlink()

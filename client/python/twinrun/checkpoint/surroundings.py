@@ -1,4 +1,4 @@
-"""The state that checkpoints usually forget, which each rank has its own of."""
+"""The state that checkpoints usually leave out. Each rank has its own."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -21,7 +21,7 @@ class Surroundings:
         self.loaders[name] = FollowedLoader(loader, self.generators, name)
 
     def gather(self, modules: Mapping[str, nn.Module]) -> list[State]:
-        """One for each rank. All ranks must call this."""
+        """Returns one state for each rank, on rank 0. All ranks must call this."""
         local = {
             name: parts.get_local(module, with_buffers=ranks.rank() > 0)
             for name, module in modules.items()

@@ -26,7 +26,7 @@ class ExactResume:
         self._loader: object = None
         self._loaded: list[State] | None = None
         self._resumed = False
-        # No callback runs at these places.
+        # The Trainer has no callbacks at these points, so its functions are wrapped.
         for owner, name, change in (
             (trainer, "get_train_dataloader", self._follow),
             (trainer, "_save_rng_state", self._save),
@@ -49,7 +49,7 @@ class ExactResume:
 
     def _load(self, original: Any, folder: str | None) -> None:
         original(folder)
-        # A checkpoint from before this was added resumes as it always did.
+        # A checkpoint saved without ExactResume resumes in the Trainer's usual way.
         self._resumed = folder is not None and Path(folder, _FILE).exists()
         self._loaded = files.read(Path(folder or "", _FILE))["ranks"] if self._resumed else None
 
