@@ -33,7 +33,7 @@ constexpr int kDeepest = 16;
 constexpr int64_t kMostGrowth = 100;
 constexpr int64_t kAlwaysAllowed = int64_t{64} << 20;
 
-// libarchive takes names through the thread's locale, and fails on any that it cannot write there.
+// libarchive converts names with the thread's locale, and fails on those that it cannot encode.
 class Utf8Locale {
  public:
   Utf8Locale() : own_(newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr)), before_(uselocale(own_)) {}
@@ -62,7 +62,7 @@ class Writer {
 
   absl::Status Open() { return Check(archive_write_open_filename(archive_.get(), path_.c_str())); }
 
-  // `mode` is that of stat.
+  // Starts an entry. `mode` holds its type and permissions, as st_mode does.
   absl::Status Start(const std::string& name, mode_t mode, int64_t size, time_t time,
                      const std::string& target = "") {
     const Entry entry(archive_entry_new(), archive_entry_free);
@@ -97,7 +97,7 @@ class Writer {
 };
 
 absl::Status Extract(const Archive& zip, const std::string& name, const fs::path& folder,
-                     int64_t& room) {
+                     int64_t& bytes_left) {
   std::error_code error;
   fs::create_directories((folder / name).parent_path(), error);
   const absl::StatusOr<Fd> file =
@@ -113,8 +113,8 @@ absl::Status Extract(const Archive& zip, const std::string& name, const fs::path
     if (size < 0)
       return absl::InvalidArgumentError(
           absl::StrCat(name, " in it cannot be read: ", ErrorOf(zip)));
-    room -= size;
-    if (room < 0)
+    bytes_left -= size;
+    if (bytes_left < 0)
       return absl::InvalidArgumentError(
           absl::StrCat("with ", name, " it would unpack to over ", kMostGrowth, " times its size"));
     ABSL_RETURN_IF_ERROR(
@@ -137,11 +137,11 @@ absl::Status WriteZip(const fs::path& folder, const std::string& top, const fs::
   Writer writer(archive_write_set_format_zip, zip);
   ABSL_RETURN_IF_ERROR(writer.Open());
   for (const auto& [path, size] : sizes) {
-    // Digests do not shrink, and a log can shrink by more than Unzip allows.
-    const bool shrinks =
+    // Traces do not compress, and a log could compress by more than the ratio that Unzip allows.
+    const bool compresses =
         path.ends_with(".json") || path.ends_with(".csv") || path.ends_with(".html");
-    (shrinks ? archive_write_zip_set_compression_deflate
-             : archive_write_zip_set_compression_store)(writer.get());
+    (compresses ? archive_write_zip_set_compression_deflate
+                : archive_write_zip_set_compression_store)(writer.get());
     ABSL_RETURN_IF_ERROR(
         writer.Start(absl::StrCat(top, "/", path), S_IFREG | 0644, size, std::time(nullptr)));
     for (int64_t offset = 0; offset < size; offset += kPiece) {
@@ -158,9 +158,10 @@ absl::Status Unzip(const fs::path& zip, const fs::path& folder) {
   std::error_code error;
   if (!fs::is_regular_file(zip, error)) return absl::InvalidArgumentError("it is not a plain file");
   ABSL_ASSIGN_OR_RETURN(const Fd file, OpenFile(zip, O_RDONLY));
-  int64_t room = kAlwaysAllowed + kMostGrowth * static_cast<int64_t>(fs::file_size(zip, error));
+  int64_t bytes_left =
+      kAlwaysAllowed + kMostGrowth * static_cast<int64_t>(fs::file_size(zip, error));
   const Archive reader(archive_read_new(), archive_free);
-  // By its central directory, as other programs read it.
+  // Read the zip by its central directory, so as to see the same files as other programs.
   archive_read_support_format_zip_seekable(reader.get());
   archive_read_set_format_option(reader.get(), "zip", "mac-ext", nullptr);
   if (archive_read_open_fd(reader.get(), file.get(), kPiece) != ARCHIVE_OK)
@@ -178,7 +179,7 @@ absl::Status Unzip(const fs::path& zip, const fs::path& folder) {
     if (archive_entry_filetype(entry) != AE_IFREG)
       return absl::InvalidArgumentError(
           absl::StrCat(ValidUtf8(name), " in it is a link or a device"));
-    ABSL_RETURN_IF_ERROR(Extract(reader, name, folder, room));
+    ABSL_RETURN_IF_ERROR(Extract(reader, name, folder, bytes_left));
   }
   return absl::InvalidArgumentError("it holds over a million files");
 }

@@ -1,4 +1,4 @@
-// Zip and tar files. No other file knows libarchive.
+// Reads and writes zip and tar files. It is the only user of libarchive.
 
 #ifndef AUDIT_EVIDENCE_ARCHIVES_H_
 #define AUDIT_EVIDENCE_ARCHIVES_H_
@@ -15,8 +15,9 @@ namespace twinrun {
 // Writes the folder's files under one top folder, as BagIt asks.
 absl::Status WriteZip(const fs::path& folder, const std::string& top, const fs::path& zip);
 
-// Into an empty folder. INVALID_ARGUMENT for a file that is no zip or is damaged, and for one that
-// holds a link, a path that leaves the folder, a name twice, or over 100 times its own size.
+// Unpacks into an empty folder. Returns INVALID_ARGUMENT if the zip is damaged, or holds a link, a
+// path that leaves the folder, a name twice, or over 100 times its own size. After a failure, the
+// folder may hold some of the files.
 absl::Status Unzip(const fs::path& zip, const fs::path& folder);
 
 absl::Status WriteSourceTar(const v1::Snapshot& snapshot, const AuditContext& context,

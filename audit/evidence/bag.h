@@ -28,28 +28,28 @@ inline constexpr char kLog[] = "data/audit-log.json";
 inline constexpr char kBaseline[] = "data/baseline.binpb";
 inline constexpr char kSource[] = "data/source.tar";
 inline constexpr char kRuns[] = "data/runs";
-// In a run's folder.
+// These two are in each run's folder under kRuns.
 inline constexpr char kLosses[] = "losses.csv";
 inline constexpr char kFingerprint[] = "fingerprint.json";
 
 // The SHA-256 of each file, by its path in the bag.
 using Hashes = std::map<std::string, std::string>;
 
-// It follows no link. Whatever is neither a plain file nor a folder gets an empty hash.
+// Follows no links. Anything that is neither a plain file nor a folder gets an empty hash.
 absl::StatusOr<Hashes> HashFiles(const fs::path& folder);
 
-// The text of the manifest of the payload, or of the other files.
+// Manifest lists the files under data/, and TagManifest lists the others.
 std::string Manifest(const Hashes& files);
 std::string TagManifest(const Hashes& files);
 
-// Relative, with no empty part, ".", "..", backslash or control character.
+// Whether the path is relative and has no empty part, ".", "..", backslash or control character.
 bool IsSafePath(std::string_view path);
 
-// Writes a file that anyone may read, with its folders, and notes its hash.
+// Writes a world-readable file, creating its folders, and adds its hash to `files`.
 absl::Status Put(const fs::path& folder, const std::string& path, std::string_view bytes,
                  Hashes& files);
 
-// Of a text file that is to be held in memory, and so has a limit.
+// Reads a plain file of up to 512 MiB into memory. It does not follow a link.
 absl::StatusOr<std::string> ReadText(const fs::path& path);
 
 }  // namespace bag

@@ -43,10 +43,10 @@ absl::Status WriteLosses(const fs::path& run_folder,
 v1::Digests DigestsOf(const v1::Report& report) {
   v1::Digests digests;
   if (report.runs().empty()) return digests;
-  const v1::Fingerprint& print = report.runs(0).fingerprint();
-  digests.set_code_sha256(print.code_sha256());
-  digests.set_git_commit(print.git_commit());
-  *digests.mutable_data_sha256() = print.data_sha256();
+  const v1::Fingerprint& fingerprint = report.runs(0).fingerprint();
+  digests.set_code_sha256(fingerprint.code_sha256());
+  digests.set_git_commit(fingerprint.git_commit());
+  *digests.mutable_data_sha256() = fingerprint.data_sha256();
   for (const v1::RunSummary& run : report.runs()) {
     for (const auto& [model, sha256] : run.weights_sha256())
       (*digests.mutable_weights_sha256())[absl::StrCat(run.name(), ": ", model)] = sha256;

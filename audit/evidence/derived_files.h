@@ -1,4 +1,4 @@
-// The files of an export that repeat what others hold, which `verify` therefore makes again.
+// Makes the files of an export that derive from its other files. `verify` makes them again.
 
 #ifndef AUDIT_EVIDENCE_DERIVED_FILES_H_
 #define AUDIT_EVIDENCE_DERIVED_FILES_H_
@@ -13,7 +13,7 @@
 
 namespace twinrun {
 
-// Gives every step's loss in a run's traces as CSV, a piece at a time.
+// Passes the loss of every step in a run's traces to `write` as CSV, a piece at a time.
 absl::Status WriteLosses(const fs::path& run_folder,
                          absl::FunctionRef<absl::Status(std::string_view)> write);
 

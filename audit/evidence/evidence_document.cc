@@ -55,29 +55,29 @@ void AddSubject(const v1::Job& job, const v1::Report& report, Outline& page) {
                                   "at 5%, with Holm's correction."
                                 : ""));
   if (report.runs().empty()) return;
-  const v1::Fingerprint& print = report.runs(0).fingerprint();
-  page.Block("code SHA-256", print.code_sha256());
-  for (const auto& [path, sha256] :
-       std::map<std::string, std::string>(print.data_sha256().begin(), print.data_sha256().end())) {
-    const auto gap = print.unreadable().find("data." + path);
+  const v1::Fingerprint& fingerprint = report.runs(0).fingerprint();
+  page.Block("code SHA-256", fingerprint.code_sha256());
+  for (const auto& [path, sha256] : std::map<std::string, std::string>(
+           fingerprint.data_sha256().begin(), fingerprint.data_sha256().end())) {
+    const auto gap = fingerprint.unreadable().find("data." + path);
     page.Block("data SHA-256",
                StrCat(sha256, "  ", path,
-                      gap == print.unreadable().end() ? "" : " (" + gap->second + ")"));
+                      gap == fingerprint.unreadable().end() ? "" : " (" + gap->second + ")"));
   }
-  const v1::Machine& machine = print.machine();
+  const v1::Machine& machine = fingerprint.machine();
   if (!machine.id().empty())
     page.Row("machine", StrCat(machine.cpu_model(), ", ", Counted(machine.cores(), "core"),
                                ", Linux ", machine.kernel()));
-  for (const v1::Gpu& gpu : print.software().gpus())
+  for (const v1::Gpu& gpu : fingerprint.software().gpus())
     page.Row("GPU", StrCat(gpu.name(), ", driver ", machine.gpu_driver()));
-  const v1::Software& software = print.software();
+  const v1::Software& software = fingerprint.software();
   std::vector<std::string> versions;
   for (const auto& [name, version] : {std::pair("torch", software.torch()),
                                       {"Python", software.python()},
                                       {"CUDA", software.cuda()},
                                       {"cuDNN", software.cudnn()},
                                       {"NCCL", software.nccl()},
-                                      {"twinrun", print.twinrun()}}) {
+                                      {"twinrun", fingerprint.twinrun()}}) {
     if (!version.empty()) versions.push_back(StrCat(name, " ", version));
   }
   page.Row("software", absl::StrJoin(versions, ", "));
@@ -151,7 +151,7 @@ Document EvidenceDocument(const v1::Job& job, const v1::Report& report,
                           const std::string& key_id) {
   Document document = ReportDocument(&job, report, logs);
   document.title = "Reproducibility audit · " + document.title;
-  // What is folded does not print, and only the list of every package is too long to.
+  // Folded sections are not printed, so fold only the fingerprint, with its long list of packages.
   for (Section& section : document.sections)
     section.folded = section.title.starts_with("Fingerprint");
   AddSubject(job, report,

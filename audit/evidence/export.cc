@@ -35,7 +35,7 @@ std::string LinesWith(std::string_view text, const RE2& pattern) {
   return lines;
 }
 
-// All but what the kind of obstacle is read from.
+// Drops stderr, except the lines on refused operators, which decide the kind of obstacle.
 void DropOutput(v1::RunOutcome& outcome) {
   static const RE2 refusal(RE2::QuoteMeta(kNoDeterministicForm));
   outcome.set_stderr_tail(LinesWith(outcome.stderr_tail(), refusal));

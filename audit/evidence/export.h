@@ -19,10 +19,11 @@
 
 namespace twinrun {
 
-// Its methods are called once each, in their order.
+// Call each method once, in the order below, from one thread. The caller owns the folder, which is
+// left partly written after a failure.
 class Export {
  public:
-  // What goes in only on request.
+  // The contents that are exported only on request.
   struct Extras {
     // Null for no source.
     const v1::Snapshot* source = nullptr;
@@ -33,12 +34,12 @@ class Export {
   // The job has ended. `folder` is empty.
   Export(const v1::Job& job, const v1::Report& report, const Extras& extras, fs::path folder);
 
-  // DATA_LOSS unless they give the report again, so that nothing is signed which would not verify.
+  // Returns DATA_LOSS if the written runs do not reproduce the report, as `verify` would then fail.
   absl::Status WriteRuns(const AuditContext& context);
   // `log` ends with the export's own entry.
   absl::Status WriteReport(const v1::LogExcerpt& log, const std::vector<LogTail>& logs,
                            const PublicKey& key);
-  // It covers whatever else has been put under data/ by then.
+  // The signature also covers any files that the caller has put under data/.
   absl::Status Sign(const PrivateKey& key, absl::Time now);
 
  private:
@@ -47,7 +48,7 @@ class Export {
   absl::Status Put(const std::string& path, std::string_view bytes) const;
 
   Secrets secrets_;
-  // As they are exported.
+  // The job and the report as exported, without secrets or the extras that were not requested.
   v1::Job job_;
   v1::Report report_;
   Extras extras_;

@@ -9,10 +9,10 @@
 
 namespace twinrun {
 
-// The entry with its number and its hash, to follow `last`. An empty `last` starts the chain.
+// Returns `entry` numbered and hashed to follow `last`. An empty `last` starts the chain.
 v1::AuditLogEntry Chained(const v1::AuditLogEntry& last, v1::AuditLogEntry entry);
 
-// What is wrong with the entry as the next after `last`, or nothing.
+// Returns why `entry` cannot follow `last`, or an empty string if it can.
 std::string FindBreak(const v1::AuditLogEntry& last, const v1::AuditLogEntry& entry);
 
 }  // namespace twinrun

@@ -20,24 +20,24 @@ struct Value {
   enum class Kind { kOther, kNumber, kText, kList, kDict, kCall };
   Kind kind = Kind::kOther;
   int64_t number = 0;
-  // Also the name of a class or a function, and of what a call calls.
+  // A string's text, the name of a class or a function, or the name of what a call calls.
   std::string_view text = {};
-  // A list's, or a dict's or an object's keys and values in turn.
+  // A list's items, or the alternating keys and values of a dict or an object.
   std::vector<Value*> items = {};
   const Value* arguments = nullptr;
 };
 using Kind = Value::Kind;
 
 // Runs the opcodes of protocols 2 to 5, as far as they build data.
-class Machine {
+class Unpickler {
  public:
-  explicit Machine(std::string_view code) : code_(code) {}
+  explicit Unpickler(std::string_view code) : code_(code) {}
 
-  // Null if it is damaged, or has an opcode that no weights file needs.
+  // Returns null if the pickle is damaged, or has an opcode that no weights file needs.
   const Value* Run() {
-    while (sound_ && values_.size() < kMostValues && stack_.size() < kMostValues) {
+    while (valid_ && values_.size() < kMostValues && stack_.size() < kMostValues) {
       const auto opcode = static_cast<unsigned char>(Number(1));
-      if (opcode == '.') return sound_ ? Pop() : nullptr;
+      if (opcode == '.') return valid_ ? Pop() : nullptr;
       if (!Constant(opcode) && !Container(opcode) && !Object(opcode) && !Memo(opcode)) break;
     }
     return nullptr;
@@ -45,7 +45,7 @@ class Machine {
 
  private:
   std::string_view Take(uint64_t size) {
-    sound_ = sound_ && size <= code_.size();
+    valid_ = valid_ && size <= code_.size();
     const std::string_view bytes = code_.substr(0, size);
     code_.remove_prefix(bytes.size());
     return bytes;
@@ -66,7 +66,7 @@ class Machine {
   }
 
   Value* Top() {
-    if (stack_.empty()) sound_ = !Push({});
+    if (stack_.empty()) valid_ = !Push({});
     return stack_.back();
   }
 
@@ -77,7 +77,7 @@ class Machine {
   }
 
   std::vector<Value*> PopLast(size_t count) {
-    sound_ = sound_ && count <= stack_.size();
+    valid_ = valid_ && count <= stack_.size();
     std::vector<Value*> last(stack_.end() - std::min(count, stack_.size()), stack_.end());
     stack_.resize(stack_.size() - last.size());
     return last;
@@ -180,7 +180,7 @@ class Machine {
   }
 
   bool Object(unsigned char opcode) {
-    // A persistent id stands for itself.
+    // A persistent id stays on the stack, in place of the storage that it names.
     if (opcode == 'Q') return true;
     if (opcode == 'b') {
       Value* state = Pop();
@@ -199,8 +199,8 @@ class Machine {
 
   bool Memo(unsigned char opcode) {
     if (opcode == 'q' || opcode == 'r' || opcode == 0x94) {
-      const uint64_t place = opcode == 0x94 ? memo_.size() : Number(opcode == 'q' ? 1 : 4);
-      memo_[place] = Top();
+      const uint64_t index = opcode == 0x94 ? memo_.size() : Number(opcode == 'q' ? 1 : 4);
+      memo_[index] = Top();
       return memo_.size() < kMostValues;
     }
     if (opcode != 'h' && opcode != 'j') return false;
@@ -210,7 +210,7 @@ class Machine {
   }
 
   std::string_view code_;
-  bool sound_ = true;
+  bool valid_ = true;
   std::deque<Value> values_;
   std::vector<Value*> stack_;
   std::vector<size_t> marks_;
@@ -234,35 +234,35 @@ std::string DtypeOf(std::string_view storage) {
   return found == dtypes.end() ? "" : found->second;
 }
 
-// What was not understood has no dtype.
+// Returns a tensor with no dtype if the call is not understood.
 StoredTensor TensorOf(const Value& call) {
-  const std::vector<Value*>& given = call.arguments->items;
+  const std::vector<Value*>& arguments = call.arguments->items;
   const bool has_dtype = call.text == "_rebuild_tensor_v3";
-  if ((!has_dtype && call.text != "_rebuild_tensor_v2") || given.size() < (has_dtype ? 7 : 6) ||
-      given[0]->items.size() < 3 || given[2]->items.size() > kDeepestPickle ||
-      given[3]->items.size() > kDeepestPickle) {
+  if ((!has_dtype && call.text != "_rebuild_tensor_v2") || arguments.size() < (has_dtype ? 7 : 6) ||
+      arguments[0]->items.size() < 3 || arguments[2]->items.size() > kDeepestPickle ||
+      arguments[3]->items.size() > kDeepestPickle) {
     return {};
   }
   // A further argument asks for the conjugate or the negative.
-  if (given.size() > (has_dtype ? 7 : 6) && !given.back()->items.empty()) return {};
-  StoredTensor tensor = {std::string(given[0]->items[2]->text.substr(0, kLongestPath)),
-                         has_dtype ? std::string(given[6]->text.substr(0, kLongestPath))
-                                   : DtypeOf(given[0]->items[1]->text),
-                         given[1]->number};
-  std::ranges::transform(given[2]->items, std::back_inserter(tensor.shape), &Value::number);
-  std::ranges::transform(given[3]->items, std::back_inserter(tensor.strides), &Value::number);
+  if (arguments.size() > (has_dtype ? 7 : 6) && !arguments.back()->items.empty()) return {};
+  StoredTensor tensor = {std::string(arguments[0]->items[2]->text.substr(0, kLongestPath)),
+                         has_dtype ? std::string(arguments[6]->text.substr(0, kLongestPath))
+                                   : DtypeOf(arguments[0]->items[1]->text),
+                         arguments[1]->number};
+  std::ranges::transform(arguments[2]->items, std::back_inserter(tensor.shape), &Value::number);
+  std::ranges::transform(arguments[3]->items, std::back_inserter(tensor.strides), &Value::number);
   return tensor;
 }
 
 class Collector {
  public:
-  // False if there is too much to go through, or two tensors have one name.
+  // Returns false if the pickle is too large or too deep, or two tensors have the same name.
   bool Add(const Value& value, const std::string& path) {
-    if (++visits_ > kMostValues || path.size() > kLongestPath || above_.size() > kDeepestPickle)
+    if (++visits_ > kMostValues || path.size() > kLongestPath || ancestors_.size() > kDeepestPickle)
       return false;
-    if (!above_.insert(&value).second) return true;
+    if (!ancestors_.insert(&value).second) return true;
     const bool whole = AddParts(value, path);
-    above_.erase(&value);
+    ancestors_.erase(&value);
     return whole;
   }
 
@@ -271,9 +271,9 @@ class Collector {
  private:
   bool AddParts(const Value& value, const std::string& path) {
     if (value.kind == Kind::kCall && value.text.starts_with("_rebuild_")) {
-      const std::vector<Value*>& given = value.arguments->items;
-      if (value.text.starts_with("_rebuild_parameter") && !given.empty())
-        return Add(*given[0], path);
+      const std::vector<Value*>& arguments = value.arguments->items;
+      if (value.text.starts_with("_rebuild_parameter") && !arguments.empty())
+        return Add(*arguments[0], path);
       return tensors.emplace(path, TensorOf(value)).second;
     }
     const size_t stride = value.kind == Kind::kList ? 1 : 2;
@@ -283,7 +283,7 @@ class Collector {
                                : key.kind == Kind::kNumber
                                    ? absl::StrCat(key.number)
                                    : std::string(key.text.substr(0, kLongestPath + 1));
-      // The insides of a module that was saved whole.
+      // These keys of a module that was pickled whole are no part of its tensors' names.
       const bool unnamed =
           name.empty() || name == "_modules" || name == "_parameters" || name == "_buffers";
       if (!Add(*value.items[i + stride - 1],
@@ -293,15 +293,15 @@ class Collector {
     return true;
   }
 
-  std::set<const Value*> above_;
+  std::set<const Value*> ancestors_;
   size_t visits_ = 0;
 };
 
 }  // namespace
 
 absl::StatusOr<std::map<std::string, StoredTensor>> PickledTensors(std::string_view pickle) {
-  Machine machine(pickle);
-  const Value* root = machine.Run();
+  Unpickler unpickler(pickle);
+  const Value* root = unpickler.Run();
   Collector collector;
   if (root == nullptr || !collector.Add(*root, ""))
     return absl::InvalidArgumentError(

@@ -16,7 +16,7 @@ namespace twinrun {
 // A view of a storage. The offset and the strides are in elements.
 struct StoredTensor {
   std::string storage;
-  // As torch names it, such as "float32".
+  // The type as torch names it, such as "float32".
   std::string dtype;
   int64_t offset = 0;
   std::vector<int64_t> shape = {};
@@ -27,7 +27,7 @@ struct StoredTensor {
   bool operator==(const StoredTensor&) const = default;
 };
 
-// By their keys in nested dicts, lists and objects, joined with dots. Any bytes are safe to read.
+// Names each tensor by its keys in nested containers, joined with dots. Any input is safe to read.
 absl::StatusOr<std::map<std::string, StoredTensor>> PickledTensors(std::string_view pickle);
 
 }  // namespace twinrun

@@ -28,7 +28,7 @@ constexpr int kMostRounds = 10'000;
 // Statistics may differ in their last digits from one C library to another.
 constexpr double kTolerance = 1e-9;
 
-AuditContext SurroundingsOf(const v1::Job& job, const fs::path& folder) {
+AuditContext ContextFromBag(const v1::Job& job, const fs::path& folder) {
   AuditContext context;
   context.finds_causes = false;
   context.files = [folder](const v1::Run& run, std::string_view suffix) {
@@ -48,7 +48,7 @@ AuditContext SurroundingsOf(const v1::Job& job, const fs::path& folder) {
   return context;
 }
 
-// Returns whether the record has any of them.
+// Adds the recorded run of each plan to `job`, and returns whether there was any.
 bool AddRuns(const std::vector<v1::RunPlan>& plans,
              const std::map<std::string, const v1::Run*>& recorded, v1::Job& job) {
   const int before = job.runs_size();
@@ -56,7 +56,7 @@ bool AddRuns(const std::vector<v1::RunPlan>& plans,
     const auto found = recorded.find(plan.name());
     if (found == recorded.end()) continue;
     v1::Run& run = *job.add_runs() = *found->second;
-    // The planner's own, so that no record can ask for another comparison.
+    // Use the planner's plan, so that a recorded plan cannot ask for a different comparison.
     *run.mutable_plan() = plan;
     run.mutable_plan()->set_stop_after(found->second->plan().stop_after());
     run.set_id(plan.name());
@@ -96,7 +96,7 @@ v1::Report Findings(v1::Report report) {
   report.clear_fingerprint_diff();
   report.clear_baseline_entry();
   report.clear_printed();
-  // These rest on the search for causes.
+  // These fields depend on the search for causes, which is not repeated.
   if (report.has_profile()) report.mutable_profile()->clear_trial();
   report.clear_cause();
   report.clear_causes();
@@ -131,7 +131,7 @@ absl::StatusOr<v1::Report> Recompute(const v1::Job& recorded, const fs::path& fo
   *job.mutable_spec() = *std::move(spec);
   std::map<std::string, const v1::Run*> runs;
   for (const v1::Run& run : recorded.runs()) runs[run.plan().name()] = &run;
-  const AuditContext context = SurroundingsOf(recorded, folder);
+  const AuditContext context = ContextFromBag(recorded, folder);
   const std::unique_ptr<Audit> audit = MakeAudit(job.spec());
   for (int round = 0; round < kMostRounds; ++round) {
     Actions actions = audit->Advance(job, context);

@@ -11,12 +11,12 @@
 
 namespace twinrun {
 
-// The audit is planned afresh, and each run that it asks for is taken from the bag. Causes are not
-// looked for. An error completes a sentence about the job's file.
+// Plans the audit again, taking each run that it asks for from the bag, and skips the search for
+// causes. An error's message continues a sentence whose subject is the job's file.
 absl::StatusOr<v1::Report> Recompute(const v1::Job& job, const fs::path& folder);
 
-// The first finding in which they differ, such as "verdict: IDENTICAL against DIVERGED", or
-// nothing. Wording may differ, as it does from version to version.
+// Returns the first finding that differs, such as "verdict: IDENTICAL against DIVERGED", or an
+// empty string. Wording is ignored, since it changes between versions.
 std::string FirstDisagreement(const v1::Report& stated, const v1::Report& recomputed);
 
 }  // namespace twinrun

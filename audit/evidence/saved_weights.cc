@@ -21,7 +21,7 @@
 namespace twinrun {
 namespace {
 
-// Each one's type and the first half of its SHA-256, by its keys joined with dots.
+// Each tensor's type and the first half of its SHA-256, by its keys joined with dots.
 using NamedTensors = std::map<std::string, std::string>;
 
 // What is known of a file that is to be matched.
@@ -30,8 +30,8 @@ struct Shipped {
   NamedTensors tensors;
 };
 
-// The names that it was saved under, by the step that it followed.
-using Sightings = std::map<int64_t, std::string>;
+// The paths that a file was saved under, by the step that the save followed.
+using PathsByStep = std::map<int64_t, std::string>;
 
 absl::StatusOr<Shipped> ReadShipped(const fs::path& path) {
   constexpr int64_t kPiece = 1 << 22;
@@ -69,7 +69,7 @@ NamedTensors TensorsOfSave(const trace::Reader& reader, const trace::Record& rec
   return tensors;
 }
 
-bool HoldsJust(const NamedTensors& file, const NamedTensors& saved) {
+bool HoldsExactly(const NamedTensors& file, const NamedTensors& saved) {
   if (saved.empty() || !std::ranges::includes(file, saved)) return false;
   std::set<std::string> values;
   for (const auto& [name, value] : saved) values.insert(value);
@@ -81,7 +81,7 @@ bool HoldsJust(const NamedTensors& file, const NamedTensors& saved) {
 }
 
 void LookInTrace(const fs::path& path, const std::vector<Shipped>& files,
-                 std::vector<Sightings>& found) {
+                 std::vector<PathsByStep>& found) {
   const std::vector<Save> saves = TraceScan(path).Finish().saves;
   trace::Reader reader(path);
   for (size_t number = 0; number < saves.size();) {
@@ -91,14 +91,14 @@ void LookInTrace(const fs::path& path, const std::vector<Shipped>& files,
     const Save& save = saves[number++];
     const NamedTensors saved = TensorsOfSave(reader, *record);
     for (size_t i = 0; i < files.size(); ++i) {
-      if (HoldsJust(files[i].tensors, saved)) found[i].emplace(save.step, save.path());
+      if (HoldsExactly(files[i].tensors, saved)) found[i].emplace(save.step, save.path());
     }
   }
 }
 
-std::vector<Sightings> LookInRun(const fs::path& folder, int64_t steps,
-                                 const std::vector<Shipped>& files) {
-  std::vector<Sightings> found(files.size());
+std::vector<PathsByStep> LookInRun(const fs::path& folder, int64_t steps,
+                                   const std::vector<Shipped>& files) {
+  std::vector<PathsByStep> found(files.size());
   for (const std::string& name : ListFolder(folder).value_or(std::vector<std::string>())) {
     if (name.ends_with(trace::kFileSuffix)) LookInTrace(folder / name, files, found);
   }
@@ -128,17 +128,16 @@ absl::StatusOr<std::optional<v1::WeightsMatch>> MatchSavedFiles(
   for (const v1::RunSummary& run : report.runs()) {
     // A restart counts its steps from another start.
     if (run.name().starts_with("killed-")) continue;
-    const std::vector<Sightings> found =
+    const std::vector<PathsByStep> found =
         LookInRun(folder / bag::kRuns / run.name(), run.steps(), shipped);
-    const auto common = std::ranges::find_if(found[0], [&](const auto& sighting) {
-      return std::ranges::all_of(found,
-                                 [&](auto& other) { return other.contains(sighting.first); });
+    const auto common = std::ranges::find_if(found[0], [&](const auto& save) {
+      return std::ranges::all_of(found, [&](auto& other) { return other.contains(save.first); });
     });
     if (common == found[0].end()) continue;
     if (!match) {
       match.emplace().set_audited(true);
       match->set_saved_after(common->first);
-      for (const Sightings& sightings : found) match->add_saved_as(sightings.at(common->first));
+      for (const PathsByStep& paths : found) match->add_saved_as(paths.at(common->first));
     }
     match->add_runs(run.name());
   }

@@ -12,8 +12,8 @@
 
 namespace twinrun {
 
-// A file matches if it has just the tensors of one save, or the bytes of a file that the run left.
-// All must be from one step. `folder` is a bag that has been found intact.
+// A file matches if it has exactly the tensors of one save, or the bytes of a file that the run
+// left. All the files must be from one step. `folder` is a bag that has passed Verify.
 absl::StatusOr<std::optional<v1::WeightsMatch>> MatchSavedFiles(const fs::path& folder,
                                                                 const std::vector<fs::path>& files);
 

@@ -13,15 +13,15 @@
 
 namespace twinrun {
 
-// Their paths in the bag. Numbers count from 1.
+// The paths in the bag of a sign-off's envelope and readable copy. Numbers count from 1.
 std::string SignOffEnvelope(int number);
 std::string SignOffText(int number);
 
 // INVALID_ARGUMENT unless the name and the meaning are each a short line of text.
 absl::Status CheckSignOff(const v1::SignOff& sign_off);
 
-// To a bag that has just been found intact, with these files. It covers the statement and all
-// earlier sign-offs.
+// Signs the statement and all earlier sign-offs. The bag must have just passed Verify with these
+// `files`, giving `found`. After a failure, the new sign-off's files are removed.
 absl::Status AddSignOff(const fs::path& folder, bag::Hashes files, const v1::Verification& found,
                         const v1::SignOff& sign_off, const PrivateKey& key, absl::Time now);
 

@@ -16,7 +16,7 @@ namespace twinrun {
 inline constexpr char kAuditPredicate[] = "urn:twinrun:audit:v1";
 inline constexpr char kSignOffPredicate[] = "urn:twinrun:sign-off:v1";
 
-// The envelope, as JSON. The predicate gets the key and twinrun's version.
+// Returns the signed envelope as JSON. The public key and twinrun's version join the predicate.
 std::string Seal(std::string_view predicate_type, v1::Predicate predicate,
                  const bag::Hashes& subjects, const PrivateKey& key);
 
@@ -26,8 +26,8 @@ struct Sealed {
   std::string key_id;
 };
 
-// Checks the signature with the key that the statement itself holds. An error completes a sentence
-// about the file.
+// Checks the signature with the key that the statement itself holds. An error's message continues a
+// sentence whose subject is the file.
 absl::StatusOr<Sealed> Unseal(std::string_view predicate_type, std::string_view envelope);
 
 }  // namespace twinrun

@@ -36,7 +36,7 @@ class Verifier {
       : folder_(folder), files_(files), keys_(keys) {}
 
   v1::Verification Run() && {
-    // Each takes for granted what those before it have checked.
+    // Each check assumes that the earlier ones have passed.
     for (const auto check :
          {&Verifier::CheckStatement, &Verifier::CheckFiles, &Verifier::CheckManifests,
           &Verifier::CheckFindings, &Verifier::CheckCopies, &Verifier::CheckLog}) {
@@ -148,8 +148,8 @@ class Verifier {
     for (const std::string_view line : absl::StrSplit(listed, '\n')) {
       const std::pair<std::string, std::string> parts =
           absl::StrSplit(line, absl::MaxSplits("  ", 1));
-      // A sign-off can go whole, and an envelope can change in its layout, with all signatures
-      // sound.
+      // Removing a whole sign-off or reformatting an envelope breaks no signature, so only this
+      // manifest can name the file.
       if (parts.second.starts_with("sign-offs/") || parts.second == bag::kStatement)
         Expect(parts.second, parts.first,
                StrCat("is not the file that ", bag::kTagManifest, " lists"));

@@ -11,7 +11,7 @@
 
 namespace twinrun {
 
-// `files` are the folder's. `keys` are those that the caller trusts.
+// `files` holds the hashes of the folder's files, and `keys` the keys that the caller trusts.
 v1::Verification Verify(const fs::path& folder, const bag::Hashes& files,
                         const std::vector<PublicKey>& keys);
 

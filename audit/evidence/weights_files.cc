@@ -38,7 +38,7 @@ std::string TorchName(const std::string& dtype) {
   return name;
 }
 
-// 0 if it is not known.
+// Returns the size in bytes, or 0 for an unknown dtype.
 int64_t ElementSize(std::string_view dtype) {
   int bits = dtype == "bool" ? 8 : 0;
   RE2::PartialMatch(dtype, "^(?:b?float|u?int|complex)(8|16|32|64|128)", &bits);
@@ -51,7 +51,7 @@ int64_t WholeNumber(const google::protobuf::Value& value) {
              : -1;
 }
 
-// Whether all its elements lie within so many.
+// Whether the whole tensor lies within a storage of `elements` elements.
 bool Fits(const StoredTensor& tensor, int64_t elements) {
   long double last = tensor.offset;
   for (size_t i = 0; i < tensor.shape.size(); ++i) {
@@ -80,7 +80,7 @@ void Gather(const StoredTensor& tensor, size_t dimension, const char* start, int
 }  // namespace
 
 absl::Status WeightsFiles::Keep(const std::string& name, StoredTensor tensor) {
-  // torch.compile's wrapper is no part of a name.
+  // The prefix that torch.compile's wrapper adds is not part of a tensor's name.
   const std::string key = absl::StrReplaceAll(name, {{"_orig_mod.", ""}});
   if (tensors_.emplace(key, std::move(tensor)).second) return absl::OkStatus();
   return absl::InvalidArgumentError(

@@ -15,18 +15,20 @@
 
 namespace twinrun {
 
+// Owns the temporary folders that torch's zip files are unpacked into. It is for one thread. A
+// failed Add may leave some of that file's tensors in tensors().
 class WeightsFiles {
  public:
-  // The file itself, or the shards in a folder.
+  // Returns the path itself if it is a file, or the shards in it if it is a folder.
   static absl::StatusOr<std::vector<fs::path>> FilesAt(const fs::path& path);
 
   // INVALID_ARGUMENT if the file is in neither format.
   absl::Status Add(const fs::path& path);
 
-  // Each one's storage is the path of a file.
+  // Each tensor's `storage` is the path of the file that holds its bytes.
   const std::map<std::string, StoredTensor>& tensors() const { return tensors_; }
 
-  // Adds the tensor's bytes, in row-major order.
+  // Adds the tensor's bytes to `sha256`, in row-major order.
   absl::Status Digest(const std::string& name, Sha256& sha256) const;
 
  private:

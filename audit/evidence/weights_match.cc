@@ -34,10 +34,10 @@ struct Closings {
 
 Closings ClosingsOf(const fs::path& folder, const v1::RunSummary& run) {
   Closings closings;
-  const fs::path own = folder / bag::kRuns / run.name();
-  for (const std::string& name : ListFolder(own).value_or(std::vector<std::string>())) {
+  const fs::path run_folder = folder / bag::kRuns / run.name();
+  for (const std::string& name : ListFolder(run_folder).value_or(std::vector<std::string>())) {
     if (!name.ends_with(trace::kFileSuffix)) continue;
-    TraceScan scan(own / name);
+    TraceScan scan(run_folder / name);
     for (v1::WeightsIndex index; scan.Peek() != nullptr; scan.Pop()) {
       if (scan.Peek()->kind == trace::RecordKind::kClosing &&
           ParseJson(scan.Peek()->label, index).ok())
@@ -48,7 +48,7 @@ Closings ClosingsOf(const fs::path& folder, const v1::RunSummary& run) {
   return closings;
 }
 
-// By their SHA-256. Only the report's runs count, and not those that looked for a cause.
+// Returns the models of the report's runs, by SHA-256. Runs of the search for causes do not count.
 std::map<std::string, Audited> AuditedModels(const fs::path& folder, const v1::Report& report) {
   std::map<std::string, Audited> models;
   for (const v1::RunSummary& run : report.runs()) {
@@ -65,13 +65,13 @@ std::string TypeOf(std::string_view dtype, const auto& shape) {
   return StrCat(dtype, "[", absl::StrJoin(shape, ", "), "]");
 }
 
-// The model's tensors, under one prefix in the files.
+// Compares a model's tensors with those that the files hold under one prefix.
 class Attempt {
  public:
   Attempt(const v1::IndexedModel& model, const WeightsFiles& files, std::string prefix)
       : model_(model), files_(files), prefix_(std::move(prefix)) {}
 
-  // How they differ, or nothing.
+  // Returns how they differ, or an empty string if they match.
   absl::StatusOr<std::string> Difference() {
     Sha256 all;
     for (const v1::IndexedTensor& tensor : model_.tensors()) {
@@ -127,12 +127,14 @@ class Attempt {
   bool same_tensors_ = false;
 };
 
-// Such as "" or "state_dict.module.".
+// Returns the prefixes that the model may be stored under, such as "" or "state_dict.module.".
 std::set<std::string> Prefixes(const v1::IndexedModel& model, const WeightsFiles& files) {
   std::set<std::string> prefixes = {""};
-  for (const std::string& own : {model.tensors(0).name(), model.tensors().rbegin()->name()}) {
+  for (const std::string& tensor_name :
+       {model.tensors(0).name(), model.tensors().rbegin()->name()}) {
     for (const auto& [name, tensor] : files.tensors()) {
-      if (name.ends_with("." + own)) prefixes.insert(name.substr(0, name.size() - own.size()));
+      if (name.ends_with("." + tensor_name))
+        prefixes.insert(name.substr(0, name.size() - tensor_name.size()));
     }
   }
   return prefixes;
@@ -153,19 +155,19 @@ absl::StatusOr<v1::WeightsMatch> MatchWeights(const fs::path& folder, const Weig
   v1::WeightsMatch match;
   std::string nearest;
   std::set<std::string> matched;
-  // By prefix. Whoever loads the file may well take these, whatever else it holds.
+  // The prefixes with a model's tensors but other contents. A user might load these, so they fail.
   std::map<std::string, std::string> altered;
   for (const auto& [sha256, audited] : models) {
     for (const std::string& prefix : Prefixes(audited.model, files)) {
       Attempt attempt(audited.model, files, prefix);
       ABSL_ASSIGN_OR_RETURN(const std::string difference, attempt.Difference());
-      const std::string place =
+      const std::string under_key =
           prefix.empty() ? "" : StrCat("under the key ", absl::StripSuffix(prefix, "."));
       if (!difference.empty()) {
         if (nearest.empty()) nearest = difference;
         // twinrun.checkpoint keeps pending gradients under the weights' names.
         if (attempt.same_tensors() && !prefix.ends_with(".gradients."))
-          altered[prefix] = StrCat(place, place.empty() ? "" : ", ", difference);
+          altered[prefix] = StrCat(under_key, under_key.empty() ? "" : ", ", difference);
         continue;
       }
       matched.insert(prefix);
@@ -174,7 +176,7 @@ absl::StatusOr<v1::WeightsMatch> MatchWeights(const fs::path& folder, const Weig
       match.set_model(audited.model.label());
       match.set_sha256(sha256);
       match.mutable_runs()->Assign(audited.runs.begin(), audited.runs.end());
-      match.set_detail(ValidUtf8(place));
+      match.set_detail(ValidUtf8(under_key));
     }
   }
   std::erase_if(altered, [&](const auto& one) { return matched.contains(one.first); });

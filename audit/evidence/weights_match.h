@@ -9,11 +9,11 @@
 
 namespace twinrun {
 
-// `folder` is a bag that has been found intact. FAILED_PRECONDITION if its runs give no weights.
+// `folder` is a bag that has passed Verify. Returns FAILED_PRECONDITION if no run has weights.
 absl::StatusOr<v1::WeightsMatch> MatchWeights(const fs::path& folder, const WeightsFiles& files);
 
-// Whether the SHA-256s that the summary gives are those in its closing records. A trace that is not
-// complete can tell nothing, and then it is true.
+// Whether the summary's SHA-256s of the weights are in the run's closing records. It is also true
+// if a trace is incomplete, since that proves nothing.
 bool WeightsAreTheTraces(const fs::path& folder, const v1::RunSummary& run);
 
 }  // namespace twinrun

@@ -31,7 +31,7 @@ bool AreSame(const Entry& first, const Entry& second) {
          std::ranges::equal(first.chunks(), second.chunks());
 }
 
-// Empty unless both are small files of text.
+// Returns an empty diff unless both files are text and fit in one chunk.
 absl::StatusOr<std::string> DiffFiles(const std::array<const Entry*, 2>& files,
                                       const AuditContext& context) {
   std::array<std::string, 2> texts;

@@ -1,4 +1,4 @@
-// Lists the files in which two snapshots differ, and the lines.
+// Lists the files and the lines in which two snapshots differ.
 
 #ifndef AUDIT_HISTORY_CODE_DIFF_H_
 #define AUDIT_HISTORY_CODE_DIFF_H_

@@ -15,7 +15,7 @@ namespace {
 using absl::StrCat;
 using v1::HistoryEntry;
 
-// Empty for a field that only follows from others, or changes no bit.
+// Returns an empty kind for a field that only follows from others, or cannot change the bits.
 std::string_view KindOfChange(const v1::FingerprintDifference& difference, bool stacks_differ) {
   const std::string& field = difference.field();
   if (field == "stack_id" || field == "machine.id" || field == "git_commit" || field == "twinrun" ||
@@ -29,7 +29,7 @@ std::string_view KindOfChange(const v1::FingerprintDifference& difference, bool 
   return field == "command" || field.starts_with("hyperparameters.") ? "arguments" : "settings";
 }
 
-// Lower for what tells more. A build id says only that something is new.
+// A more informative difference ranks lower. A build id says only that something changed.
 int Rank(const v1::FingerprintDifference& difference) {
   const std::string& field = difference.field();
   if (field.starts_with("software.libraries.") || field == "software.torch_commit") return 2;
@@ -49,7 +49,7 @@ std::string Describe(std::string_view kind, std::vector<v1::FingerprintDifferenc
       differences.size() > 1 ? StrCat(", and ", differences.size() - 1, " more") : "", ")");
 }
 
-// Whether the end of its first run stands for the job's bits.
+// Whether the first run's final weights can stand for the job's bits.
 bool Repeats(const v1::Report& report) {
   return report.verdict() == v1::IDENTICAL || !report.baseline().empty();
 }
@@ -68,14 +68,14 @@ bool IsInHistory(const v1::Job& of, const v1::Job& job) {
 }
 
 HistoryEntry History::Add(StoredRun first, const v1::Report& report) {
-  v1::Fingerprint& print = *first.run.mutable_outcome()->mutable_fingerprint();
-  ForgetHost(print);
+  v1::Fingerprint& fingerprint = *first.run.mutable_outcome()->mutable_fingerprint();
+  ForgetHost(fingerprint);
   HistoryEntry entry;
   entry.set_job(first.job.id());
   *entry.mutable_create_time() = first.job.create_time();
   entry.set_verdict(report.verdict());
-  entry.set_stack_id(print.stack_id());
-  entry.set_git_commit(print.git_commit());
+  entry.set_stack_id(fingerprint.stack_id());
+  entry.set_git_commit(fingerprint.git_commit());
   entry.set_steps(first.run.steps());
   if (Repeats(report) && !report.runs().empty())
     entry.set_weights_digest(report.runs(0).weights_digest());
@@ -94,7 +94,7 @@ HistoryEntry History::Add(StoredRun first, const v1::Report& report) {
     const bool same = known->second.weights_digest == entry.weights_digest();
     entry.set_change(same ? HistoryEntry::CHANGE_NONE : HistoryEntry::CHANGE_BITS);
     entry.set_since(before.job.id());
-    const bool stacks_differ = StacksDiffer(before.run.outcome().fingerprint(), print);
+    const bool stacks_differ = StacksDiffer(before.run.outcome().fingerprint(), fingerprint);
     std::map<std::string_view, std::vector<v1::FingerprintDifference>> by_kind;
     for (v1::FingerprintDifference& difference : DiffRuns(before, first)) {
       const std::string_view kind = KindOfChange(difference, stacks_differ);

@@ -12,12 +12,13 @@
 
 namespace twinrun {
 
-// Whether the second is an audit in the first's history.
+// Whether `job` is an audit in the history of the job `of`.
 bool IsInHistory(const v1::Job& of, const v1::Job& job);
 
+// Compares each audit that it is given with the earlier ones. It is for one thread.
 class History {
  public:
-  // Oldest first. `first` is the job's first run, and `report` its final report.
+  // Add the audits oldest first. `first` is the job's first run, and `report` its final report.
   v1::HistoryEntry Add(StoredRun first, const v1::Report& report);
 
  private:
@@ -26,7 +27,7 @@ class History {
     std::string weights_digest;
   };
 
-  // The latest that repeated, by the step that it was to stop at.
+  // The latest audit that repeated, for each value of --steps.
   std::map<int64_t, Earlier> earlier_;
 };
 

@@ -13,11 +13,11 @@ namespace twinrun {
 
 struct SeriesPage {
   std::vector<v1::Series> series;
-  // 0 on the last page.
+  // The first step of the next page, or 0 on the last page.
   int64_t next_step = 0;
 };
 
-// `report` is the job's, and says where a run that was killed went on from. A page ends with the
+// `report` is the job's, and gives the step that a killed run resumed from. A page ends with the
 // step that brings it to `size` values.
 SeriesPage ReadSeries(const v1::Run& run, const v1::Report& report, int64_t first_step, size_t size,
                       const AuditContext& context);

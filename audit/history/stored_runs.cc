@@ -56,7 +56,7 @@ v1::Report CompareAsTwins(const StoredRun& first, const StoredRun& second,
   *pair.mutable_spec() = second.job.spec();
   pair.set_rules(std::min(first.job.rules(), second.job.rules()));
   pair.mutable_spec()->mutable_ignore_output()->MergeFrom(first.job.spec().ignore_output());
-  // Advice on a run that failed names its job.
+  // The advice for a failed run names the pair's job, so use the failed run's job id.
   const bool first_failed =
       first.run.outcome().exit_code() != 0 || first.run.outcome().signal() != 0;
   pair.set_id((first_failed ? first : second).job.id());
@@ -165,11 +165,13 @@ std::vector<v1::FingerprintDifference> DiffRuns(const StoredRun& first, const St
     differences.back().set_first(values[0]);
     differences.back().set_second(values[1]);
   }
-  const std::array prints = {&first.run.outcome().fingerprint(),
-                             &second.run.outcome().fingerprint()};
-  // A run that never got to torch would differ in everything.
-  if (prints[0]->stack_id().empty() || prints[1]->stack_id().empty()) return differences;
-  std::ranges::move(DiffFingerprints(*prints[0], *prints[1]), std::back_inserter(differences));
+  const std::array fingerprints = {&first.run.outcome().fingerprint(),
+                                   &second.run.outcome().fingerprint()};
+  // A run that never loaded torch has no stack, and would differ in every field.
+  if (fingerprints[0]->stack_id().empty() || fingerprints[1]->stack_id().empty())
+    return differences;
+  std::ranges::move(DiffFingerprints(*fingerprints[0], *fingerprints[1]),
+                    std::back_inserter(differences));
   return differences;
 }
 

@@ -17,17 +17,17 @@ struct StoredRun {
   v1::Run run;
 };
 
-// From "JOB" or "JOB/RUN".
+// Parses "JOB" or "JOB/RUN".
 v1::RunName ParseRunName(std::string_view text);
 
-// With no name, the job's first run. Fails with the way out if there is none that has ended.
+// An empty name picks the job's first run. Fails if there is no such run, or it has not ended.
 absl::StatusOr<StoredRun> PickRun(v1::Job job, std::string_view name);
 
 // Runs are named JOB/RUN. The report has no diff of the code, and its job is the second run's.
 v1::Report CompareStoredRuns(const StoredRun& first, const StoredRun& second,
                              const AuditContext& context);
 
-// As DiffFingerprints, after the commands, seeds and variables that the runs were given.
+// Lists the differences in command, seed, profile and environment, then those of the fingerprints.
 std::vector<v1::FingerprintDifference> DiffRuns(const StoredRun& first, const StoredRun& second);
 
 }  // namespace twinrun

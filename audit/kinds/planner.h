@@ -9,7 +9,7 @@
 
 namespace twinrun {
 
-// The spec has passed CompleteSpec.
+// The spec must have passed CompleteSpec.
 std::unique_ptr<Audit> MakeAudit(const v1::JobSpec& spec);
 
 }  // namespace twinrun

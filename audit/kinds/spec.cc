@@ -23,7 +23,7 @@ constexpr absl::Duration kDefaultStallTimeout = absl::Minutes(30);
 
 bool HasNul(std::string_view text) { return absl::StrContains(text, '\0'); }
 
-// A spec that is complete already has that very command.
+// Accepts a spec that already has this command, so that a complete spec can be completed again.
 absl::Status SetReferenceCommand(v1::JobSpec& spec) {
   const std::string name = absl::AsciiStrToLower(spec.reference());
   const std::string_view model = absl::StripSuffix(name, "-bf16");

@@ -13,7 +13,7 @@ inline constexpr int kSpecVersion = 1;
 // The spec with its defaults filled in, or INVALID_ARGUMENT with what to change.
 absl::StatusOr<v1::JobSpec> CompleteSpec(v1::JobSpec spec);
 
-// The same for a complete spec of a seeds audit that is to have so many more seeds.
+// Adds `seeds` more seeds to the complete spec of a seeds audit, and checks it again.
 absl::StatusOr<v1::JobSpec> WithMoreSeeds(v1::JobSpec spec, int seeds);
 
 }  // namespace twinrun

@@ -16,12 +16,12 @@ struct Tick {
 
 struct PlotLine {
   std::string name;
-  // SVG paths in a box of 100 by 100. The second may be empty.
+  // These two are SVG paths in a box of 100 by 100. `band` may be empty.
   std::string path;
   std::string band;
 };
 
-// What the pointer shows between two places.
+// The text that is shown while the mouse is over one vertical slice of a plot.
 struct Readout {
   double from = 0;
   double size = 0;
@@ -36,7 +36,7 @@ struct Plot {
   std::vector<PlotLine> lines = {};
   std::vector<Tick> marks = {};
   std::vector<Readout> readouts = {};
-  // Some of the values, for whoever has no pointer. The first row is the heading.
+  // A table of some of the values, for readers with no mouse. The first row is the heading.
   std::vector<std::vector<std::string>> values = {};
 };
 

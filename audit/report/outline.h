@@ -14,11 +14,11 @@
 
 namespace twinrun {
 
-// A label that starts with spaces belongs to the fact above, and an empty one goes on from it.
+// A label that starts with spaces nests under the fact above, and an empty label continues it.
 struct Fact {
   std::string label;
   std::string text;
-  // Its lines are to be left as they are.
+  // Whether the text keeps its line breaks and is never wrapped.
   bool verbatim = false;
 };
 
@@ -26,14 +26,14 @@ struct Cell {
   std::string text;
   // "identical", "diverged" or "inconclusive" for a verdict or the like, "code", "quiet" or none.
   std::string tone = {};
-  // A path of the site.
+  // The path on the service's web site that the cell links to, if any.
   std::string link = {};
 };
 
 struct Grid {
   std::vector<std::string> heading;
   std::vector<std::vector<Cell>> rows = {};
-  // The row to draw the eye to, or -1.
+  // The index of the row to highlight, or -1.
   int marked = -1;
 };
 
@@ -65,7 +65,7 @@ struct Links {
 struct Field {
   std::string name;
   std::string label;
-  // That of an HTML input, or "select".
+  // The type of an HTML input, or "select".
   std::string type;
   std::string value = {};
   std::vector<std::string> options = {};
@@ -78,6 +78,7 @@ struct Form {
   std::string button;
 };
 
+// The parts of one section, in order.
 class Outline {
  public:
   using Part = std::variant<Fact, Grid, Listing, Paragraph, Plot, Strips, Links, Form>;
@@ -99,20 +100,20 @@ class Outline {
 struct Section {
   std::string title;
   Outline body = {};
-  // It is for looking things up in: closed at first, and left out of Markdown.
+  // A folded section is reference material. It starts closed, and is left out of Markdown.
   bool folded = false;
 };
 
 struct Document {
   std::string title;
-  // The name of a verdict, or empty. It is set off where the headline starts with it.
+  // The name of a verdict, or empty. It is highlighted if the headline starts with it.
   std::string verdict = {};
   std::string headline = {};
   std::vector<Fact> about = {};
   std::vector<Link> links = {};
-  // One with an empty body is left out.
+  // A section with an empty body is left out.
   std::deque<Section> sections = {};
-  // It may say something else in a moment.
+  // Whether the contents may still change, so that a page of the site should refresh them.
   bool live = false;
 
   Outline& Add(std::string name) { return sections.emplace_back(std::move(name)).body; }

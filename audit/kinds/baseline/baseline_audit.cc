@@ -44,30 +44,31 @@ absl::StatusOr<v1::Baseline> ReadBaseline(const v1::Job& job, const AuditContext
   return baseline;
 }
 
-void AddDifferences(const v1::BaselineEntry& entry, const v1::Fingerprint& print,
+void AddDifferences(const v1::BaselineEntry& entry, const v1::Fingerprint& fingerprint,
                     v1::Report& report) {
-  for (auto& difference : DiffFingerprints(entry.fingerprint(), print)) {
+  for (auto& difference : DiffFingerprints(entry.fingerprint(), fingerprint)) {
     *report.add_fingerprint_diff() = std::move(difference);
   }
 }
 
-Trouble UnknownStack(const v1::Baseline& baseline, const v1::Fingerprint& print,
+Trouble UnknownStack(const v1::Baseline& baseline, const v1::Fingerprint& fingerprint,
                      v1::Report& report) {
   const auto distance = [&](const v1::BaselineEntry& entry) {
-    return DiffFingerprints(entry.fingerprint(), print).size();
+    return DiffFingerprints(entry.fingerprint(), fingerprint).size();
   };
-  AddDifferences(*std::ranges::min_element(baseline.stacks(), {}, distance), print, report);
+  AddDifferences(*std::ranges::min_element(baseline.stacks(), {}, distance), fingerprint, report);
   return MakeTrouble(
       Obstacle::KIND_UNKNOWN_STACK,
-      StrCat("the baseline has no entry for this stack (", print.stack_id().substr(0, 6), ")"),
+      StrCat("the baseline has no entry for this stack (", fingerprint.stack_id().substr(0, 6),
+             ")"),
       StrCat(
           "Other hardware or libraries may give other bits. On a commit that you trust, add this "
           "stack with --save-baseline ",
           ShellWords({report.baseline()})));
 }
 
-// A pattern that leaves a file out now also leaves out the buffer that it was saved through, which
-// an older baseline has.
+// --ignore-output leaves out a file and also the in-memory buffer that it was saved through. A
+// baseline saved under older rules still lists that buffer, so it is dropped here.
 v1::BaselineEntry WithoutIgnoredBuffer(v1::BaselineEntry entry, const v1::BaselineEntry& run,
                                        const v1::Job& job) {
   const auto is_buffer = [](const v1::NamedDigest& file) { return file.name() == "(in memory)"; };
@@ -80,12 +81,12 @@ v1::BaselineEntry WithoutIgnoredBuffer(v1::BaselineEntry entry, const v1::Baseli
 v1::Report Judge(const v1::Job& job, const v1::Baseline& baseline, const AuditContext& context) {
   const v1::Run& run = *job.runs().rbegin();
   const std::vector<TraceSummary> traces = ScanTraces(context.files(run, trace::kFileSuffix));
-  const v1::Fingerprint print = Lasting(run.outcome().fingerprint());
+  const v1::Fingerprint fingerprint = PortableFingerprint(run.outcome().fingerprint());
   std::optional<Trouble> trouble = FindTrouble(job, run, traces);
   v1::Report report;
   report.set_baseline(job.spec().baseline());
   if (run.attempt() > 0) *report.add_runs() = Summarise(run, traces);
-  if (const v1::BaselineEntry* entry = EntryFor(baseline, print)) {
+  if (const v1::BaselineEntry* entry = EntryFor(baseline, fingerprint)) {
     const RunBits bits = DigestRun(traces, job.spec());
     const BitsComparison result =
         CompareBits(WithoutIgnoredBuffer(*entry, bits.entry, job), bits.entry, !trouble);
@@ -93,7 +94,7 @@ v1::Report Judge(const v1::Job& job, const v1::Baseline& baseline, const AuditCo
     report.mutable_coverage()->set_runs(1);
     report.set_steps_compared(result.steps_compared);
     report.mutable_warnings()->Add(result.warnings.begin(), result.warnings.end());
-    AddDifferences(*entry, print, report);
+    AddDifferences(*entry, fingerprint, report);
     const bool lacked = trouble && trouble->obstacle.kind() == v1::Obstacle::KIND_INPUT_LACKING;
     if (result.divergence && !lacked) {
       *report.mutable_divergence() = *result.divergence;
@@ -106,7 +107,7 @@ v1::Report Judge(const v1::Job& job, const v1::Baseline& baseline, const AuditCo
       trouble.reset();
     }
   } else if (!trouble) {
-    trouble = UnknownStack(baseline, print, report);
+    trouble = UnknownStack(baseline, fingerprint, report);
   }
   ReportObservations(job, report);
   report.set_verdict(report.has_divergence() ? v1::DIVERGED : v1::IDENTICAL);
@@ -151,7 +152,7 @@ void AddBaselineEntry(const v1::Job& job, const AuditContext& context, v1::Repor
     return DigestRun(ScanTraces(context.files(run, trace::kFileSuffix)), job.spec()).entry;
   };
   v1::BaselineEntry entry = digest(report.runs(0));
-  // Twins are allowed differences that a baseline cannot be, such as where a pool was stopped.
+  // Twins may differ in ways that a baseline does not allow, such as where a pool was stopped.
   for (int twin = 1; twin < report.runs_size(); ++twin) {
     const BitsComparison result = CompareBits(entry, digest(report.runs(twin)), true);
     if (!result.divergence) continue;
@@ -163,7 +164,7 @@ void AddBaselineEntry(const v1::Job& job, const AuditContext& context, v1::Repor
               "--steps, each process and thread gets to its end.");
   }
   entry.set_command(CommandOf(job));
-  *entry.mutable_fingerprint() = Lasting(report.runs(0).fingerprint());
+  *entry.mutable_fingerprint() = PortableFingerprint(report.runs(0).fingerprint());
   *report.mutable_baseline_entry() = std::move(entry);
 }
 

@@ -12,7 +12,7 @@ class BaselineAudit : public Audit {
   Actions Advance(const v1::Job& job, const AuditContext& context) override;
 };
 
-// For the final report of twins. If it says IDENTICAL, this adds the entry, or else a warning.
+// If the twins' final report is IDENTICAL, adds a baseline entry to it, or a warning of why not.
 void AddBaselineEntry(const v1::Job& job, const AuditContext& context, v1::Report& report);
 
 }  // namespace twinrun

@@ -41,6 +41,7 @@ uint128 HashText(std::string_view text) {
 
 std::string Hex(uint128 number) { return absl::StrFormat("%032x", number); }
 
+// A baseline has a mark at each step up to 16, and then at four steps in each doubling.
 bool IsMarked(int64_t step) {
   const auto bits = static_cast<uint64_t>(step);
   return step <= 16 || std::bit_width(bits) - std::countr_zero(bits) <= 3;
@@ -90,7 +91,7 @@ class StreamDigest {
   }
 
  private:
-  // One tensor or number over the run.
+  // The running hash and the latest contents of one tensor or number.
   struct Value {
     uint128 chain = 0;
     std::optional<uint128> latest;
@@ -106,7 +107,7 @@ class StreamDigest {
     const bool carried = (slot.flags & trace::kSlotCarried) != 0;
     // Whether a pool's task has its starting state depends on timing.
     const bool by_timing = optional && carried && (trace_.stream.flags & trace::kStreamPooled) != 0;
-    // The last are a model's list of names.
+    // An entry that is both optional and auxiliary is a model's list of names.
     if (slot.component == Component::kRng || (slot.flags & trace::kSlotClue) != 0 || by_timing ||
         (optional && (slot.flags & trace::kSlotAuxiliary) != 0)) {
       return;

@@ -1,4 +1,4 @@
-// Boils a run down to a few digests, which stay the same when its tensors are renamed.
+// Reduces a run to a few digests, which stay the same when its tensors are renamed.
 //
 // docs/formats.md defines them. Stored baselines depend on every detail, so a change to them, or to
 // what a trace records, needs a new version of the baseline format.

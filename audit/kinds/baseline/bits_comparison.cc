@@ -22,8 +22,8 @@ std::array<std::vector<std::string>, 2> Unmatched(const Digests& first, const Di
   for (const v1::NamedDigest& one : second) rest.emplace(one.digest(), one.name());
   std::array<std::vector<std::string>, 2> names;
   for (const v1::NamedDigest& one : first) {
-    if (const auto twin = rest.find(one.digest()); twin != rest.end()) {
-      rest.erase(twin);
+    if (const auto match = rest.find(one.digest()); match != rest.end()) {
+      rest.erase(match);
     } else {
       names[0].push_back(one.name());
     }
@@ -37,7 +37,7 @@ std::string Part(const v1::Mark& mark, v1::Component component) {
   return part == mark.parts().end() ? "" : part->second;
 }
 
-// In the order of a step. Over several steps, a later one may have been first.
+// Follows the order within a step. If marks are steps apart, another may have differed first.
 v1::Component FirstThatDiffers(const v1::Mark& first, const v1::Mark& second) {
   for (const v1::Component component : {v1::SCALER, v1::LEARNING_RATE, v1::SCHEDULER, v1::INPUT,
                                         v1::LOSS, v1::GRADIENT, v1::OPTIMIZER, v1::PARAMETER}) {
@@ -99,7 +99,7 @@ int64_t Position(const BitsComparison& result) {
 void CompareLastSaves(const v1::BaselineEntry& baseline, const v1::BaselineEntry& run,
                       BitsComparison& result) {
   const std::array all = {&baseline.outputs(), &run.outputs()};
-  // By name, or under "" if only one side has the name.
+  // Files are grouped by name, or under "" if only one side has the name.
   std::map<std::string, std::array<Digests, 2>> groups;
   for (const int side : {0, 1}) {
     for (const v1::NamedDigest& file : *all[side]) {
@@ -140,9 +140,9 @@ BitsComparison CompareBits(const v1::BaselineEntry& baseline, const v1::Baseline
   std::array<std::vector<const v1::StreamBits*>, 2> rest;
   for (const v1::StreamBits& stream : baseline.streams()) rest[0].push_back(&stream);
   for (const v1::StreamBits& stream : run.streams()) rest[1].push_back(&stream);
-  // A stream of a run that failed may be the stranger of one that it never started.
+  // A failed run may lack a stream, and its other streams could then be paired with the wrong ones.
   if (!run_is_sound && rest[0].size() != rest[1].size()) return result;
-  // By contents, since a script may be renamed: equal ones first, then the longest match.
+  // Pair streams by contents, as a script may be renamed: equal ones first, then the longest match.
   for (const bool only_equal : {true, false}) {
     std::erase_if(rest[0], [&](const v1::StreamBits* first) {
       std::optional<BitsComparison> best;

@@ -15,7 +15,7 @@ namespace twinrun {
 
 struct BitsComparison {
   int64_t steps_compared = 0;
-  // Without the names of the runs.
+  // Its `runs` are left for the caller to fill in.
   std::optional<v1::Divergence> divergence;
   std::vector<std::string> warnings;
 };

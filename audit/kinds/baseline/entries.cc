@@ -68,13 +68,13 @@ absl::Status AdoptConditions(const v1::BaselineConditions& conditions, v1::JobSp
   return absl::OkStatus();
 }
 
-v1::Fingerprint Lasting(v1::Fingerprint fingerprint) {
+v1::Fingerprint PortableFingerprint(v1::Fingerprint fingerprint) {
   ForgetHost(fingerprint);
   fingerprint.clear_code_sha256();
   fingerprint.clear_git_commit();
   fingerprint.clear_outside_modules();
   fingerprint.clear_unreadable();
-  // Other machines have such data at other paths, and a baseline is committed.
+  // Drop absolute paths, since a baseline is committed and other machines keep the data elsewhere.
   google::protobuf::erase_if(*fingerprint.mutable_data_sha256(),
                              [](const auto& data) { return data.first.starts_with('/'); });
   fingerprint.clear_twinrun();
@@ -110,14 +110,14 @@ absl::Status CheckBaseline(const v1::Baseline& baseline) {
                                              ", and this twinrun reads version ", kBaselineVersion,
                                              ". Upgrade twinrun."));
   }
-  constexpr char kWayOut[] = ". Restore the file, or delete it and pass --save-baseline.";
+  constexpr char kAdvice[] = ". Restore the file, or delete it and pass --save-baseline.";
   if (baseline.stacks().empty())
-    return absl::InvalidArgumentError(StrCat("it has no stack", kWayOut));
+    return absl::InvalidArgumentError(StrCat("it has no stack", kAdvice));
   for (const v1::BaselineEntry& entry : baseline.stacks()) {
     if (entry.checksum() == Checksum(baseline.conditions(), entry)) continue;
     return absl::InvalidArgumentError(StrCat(
         "the entry for stack ", entry.fingerprint().stack_id().substr(0, 6),
-        " does not match its checksum, so it was edited, cut short or badly merged", kWayOut));
+        " does not match its checksum, so it was edited, cut short or badly merged", kAdvice));
   }
   return absl::OkStatus();
 }

@@ -1,4 +1,4 @@
-// A baseline's entries: what they keep of a fingerprint, which one a run meets, and their checks.
+// Looks up, stores and checks a baseline's entries, of which there is one for each stack.
 
 #ifndef AUDIT_KINDS_BASELINE_ENTRIES_H_
 #define AUDIT_KINDS_BASELINE_ENTRIES_H_
@@ -12,20 +12,20 @@ inline constexpr int kBaselineVersion = 1;
 
 v1::BaselineConditions ConditionsOf(const v1::JobSpec& spec);
 
-// Gives the spec, which is not yet complete, the conditions that it leaves unset. Fails if it sets
-// one otherwise.
+// Copies the baseline's conditions into a spec that has not been through CompleteSpec. Fails if the
+// spec sets one of them to another value.
 absl::Status AdoptConditions(const v1::BaselineConditions& conditions, v1::JobSpec& spec);
 
-// Without what changes from commit to commit, or between like machines.
-v1::Fingerprint Lasting(v1::Fingerprint fingerprint);
+// Drops the fields that change from commit to commit, or between machines of one kind.
+v1::Fingerprint PortableFingerprint(v1::Fingerprint fingerprint);
 
-// Null if there is none for that stack.
+// Returns null if the baseline has no entry for the fingerprint's stack.
 const v1::BaselineEntry* EntryFor(const v1::Baseline& baseline, const v1::Fingerprint& fingerprint);
 
-// Takes the place of its stack's entry, if there is one, and gets its checksum.
+// Sets the entry's checksum and adds it, replacing any entry for the same stack.
 void PutEntry(v1::BaselineEntry entry, v1::Baseline& baseline);
 
-// Of the version and the checksums.
+// Checks the version, that there is an entry, and each entry's checksum.
 absl::Status CheckBaseline(const v1::Baseline& baseline);
 
 }  // namespace twinrun

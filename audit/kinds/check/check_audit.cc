@@ -10,7 +10,7 @@
 namespace twinrun {
 namespace {
 
-// Light twins leave some steps open, so a pair goes over those again with everything recorded.
+// Light twins give only a range of steps, so two runs at the full level find the exact one.
 void FindExactStep(Lab& lab, v1::Report& report) {
   const v1::Divergence rough = report.divergence();
   v1::RunPlan plan = lab.Find(rough.runs(0))->plan();

@@ -25,8 +25,8 @@ v1::RunPlan UnderProfile(v1::RunPlan plan) {
   return plan;
 }
 
-// A run that was stopped has not finished its files, and differs from a whole one in those.
-bool PartsForGood(const v1::Report& report) {
+// Ignores a difference that may be a time, which is also how a stopped run's unfinished files show.
+bool SurelyDiverges(const v1::Report& report) {
   return report.has_divergence() && !report.divergence().may_be_timing();
 }
 
@@ -38,7 +38,7 @@ void NoteTrial(const v1::Report& runs, v1::Report& report) {
   trial.set_stopped_early(runs.coverage().stopped_early());
 }
 
-// Empty if a pin does something that the profile does not.
+// Returns the settings that do what the pins do, or nullopt if a pin has no such setting.
 std::optional<std::vector<v1::Setting>> SettingsFor(const std::vector<v1::Pin>& pins,
                                                     const v1::Run& run) {
   std::set<v1::Setting> settings;
@@ -90,7 +90,7 @@ const v1::Report* TryProfileBriefly(Lab& lab, v1::Report& report) {
   if (lab.WasRefused(plans[0].name())) plans = Copies(Lenient(plans[0]), "profile-lenient", 2);
   const v1::Report* against = lab.Compare({first.plan(), plans[0]});
   if (against == nullptr) return nullptr;
-  const bool changes_bits = PartsForGood(*against);
+  const bool changes_bits = SurelyDiverges(*against);
   const v1::Report* runs = changes_bits ? lab.Compare(plans) : against;
   if (runs == nullptr) return nullptr;
   NoteTrial(*runs, report);
@@ -104,7 +104,7 @@ const v1::Report* TryProfileBriefly(Lab& lab, v1::Report& report) {
   brief.add_settings(v1::SETTING_HASH_SEED);
   brief.set_scramble_memory(true);
   const v1::Report* again = lab.Compare({first.plan(), brief});
-  return again != nullptr && PartsForGood(*again) ? again : nullptr;
+  return again != nullptr && SurelyDiverges(*again) ? again : nullptr;
 }
 
 void TryProfileAsCure(Lab& lab, TimingTrials& timing, const v1::Report& searched,

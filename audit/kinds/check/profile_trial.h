@@ -1,5 +1,4 @@
-// For a command that is judged as it was typed: finds out how it fares under the deterministic
-// profile.
+// Finds out how a command that was audited as typed behaves under the deterministic profile.
 
 #ifndef AUDIT_KINDS_CHECK_PROFILE_TRIAL_H_
 #define AUDIT_KINDS_CHECK_PROFILE_TRIAL_H_
@@ -11,9 +10,9 @@
 
 namespace twinrun {
 
-// For twins that match, and with short runs only. If the profile changes their bits, they may have
-// matched by luck, so it tries another hash seed and other contents of fresh memory. Returns the
-// report of that run against the first twin if they differ, and otherwise null.
+// Tries twins that match under the profile, in short runs. If that changes their bits, they may
+// have matched by luck, so one more run gets another hash seed and other contents in fresh memory.
+// Returns that run's report against the first twin if they differ, and otherwise null.
 const v1::Report* TryProfileBriefly(Lab& lab, v1::Report& report);
 
 // For twins that differ, once the search for causes is over. `searched` is the report that the

@@ -35,18 +35,18 @@ Doubts DoubtsBetween(const Lab& lab, const std::string& first, const std::string
       .doubts;
 }
 
-// The place of a time limit that ended a loop sooner or later on the other clock. What such a loop
-// finds follows the clock without being a time, unless both twins have traced it to one.
+// Returns the file and line of a time limit that ended a loop at another turn on the pinned clock.
+// Such a loop's results follow the clock but are not times, unless both twins traced them to one.
 std::optional<std::string> DecidingTimeLimit(const Lab& lab, const std::vector<v1::RunPlan>& twins,
                                              const std::string& pinned_name) {
   std::array runs = {ResultsOf(lab, twins[0].name()), ResultsOf(lab, twins[1].name())};
   const v1::Results pinned = ResultsOf(lab, pinned_name).files.value_or(v1::Results());
-  std::set<std::string> places;
+  std::set<std::string> lines;
   for (RunResults& run : runs) {
     if (!run.files) continue;
-    for (const auto& [place, count] : run.files->time_limits()) {
-      const auto other = pinned.time_limits().find(place);
-      if (other == pinned.time_limits().end() || other->second != count) places.insert(place);
+    for (const auto& [line, count] : run.files->time_limits()) {
+      const auto other = pinned.time_limits().find(line);
+      if (other == pinned.time_limits().end() || other->second != count) lines.insert(line);
     }
     for (v1::ResultFile& file : *run.files->mutable_files()) {
       for (v1::ResultField& field : *file.mutable_fields()) {
@@ -54,10 +54,10 @@ std::optional<std::string> DecidingTimeLimit(const Lab& lab, const std::vector<v
       }
     }
   }
-  if (places.empty() ||
+  if (lines.empty() ||
       CompareResults(lab.job().spec(), runs, Tolerance::kKnownTimes).doubts.empty())
     return std::nullopt;
-  return *places.begin();
+  return *lines.begin();
 }
 
 std::set<std::string> FindTiming(const Lab& lab, const std::vector<v1::RunPlan>& twins,

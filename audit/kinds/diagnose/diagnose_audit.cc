@@ -14,7 +14,7 @@
 namespace twinrun {
 namespace {
 
-// In one run, since strict twins stop at the first.
+// Lists them all in one lenient run, since strict twins stop at the first.
 bool ListRefusedOperators(Lab& lab, v1::RunPlan plan, v1::Report& report) {
   plan.set_name("inventory");
   plan.set_purpose("listing operators with no deterministic form");
@@ -65,7 +65,7 @@ bool DiagnoseAudit::Diagnose(v1::Report& report) {
     report = *control;
   }
   if (control->verdict() == v1::INCONCLUSIVE) return false;
-  // Twins that were strict throughout have shown that there are none.
+  // Twins that were strict throughout have already shown that no operator is refused.
   const bool lax =
       std::ranges::count(control->profile().undone(), v1::SETTING_DETERMINISTIC_ALGORITHMS) > 0;
   if ((refused || lax) && !ListRefusedOperators(lab_, twin, report)) return false;

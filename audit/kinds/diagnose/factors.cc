@@ -18,14 +18,14 @@ using v1::Sensitivity;
 constexpr double kSecondsPerRun = 120;
 constexpr int64_t kLeastSteps = 10;
 
-const v1::Fingerprint& PrintOf(const v1::Run& run) { return run.outcome().fingerprint(); }
+const v1::Fingerprint& FingerprintOf(const v1::Run& run) { return run.outcome().fingerprint(); }
 
 std::string SettingOf(const v1::Run& run, const std::string& name) {
-  const auto& settings = PrintOf(run).settings();
+  const auto& settings = FingerprintOf(run).settings();
   return settings.contains(name) ? settings.at(name) : "";
 }
 
-// "2 instead of 1", or nothing if that is not known or no change.
+// Returns text such as "2 instead of 1", or an empty string if the values are unknown or equal.
 std::string Change(const std::string& before, const std::string& after) {
   return before.empty() || after.empty() || before == after ? ""
                                                             : StrCat(after, " instead of ", before);
@@ -34,9 +34,9 @@ std::string Change(const std::string& before, const std::string& after) {
 struct Test {
   v1::Factor factor;
   std::string name;
-  // Sets the run up. Returns why there is no use in it, or nothing.
+  // Adjusts the run's plan. Returns why the factor cannot be tested, or an empty string.
   std::function<std::string(v1::RunPlan&)> plan;
-  // The change as the run shows it, or nothing if it did not take.
+  // Describes the change as the run recorded it. An empty string means that it had no effect.
   std::function<std::string(const v1::Run&)> read_back;
   std::string why_not;
 };
@@ -50,7 +50,7 @@ std::string Observed(const v1::Run& run) {
 }
 
 std::string PlanInstructionSet(const v1::Run& first, v1::RunPlan& plan) {
-  const std::string& now = PrintOf(first).software().torch_cpu_capability();
+  const std::string& now = FingerprintOf(first).software().torch_cpu_capability();
   if (now != "AVX512" && now != "AVX2") return "this CPU has no lower one to use";
   auto& env = *plan.mutable_env();
   env["ATEN_CPU_CAPABILITY"] = now == "AVX512" ? "avx2" : "default";
@@ -75,7 +75,7 @@ std::string PlanMachine(Lab& lab, v1::RunPlan& plan) {
 }
 
 std::string MachineOf(const v1::Run& run) {
-  const v1::Machine& machine = PrintOf(run).machine();
+  const v1::Machine& machine = FingerprintOf(run).machine();
   return StrCat(machine.cpu_model(), ", ", machine.cores(),
                 machine.cores() == 1 ? " core" : " cores",
                 machine.gpus().empty() ? "" : ", " + machine.gpus(0).name(), " (machine ",
@@ -85,7 +85,7 @@ std::string MachineOf(const v1::Run& run) {
 std::vector<Test> Tests(Lab& lab, const v1::Run& first) {
   const auto always = [](v1::RunPlan&) { return ""; };
   const auto on_gpu = [&](v1::RunPlan&) {
-    return PrintOf(first).software().gpus().empty() ? "the job uses no GPU" : "";
+    return FingerprintOf(first).software().gpus().empty() ? "the job uses no GPU" : "";
   };
   const auto settings = [&](const std::vector<std::string>& names) {
     return [&first, names](const v1::Run& run) {
@@ -111,8 +111,8 @@ std::vector<Test> Tests(Lab& lab, const v1::Run& first) {
       {v1::FACTOR_INSTRUCTION_SET, "CPU instruction set",
        [&](v1::RunPlan& plan) { return PlanInstructionSet(first, plan); },
        [&](const v1::Run& run) {
-         return Change(PrintOf(first).software().torch_cpu_capability(),
-                       PrintOf(run).software().torch_cpu_capability());
+         return Change(FingerprintOf(first).software().torch_cpu_capability(),
+                       FingerprintOf(run).software().torch_cpu_capability());
        },
        "torch kept to the same one"},
       {v1::FACTOR_HASH_SEED, "hash seed",
@@ -139,7 +139,7 @@ std::vector<Test> Tests(Lab& lab, const v1::Run& first) {
        "the script sets it itself"},
       {v1::FACTOR_CUDNN_BENCHMARK, "cuDNN benchmark", on_gpu, settings({"cudnn.benchmark"}),
        "the script sets it itself"},
-      // Last, since nothing that follows could rely on the workers staying as they are.
+      // This test is last, since its plan depends on the connected workers, which may change.
       {v1::FACTOR_MACHINE, "another kind of machine",
        [&](v1::RunPlan& plan) { return PlanMachine(lab, plan); },
        [&](const v1::Run& run) {

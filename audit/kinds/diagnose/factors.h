@@ -7,8 +7,8 @@
 
 namespace twinrun {
 
-// Adds a sensitivity for each factor, against `first`, a run that is known to repeat. False if the
-// lab gave no answer.
+// Adds a sensitivity for each factor, by comparing with `first`, a run that is known to repeat.
+// Returns false if the lab gave no answer.
 bool TestFactors(Lab& lab, const v1::Run& first, v1::Diagnosis& diagnosis);
 
 }  // namespace twinrun

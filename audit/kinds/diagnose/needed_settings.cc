@@ -26,14 +26,14 @@ std::optional<bool> Repeats(Lab& lab, const v1::Run& first,
   plan.set_purpose(settings.empty()
                        ? "trying it with no settings"
                        : StrCat("trying it with ", Counted(std::ssize(settings), "setting")));
-  // One more than the twins, since a race that the settings took away may show only now and then.
+  // Use one run more than the twins, since a race that the settings prevented may show only rarely.
   const std::vector<v1::RunPlan> plans =
       Copies(plan, StrCat("settings", number), lab.job().spec().runs() + 1);
-  // Not against the twins, since a setting can change the bits and yet not be needed for them to
-  // repeat.
+  // Compare these runs with each other and not with the twins, since a setting can change the bits
+  // without being needed for them to repeat.
   const v1::Report* report = lab.Compare({plans[0], plans[1]});
   if (report != nullptr && report->verdict() == v1::IDENTICAL) report = lab.Compare(plans);
-  // A script can crash for want of a setting, as cuBLAS's. Other trouble says nothing of them.
+  // A missing setting, such as cuBLAS's, can crash a script. Other obstacles give no answer.
   if (report == nullptr ||
       (report->has_obstacle() && report->obstacle().kind() != v1::Obstacle::KIND_CRASHED))
     return std::nullopt;
@@ -53,10 +53,10 @@ std::optional<std::vector<v1::Setting>> FindNeededSettings(Lab& lab, const v1::R
   std::ranges::stable_partition(settings, supplied);
   const auto rest = std::ranges::stable_partition(
       settings, [&](v1::Setting setting) { return IsSeed(setting) && supplied(setting); });
-  const auto at = [&](const std::vector<int>& places) {
+  const auto at = [&](const std::vector<int>& indices) {
     std::vector<v1::Setting> some;
-    some.reserve(places.size());
-    for (const int place : places) some.push_back(settings[place]);
+    some.reserve(indices.size());
+    for (const int index : indices) some.push_back(settings[index]);
     std::ranges::sort(some);
     return some;
   };

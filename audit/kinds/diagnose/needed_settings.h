@@ -12,13 +12,13 @@
 namespace twinrun {
 
 // `control` is the final, IDENTICAL report of runs with the whole profile, and `first` the first of
-// them. A difference that may be a time counts only in the field `at_fault`. Empty if the lab gave
-// no answer.
+// them. A difference that may be a time counts only in the field `at_fault`. Returns nullopt if the
+// lab gave no answer.
 std::optional<std::vector<v1::Setting>> FindNeededSettings(Lab& lab, const v1::Report& control,
                                                            const v1::Run& first,
                                                            std::string_view at_fault = "");
 
-// Python that applies the settings, for the top of a script.
+// Returns the lines of Python that apply the settings, for the top of a script.
 std::vector<std::string> LinesFor(const std::vector<v1::Setting>& settings, const v1::Run& first);
 
 }  // namespace twinrun

@@ -54,7 +54,7 @@ bool MeasureSlowdowns(Lab& lab, const v1::Run& first, const std::vector<v1::Sett
   for (int round = 0; round < kRounds; ++round) {
     plan.set_purpose(absl::StrCat("timing the settings, round ", round + 1, " of ", kRounds));
     for (size_t turn = 0; turn < variants.size(); ++turn) {
-      // Each round starts with another, so that none always follows the same.
+      // Rotate the order in each round, so that no variant always has the same position.
       const auto& [variant, settings] = variants[(round + turn) % variants.size()];
       plan.set_name(name(variant, round));
       plan.mutable_settings()->Assign(settings.begin(), settings.end());

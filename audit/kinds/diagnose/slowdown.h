@@ -11,12 +11,12 @@
 
 namespace twinrun {
 
-// Runs the job with no settings, with all and with those `needed`, in turns. Sets the diagnosis's
-// slowdowns, or a warning that says why it cannot. False if the lab gave no answer.
+// Runs the job in turn with no settings, all settings and the `needed` ones. Sets the diagnosis's
+// slowdowns, or adds a warning that says why it cannot. Returns false if the lab gave no answer.
 bool MeasureSlowdowns(Lab& lab, const v1::Run& first, const std::vector<v1::Setting>& needed,
                       v1::Report& report);
 
-// From the times of rounds, each of which has one of both. Empty with fewer than two usable rounds.
+// Takes each round's time with and without the settings. Needs at least two usable rounds.
 std::optional<v1::Slowdown> SlowdownOf(std::span<const double> with,
                                        std::span<const double> without);
 

@@ -17,7 +17,7 @@ namespace {
 using absl::StrCat;
 using v1::Obstacle;
 
-// Null unless exactly one has the key.
+// Returns the trained stream with that key, or null unless there is exactly one.
 const TraceSummary* StreamOf(const EndedRun& run, const std::string& key) {
   std::vector<const TraceSummary*> streams = TrainedStreams(run.traces);
   std::erase_if(streams, [&](const TraceSummary* trace) { return trace->stream.key != key; });
@@ -71,7 +71,7 @@ class Judge {
 
   bool HasResults() const { return broken_.plan().record_results(); }
 
-  // Of the part whose files end in `phase`.
+  // Reads the results of the part of the run whose file names end in `phase`.
   RunResults ResultsOf(const v1::Run& run, const EndedRun& ended, std::string_view phase) const {
     AuditContext of_phase = context_;
     of_phase.files = [&](const v1::Run& one, std::string_view suffix) {
@@ -249,7 +249,7 @@ class Judge {
     result_.restart.mutable_states()->Assign(states.begin(), states.end());
   }
 
-  // The killed part's saves have been compared already, and count only as what files hold last.
+  // The killed part's saves were compared earlier, so here they only give files' last contents.
   void CompareSaves() {
     std::vector<TraceSummary> parts = restarted_.traces;
     std::set<std::string> again;
@@ -293,7 +293,7 @@ class Judge {
   EndedRun killed_;
   const EndedRun restarted_;
   std::vector<TraceSummary> middle_;
-  // In the steps of the unbroken run.
+  // The step of the last kill, numbered as in the unbroken run.
   int64_t kill_after_;
   // The step that each stream went on from, by key.
   std::map<std::string, int64_t> offsets_;

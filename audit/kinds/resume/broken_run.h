@@ -16,22 +16,22 @@ namespace twinrun {
 
 struct BrokenRun {
   v1::Restart restart;
-  // Its parts as one.
+  // Summarises the parts before and after the kill as one run.
   v1::RunSummary summary;
   Comparison comparison;
-  // It differs before the kill, so the script does not repeat even when it is left alone.
+  // Whether the runs differ before the kill, so that the script does not repeat even unbroken.
   bool unrepeatable = false;
-  // Set if its training matched, and both runs recorded their results. The verdict takes each of
-  // its doubts for a time, until SettleDoubts is told better.
+  // Set if the training matched and both runs recorded their results. The verdict treats each of
+  // its `doubts` as a time until SettleDoubts says otherwise.
   std::optional<ResultComparison> results;
-  // With `results`: where the tensors that it saved differ, be they times or not.
+  // If `results` is set, where the saved tensors differ, whether or not they are times.
   std::optional<v1::Divergence> in_saves;
 };
 
-// `timing` are the keys of the doubts that are not the restart's doing.
+// Judges the results again. `timing` has the keys of the doubts that the restart did not cause.
 void SettleDoubts(const std::set<std::string>& timing, BrokenRun& run);
 
-// Both have ended, and `unbroken` as it should.
+// Both runs must have ended, and `unbroken` must have ended without trouble.
 BrokenRun CompareBrokenRun(const v1::Job& job, const v1::Run& unbroken_run,
                            const EndedRun& unbroken, const v1::Run& broken,
                            const AuditContext& context);

@@ -7,7 +7,7 @@ namespace {
 
 using enum trace::Component;
 
-// Greater is likelier. Weights may stand still over several steps, or be lost altogether.
+// A higher score is a likelier match. Weights alone cannot decide: they may stand still or be lost.
 using Score = std::tuple<int, int, bool, int>;
 
 Score ScoreOf(const StepValues& restarted, const StepValues& step, bool follows_checkpoint) {
@@ -48,7 +48,7 @@ RestartPoint FindRestartPoint(const TraceSummary& unbroken, const TraceSummary& 
     }
     return number <= kill_after;
   });
-  // Fresh weights may also mean that all but the weights was restored. Less is then left to do.
+  // Fresh weights may also mean that all else was restored. The restart then takes fewer steps.
   const bool all_again =
       restart.steps >= unbroken.steps || restart.end != trace::EndReason::kFinished;
   const bool fresh = !best || first_score > *best;

@@ -11,12 +11,12 @@
 namespace twinrun {
 
 struct RestartPoint {
-  // 0 if it started from nothing.
+  // The step that the restart resumed from, or 0 if it started from scratch.
   int64_t resumed_from = 0;
   // The restart's first step, and the unbroken run's step `resumed_from` + 1.
   StepValues restarted;
   StepValues unbroken;
-  // Another step of the unbroken run that had the restart's first inputs, or 0.
+  // The earliest step of the unbroken run that had the restart's first inputs, or 0.
   int64_t inputs_of = 0;
 };
 

@@ -33,15 +33,15 @@ constexpr Generator kGenerators[] = {
      "save numpy.random.get_state(), and restore it with set_state()"}};
 
 bool SavedAtLowerPrecision(const TraceSummary& killed, const StepValues& step) {
-  const auto is_short = [](std::string_view type) {
+  const auto is_16_bit = [](std::string_view type) {
     return type.starts_with("float16") || type.starts_with("bfloat16");
   };
-  const auto has_short = [&](const trace::Slot& slot) {
-    return slot.component == kParameter && is_short(slot.dtype);
+  const auto is_16_bit_weight = [&](const trace::Slot& slot) {
+    return slot.component == kParameter && is_16_bit(slot.dtype);
   };
-  if (killed.saves.empty() || step.Count(has_short) > 0) return false;
+  if (killed.saves.empty() || step.Count(is_16_bit_weight) > 0) return false;
   return std::ranges::any_of(ReadSave(killed.path, killed.saves.back().number),
-                             [&](const auto& tensor) { return is_short(tensor.second); });
+                             [&](const auto& tensor) { return is_16_bit(tensor.second); });
 }
 
 class Table {
@@ -98,7 +98,7 @@ void AddGenerators(const RestartPoint& point, const TraceSummary& unbroken, Tabl
   });
   for (const Generator& generator : kGenerators) {
     const StepValues::Tally tally = point.unbroken.Against(point.restarted, of(generator, kStart));
-    // One that draws only each epoch's order may have done so for the last time.
+    // torch's generator may have shuffled the last epoch already, so it counts without later draws.
     const bool drawn_before = tally.unequal > 0 && std::string_view(generator.module) == "torch";
     if (tally.equal + tally.unequal == 0 || !(drawn.contains(&generator) || drawn_before)) continue;
     table.Add(RestoredState::KIND_GENERATOR, generator.name,
@@ -147,9 +147,9 @@ std::vector<RestoredState> RestoredStates(const RestartPoint& point, const Trace
     table.states.back().set_detail("they were saved at a lower precision");
     table.states.back().set_fix("save them in the dtype that they train in");
   }
-  // The passes before the checkpoint have moved the buffers and the generators on.
-  const bool inside = point.restarted.Count(IsStepLoss) < point.unbroken.Count(IsStepLoss);
-  if (!inside) {
+  // The checkpoint fell inside a step, so earlier passes have moved the buffers and generators on.
+  const bool mid_step = point.restarted.Count(IsStepLoss) < point.unbroken.Count(IsStepLoss);
+  if (!mid_step) {
     table.Compare(RestoredState::KIND_BUFFERS, "the buffers", Only(kBuffer, kStart),
                   "save the whole state_dict, and any buffer or seed that it leaves out");
   }
@@ -165,7 +165,7 @@ std::vector<RestoredState> RestoredStates(const RestartPoint& point, const Trace
       "save scheduler.state_dict(), and load it after the optimizer's");
   table.Compare(RestoredState::KIND_SCALER, "the loss scaler", Only(kScaler, trace::kSlotCarried),
                 "save and load scaler.state_dict()");
-  if (inside) {
+  if (mid_step) {
     const bool equal = point.unbroken.Against(point.restarted, Only(kGradient)).unequal == 0;
     const int passes = point.unbroken.Count(IsStepLoss) - point.restarted.Count(IsStepLoss);
     table.Add(

@@ -10,7 +10,7 @@
 
 namespace twinrun {
 
-// Of one stream. `divergence` is that of the restart, or null.
+// The traces are those of one stream. `divergence` is the restart's, or null.
 std::vector<v1::RestoredState> RestoredStates(const RestartPoint& point,
                                               const TraceSummary& unbroken,
                                               const TraceSummary& killed,

@@ -20,8 +20,8 @@ using absl::StrCat;
 constexpr char kUnbroken[] = "unbroken";
 constexpr char kLenientUnbroken[] = "unbroken-lenient";
 
-// After the first two checkpoints and the last that training goes on from. If any checkpoint falls
-// inside an epoch, one of the first two nearly always does.
+// Picks the steps after the first two checkpoints and after the last that training goes on from. If
+// any checkpoint falls inside an epoch, one of the first two nearly always does.
 std::vector<int64_t> PickKills(const EndedRun& run) {
   std::set<int64_t> saved;
   for (const TraceSummary& trace : run.traces) {
@@ -40,12 +40,12 @@ v1::RunPlan PlanBroken(const v1::JobSpec& spec, const v1::Run& unbroken, int64_t
   plan.set_purpose(StrCat("killing it after step ", kill_after, " and restarting it"));
   plan.add_earlier_phases()->set_kill_after(kill_after);
   *plan.mutable_arguments() = spec.resume_args();
-  // A restart that never counts to its end must not run for ever.
+  // Bound the restart, which could otherwise run for ever if it has lost its count of steps.
   if (spec.steps() == 0) plan.set_stop_after(unbroken.steps() + kStepsAfterDivergence);
   return plan;
 }
 
-// A restart may go on exactly, and yet save a checkpoint from which the next cannot.
+// A restart may resume exactly, and yet save a checkpoint that the next restart cannot use.
 v1::RunPlan PlanBrokenTwice(const v1::JobSpec& spec, const v1::Run& unbroken,
                             const v1::Restart& first, int64_t second) {
   v1::RunPlan plan = PlanBroken(spec, unbroken, first.kill_after());
@@ -177,8 +177,8 @@ std::optional<Trouble> ResumeAudit::Break(const v1::RunPlan& plan,
   };
   const v1::Run* run = lab_.Find(plan.name());
   if (run == nullptr) return cut_off();
-  const auto [place, is_new] = broken_.try_emplace(plan.name());
-  BrokenRun& compared = place->second;
+  const auto [found, is_new] = broken_.try_emplace(plan.name());
+  BrokenRun& compared = found->second;
   if (is_new)
     compared = CompareBrokenRun(lab_.job(), Unbroken(), unbroken_.value(), *run, lab_.context());
   if (compared.restart.verdict() == v1::IDENTICAL && compared.results &&
@@ -199,7 +199,7 @@ std::optional<Trouble> ResumeAudit::Break(const v1::RunPlan& plan,
 void ResumeAudit::Conclude(const std::vector<const BrokenRun*>& broken, v1::Report& report) const {
   const v1::Run& unbroken = Unbroken();
   const EndedRun& traces = unbroken_.value();
-  // Each restart loads its optimizer's state, which says nothing of old checkpoints.
+  // Every restart loads an optimizer's state, so that must not give a warning of old checkpoints.
   v1::Job observed = lab_.job();
   for (v1::Run& run : *observed.mutable_runs()) {
     if (run.plan().earlier_phases().empty()) continue;

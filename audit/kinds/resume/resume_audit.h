@@ -20,9 +20,9 @@ class ResumeAudit : public Audit {
   Actions Advance(const v1::Job& job, const AuditContext& context) override;
 
  private:
-  // Adds the broken runs that have ended. Returns what keeps there from being any.
+  // Adds the broken runs that have ended to `broken`. Returns any trouble that stops the audit.
   std::optional<Trouble> Investigate(std::vector<const BrokenRun*>& broken);
-  // Adds it too, once it has ended.
+  // Starts one broken run, and adds it to `broken` once it has ended.
   std::optional<Trouble> Break(const v1::RunPlan& plan, std::vector<const BrokenRun*>& broken);
   const v1::Run& Unbroken() const;
   void Conclude(const std::vector<const BrokenRun*>& broken, v1::Report& report) const;
@@ -30,7 +30,7 @@ class ResumeAudit : public Audit {
   Lab lab_;
   TimingTrials timing_;
   std::optional<EndedRun> unbroken_;
-  // By name.
+  // The broken runs that have been compared, by name.
   std::map<std::string, BrokenRun> broken_;
 };
 

@@ -9,7 +9,7 @@ namespace twinrun {
 StepValues::StepValues(const trace::Reader& reader, const trace::Record& record) {
   for (const trace::Entry& entry : record.entries) {
     const trace::Slot& slot = reader.slot(entry);
-    places_.try_emplace({slot.component, slot.flags, slot.name}, values_.size());
+    indices_.try_emplace({slot.component, slot.flags, slot.name}, values_.size());
     values_.push_back({slot, entry.value});
   }
 }
@@ -18,14 +18,14 @@ StepValues::Tally StepValues::Against(const StepValues& other, const Filter& fil
   Tally tally;
   for (const auto& [slot, digest] : values_) {
     if (!filter(slot)) continue;
-    const auto place = other.places_.find({slot.component, slot.flags, slot.name});
-    const Value* twin = place == other.places_.end() ? nullptr : &other.values_[place->second];
-    if (twin == nullptr && (slot.flags & trace::kSlotOptional) != 0) continue;
-    if (twin != nullptr && twin->digest == digest && twin->slot == slot) {
+    const auto found = other.indices_.find({slot.component, slot.flags, slot.name});
+    const Value* match = found == other.indices_.end() ? nullptr : &other.values_[found->second];
+    if (match == nullptr && (slot.flags & trace::kSlotOptional) != 0) continue;
+    if (match != nullptr && match->digest == digest && match->slot == slot) {
       ++tally.equal;
     } else if (tally.unequal++ == 0) {
       tally.name = ValidUtf8(slot.name);
-      tally.missing = twin == nullptr;
+      tally.missing = match == nullptr;
     }
   }
   return tally;

@@ -1,4 +1,4 @@
-// One step of a trace as a table, which outlasts its reader.
+// A copy of the values in one step of a trace, which outlives the trace's reader.
 
 #ifndef AUDIT_KINDS_RESUME_STEP_VALUES_H_
 #define AUDIT_KINDS_RESUME_STEP_VALUES_H_
@@ -19,7 +19,7 @@ class StepValues {
   struct Tally {
     int equal = 0;
     int unequal = 0;
-    // Of the first that is unequal: its name, and whether the other step lacks it.
+    // The name of the first unequal value, and whether the other step lacks it.
     std::string name;
     bool missing = false;
   };
@@ -31,7 +31,7 @@ class StepValues {
   // other lacks are left out.
   Tally Against(const StepValues& other, const Filter& filter) const;
   int Count(const Filter& filter) const;
-  // The digests, end to end.
+  // Returns the digests of the values that pass the filter, concatenated.
   std::string Contents(const Filter& filter) const;
 
  private:
@@ -40,8 +40,8 @@ class StepValues {
     Digest digest;
   };
   std::vector<Value> values_;
-  // Places in `values_`.
-  std::map<std::tuple<trace::Component, uint32_t, std::string>, size_t> places_;
+  // Indices into `values_`, by component, flags and name.
+  std::map<std::tuple<trace::Component, uint32_t, std::string>, size_t> indices_;
 };
 
 // Passes the values of one component that have exactly these flags, kSlotScalar aside.

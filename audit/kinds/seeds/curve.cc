@@ -23,9 +23,9 @@ void Curve::Bucket::Merge(const Bucket& other) {
 void Curve::Add(int64_t step, double value) {
   if (step < 1 || !std::isfinite(value)) return;
   while (step > width_ * kMaxBuckets) Widen();
-  const size_t place = (step - 1) / width_;
-  if (place >= buckets_.size()) buckets_.resize(place + 1);
-  buckets_[place].Merge({value, 1, step});
+  const size_t index = (step - 1) / width_;
+  if (index >= buckets_.size()) buckets_.resize(index + 1);
+  buckets_[index].Merge({value, 1, step});
 }
 
 void Curve::Widen() {
@@ -42,12 +42,12 @@ std::vector<v1::CurvePoint> Curve::Band(std::vector<Curve> curves) {
     while (curve.width_ < width) curve.Widen();
   }
   std::vector<v1::CurvePoint> points;
-  for (size_t place = 0; place < kMaxBuckets; ++place) {
+  for (size_t index = 0; index < kMaxBuckets; ++index) {
     std::vector<double> means;
     v1::CurvePoint point;
     for (const Curve& curve : curves) {
-      if (place >= curve.buckets_.size() || curve.buckets_[place].count == 0) continue;
-      const Bucket& bucket = curve.buckets_[place];
+      if (index >= curve.buckets_.size() || curve.buckets_[index].count == 0) continue;
+      const Bucket& bucket = curve.buckets_[index];
       means.push_back(bucket.sum / bucket.count);
       point.set_step(std::max(point.step(), bucket.last_step));
     }

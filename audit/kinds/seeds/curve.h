@@ -15,7 +15,7 @@ class Curve {
   // Steps count from 1. A value that is not finite is left out.
   void Add(int64_t step, double value);
 
-  // At most 256 points.
+  // Returns the curves' mean with its interval, in at most 256 points.
   static std::vector<v1::CurvePoint> Band(std::vector<Curve> curves);
 
  private:
@@ -29,7 +29,7 @@ class Curve {
 
   void Widen();
 
-  // The steps in a bucket. As it is a power of two, any two curves can be given the same.
+  // The steps in a bucket. It is a power of two, so any two curves can be widened to match.
   int64_t width_ = 1;
   std::vector<Bucket> buckets_;
 };

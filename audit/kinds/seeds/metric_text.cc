@@ -55,7 +55,7 @@ void Gather(const Value& value, const std::string& path, ByPath& found) {
   if (value.has_number_value() || absl::SimpleAtod(value.string_value(), &number)) {
     found[path].push_back(number);
   }
-  // As JavaScript and pandas write NaN.
+  // JavaScript and pandas write NaN as null.
   if (value.has_null_value()) found[path].push_back(std::numeric_limits<double>::quiet_NaN());
   for (const Value& item : value.list_value().values()) Gather(item, path, found);
   for (const auto& [key, item] : value.struct_value().fields()) {
@@ -88,7 +88,7 @@ absl::StatusOr<std::vector<double>> ValuesInOutput(std::string_view output,
   std::vector<double> values;
   std::string_view group;
   for (size_t left = output.size(); RE2::FindAndConsume(&output, parsed, &group);) {
-    // An empty match moves nothing on.
+    // An empty match consumes nothing, so skip a byte to make progress.
     if (std::exchange(left, output.size()) == output.size()) {
       if (output.empty()) break;
       output.remove_prefix(1);

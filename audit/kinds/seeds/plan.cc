@@ -101,7 +101,7 @@ absl::Status CompleteMetric(v1::JobSpec& spec) {
   return absl::OkStatus();
 }
 
-// Two such runs on one machine would want the same port.
+// Distributed runs must not share a machine, since they would use the same port.
 bool IsDistributed(const v1::JobSpec& spec) {
   return std::ranges::any_of(spec.command(), [](const std::string& word) {
     return RE2::PartialMatch(word, R"(\b(torchrun|torch\.distributed|accelerate|deepspeed)\b)");
@@ -129,9 +129,9 @@ absl::Status CompleteSeedsSpec(v1::JobSpec& spec) {
                    " are over the limit of ", kMaxRuns, " runs. Split the job.");
   }
   if (spec.command(0) == kArgsPlaceholder) return Invalid("the program cannot be {args}. Name it.");
-  for (const std::string& place : spec.keep_seed()) {
-    if (RE2::FullMatch(place, R"(.+:[1-9]\d*)")) continue;
-    return Invalid("keep_seed is '", place, "'. Give a file and a line, such as train.py:12.");
+  for (const std::string& line : spec.keep_seed()) {
+    if (RE2::FullMatch(line, R"(.+:[1-9]\d*)")) continue;
+    return Invalid("keep_seed is '", line, "'. Give a file and a line, such as train.py:12.");
   }
   return CompleteMetric(spec);
 }
@@ -161,15 +161,15 @@ v1::RunPlan PlanSeed(const v1::JobSpec& spec, const v1::Variant& variant, int in
   plan.set_alongside(!IsDistributed(spec));
   if (!spec.as_is()) {
     for (const v1::Setting setting : AllSettings()) plan.add_settings(setting);
-    // What such an operator does to the metric is measured, as run-to-run noise.
+    // Allow nondeterministic operators, so that their effect is measured as run-to-run noise.
     plan.set_lenient(true);
   }
   const auto seeded = [&](std::string_view text) {
     return absl::StrReplaceAll(text, {{kSeedPlaceholder, StrCat(plan.seed())}});
   };
-  bool placed = false;
+  bool has_args = false;
   const auto add_args = [&] {
-    placed = true;
+    has_args = true;
     for (const std::string& word : variant.args()) plan.add_command(seeded(word));
   };
   for (const std::string& word : spec.command()) {
@@ -177,13 +177,13 @@ v1::RunPlan PlanSeed(const v1::JobSpec& spec, const v1::Variant& variant, int in
       add_args();
       continue;
     }
-    // Inside a longer word, as after `bash -c`, a shell will read them.
+    // Quote the arguments inside a longer word, as after `bash -c`, since a shell will read them.
     std::string text = word;
     const std::string words = ShellWords({variant.args().begin(), variant.args().end()});
-    placed = absl::StrReplaceAll({{kArgsPlaceholder, words}}, &text) > 0 || placed;
+    has_args = absl::StrReplaceAll({{kArgsPlaceholder, words}}, &text) > 0 || has_args;
     plan.add_command(seeded(text));
   }
-  if (!placed) add_args();
+  if (!has_args) add_args();
   for (const auto& [name, value] : spec.env()) (*plan.mutable_env())[name] = seeded(value);
   plan.set_metric_file(seeded(spec.metric_file()));
   plan.mutable_seeding()->set_mix(!HasSeedPlaceholder(spec));

@@ -20,7 +20,7 @@ std::string MetricName(const v1::JobSpec& spec);
 // Whether the spec passes the seed on itself, through "{seed}".
 bool HasSeedPlaceholder(const v1::JobSpec& spec);
 
-// The run of a variant with the `index`-th seed, from 0, and a second run of the same.
+// Plans a variant's run with the `index`-th seed, from 0. PlanAgain plans a second run of it.
 v1::RunPlan PlanSeed(const v1::JobSpec& spec, const v1::Variant& variant, int index);
 v1::RunPlan PlanAgain(v1::RunPlan plan);
 

@@ -48,7 +48,7 @@ struct Recorded {
   bool last_loss_is_finite = true;
 };
 
-// Also fills in the curves and the identity.
+// Also fills in the sample's curves and identity.
 Recorded ReadTraces(const v1::JobSpec& spec, const std::vector<TraceSummary>& traces,
                     Sample& sample) {
   const std::string metric = MetricName(spec);
@@ -90,7 +90,7 @@ absl::Status NotLogged(const v1::JobSpec& spec, const v1::RunSummary& summary) {
   std::vector<std::string> names;
   for (const auto& [name, value] : summary.metrics()) names.push_back(name);
   std::ranges::sort(names);
-  // Such as eval_accuracy for accuracy.
+  // If some names contain the metric's, as eval_accuracy contains accuracy, suggest only those.
   const auto is_unlike = [&](const std::string& name) {
     return !absl::StrContainsIgnoreCase(name, spec.metric());
   };

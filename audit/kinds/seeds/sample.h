@@ -11,9 +11,9 @@
 namespace twinrun {
 
 struct Sample {
-  // Never STATUS_SAME_BITS, which takes two runs to tell.
+  // The status is never STATUS_SAME_BITS, which only a comparison of two samples can tell.
   v1::SeedResult result;
-  // Set if it failed, was cancelled, or has no metric.
+  // Set if the run failed, was cancelled, or has no metric.
   v1::Obstacle obstacle;
   v1::RunSummary summary;
   // Equal for runs that had the same loss at every step.
@@ -22,10 +22,10 @@ struct Sample {
   Curve logged;
 };
 
-// The run has ended.
+// The run must have ended.
 Sample TakeSample(const v1::Job& job, const v1::Run& run, const AuditContext& context);
 
-// "the mean over the last tenth of the steps".
+// Returns text such as "the mean over the last tenth of the steps".
 std::string DescribeMetricSource(const v1::JobSpec& spec);
 
 }  // namespace twinrun

@@ -22,8 +22,8 @@ bool IsUnsound(const Sample* sample) {
                                sample->result.status() == SeedResult::STATUS_NOT_RUN);
 }
 
-// Whether its first runs show that more would be a waste: two cannot start or have no metric, or
-// three give the same bits.
+// Whether a variant's first runs show that more would be a waste: two cannot start or have no
+// metric, or three give the same bits.
 bool IsHopeless(const std::vector<SeedResult>& results, const VariantRuns& runs) {
   const auto is_broken = [](const Sample* sample) {
     return sample != nullptr &&
@@ -35,7 +35,7 @@ bool IsHopeless(const std::vector<SeedResult>& results, const VariantRuns& runs)
          results[2].status() == SeedResult::STATUS_SAME_BITS;
 }
 
-// Higher for the verdict that a report on several pairs takes.
+// A report on several pairs of runs takes the verdict with the highest weight.
 int Weight(const v1::Report* report) {
   if (report == nullptr) return 0;
   return report->verdict() == v1::DIVERGED ? 3 : report->verdict() == v1::INCONCLUSIVE ? 2 : 1;
@@ -46,9 +46,9 @@ int Weight(const v1::Report* report) {
 const Sample* SeedsAudit::SampleOf(const std::string& name) {
   const auto run = runs_.find(name);
   if (run == runs_.end() || run->second->state() != v1::Run::STATE_ENDED) return nullptr;
-  const auto [place, is_new] = samples_.try_emplace(name);
-  if (is_new) place->second = TakeSample(*job_, *run->second, *context_);
-  return &place->second;
+  const auto [found, is_new] = samples_.try_emplace(name);
+  if (is_new) found->second = TakeSample(*job_, *run->second, *context_);
+  return &found->second;
 }
 
 void SeedsAudit::Start(const v1::RunPlan& plan, Actions& actions) const {
@@ -119,7 +119,7 @@ v1::Report SeedsAudit::Report(const std::vector<VariantRuns>& variants,
     report.add_warnings(
         absl::StrCat("Run-to-run noise was not measured: ", report.obstacle().summary(), "."));
   }
-  // A difference already seen stands.
+  // A study with no answer is INCONCLUSIVE, unless a divergence has been seen.
   if (!report.seeds().answered() && !report.has_divergence()) report.set_verdict(v1::INCONCLUSIVE);
   return report;
 }
@@ -133,7 +133,7 @@ Actions SeedsAudit::Advance(const v1::Job& job, const AuditContext& context) {
   Actions actions;
   std::vector<VariantRuns> variants(spec.variants_size());
   std::vector<std::vector<std::string>> names(spec.variants_size());
-  // Seed by seed, so that a job that is cut off has whole pairs.
+  // Start runs seed by seed, so that a job that is cut off has whole pairs.
   for (int seed = 0; seed < spec.seeds(); ++seed) {
     for (int i = 0; i < spec.variants_size(); ++i) {
       const v1::RunPlan plan = PlanSeed(spec, spec.variants(i), seed);
@@ -156,7 +156,7 @@ Actions SeedsAudit::Advance(const v1::Job& job, const AuditContext& context) {
   if (actions.start.empty() && ended == job.runs_size()) {
     actions.report = Report(variants, repeats);
   } else {
-    // No figures yet, which would tempt the reader to stop when they look good.
+    // Give no figures yet, since they would tempt the reader to stop when they look good.
     actions.report.set_job(job.id());
     actions.report.set_headline(absl::StrCat(
         ended, " of ", job.runs_size() + std::ssize(actions.start), " runs have ended"));

@@ -20,17 +20,17 @@ class SeedsAudit : public Audit {
   // Null unless the job has that run and it has ended.
   const Sample* SampleOf(const std::string& name);
   void Start(const v1::RunPlan& plan, Actions& actions) const;
-  // Has a seed of the variant run again. Returns the two runs' report once they have ended.
+  // Runs one of the variant's seeds again. Returns the two runs' report once they have ended.
   const v1::Report* Repeat(const v1::Variant& variant, VariantRuns& runs, Actions& actions);
   v1::Report Report(const std::vector<VariantRuns>& variants,
                     const std::vector<const v1::Report*>& repeats);
 
-  // For the length of an Advance.
+  // These three are valid only during a call of Advance.
   const v1::Job* job_ = nullptr;
   const AuditContext* context_ = nullptr;
   std::map<std::string, const v1::Run*> runs_;
 
-  // By the run's name.
+  // These two are caches, by the run's name.
   std::map<std::string, Sample> samples_;
   std::map<std::string, v1::Report> repeats_;
 };

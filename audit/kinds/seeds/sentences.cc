@@ -17,8 +17,8 @@ using absl::StrCat;
 using v1::SeedResult;
 using v1::VariantComparison;
 
-// "2 of the 5 runs of fast gave NaN", or nothing.
-std::string Losses(const v1::SeedStudy& study, const std::string& name) {
+// Returns text such as "2 of the 5 runs of fast gave NaN", or an empty string if no run went wrong.
+std::string FailedRuns(const v1::SeedStudy& study, const std::string& name) {
   const v1::VariantResult& variant =
       *std::ranges::find(study.variants(), name, &v1::VariantResult::name);
   std::vector<std::string> parts;
@@ -34,10 +34,10 @@ std::string Losses(const v1::SeedStudy& study, const std::string& name) {
   return absl::StrJoin(parts, " and ");
 }
 
-std::string Losses(const v1::SeedStudy& study, const std::vector<std::string>& names) {
+std::string FailedRuns(const v1::SeedStudy& study, const std::vector<std::string>& names) {
   std::vector<std::string> parts;
   for (const std::string& name : names) {
-    if (std::string part = Losses(study, name); !part.empty()) parts.push_back(std::move(part));
+    if (std::string part = FailedRuns(study, name); !part.empty()) parts.push_back(std::move(part));
   }
   return absl::StrJoin(parts, ", and ");
 }
@@ -59,7 +59,7 @@ std::string Finding(const VariantComparison& comparison) {
 
 std::string PValue(double p) {
   if (p < 1e-4) return "p < 0.0001";
-  // Near the line, two digits could put it on the wrong side.
+  // Near 0.05, two digits could round p to the wrong side of the threshold.
   return absl::StrFormat("p = %.*g", std::abs(p - 0.05) < 0.001 ? 4 : 2, p);
 }
 
@@ -73,10 +73,11 @@ std::string Figure(double value, double noise) {
 }
 
 std::string Sentence(const v1::SeedStudy& study, const VariantComparison& comparison, bool alike) {
-  const std::string losses = Losses(study, std::vector{comparison.variant(), comparison.against()});
+  const std::string failed =
+      FailedRuns(study, std::vector{comparison.variant(), comparison.against()});
   if (!comparison.has_effect()) {
     return StrCat(Finding(comparison), ": ",
-                  losses.empty() ? "fewer than two seeds count for both" : losses);
+                  failed.empty() ? "fewer than two seeds count for both" : failed);
   }
   const v1::Effect& effect = comparison.effect();
   std::string text = StrCat(Finding(comparison), ": ");
@@ -92,7 +93,7 @@ std::string Sentence(const v1::SeedStudy& study, const VariantComparison& compar
     absl::StrAppendFormat(&text, ", and %d seeds can reliably show a difference of %.2g or more",
                           effect.pairs(), effect.smallest_effect());
   }
-  return losses.empty() ? text : StrCat(text, "; but ", losses);
+  return failed.empty() ? text : StrCat(text, "; but ", failed);
 }
 
 std::string Answer(const v1::SeedStudy& study) {
@@ -108,8 +109,8 @@ std::string Answer(const v1::SeedStudy& study) {
                                     Figure(spread.mean(), spread.standard_deviation()),
                                     spread.standard_deviation()));
   }
-  if (std::string losses = Losses(study, names); !losses.empty())
-    parts.push_back(std::move(losses));
+  if (std::string failed = FailedRuns(study, names); !failed.empty())
+    parts.push_back(std::move(failed));
   return absl::StrJoin(parts, "; ");
 }
 

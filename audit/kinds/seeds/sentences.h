@@ -9,7 +9,7 @@
 
 namespace twinrun {
 
-// `alike` is whether the two had the same losses on every seed.
+// `alike` is whether the two variants had the same losses on every seed.
 std::string Sentence(const v1::SeedStudy& study, const v1::VariantComparison& comparison,
                      bool alike);
 
@@ -19,7 +19,7 @@ std::string Answer(const v1::SeedStudy& study);
 // "p = 0.03", "p < 0.0001".
 std::string PValue(double p);
 
-// With enough digits to show a change of a tenth of `noise`, or with no noise with four.
+// Formats a value with enough digits to show a tenth of `noise`, or with four if there is none.
 std::string Figure(double value, double noise = 0);
 
 }  // namespace twinrun

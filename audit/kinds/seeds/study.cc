@@ -86,33 +86,33 @@ void Compare(const v1::JobSpec& spec, const std::vector<VariantRuns>& runs, v1::
 
 // A call is fixed if it got the same seeds in two runs of a variant that should have differed.
 void ListSeedingCalls(const v1::Job& job, v1::SeedStudy& study) {
-  using Place = std::tuple<std::string, int, std::string>;
+  using CallSite = std::tuple<std::string, int, std::string>;
   using Seeds = std::set<std::string>;
   std::map<std::string, std::string> variant_of;
   for (const v1::VariantResult& variant : study.variants()) {
     for (const SeedResult& result : variant.results()) variant_of[result.run()] = variant.name();
   }
-  std::map<Place, std::map<std::string, std::vector<Seeds>>> given;
-  std::set<Place> mixed;
+  std::map<CallSite, std::map<std::string, std::vector<Seeds>>> given;
+  std::set<CallSite> mixed;
   for (const v1::Run& run : job.runs()) {
     if (!variant_of.contains(run.plan().name())) continue;
-    std::map<Place, Seeds> in_run;
+    std::map<CallSite, Seeds> in_run;
     for (const v1::Observation& seen : run.outcome().observations()) {
-      const Place place(seen.file(), seen.line(), seen.subject());
+      const CallSite site(seen.file(), seen.line(), seen.subject());
       const bool is_mixed = seen.kind() == v1::Observation::KIND_SEED_MIXED;
-      if (is_mixed) mixed.insert(place);
+      if (is_mixed) mixed.insert(site);
       if (is_mixed || seen.kind() == v1::Observation::KIND_SEEDED)
-        in_run[place].insert(seen.detail());
+        in_run[site].insert(seen.detail());
     }
-    for (auto& [place, seeds] : in_run)
-      given[place][variant_of[run.plan().name()]].push_back(std::move(seeds));
+    for (auto& [site, seeds] : in_run)
+      given[site][variant_of[run.plan().name()]].push_back(std::move(seeds));
   }
-  for (const auto& [place, by_variant] : given) {
+  for (const auto& [site, by_variant] : given) {
     v1::SeedingCall& call = *study.add_seeding_calls();
-    call.set_file(std::get<0>(place));
-    call.set_line(std::get<1>(place));
-    call.set_call(std::get<2>(place));
-    call.set_mixed(mixed.contains(place));
+    call.set_file(std::get<0>(site));
+    call.set_line(std::get<1>(site));
+    call.set_call(std::get<2>(site));
+    call.set_mixed(mixed.contains(site));
     call.set_varied(call.mixed() || std::ranges::any_of(by_variant, [](const auto& variant) {
                       return std::ranges::count(variant.second, variant.second[0]) <
                              std::ssize(variant.second);
@@ -176,22 +176,22 @@ void Warn(const v1::Job& job, v1::Report& report) {
                                " train differently and end with the same metric, so it is too "
                                "coarse to show their spread. Try the loss."));
   }
-  for (const std::string& place : job.spec().keep_seed()) {
+  for (const std::string& line : job.spec().keep_seed()) {
     const auto is_there = [&](const v1::SeedingCall& call) {
-      return StrCat(call.file(), ":", call.line()) == absl::StripPrefix(place, "./");
+      return StrCat(call.file(), ":", call.line()) == absl::StripPrefix(line, "./");
     };
     if (std::ranges::none_of(study.seeding_calls(), is_there)) {
-      report.add_warnings(StrCat("--keep-seed names ", place, ", where nothing was seeded."));
+      report.add_warnings(StrCat("--keep-seed names ", line, ", where nothing was seeded."));
     }
   }
   std::set<std::string> stacks;
   std::map<std::string, std::string> data;
   bool data_differs = false;
   for (const v1::RunSummary& run : report.runs()) {
-    const v1::Fingerprint& print = run.fingerprint();
-    if (print.stack_id().empty() || run.weights_digest().empty()) continue;
-    stacks.insert(print.stack_id());
-    for (const auto& [path, sha256] : print.data_sha256()) {
+    const v1::Fingerprint& fingerprint = run.fingerprint();
+    if (fingerprint.stack_id().empty() || run.weights_digest().empty()) continue;
+    stacks.insert(fingerprint.stack_id());
+    for (const auto& [path, sha256] : fingerprint.data_sha256()) {
       // Which files of a folder a run reads can depend on its seed.
       if (!path.ends_with("/*") && data.emplace(path, sha256).first->second != sha256)
         data_differs = true;
@@ -246,7 +246,7 @@ void ReportStudy(const v1::Job& job, const std::vector<VariantRuns>& variants, v
   for (int i = 0; i < spec.variants_size() && !obstacle; ++i) {
     obstacle = WhyNoSpread(job, study.variants(i), variants[i]);
   }
-  // Figures from the seeds that happened to be done when the user lost patience are no answer.
+  // A cancelled job has no answer, since the user may have stopped it when the figures looked good.
   if (!obstacle && job.cancelling()) {
     obstacle =
         MakeTrouble(v1::Obstacle::KIND_CANCELLED, "the job was cancelled",

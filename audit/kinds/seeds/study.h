@@ -12,9 +12,9 @@ namespace twinrun {
 
 // The runs of one variant.
 struct VariantRuns {
-  // One for each seed. Null while its run goes on.
+  // There is one sample for each seed. It is null until its run has ended.
   std::vector<const Sample*> samples;
-  // Of the seed that was run twice, once both runs have ended.
+  // The outcome of the seed that was run twice, once both runs have ended.
   std::optional<v1::RepeatedSeed> repeated_seed;
 };
 

@@ -56,7 +56,7 @@ class CsvRows {
       Add(section, run, absl::StrCat(series.steps(i)), section, CsvNumber(series.values(i)));
   }
 
-  // `value` is a cell already.
+  // `value` must already be escaped as a cell.
   void Add(std::string_view section, std::string_view run, std::string_view step,
            std::string_view field, std::string_view value) {
     absl::StrAppend(&text_, CsvText(job_), ",", section, ",", CsvText(run), ",", step, ",",

@@ -12,11 +12,11 @@ namespace twinrun {
 
 // Text that a spreadsheet would evaluate gets an apostrophe in front.
 std::string CsvText(std::string_view text);
-// With the digits that give its bits back.
+// Writes the fewest digits that parse back to the same double.
 std::string CsvNumber(double value);
 
-// One value on each row, with the columns job, section, run, step, field and value. Timelines are
-// as thinned, and fingerprints are left out.
+// Writes one value on each row, with the columns job, section, run, step, field and value.
+// Timelines have only the points that the report keeps, and fingerprints are left out.
 std::string CsvReport(const v1::Report& report);
 
 }  // namespace twinrun

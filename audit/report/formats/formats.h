@@ -26,10 +26,10 @@ inline constexpr std::array<ReportFormat, 5> kReportFormats = {{
     {"text", ".txt", "text/plain; charset=utf-8"},
 }};
 
-// By its name or its extension, in any case. Null if there is none.
+// Finds a format by its name or extension, ignoring case. Returns null if there is none.
 const ReportFormat* FindReportFormat(std::string_view name);
 
-// As for ReportDocument.
+// `job` is null for a comparison of stored runs. Only HTML includes the logs.
 std::string SavedReport(const ReportFormat& format, const v1::Job* job, const v1::Report& report,
                         const std::vector<LogTail>& logs);
 

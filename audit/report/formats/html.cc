@@ -65,12 +65,12 @@ std::string FilePolicy() {
                       HashSource(kStyle));
 }
 
-// inja escapes all text. This shows control characters, and rounds places.
+// Makes control characters visible and rounds coordinates. inja escapes the markup itself.
 void Tidy(json& value) {
   if (value.is_string()) value = PrintableLines(value.get_ref<const std::string&>());
   if (value.is_number_float()) {
-    const double place = value.get<double>();
-    value = std::isfinite(place) ? std::round(place * 100) / 100 : 0;
+    const double number = value.get<double>();
+    value = std::isfinite(number) ? std::round(number * 100) / 100 : 0;
   }
   if (value.is_structured()) std::ranges::for_each(value, Tidy);
 }

@@ -1,4 +1,4 @@
-// Lays a document out as one HTML file that needs no other. No other file knows inja.
+// Lays a document out as one self-contained HTML file. It is the only user of inja.
 
 #ifndef AUDIT_REPORT_FORMATS_HTML_H_
 #define AUDIT_REPORT_FORMATS_HTML_H_
@@ -12,20 +12,20 @@
 
 namespace twinrun {
 
-// What a page of the site has round its document.
+// The navigation that the service's web site puts around a document.
 struct Frame {
   std::vector<Link> navigation;
   // Empty if nobody has signed in.
   std::string user = {};
 };
 
-// With no frame, it is a file to keep: it has no script, and cannot reach any server.
+// With no frame, the result is a file to save: it has no script, and cannot reach any server.
 std::string Html(const Document& document, const std::optional<Frame>& frame = std::nullopt);
 
-// For the site's header. It lets a page run its own style and script, and nothing else.
+// The value of the site's HTTP header. It lets a page use only its own style and script.
 const std::string& ContentSecurityPolicy();
 
-// The verdict that a file from Html shows at its top, or nothing.
+// Returns the verdict that a file from Html shows at its top, or an empty string.
 std::string VerdictShownIn(std::string_view html);
 
 }  // namespace twinrun

@@ -13,7 +13,7 @@
 namespace twinrun {
 namespace {
 
-// XML has no way to write most control characters, or the last two of the first plane.
+// XML cannot represent most control characters, U+FFFE or U+FFFF.
 std::string Escaped(std::string_view text) {
   return absl::StrReplaceAll(PrintableLines(text), {{"&", "&amp;"},
                                                     {"<", "&lt;"},

@@ -20,7 +20,7 @@ namespace {
 using absl::StrAppend;
 using absl::StrCat;
 
-// Longer than any run of backticks in the text.
+// Returns a run of backticks that is longer than any in the text.
 std::string Fence(std::string_view text, size_t least) {
   std::string fence(least, '`');
   while (absl::StrContains(text, fence)) fence += '`';

@@ -36,7 +36,7 @@ std::string Title(const v1::Report& report, const TextStyle& style) {
                        : report.verdict() == v1::DIVERGED ? "1;31"
                                                           : "1;33";
   const std::string line = Printable(report.headline());
-  // The answer of a seeds audit is no verdict.
+  // The answer of a seeds audit is not a verdict, so it gets no colour.
   const std::string_view verdict = v1::Verdict_Name(report.verdict());
   const size_t word = line.starts_with(verdict) && !report.seeds().answered() ? verdict.size() : 0;
   return StrCat(word > 0 ? Painted(colour, line.substr(0, word), style) : "", line.substr(word),
@@ -87,7 +87,7 @@ std::string TextOf(const Outline& outline, const TextStyle& style) {
     if (const auto* fact = std::get_if<Fact>(&part)) AppendFact(*fact, style, text);
     if (const auto* grid = std::get_if<Grid>(&part)) AppendGrid(*grid, style, text);
     if (const auto* listing = std::get_if<Listing>(&part)) {
-      // With no indent, since it is to be copied.
+      // A listing is not indented, so that it can be copied.
       for (const ListingLine& line : listing->lines)
         StrAppend(&text, "\n", PrintableLines(line.text));
       text += "\n\n";

@@ -14,13 +14,13 @@ struct TextStyle {
   bool colour = false;
   // Rows are wrapped to this many columns. 0 leaves them whole.
   size_t width = 0;
-  // Ends with the command that opens the report, which only a job's own report has.
+  // Whether to end with the command that opens the report. Only a job's own report has one.
   bool names_job = true;
 };
 
 // Nothing that came from the user's script or files can move the cursor or set a colour.
 std::string TextReport(const v1::Report& report, const TextStyle& style);
-// The same for facts, tables and listings. Other parts have no form as text.
+// Lays out facts, tables and listings in the same way. It skips the other kinds of part.
 std::string TextOf(const Outline& outline, const TextStyle& style);
 
 }  // namespace twinrun

@@ -9,12 +9,12 @@
 namespace twinrun {
 namespace {
 
-// So that differences stay finite.
+// Bounds are clamped to these, so that their differences stay finite.
 constexpr double kLargest = 1e300;
 constexpr double kSmallest = 1e-300;
 constexpr double kSpans = 5;
 
-// 1, 2 or 5 times a power of ten.
+// Rounds up to 1, 2 or 5 times a power of ten.
 double RoundUp(double rough) {
   const double power = std::pow(10, std::floor(std::log10(rough)));
   for (const double factor : {1, 2, 5}) {

@@ -12,14 +12,14 @@ namespace twinrun {
 
 class Axis {
  public:
-  // From one step to the other, exactly.
+  // Spans exactly the steps from `first` to `last`.
   static Axis Steps(double first, double last);
-  // Out to round values.
+  // Extends the bounds to round values.
   static Axis Linear(double low, double high);
-  // For positive bounds. 0 gets a place of its own, below them.
+  // The bounds must be positive. Zero gets a tick of its own, below them.
   static Axis Logarithmic(double low, double high);
 
-  // From 0 to 100.
+  // Returns the value's position along the axis, from 0 to 100.
   double Place(double value) const;
   const std::vector<Tick>& ticks() const { return ticks_; }
 

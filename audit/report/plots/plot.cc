@@ -28,7 +28,7 @@ struct Bounds {
 };
 
 PlotLine Draw(const PlotCurve& curve, const Axis& x, const Axis& y) {
-  const auto place = [&](int64_t step, double value) {
+  const auto xy = [&](int64_t step, double value) {
     return absl::StrFormat("%.2f %.2f", x.Place(step), 100 - y.Place(value));
   };
   PlotLine line = {curve.name, "", ""};
@@ -39,13 +39,13 @@ PlotLine Draw(const PlotCurve& curve, const Axis& x, const Axis& y) {
     const bool finite = std::isfinite(point.value);
     // A stroke of no length shows a lone point.
     if (finite)
-      absl::StrAppend(&line.path, joined ? "L" : "M", place(point.step, point.value),
+      absl::StrAppend(&line.path, joined ? "L" : "M", xy(point.step, point.value),
                       joined ? "" : "h0");
     joined = finite;
     if (!point.band || !std::isfinite(point.band->first) || !std::isfinite(point.band->second))
       continue;
-    lower.push_back(place(point.step, point.band->first));
-    upper.push_back(place(point.step, point.band->second));
+    lower.push_back(xy(point.step, point.band->first));
+    upper.push_back(xy(point.step, point.band->second));
   }
   if (!upper.empty())
     line.band = absl::StrCat("M", absl::StrJoin(upper, "L"), "L",
@@ -53,7 +53,7 @@ PlotLine Draw(const PlotCurve& curve, const Axis& x, const Axis& y) {
   return line;
 }
 
-// Empty outside the curve. Where the step was thinned away, it gives the next and says so.
+// Returns no text outside the curve. If the curve skips the step, it gives and names the next one.
 std::string ValueAt(const PlotCurve& curve, int64_t step) {
   const auto point = std::ranges::lower_bound(curve.points, step, {}, &PlotPoint::step);
   if (point == curve.points.end() || step < curve.points.front().step) return "";
@@ -65,19 +65,19 @@ std::string ValueAt(const PlotCurve& curve, int64_t step) {
 
 void AddReadouts(const std::vector<PlotCurve>& curves, const std::map<int64_t, std::string>& marks,
                  const Axis& x, Plot& plot) {
-  std::map<int, int64_t> by_place;
+  std::map<int, int64_t> by_slice;
   for (const PlotCurve& curve : curves) {
     for (const PlotPoint& point : curve.points) {
       const auto known =
-          by_place.try_emplace(static_cast<int>(x.Place(point.step) * kReadouts / 100), point.step)
+          by_slice.try_emplace(static_cast<int>(x.Place(point.step) * kReadouts / 100), point.step)
               .first;
       if (marks.contains(point.step) && !marks.contains(known->second)) known->second = point.step;
     }
   }
   plot.values = {{"step"}};
   for (const PlotCurve& curve : curves) plot.values[0].push_back(curve.name);
-  const size_t stride = by_place.size() / kValuesInTable + 1;
-  for (const auto& [place, step] : by_place) {
+  const size_t stride = by_slice.size() / kValuesInTable + 1;
+  for (const auto& [slice, step] : by_slice) {
     const double at = x.Place(step);
     const double from = plot.readouts.empty() ? 0 : (plot.readouts.back().at + at) / 2;
     if (!plot.readouts.empty()) plot.readouts.back().size = from - plot.readouts.back().from;
@@ -88,7 +88,7 @@ void AddReadouts(const std::vector<PlotCurve>& curves, const std::map<int64_t, s
       if (!row.back().empty()) readout.lines.push_back(absl::StrCat(curve.name, ": ", row.back()));
     }
     if (plot.readouts.size() % stride == 0 || marks.contains(step) ||
-        place == by_place.rbegin()->first)
+        slice == by_slice.rbegin()->first)
       plot.values.push_back(std::move(row));
     plot.readouts.push_back(std::move(readout));
   }

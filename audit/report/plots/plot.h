@@ -22,13 +22,13 @@ struct PlotPoint {
 
 struct PlotCurve {
   std::string name;
-  // By rising step. One whose value is not finite breaks the line.
+  // The points are sorted by step. A value that is not finite breaks the line.
   std::vector<PlotPoint> points = {};
 };
 
 enum class Scale { kLinear, kLogarithmic };
 
-// `marks` label steps. Empty if there is no point at all.
+// `marks` has labels for some steps. Returns nullopt if no curve has a point.
 std::optional<Plot> LayOut(const std::string& title, const std::vector<PlotCurve>& curves,
                            const std::map<int64_t, std::string>& marks, Scale scale);
 

@@ -53,7 +53,7 @@ void AddDetails(const v1::Report& report, const v1::Cause& cause, std::string_vi
                            " --reproducer > reproducer.py  (it holds training data)"));
 }
 
-std::string Place(const std::string& file, int line) {
+std::string FileAndLine(const std::string& file, int line) {
   return file.empty() ? "" : StrCat(file, ":", line);
 }
 
@@ -91,9 +91,9 @@ void AddCauseSections(const v1::Report& report, Document& document) {
     Outline& page =
         document.Add(StrCat(cause.confirmed() ? "Cause" : "Suspect",
                             report.causes_size() > 1 ? StrCat(" ", ++number) : "", " and fix"));
-    page.Add(Paragraph{
-        StrCat(Place(cause.file(), cause.line()), cause.file().empty() ? "" : ": ", cause.summary(),
-               report.coverage().ranks() > 1 ? StrCat(" (seen on rank ", cause.rank(), ")") : "")});
+    page.Add(Paragraph{StrCat(
+        FileAndLine(cause.file(), cause.line()), cause.file().empty() ? "" : ": ", cause.summary(),
+        report.coverage().ranks() > 1 ? StrCat(" (seen on rank ", cause.rank(), ")") : "")});
     Listing listing = {cause.file()};
     for (const v1::SourceLine& line : cause.source())
       listing.lines.push_back(
@@ -115,12 +115,13 @@ void AddTraceSections(const v1::Report& report, Document& document) {
                            {event.name(), "code"},
                            MatchCell(event.inputs()),
                            MatchCell(event.outputs()),
-                           {Place(event.file(), event.line())},
+                           {FileAndLine(event.file(), event.line())},
                            {event.module()},
                            {Types(event.output_types()), "quiet"}});
     }
-    Outline& page = document.Add(StrCat(
-        "Operators round ", cause.file().empty() ? cause.op() : Place(cause.file(), cause.line())));
+    Outline& page = document.Add(
+        StrCat("Operators round ",
+               cause.file().empty() ? cause.op() : FileAndLine(cause.file(), cause.line())));
     page.Add(Paragraph{
         "From two replays, aligned event by event. The arrow marks where this difference arises."});
     page.Add(std::move(grid));

@@ -10,9 +10,9 @@
 
 namespace twinrun {
 
-// A few rows for each.
+// Adds a few rows for each cause.
 void AddCauses(const v1::Report& report, Outline& page);
-// A section for each, with its source.
+// These add a section for each cause: one with its source, and one with the operators around it.
 void AddCauseSections(const v1::Report& report, Document& document);
 void AddTraceSections(const v1::Report& report, Document& document);
 

@@ -29,7 +29,7 @@ std::string Shown(const std::string& value) {
   return value.empty() ? "nothing" : is_digest ? value.substr(0, 12) : Printable(value);
 }
 
-// Of two commands, only the words from the first that differs to the last, and one on each side.
+// Of two commands, shows only the span of words that differ, and one more word on each side.
 std::array<std::string, 2> ShownValues(const v1::FingerprintDifference& difference) {
   if (difference.field() != "command")
     return {Shown(difference.first()), Shown(difference.second())};
@@ -49,7 +49,7 @@ std::array<std::string, 2> ShownValues(const v1::FingerprintDifference& differen
   return {middle(first), middle(second)};
 }
 
-// The first `limit`, and how many more there are.
+// Joins the first `limit` lines, and says how many more there are.
 std::string Some(std::vector<std::string> lines, size_t limit) {
   if (const size_t count = lines.size(); count > limit + 1) {
     lines.resize(limit);

@@ -8,10 +8,9 @@
 
 namespace twinrun {
 
-// The fingerprints' differences, by kind, and then the code's.
-// The first few, as rows.
+// Adds rows for the first few differences in the fingerprints, by kind, and then in the code.
 void AddChanges(const v1::Report& report, Outline& page);
-// All of them.
+// Adds sections with all the differences.
 void AddChangeSections(const v1::Report& report, Document& document);
 
 }  // namespace twinrun

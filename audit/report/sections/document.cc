@@ -29,7 +29,7 @@ using absl::StrCat;
 
 constexpr int64_t kTailSize = 8 << 10;
 
-// With no colours, and each progress bar in its last state.
+// Removes colours, and keeps only the last state of each progress bar.
 std::string PlainLog(std::string_view bytes) {
   static const RE2 escape(R"(\x1b\[[0-9;?]*[A-Za-z])");
   std::string text = absl::StrReplaceAll(ValidUtf8(bytes), {{"\r\n", "\n"}});
@@ -133,7 +133,7 @@ LogTail ReadLogTail(const std::string& job, const std::string& run, const std::s
   request.set_offset(-size);
   const std::string bytes = read(request).value_or("");
   const bool cut = std::ssize(bytes) >= size;
-  // Half a line could hold half a secret.
+  // Drop a partial first line, since it could hold part of a secret.
   const size_t start = cut ? std::min(bytes.find_first_of("\r\n"), bytes.size() - 1) + 1 : 0;
   return {StrCat(run, ": ", cut ? "the end of " : "", log), PlainLog(bytes.substr(start))};
 }

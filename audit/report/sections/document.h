@@ -25,13 +25,13 @@ struct LogTail {
 
 using LogReader = absl::FunctionRef<absl::StatusOr<std::string>(const v1::ReadLogRequest&)>;
 
-// Of the runs that the verdict rests on. A log that cannot be read is passed over.
+// Reads the logs of the runs that the verdict rests on. A log that cannot be read has no text.
 std::vector<LogTail> ReadLogTails(const v1::Job& job, const v1::Report& report, LogReader read);
-// Up to `size` bytes of one log, as a terminal would have shown them.
+// Reads up to the last `size` bytes of one log, as a terminal would have shown them.
 LogTail ReadLogTail(const std::string& job, const std::string& run, const std::string& log,
                     int64_t size, LogReader read);
 
-// `job` is null for a comparison of stored runs. All secrets are hidden here.
+// `job` is null for a comparison of stored runs. The caller must have hidden any secrets.
 Document ReportDocument(const v1::Job* job, const v1::Report& report,
                         const std::vector<LogTail>& logs);
 

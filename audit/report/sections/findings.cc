@@ -98,7 +98,7 @@ std::string RunToRun(const v1::Report& report) {
 
 std::string WhatDiffers(const v1::Divergence& divergence) {
   std::string text(divergence.file().empty() ? ComponentNoun(divergence.component()) : "the file");
-  // A baseline holds no names.
+  // A baseline holds no tensors' names, so only the component can be named.
   if (divergence.name().empty() && divergence.component() != v1::STEP_COUNT) {
     text =
         StrCat("the ",
@@ -169,16 +169,19 @@ std::string UtcTime(const google::protobuf::Timestamp& time) {
   return absl::FormatTime("%Y-%m-%d %H:%M UTC", FromProto(time), absl::UTCTimeZone());
 }
 
-std::string DescribeStack(const v1::Fingerprint& print) {
-  if (print.stack_id().empty()) return "";
+std::string DescribeStack(const v1::Fingerprint& fingerprint) {
+  if (fingerprint.stack_id().empty()) return "";
   std::string text;
-  if (!print.software().torch().empty()) text = StrCat("torch ", print.software().torch(), ", ");
-  if (!print.software().gpus().empty()) StrAppend(&text, print.software().gpus(0).name(), ", ");
-  StrAppend(&text, "CPU ", print.machine().instruction_set());
-  if (const auto threads = print.settings().find("threads"); threads != print.settings().end()) {
+  if (!fingerprint.software().torch().empty())
+    text = StrCat("torch ", fingerprint.software().torch(), ", ");
+  if (!fingerprint.software().gpus().empty())
+    StrAppend(&text, fingerprint.software().gpus(0).name(), ", ");
+  StrAppend(&text, "CPU ", fingerprint.machine().instruction_set());
+  if (const auto threads = fingerprint.settings().find("threads");
+      threads != fingerprint.settings().end()) {
     StrAppend(&text, ", ", threads->second, threads->second == "1" ? " thread" : " threads");
   }
-  return StrCat(text, " (stack ", print.stack_id().substr(0, 6), ")");
+  return StrCat(text, " (stack ", fingerprint.stack_id().substr(0, 6), ")");
 }
 
 Cell VerdictCell(v1::Verdict verdict) {

@@ -20,13 +20,13 @@ void AddObstacle(const v1::Report& report, Outline& page);
 // How much was checked, under which profile and on which stack.
 void AddConditions(const v1::Report& report, Outline& page);
 
-// The spec's name, or with none its command.
+// Returns the spec's name, or its command if it has no name.
 std::string JobName(const v1::JobSpec& spec);
 std::string CommandOf(const v1::JobSpec& spec);
 // "2026-03-01 14:05 UTC".
 std::string UtcTime(const google::protobuf::Timestamp& time);
 // "torch 2.13.0, CPU avx2, 2 threads (stack 9f2c41)".
-std::string DescribeStack(const v1::Fingerprint& print);
+std::string DescribeStack(const v1::Fingerprint& fingerprint);
 Cell VerdictCell(v1::Verdict verdict);
 
 }  // namespace twinrun

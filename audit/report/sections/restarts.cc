@@ -14,7 +14,7 @@ namespace {
 using absl::StrAppend;
 using absl::StrCat;
 
-std::string Story(const v1::Restart& restart) {
+std::string DescribeRestart(const v1::Restart& restart) {
   std::string text =
       restart.first_kill_after() > 0
           ? StrCat("twice, after steps ", restart.first_kill_after(), " and ", restart.kill_after())
@@ -32,7 +32,7 @@ std::string Story(const v1::Restart& restart) {
 
 void AddRestarts(const v1::Report& report, Outline& page) {
   for (const v1::Restart& restart : report.restarts()) {
-    page.Row("killed", Story(restart));
+    page.Row("killed", DescribeRestart(restart));
     std::vector<std::string> restored;
     std::string_view label = restart.has_divergence() ? "  lost" : "  differs";
     for (const v1::RestoredState& state : restart.states()) {
@@ -55,7 +55,7 @@ void AddRestartSections(const v1::Report& report, Document& document) {
     Outline& page = document.Add(StrCat(
         restart.first_kill_after() > 0 ? "Killed a second time after step " : "Killed after step ",
         restart.kill_after()));
-    page.Row("killed", Story(restart));
+    page.Row("killed", DescribeRestart(restart));
     if (restart.has_divergence()) page.Row("what differs", WhatDiffers(restart.divergence()));
     Grid grid = {{"state", "after the restart", "how it differs", "fix"}};
     for (const bool restored : {false, true}) {

@@ -9,7 +9,7 @@
 namespace twinrun {
 
 void AddRestarts(const v1::Report& report, Outline& page);
-// A section for each, with its table of state and its plots.
+// Adds a section for each restart, with its table of state and its plots.
 void AddRestartSections(const v1::Report& report, Document& document);
 
 }  // namespace twinrun

@@ -15,7 +15,7 @@ namespace {
 using absl::StrCat;
 using v1::Coverage;
 
-// More of the fields that hold times are named until the line is this long.
+// The names of the fields that hold times are listed up to this total length.
 constexpr size_t kLengthOfTimes = 80;
 
 std::string Outcome(Coverage::Match match, std::vector<std::string> amounts) {

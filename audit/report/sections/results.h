@@ -8,7 +8,7 @@
 
 namespace twinrun {
 
-// Training, evaluation and files, and the times that were left out.
+// Says whether training, evaluation and files matched, and which times were left out.
 void AddMatches(const v1::Report& report, Outline& page);
 void AddPrinted(const v1::Report& report, Outline& page);
 void AddProfile(const v1::Report& report, Outline& page);

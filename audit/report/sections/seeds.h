@@ -9,7 +9,7 @@
 namespace twinrun {
 
 void AddSeedStudy(const v1::SeedStudy& study, Outline& page);
-// The same with plots, and every result.
+// Adds the same figures as sections, with plots and every run's result.
 void AddSeedSections(const v1::Report& report, Document& document);
 
 }  // namespace twinrun
