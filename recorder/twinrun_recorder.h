@@ -79,8 +79,8 @@ TWINRUN_EXPORT int twinrun_abi_version(void);
 // "avx512", "avx2" or "baseline": the code that digests on this CPU.
 TWINRUN_EXPORT const char* twinrun_instruction_set(void);
 
-// Digests on the OpenMP threads of the named library, if it is loaded and has them. They are awake
-// and spinning after each operator, so other threads would have to fight them for their cores.
+// Makes digests use the OpenMP threads of the named library, if it is loaded and has them. They
+// keep spinning after each operator, so other threads would compete with them for the cores.
 // Returns ENOENT if there are none. A forked child goes back to threads of its own.
 TWINRUN_EXPORT int twinrun_share_threads(const char* library);
 
@@ -96,8 +96,8 @@ TWINRUN_EXPORT int twinrun_digest_with(const char* instruction_set, const twinru
 // Why this thread's last call failed, where a GPU was the reason. Otherwise empty.
 TWINRUN_EXPORT const char* twinrun_gpu_error(void);
 
-// Whether tensors can be read on that GPU. The first call loads the kernel there, and digests known
-// buffers on both sides. If it gives ENODEV, copy that GPU's tensors to the host instead.
+// Checks that tensors can be read on that GPU. The first call loads the kernel and compares its
+// digests with the CPU's. If it gives ENODEV, copy that GPU's tensors to the host instead.
 TWINRUN_EXPORT int twinrun_gpu_check(int index);
 
 // Reads the entries, whose slots do not matter, without waiting for any GPU. `gpu_streams` holds,
@@ -109,7 +109,7 @@ TWINRUN_EXPORT int twinrun_read(const twinrun_entry* entries, size_t count, int 
 // Waits for the values, and writes 16 bytes for each entry.
 TWINRUN_EXPORT int twinrun_reading_wait(const twinrun_reading* reading, uint8_t* values);
 
-// At any time, even while values are on their way or a record that uses them is unwritten.
+// This is safe at any time, even before the values arrive or a record that uses them is written.
 TWINRUN_EXPORT void twinrun_reading_free(twinrun_reading* reading);
 
 // Creates a trace file. `flags` are the trace format's stream flags.

@@ -34,13 +34,13 @@ namespace {
 using v1::Observation;
 using v1::RunOutcome;
 
-// Each sending is synced to the server's disk.
+// Output is sent at most this often, since the server syncs each piece to its disk.
 constexpr absl::Duration kSendInterval = absl::Milliseconds(250);
 constexpr absl::Duration kRetryInterval = absl::Milliseconds(200);
-constexpr absl::Duration kRoomInterval = absl::Seconds(2);
-// It may be the outcome itself that the server refuses.
+constexpr absl::Duration kDiskFullInterval = absl::Seconds(2);
+// After this many tries the run is reported as lost, since the server may be refusing its outcome.
 constexpr int kTriesWithOutcome = 30;
-// Between the first and the last signal of a pre-emption.
+// A pre-emption may take this long to signal all of its processes.
 constexpr absl::Duration kSignalSpread = absl::Seconds(1);
 
 v1::JobSpec WithTimeLimit(v1::JobSpec spec, const v1::RunPlan& plan) {
@@ -51,14 +51,14 @@ v1::JobSpec WithTimeLimit(v1::JobSpec spec, const v1::RunPlan& plan) {
   return spec;
 }
 
-// The path at which the run sees a file of its own.
+// Turns the path at which the worker finds one of the run's files into the path that the run sees.
 fs::path AsSeen(const RunFolder& run, const fs::path& own) {
   const bool in_layer = run.has_view() && !own.empty() && IsWithin(own, run.Own("/"));
   return in_layer ? "/" / own.lexically_relative(run.Own("/")) : own;
 }
 
-// Notes what earlier phases have left, and puts the checkpoint into the next one's arguments.
-// Returns false if they need one and there is none.
+// Notes the files that earlier phases left, and fills in "{checkpoint}" in the next phase's
+// arguments. Returns false if the arguments need a checkpoint and there is none.
 bool HandOver(const LeftFiles& left, const RunFolder& run, v1::RunPlan& next, RunOutcome& outcome) {
   if (const std::string files = left.Describe(); !files.empty()) {
     Observation& varied = *outcome.add_observations();
@@ -154,12 +154,12 @@ bool Execution::Wanted() const {
   return !closing_ && !orders_.cancel() && !orders_.abandon();
 }
 
-absl::Status Execution::Persist(absl::FunctionRef<absl::Status()> call) {
+absl::Status Execution::Retry(absl::FunctionRef<absl::Status()> call) {
   while (true) {
     absl::Status status = call();
     const bool full = absl::IsResourceExhausted(status) && workplace_.is_shared && Wanted();
-    if (!(full || IsPassing(status)) || closing_ || orders().abandon()) return status;
-    Pause(full ? kRoomInterval : kRetryInterval);
+    if (!(full || IsTransient(status)) || closing_ || orders().abandon()) return status;
+    Pause(full ? kDiskFullInterval : kRetryInterval);
   }
 }
 
@@ -171,8 +171,8 @@ void Execution::Run() {
   outcome.mutable_fingerprint()->set_twinrun(kVersion);
   outcome.mutable_fingerprint()->set_git_commit(assignment_.job().source().git_commit());
   if (const absl::Status status = Execute(outcome); !status.ok()) {
-    // Once the command has run, what fails is the sending. Another attempt may fare better then,
-    // and so may another worker if the fault is this one's or the server's.
+    // If the command has run, it was the sending that failed, and another attempt may succeed.
+    // Another worker may also succeed if the fault lies with this worker or with the server.
     const bool ran = outcome.end() != RunOutcome::END_UNSPECIFIED;
     const bool own_fault =
         workplace_.is_shared && (absl::IsResourceExhausted(status) || absl::IsInternal(status) ||
@@ -182,7 +182,7 @@ void Execution::Run() {
     if (over_limit_) outcome.set_end(RunOutcome::END_OVER_LIMIT);
     outcome.set_error(ValidUtf8(status.message()));
   }
-  // A script that gets the signal first may even save and exit as if it had finished.
+  // A script that is signalled before the worker may save and exit as if it had finished.
   if (workplace_.can_be_preempted && outcome.end() == RunOutcome::END_EXITED) {
     Pause(kSignalSpread);
     if (closing_) outcome.set_end(RunOutcome::END_LOST);
@@ -199,18 +199,18 @@ void Execution::Run() {
   done_ = true;
 }
 
-// The run stays held until the server knows that it is over. It would otherwise send the same
-// attempt again, whose files would join those of this one.
+// The worker holds the run until the server knows that it is over. Otherwise the server would
+// assign the same attempt again, and the files of both would be mixed.
 void Execution::Report(v1::FinishRequest& finish) {
   for (int tries = 1;; ++tries) {
-    const absl::Status status = Persist([&] { return workplace_.server.Finish(finish); });
+    const absl::Status status = Retry([&] { return workplace_.server.Finish(finish); });
     if (status.ok() || absl::IsAborted(status) || closing_ || orders().abandon()) return;
     if (tries == kTriesWithOutcome) {
       finish.clear_outcome();
       finish.mutable_outcome()->set_end(RunOutcome::END_LOST);
       finish.mutable_outcome()->set_error(ValidUtf8(status.message()));
     }
-    Pause(kRoomInterval);
+    Pause(kDiskFullInterval);
   }
 }
 
@@ -271,7 +271,7 @@ void Execution::ReadResults(const Workspace& workspace, Process& process, const 
   if (!assignment_.plan().record_results() || !ended_well || notes.python().empty()) return;
   ReaderLaunch reader = {notes.python(), launch.environment, left_.value().Paths()};
   for (fs::path& path : reader.left) path = AsSeen(workspace.run(), path);
-  // The reader takes a file that is not listed for one that all runs share.
+  // The result reader treats an unlisted file as shared by all runs, which these files are.
   std::erase_if(reader.left, [&](const fs::path& path) {
     return std::ranges::count(workspace.writable(), path) > 0;
   });
@@ -290,7 +290,7 @@ absl::Status Execution::RunPhase(const v1::Assignment& phase, const std::string&
   const fs::path& scratch = workspace.scratch();
   ABSL_ASSIGN_OR_RETURN(Launch launch,
                         PrepareLaunch(phase, workspace, workplace_.installation, environment_));
-  // By UUID, which means the same under any order of devices and in any container.
+  // GPUs are named by UUID, which means the same under any order of devices and in any container.
   if (phase.job().spec().has_gpus() || !workplace_.shares_gpus) {
     launch.environment["CUDA_VISIBLE_DEVICES"] = absl::StrJoin(phase.gpus(), ",");
   }
@@ -314,10 +314,10 @@ absl::Status Execution::RunPhase(const v1::Assignment& phase, const std::string&
       stop_after = now.stop_after();
     }
     if (SteadyTime() - sent < interval) continue;
-    // Whatever fails to go now goes with the last sending, which is checked.
+    // Whatever cannot be sent here goes with the final Send, whose result is checked.
     const absl::Status status = output.Send(workplace_.server);
     if (absl::IsOutOfRange(status)) watch.End(RunOutcome::END_OVER_LIMIT);
-    interval = absl::IsResourceExhausted(status) ? kRoomInterval : kSendInterval;
+    interval = absl::IsResourceExhausted(status) ? kDiskFullInterval : kSendInterval;
     sent = SteadyTime();
   }
   if (process.unprotected()) {
@@ -341,7 +341,7 @@ absl::Status Execution::RunPhase(const v1::Assignment& phase, const std::string&
   for (const std::string& name : output.ResultNames()) outcome.add_results(name);
   outcome.set_model_calls(output.model_calls());
   steps_ = std::max(steps_, output.steps());
-  absl::Status status = Persist([&] { return output.Send(workplace_.server); });
+  absl::Status status = Retry([&] { return output.Send(workplace_.server); });
   over_limit_ = absl::IsOutOfRange(status);
   return status;
 }
@@ -378,7 +378,7 @@ absl::Status Execution::FillWorkspace(Workspace& workspace, v1::Fingerprint& fin
   absl::StatusOr<v1::GetSnapshotResponse> found = v1::GetSnapshotResponse();
   if (!assignment_.job().source().snapshot().empty()) {
     ABSL_RETURN_IF_ERROR(
-        Persist([&] { return (found = workplace_.server.GetSnapshot(request)).status(); }));
+        Retry([&] { return (found = workplace_.server.GetSnapshot(request)).status(); }));
   }
   fingerprint.set_code_sha256(CodeSha256(found->snapshot()));
   const auto fetch =
@@ -389,7 +389,7 @@ absl::Status Execution::FillWorkspace(Workspace& workspace, v1::Fingerprint& fin
     asked.mutable_sha256()->Add(wanted.begin(), wanted.end());
     absl::StatusOr<v1::GetChunksResponse> given;
     ABSL_RETURN_IF_ERROR(
-        Persist([&] { return (given = workplace_.server.GetChunks(asked)).status(); }));
+        Retry([&] { return (given = workplace_.server.GetChunks(asked)).status(); }));
     std::vector<std::string> chunks;
     for (v1::Chunk& chunk : *given->mutable_chunks())
       chunks.push_back(std::move(*chunk.mutable_data()));

@@ -28,23 +28,24 @@ struct Workplace {
   ServerLink& server;
   v1::Machine machine;
   fs::path installation;
-  // Holds cache/.
+  // twinrun's home folder, which holds cache/.
   fs::path home;
   Site site;
   Environment environment;
-  // As in PollRequest.
+  // If set, a run whose spec asks for no number of GPUs sees all of them.
   bool shares_gpus = false;
-  // A cluster may signal all its processes at once, to make room for others.
+  // If set, a cluster may signal the worker and its runs at once, to make room for other jobs.
   bool can_be_preempted = false;
-  // While a shared server's disk is full, runs keep their traces and wait. It has other workers.
+  // If set, the server has other workers, and runs keep their traces and wait if its disk is full.
   bool is_shared = false;
   mutable RecentJobs recent_jobs = {};
 };
 
-// Whether a run could get its folders, and write to them.
+// Checks that a run could make its folders and write to them.
 absl::Status CheckWorkplace(const Workplace& workplace);
 
-// It runs on a thread of its own. The methods are thread-safe.
+// It carries out the run on its own thread, and reports any failure to the server as the run's
+// outcome. `workplace` must outlive it. The methods are thread-safe.
 class Execution {
  public:
   Execution(const Workplace& workplace, v1::Assignment assignment);
@@ -53,7 +54,7 @@ class Execution {
 
   v1::Orders orders() const;
   void Obey(const v1::Orders& orders);
-  // Its processes and folders are gone, and the server has been told or no longer cares.
+  // Whether the run's processes and folders are gone, and the server needs nothing more about it.
   bool done() const { return done_; }
 
  private:
@@ -66,22 +67,22 @@ class Execution {
   // Runs the command once. The files of all but the last phase get a `suffix`.
   absl::Status RunPhase(const v1::Assignment& phase, const std::string& suffix,
                         const Workspace& workspace, Process& process, v1::RunOutcome& outcome);
-  // Of the last phase, if the plan asks for them and the run has ended as it should.
+  // Reads the last phase's result files, if the plan asks for them and the run ended normally.
   void ReadResults(const Workspace& workspace, Process& process, const Launch& launch,
                    v1::RunOutcome& outcome, ProbeNotes& notes);
   void NoteFileUse(const Workspace& workspace, ProbeNotes& notes, v1::Fingerprint& fingerprint);
-  // Repeats the call for as long as its failure may pass and the server still wants the run.
-  absl::Status Persist(absl::FunctionRef<absl::Status()> call);
+  // Repeats the call for as long as its failure is transient and the server still wants the run.
+  absl::Status Retry(absl::FunctionRef<absl::Status()> call);
   bool Wanted() const;
 
   const Workplace& workplace_;
-  // Only the run's own thread uses these. The assignment gets its secrets back there.
+  // Only the run's own thread uses these. It also restores the secrets in the assignment.
   v1::Assignment assignment_;
   Secrets secrets_;
   Environment environment_;
   std::shared_ptr<JobMemory> memory_;
   std::optional<LeftFiles> left_;
-  // When its first command was launched.
+  // The time at which the first phase was launched.
   absl::Time start_;
   mutable absl::Mutex mutex_;
   v1::Orders orders_;

@@ -15,18 +15,18 @@
 
 namespace twinrun {
 
-// Thread-safe.
+// It owns a folder of the job's downloads, which is removed with it. Thread-safe.
 class JobMemory {
  public:
   explicit JobMemory(std::string job) : job_(std::move(job)) {}
 
   const std::string& job() const { return job_; }
 
-  // The inputs of its runs so far, as in FileUse.
+  // Returns the union of FileUse::inputs over the job's runs so far.
   std::set<std::string> inputs() const;
   void AddInputs(const std::set<std::string>& inputs);
 
-  // As in workspace/downloads.h. They are kept under `parent`, on the same disk as `own`.
+  // See workspace/downloads.h. They are kept under `parent`, which must be on the disk of `own`.
   void KeepDownloads(const fs::path& own, const fs::path& parent);
   void ProvideDownloads(const fs::path& own) const;
 
@@ -44,7 +44,7 @@ class RecentJobs {
 
  private:
   absl::Mutex mutex_;
-  // The latest first.
+  // The most recently used job is at the front.
   std::list<std::shared_ptr<JobMemory>> jobs_;
 };
 

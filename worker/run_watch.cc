@@ -17,10 +17,10 @@ namespace {
 using v1::RunOutcome;
 
 constexpr absl::Duration kPause = absl::Milliseconds(100);
-// Once a stream has stopped at its step, others that take no step for this long are taken to be
-// waiting for it.
+// Once a stream has stopped, others that take no step for this long are assumed to be waiting for
+// it.
 constexpr absl::Duration kWaitForOtherStreams = absl::Seconds(5);
-// After the command ends, its Python processes get this long to follow, and others the shorter.
+// After the command ends, the rest get this long to exit: longer if any has the probe or torch.
 constexpr absl::Duration kWaitForPython = absl::Seconds(10);
 constexpr absl::Duration kWaitForOthers = absl::Milliseconds(500);
 
@@ -70,7 +70,7 @@ void RunWatch::End(RunOutcome::End end) {
 }
 
 void RunWatch::EndStopped(const std::vector<Descendant>& members, absl::Duration since_step) {
-  // Processes that may be on their way to a first step: not launchers, and not loaders' workers.
+  // Find the processes that may yet take a first step. Launchers and loaders' workers never do.
   std::set<pid_t> launchers;
   std::vector<pid_t> yet_to_train;
   for (const Descendant& member : std::views::reverse(members)) {
@@ -86,7 +86,7 @@ void RunWatch::EndStopped(const std::vector<Descendant>& members, absl::Duration
                    "a process of `" + ShellWords(CommandLine(pid)) + "` that had taken no step",
                    "the run was stopped first");
   }
-  // The audit looks only at those that are still cut short when all has been sent.
+  // The audit heeds this only for traces that are still cut short once everything has been sent.
   for (const auto& [trace, pid] : output_.OpenTraces()) {
     if (CommandLine(pid).empty()) notes_.Observe(v1::Observation::KIND_DIED, trace);
   }

@@ -16,22 +16,22 @@
 
 namespace twinrun {
 
-// Not thread-safe.
+// The constructor's arguments must outlive it. Not thread-safe.
 class RunWatch {
  public:
   RunWatch(const v1::JobSpec& spec, Process& process, RunOutput& output, ProbeNotes& notes);
 
-  // Waits a moment, looks at the run, and ends it if it is time. False once it is all gone.
+  // Waits briefly, checks the run, and ends it if due. Returns false once its processes are gone.
   bool Step();
 
   // Ends the run, unless it is ending already.
   void End(v1::RunOutcome::End end);
 
-  // Once it is all gone: sets how it ended, and how long it took.
+  // Sets how the run ended and how long it took. Call it after Step has returned false.
   void Conclude(v1::RunOutcome& outcome) const;
 
  private:
-  // Time since the start, on a clock that no one can set.
+  // Returns the time since the start, on a monotonic clock.
   absl::Duration Elapsed() const;
   void DumpStacks();
   void EndStopped(const std::vector<Descendant>& members, absl::Duration since_step);

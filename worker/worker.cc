@@ -22,10 +22,10 @@ namespace {
 
 constexpr absl::Duration kReconnectInterval = absl::Milliseconds(200);
 constexpr absl::Duration kUnfitInterval = absl::Seconds(2);
-// A worker for one run holds a part of a cluster, so it does not wait for ever.
+// A worker for one run holds a cluster's allocation, so it waits only this long for its run.
 constexpr absl::Duration kPatienceForOneRun = absl::Minutes(2);
 
-// Names the host as Slurm does. Returns the start of the worker's id, which tells its Slurm job.
+// Sets the host to Slurm's name for it. Returns the start of the worker's id, with its Slurm job.
 std::string NameOnSlurm(const Environment& environment, v1::Machine& machine) {
   const auto node = environment.find("SLURMD_NODENAME");
   const auto job = environment.find("SLURM_JOB_ID");
@@ -34,7 +34,7 @@ std::string NameOnSlurm(const Environment& environment, v1::Machine& machine) {
   return absl::StrCat(machine.host(), "-slurm", ValidUtf8(job->second));
 }
 
-// CUDA would have this setuid program load the driver, which a protected run cannot do.
+// CUDA loads this driver through a setuid program, which a protected run cannot start.
 void LoadUnifiedMemoryDriver(const v1::Machine& machine) {
   std::error_code ignored;
   if (machine.gpus().empty() || fs::exists("/dev/nvidia-uvm", ignored)) return;
@@ -102,7 +102,7 @@ class PollingWorker final : public Worker {
     while (!stopping_.HasBeenNotified()) {
       if (request.one_run_of().empty()) request.set_slots(IsFit() ? slots : 0);
       if (draining_ || (!request.one_run_of().empty() && !executions.empty())) request.set_slots(0);
-      // One that is about to leave has no other lease to renew, and can wait for a run to clear up.
+      // Removing a run waits for its cleanup, which is safe only if no other lease needs renewing.
       const bool last = request.slots() == 0 && executions.size() == 1;
       executions.remove_if([&](const Execution& execution) {
         return execution.done() || (last && execution.orders().abandon());
@@ -117,7 +117,7 @@ class PollingWorker final : public Worker {
         return options_.stopped(response.status());
       }
       if (draining_ && absl::IsCancelled(response.status())) continue;
-      // Only the answer to this request shows that no run is on its way.
+      // Only the answer to a request with no slots shows that no run is on its way.
       if (request.slots() == 0 && executions.empty() &&
           (!response.ok() || response->assignments().empty())) {
         if (draining_ || !request.one_run_of().empty()) return options_.stopped(absl::OkStatus());
@@ -141,7 +141,7 @@ class PollingWorker final : public Worker {
     }
   }
 
-  // One that cannot start runs would fail the whole queue, and faster than others could serve it.
+  // A worker that cannot start runs takes none, or it would fail the queue before others served it.
   bool IsFit() {
     const absl::Status status = options_.is_local ? absl::OkStatus() : CheckWorkplace(workplace_);
     if (std::exchange(fit_, status.ok()) != status.ok()) {
@@ -151,7 +151,7 @@ class PollingWorker final : public Worker {
     return fit_;
   }
 
-  // For a worker that is for one run, and has none yet. Empty if it should wait.
+  // For a one-run worker with no run yet, returns the status to stop with, or nothing to wait.
   std::optional<absl::Status> EndWithNoRun(const absl::StatusOr<v1::PollResponse>& response,
                                            absl::Time start) const {
     if (response.ok() && response->dismissed()) {

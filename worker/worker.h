@@ -15,7 +15,7 @@
 
 namespace twinrun {
 
-// Works until it is destroyed, which ends its runs and hands them back to the server.
+// It works on its own thread until it is destroyed, which ends its runs and hands them back.
 class Worker {
  public:
   struct Options {
@@ -24,15 +24,15 @@ class Worker {
     fs::path home;
     // How many runs it takes at once. 0 means one for each GPU, or 1 if there is none.
     int slots = 0;
-    // Gives runs all of this process's environment, and unless they ask for a number all of its
-    // GPUs, as is right only for the user's own jobs.
+    // If set, runs get this process's whole environment, and all of its GPUs unless they ask for a
+    // number. That is right only for the user's own jobs.
     bool is_local = false;
     // If not empty, it takes one run of this job and stops. It stops too if there is none for it.
     std::string one_run_of = {};
-    // Told of runs taken and of a server lost or found. Called on the worker's thread.
+    // This is called on the worker's thread with news, such as a run taken or a server lost.
     std::function<void(std::string_view)> log = [](std::string_view) {};
-    // Told, on that thread, when it has no runs and will take no more: with OK if it has drained
-    // or is done, or with the server's refusal of its token.
+    // This is called on that thread when the worker has no runs and will take no more: with OK if
+    // it has drained or is done, and otherwise with the error, such as a refused token.
     std::function<void(absl::Status)> stopped = [](const absl::Status&) {};
   };
 

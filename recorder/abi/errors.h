@@ -12,7 +12,7 @@
 
 namespace twinrun {
 
-// A plain array, since a thread's objects are destroyed before the exit handlers that close traces.
+// It is a plain array, since thread-local objects are destroyed before exit handlers close traces.
 inline thread_local char gpu_error[256];
 
 template <typename Function>

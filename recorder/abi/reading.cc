@@ -37,7 +37,7 @@ bool IsSound(const twinrun_entry& entry, bool has_streams) {
 bool Reading::Start(std::span<const twinrun_entry> entries, int threads, void* const* gpu_streams) {
   const auto is_sound = [&](const twinrun_entry& e) { return IsSound(e, gpu_streams != nullptr); };
   if (!std::ranges::all_of(entries, is_sound)) return false;
-  // First, so that the GPUs work while the host does.
+  // The GPUs start first, so that they work while the host does.
   StartOnGpus(entries, gpu_streams);
 
   std::vector<twinrun_tensor> tensors;
@@ -74,14 +74,14 @@ void Reading::StartOnGpus(std::span<const twinrun_entry> entries, void* const* g
   for (size_t i = 0; i < entries.size(); ++i) {
     if (entries[i].device != TWINRUN_HOST) by_gpu[entries[i].device - TWINRUN_GPU(0)].push_back(i);
   }
-  for (const auto& [index, places] : by_gpu) {
+  for (const auto& [gpu, indexes] : by_gpu) {
     std::vector<twinrun_entry> own;
-    own.reserve(places.size());
-    for (const size_t place : places) own.push_back(entries[place]);
-    cuda::Device& device = cuda::ProvenDevice(index);
-    const auto transfer = device.Start(own, static_cast<CUstream>(gpu_streams[index]));
+    own.reserve(indexes.size());
+    for (const size_t index : indexes) own.push_back(entries[index]);
+    cuda::Device& device = cuda::ProvenDevice(gpu);
+    const auto transfer = device.Start(own, static_cast<CUstream>(gpu_streams[gpu]));
     awaited_.resize(entries.size());
-    for (size_t i = 0; i < places.size(); ++i) awaited_[places[i]] = {&device, transfer, i};
+    for (size_t i = 0; i < indexes.size(); ++i) awaited_[indexes[i]] = {&device, transfer, i};
   }
 }
 
@@ -90,13 +90,13 @@ bool Reading::Get(bool wait, std::span<Digest> values) const {
   const cuda::Device::Transfer* known = nullptr;
   const std::vector<Digest>* arrived = nullptr;
   for (size_t i = 0; i < awaited_.size(); ++i) {
-    const auto& [device, transfer, place] = awaited_[i];
+    const auto& [device, transfer, index_in_transfer] = awaited_[i];
     if (transfer == nullptr) continue;
     if (std::exchange(known, transfer.get()) != transfer.get()) {
       arrived = device->Values(*transfer, wait);
     }
     if (arrived == nullptr) return false;
-    values[i] = (*arrived)[place];
+    values[i] = (*arrived)[index_in_transfer];
   }
   return true;
 }

@@ -1,4 +1,4 @@
-// The values of some entries: those of the host at once, and those of GPUs when they arrive.
+// Reads the values of entries: the host's at once, and those on GPUs when they arrive.
 
 #ifndef RECORDER_ABI_READING_H_
 #define RECORDER_ABI_READING_H_
@@ -14,14 +14,14 @@
 
 namespace twinrun {
 
-// Thread-safe once it has started. Methods throw cuda::Error where a GPU fails.
+// It is thread-safe once Start has returned. Methods throw cuda::Error if a GPU fails.
 class Reading {
  public:
-  // As twinrun_read. False if an entry is malformed.
+  // Implements twinrun_read. Returns false if an entry is malformed.
   [[nodiscard]] bool Start(std::span<const twinrun_entry> entries, int threads,
                            void* const* gpu_streams);
 
-  // Fills in one value for each entry. False if some have not arrived and it is not to wait.
+  // Fills in one value for each entry. Returns false if some have not arrived and `wait` is false.
   [[nodiscard]] bool Get(bool wait, std::span<Digest> values) const;
 
   size_t size() const { return values_.size(); }
@@ -30,14 +30,13 @@ class Reading {
   struct Awaited {
     cuda::Device* device = nullptr;
     std::shared_ptr<cuda::Device::Transfer> transfer;
-    // Among the transfer's values.
-    size_t place = 0;
+    size_t index_in_transfer = 0;
   };
 
   void StartOnGpus(std::span<const twinrun_entry> entries, void* const* gpu_streams);
 
   std::vector<Digest> values_;
-  // One for each value, or none if all are the host's.
+  // This has one item for each value, or is empty if all values are on the host.
   std::vector<Awaited> awaited_;
 };
 

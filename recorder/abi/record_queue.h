@@ -1,5 +1,4 @@
-// Holds a trace's records back until their values have arrived from the GPUs, and writes them in
-// order.
+// Writes a trace's records in order, holding each back until its values have arrived from the GPUs.
 
 #ifndef RECORDER_ABI_RECORD_QUEUE_H_
 #define RECORDER_ABI_RECORD_QUEUE_H_
@@ -14,11 +13,11 @@
 
 namespace twinrun {
 
-// With this many records held back, the next waits for the oldest. CUDA's own queue of launches
-// stops a thread long before that.
+// Beyond this many queued records, Append waits for the oldest. CUDA's own queue of launches blocks
+// a thread long before that.
 inline constexpr size_t kMaxQueuedRecords = 1024;
 
-// Methods are those of trace::Writer, and also throw as Reading's do. Not thread-safe.
+// Methods behave as those of trace::Writer, and throw cuda::Error if a GPU fails. Not thread-safe.
 class RecordQueue {
  public:
   [[nodiscard]] int Open(const std::string& path, const trace::StreamInfo& stream) {

@@ -31,7 +31,7 @@ namespace {
 
 using twinrun::Contained;
 
-// A plain array, for the same reason as `gpu_error`.
+// This is a plain array for the same reason as `gpu_error` in errors.h.
 thread_local char library_version[32];
 
 int64_t Nanoseconds(Clock::duration duration) { return std::chrono::nanoseconds(duration).count(); }

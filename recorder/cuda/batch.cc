@@ -41,7 +41,7 @@ std::vector<Launch> Batch::Write(uint8_t* table, uint8_t* buffer) const {
   // Until a piece is down to one chunk, `out` is where its result goes in the end.
   std::vector<Piece> pieces;
   pieces.reserve(entries_.size());
-  for (const auto& [slot, form, place, tensor] : entries_) {
+  for (const auto& [slot, form, device, tensor] : entries_) {
     pieces.push_back({.data = static_cast<const uint8_t*>(tensor.data),
                       .size = static_cast<uint64_t>(tensor.size),
                       .layout = nullptr,

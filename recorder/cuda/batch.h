@@ -13,22 +13,22 @@
 
 namespace twinrun::cuda {
 
-// It uses one buffer on the device: a table that the host uploads, then one result for each entry,
-// then the digests of chunks. The first launch digests every tensor's chunks, and each further one
-// the lists that the last left. That makes 2 launches for tensors up to 64 MiB and 3 up to 128 GiB,
-// however many there are.
+// A batch uses one buffer on the device: a table that the host uploads, then one result for each
+// entry, then the digests of chunks. The first launch digests every tensor's chunks, and each
+// further one digests the lists of digests that the previous one wrote. However many tensors there
+// are, that takes 2 launches if each is at most 64 MiB, and 3 up to 128 GiB.
 class Batch {
  public:
-  // The entries are well formed, and outlive this.
+  // The entries must be well formed, and must outlive the batch.
   explicit Batch(std::span<const twinrun_entry> entries);
 
   size_t table_size() const { return table_size_; }
   size_t results_size() const { return entries_.size() * sizeof(WordPair); }
   size_t buffer_size() const { return table_size_ + results_size() + lists_size_; }
-  // False if a launch would have more chunks than it can number.
+  // Returns false if a launch would have too many chunks for its 32-bit chunk numbers.
   bool fits() const { return lists_size_ / sizeof(WordPair) + entries_.size() < INT32_MAX; }
 
-  // Fills the host's copy of the table, for a buffer at that address on the device.
+  // Fills the host's copy of the table. `buffer` is the address of the buffer on the device.
   std::vector<Launch> Write(uint8_t* table, uint8_t* buffer) const;
 
  private:

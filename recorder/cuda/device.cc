@@ -7,7 +7,7 @@
 
 #include "recorder/cuda/batch.h"
 
-// kernel.cu, compiled for each architecture.
+// The build embeds kernel.cu here, compiled for each architecture.
 extern "C" const char twinrun_kernel_image[];
 
 namespace twinrun::cuda {
@@ -30,7 +30,7 @@ Device::Device(int index) {
 Device::Buffer Device::TakeBuffer(size_t host_size, size_t device_size) {
   host_size = std::bit_ceil(std::max(host_size, kSmallestBuffer));
   device_size = std::bit_ceil(std::max(device_size, kSmallestBuffer));
-  // Only one of the same size, lest a loss take a step's and another of those be made.
+  // The sizes must match, or a small batch could take a large buffer and force a new allocation.
   const auto found = std::ranges::find_if(free_, [&](const Buffer& buffer) {
     return buffer.host_size == host_size && buffer.device_size == device_size;
   });

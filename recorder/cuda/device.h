@@ -17,30 +17,30 @@
 
 namespace twinrun::cuda {
 
-// With this many results on their way, the next caller waits for the oldest.
+// With this many transfers under way, Start waits for the oldest.
 inline constexpr size_t kMaxTransfers = 1024;
 
-// It uses the device's primary context, as torch does. It lasts as long as the process, since
-// giving memory back would wait for the whole device. Thread-safe. Methods throw Error.
+// It uses the GPU's primary context, as torch does. It is meant to last as long as the process,
+// since freeing memory would wait for the whole GPU. Thread-safe. Methods throw Error.
 class Device {
  public:
-  // The values of one Start, on their way to the host.
+  // Holds the values of one call of Start while they are copied to the host.
   class Transfer;
 
   explicit Device(int index);
 
-  // The entries are well formed, and their tensors are on this device. Work that is queued on the
-  // stream later may change or reuse their memory. Gives EBUSY if the stream is capturing a graph.
+  // The entries must be well formed and on this device. Work that is queued on the stream later may
+  // change or reuse their memory. Throws EBUSY if the stream is capturing a graph.
   std::shared_ptr<Transfer> Start(std::span<const twinrun_entry> entries, CUstream stream);
 
-  // One for each entry. Null if they have not arrived and it is not to wait.
+  // Returns one value for each entry, or null if they have not arrived and `wait` is false.
   const std::vector<Digest>* Values(Transfer& transfer, bool wait);
 
   CUcontext context() const { return context_; }
 
  private:
   struct Buffer {
-    // Pinned. It holds a batch's table and its results.
+    // This pinned memory holds a batch's table and its results.
     uint8_t* host = nullptr;
     size_t host_size = 0;
     CUdeviceptr device = 0;
@@ -49,14 +49,14 @@ class Device {
   };
 
   Buffer TakeBuffer(size_t host_size, size_t device_size);
-  // Copies the values out and frees the buffer, if they have arrived.
+  // If the values have arrived, copies them out, releases the buffer for reuse and returns true.
   bool Collect(Transfer& transfer, bool wait);
 
   CUcontext context_ = nullptr;
   CUfunction kernel_ = nullptr;
   std::mutex mutex_;
   std::vector<Buffer> free_;
-  // Oldest first.
+  // The oldest transfer is at the front.
   std::deque<std::shared_ptr<Transfer>> transfers_;
 };
 

@@ -31,21 +31,21 @@ struct Driver {
 class Error : public std::runtime_error {
  public:
   Error(int number, const std::string& what) : std::runtime_error(what), number_(number) {}
-  // An errno value.
+  // Returns an errno value.
   int number() const { return number_; }
 
  private:
   int number_;
 };
 
-// Loads and initialises it on the first call.
+// Loads and initialises the driver on the first call.
 const Driver& driver();
 
-// Throws unless the result is a success. `doing` is such as "load the kernel".
+// Throws unless the result is a success. `doing` completes "cannot ...", as in "load the kernel".
 void Check(CUresult result, const char* doing);
 
-// While it lasts, the thread's calls go to the context. They also leave alone a graph that another
-// thread is capturing, which by default a mere query of an event would break.
+// While this object lives, the thread's CUDA calls go to `context`, and do not disturb a graph that
+// another thread is capturing. By default even a query of an event would break such a capture.
 class ContextScope {
  public:
   explicit ContextScope(CUcontext context);

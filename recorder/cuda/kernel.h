@@ -29,13 +29,13 @@ struct Shared {
   uint64_t terms[2 * kLanes];
   uint64_t sums[xxh3::kSums];
   uint64_t secret[kSecretWords + 1];
-  // All of a short chunk, or else its last stripe.
+  // This holds all of a short chunk, or the last stripe of a long one.
   uint64_t staged[kLanes / 8];
 };
 
 TWINRUN_DEVICE WordPair LoadPair(const uint8_t* aligned) {
 #ifdef __CUDACC__
-  // As streaming data, so that it does not push the model out of the cache.
+  // This is a streaming load, so that it does not push the model out of the cache.
   const ulonglong2 pair = __ldcs(reinterpret_cast<const ulonglong2*>(aligned));
   return {pair.x, pair.y};
 #else
@@ -71,7 +71,7 @@ struct Chunk {
     return data + position * layout[0] + (offset & (element - 1));
   }
 
-  // In the widest loads that the alignment and the layout allow. `offset` is a multiple of 8.
+  // Reads 8 bytes at `offset`, a multiple of 8, in the widest loads that the chunk allows.
   TWINRUN_DEVICE uint64_t AnyWord(uint32_t offset) const {
     const auto bits = static_cast<uint32_t>(reinterpret_cast<uintptr_t>(data) | 8 |
                                             (layout == nullptr ? 0 : layout[0]));
@@ -91,19 +91,20 @@ struct Chunk {
 };
 
 TWINRUN_DEVICE void SumStripes(const Chunk& chunk, uint32_t lane, Shared& shared) {
-  const uint32_t place = lane % kLanesPerBlock;
-  const uint32_t first = lane / kLanesPerBlock * xxh3::kBlockBytes + place * sizeof(WordPair);
+  const uint32_t lane_in_block = lane % kLanesPerBlock;
+  const uint32_t first =
+      lane / kLanesPerBlock * xxh3::kBlockBytes + lane_in_block * sizeof(WordPair);
   constexpr uint32_t kStride = kLanesPerBlock * sizeof(WordPair);
-  // The last stripe is added apart, even if it is a whole one.
+  // ChainBlocks adds the last stripe separately, even if it is a whole one.
   const uint32_t end = (chunk.size - 1) / xxh3::kStripeBytes * xxh3::kStripeBytes;
-  const uint64_t* keys = shared.secret + place / 4 + place % 4 * 2;
+  const uint64_t* keys = shared.secret + lane_in_block / 4 + lane_in_block % 4 * 2;
   WordPair terms = {0, 0};
   const auto add = [&](uint32_t turn, WordPair words, uint64_t times = 1) {
     terms.first += times * (words.second + xxh3::Term(words.first, keys[2 * turn]));
     terms.second += times * (words.first + xxh3::Term(words.second, keys[2 * turn + 1]));
   };
   if (chunk.size == kChunkBytes && chunk.IsAligned()) {
-    // One address with constant offsets leaves the registers to the loads.
+    // Using one address with constant offsets keeps registers free for the loaded words.
     const uint8_t* own = chunk.data + chunk.start + first;
     WordPair loaded[kLoadsPerLane];
     TWINRUN_UNROLL
@@ -127,7 +128,7 @@ TWINRUN_DEVICE void SumStripes(const Chunk& chunk, uint32_t lane, Shared& shared
   shared.terms[2 * lane + 1] = terms.second;
 }
 
-// The one part that cannot be shared out: each block's terms are added to scrambled sums.
+// Adds each block's terms to one sum and scrambles it. This part cannot run in parallel by block.
 TWINRUN_DEVICE void ChainBlocks(uint32_t size, uint32_t index, Shared& shared) {
   const uint32_t last = (size - 1) / xxh3::kBlockBytes;
   uint64_t sum = xxh3::FirstSum(index);

@@ -1,4 +1,4 @@
-// What the host tells the digest kernel. It is compiled for both sides.
+// The arguments of the digest kernel. This file is compiled for both the host and the GPU.
 
 #ifndef RECORDER_CUDA_LAUNCH_H_
 #define RECORDER_CUDA_LAUNCH_H_
@@ -20,7 +20,7 @@ namespace twinrun::cuda {
 inline constexpr char kKernelName[] = "twinrun_digest_chunks";
 // A group is a CUDA thread block, and a lane one of its threads.
 inline constexpr uint32_t kLanes = 256;
-// Enough to make up for the search for the first one's piece.
+// A group takes several chunks, to spread the cost of searching for the first chunk's piece.
 inline constexpr uint32_t kChunksPerGroup = 4;
 inline constexpr uint32_t kChunkBytes = 32768;
 inline constexpr uint32_t kSecretWords = 24;
@@ -34,9 +34,9 @@ struct alignas(16) WordPair {
 struct Piece {
   const uint8_t* data;
   uint64_t size;
-  // As in twinrun_tensor.
+  // This has the same form as twinrun_tensor::layout.
   const int64_t* layout;
-  // Gets one digest for each chunk.
+  // The kernel writes one digest for each chunk here.
   WordPair* out;
   // The chunks of a launch's pieces are numbered in one sequence. An empty piece has one.
   uint32_t first_chunk;

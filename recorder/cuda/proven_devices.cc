@@ -19,7 +19,7 @@ struct Sample {
   const int64_t* layout = nullptr;
 };
 
-// Each path through the kernel, at each alignment that it tells apart.
+// The samples cover each path through the kernel, at each alignment that it treats differently.
 std::vector<Sample> Samples() {
   std::vector<Sample> samples;
   for (const int64_t size : {0,   1,   3,   4,    8,    9,    16,    17,    65,    128,   129,
@@ -42,7 +42,7 @@ void Prove(Device& device) {
   std::mt19937 random;
   for (uint8_t& byte : known) byte = static_cast<uint8_t>(random());
   const ContextScope scope(device.context());
-  // Of its own, so that the check does not wait for what training has queued.
+  // The check has its own stream, so that it does not wait for what training has queued.
   CUstream stream = nullptr;
   Check(driver().cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), "create a stream");
   // It is never freed, since that would wait for the whole device.
@@ -73,7 +73,7 @@ void Prove(Device& device) {
   }
 }
 
-struct Verdict {
+struct Proof {
   std::unique_ptr<Device> device;
   std::string problem;
 };
@@ -82,22 +82,22 @@ struct Verdict {
 
 Device& ProvenDevice(int index) {
   static std::mutex mutex;
-  // Never destroyed, since traces are closed as the process exits.
-  static auto& verdicts = *new std::map<int, Verdict>;
+  // The map is never destroyed, since traces are closed as the process exits.
+  static auto& proofs = *new std::map<int, Proof>;
   const std::scoped_lock lock(mutex);
-  const auto [place, is_new] = verdicts.try_emplace(index);
-  Verdict& verdict = place->second;
+  const auto [found, is_new] = proofs.try_emplace(index);
+  Proof& proof = found->second;
   if (is_new) {
     try {
       auto device = std::make_unique<Device>(index);
       Prove(*device);
-      verdict.device = std::move(device);
+      proof.device = std::move(device);
     } catch (const std::exception& error) {
-      verdict.problem = error.what();
+      proof.problem = error.what();
     }
   }
-  if (verdict.device == nullptr) throw Error(ENODEV, verdict.problem);
-  return *verdict.device;
+  if (proof.device == nullptr) throw Error(ENODEV, proof.problem);
+  return *proof.device;
 }
 
 }  // namespace twinrun::cuda

@@ -7,8 +7,8 @@
 
 namespace twinrun::cuda {
 
-// The first call for a device loads the kernel, and digests known buffers on both sides. If any of
-// that fails, this and every later call throw an Error with ENODEV and the reason. Thread-safe.
+// The first call for a GPU loads the kernel and compares its digests of known buffers with the
+// CPU's. If that fails, this call and all later ones throw an Error with ENODEV. Thread-safe.
 Device& ProvenDevice(int index);
 
 }  // namespace twinrun::cuda

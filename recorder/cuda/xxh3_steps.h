@@ -67,7 +67,7 @@ TWINRUN_DEVICE uint64_t FinishTiny(uint64_t word) {
   return Stir(Stir(Stir(word, 33, kLarge2), 29, kLarge3), 32, 1);
 }
 
-// Of two words and the 16 bytes of the secret at `key`.
+// Mixes two words with the 16 bytes of the secret at offset `key`.
 TWINRUN_DEVICE uint64_t Blend(uint64_t first, uint64_t second, Text secret, uint32_t key) {
   const Wide product = Multiply(first ^ secret.Word(key), second ^ secret.Word(key + 8));
   return product.low ^ product.high;
@@ -98,7 +98,7 @@ TWINRUN_DEVICE Wide HashUpTo16(Text input, uint32_t size, Text secret) {
   return {Finish(spread.low), Finish(spread.high + high * kLarge2)};
 }
 
-// Takes in the 16 bytes at `a` and those at `b`.
+// Mixes the 16 bytes of input at offset `a`, and those at `b`, into the state.
 TWINRUN_DEVICE Wide Absorb(Wide state, Text input, uint32_t a, uint32_t b, Text secret,
                            uint32_t key) {
   const uint64_t a0 = input.Word(a), a1 = input.Word(a + 8);
@@ -107,7 +107,7 @@ TWINRUN_DEVICE Wide Absorb(Wide state, Text input, uint32_t a, uint32_t b, Text 
           (state.high + Blend(b0, b1, secret, key + 16)) ^ (a0 + a1)};
 }
 
-// For up to kLongestShort bytes.
+// Hashes an input of at most kLongestShort bytes.
 TWINRUN_DEVICE Wide HashShort(Text input, uint32_t size, Text secret) {
   if (size <= 16) return HashUpTo16(input, size, secret);
   Wide state = {size * kLarge1, 0};

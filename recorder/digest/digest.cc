@@ -25,7 +25,7 @@ struct Work {
   std::atomic<size_t> next = 0;
 };
 
-// Apart from its caller, so that only strided tensors pay for the buffer on the stack.
+// This is not inlined, so that only strided tensors pay for the buffer on the stack.
 [[gnu::noinline]] void HashStrided(const Work& work, const twinrun_tensor& tensor, size_t offset,
                                    size_t size, Digest* digest) {
   alignas(64) uint8_t gathered[kChunkSize];

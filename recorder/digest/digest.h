@@ -14,8 +14,8 @@
 
 namespace twinrun {
 
-// Part of the digest's definition. It fits a CPU's first-level cache when a strided tensor is
-// gathered, and gives a GPU thousands of independent pieces for a model of ordinary size.
+// This size is part of the digest's definition. It fits a CPU's first-level cache when a strided
+// tensor is gathered, and gives a GPU thousands of independent pieces for an ordinary model.
 inline constexpr size_t kChunkSize = size_t{32} << 10;
 
 constexpr size_t ChunkCount(size_t bytes) {

@@ -14,7 +14,7 @@ struct InstructionSet {
   HashFunction hash;
 };
 
-// Those that this CPU can run, fastest first. Never empty.
+// Returns the variants that this CPU can run, fastest first. There is always at least one.
 std::span<const InstructionSet> UsableInstructionSets();
 
 inline const InstructionSet& BestInstructionSet() { return UsableInstructionSets().front(); }

@@ -36,8 +36,7 @@ bool ShareOpenMpThreads(const char* library) {
 
 int ThreadsWorthUsing(size_t bytes, int limit) {
   limit = std::max(limit, 1);
-  // A shared team is used whole, since a runtime may end the threads that a smaller team leaves
-  // out.
+  // All shared threads are used or none, since OpenMP may end those that a smaller team leaves out.
   if (shared_threads != nullptr) return bytes >= kBytesForSharedThreads ? limit : 1;
   return static_cast<int>(std::clamp<size_t>(bytes / kBytesPerOwnThread, 1, limit));
 }

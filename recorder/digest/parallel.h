@@ -10,7 +10,7 @@ namespace twinrun {
 // Makes RunOnThreads use the OpenMP runtime that a loaded library links. False if there is none.
 bool ShareOpenMpThreads(const char* library);
 
-// How many threads, up to `limit`, pay for themselves on this many bytes.
+// Returns how many threads, up to `limit`, are worth their start-up cost for this many bytes.
 int ThreadsWorthUsing(size_t bytes, int limit);
 
 // Calls `work` on the caller's thread and on up to `threads` - 1 others, and waits for them all.

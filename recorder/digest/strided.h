@@ -10,7 +10,7 @@
 
 namespace twinrun {
 
-// As in torch.
+// This is torch's own limit.
 inline constexpr int64_t kMaxDimensions = 64;
 
 // Whether the tensor's size, pointer and layout agree with each other.

@@ -9,7 +9,7 @@
 
 namespace twinrun {
 
-// In XXH3's canonical, big-endian order.
+// The bytes are in XXH3's canonical, big-endian order.
 using Digest = std::array<uint8_t, 16>;
 
 using HashFunction = void (*)(const void* data, size_t size, Digest* digest);

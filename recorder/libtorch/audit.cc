@@ -73,7 +73,7 @@ class Audit::Recording {
   Recording& operator=(const Recording&) = delete;
   ~Recording() { current_ = nullptr; }
 
-  // After a failure nothing more is recorded, and the trace stays cut short.
+  // Calls the method. After an exception nothing more is recorded, and the trace stays cut short.
   template <typename Method, typename... Arguments>
   static void Try(Recording* recording, Method method, const Arguments&... arguments) noexcept {
     // A forked child leaves its parent's trace alone.
@@ -128,7 +128,7 @@ class Audit::Recording {
     Write(RecordKind::kStep, "", entries);
     if (steps_ == 1) {
       profile_.Describe();
-      // Again, so that it runs before the exit handlers that CUDA has added since.
+      // This is registered again so that it runs before the exit handlers that CUDA has added.
       std::atexit(CloseAtExit);
     }
     if (!recorder().session_must_stop(recorder().session, steps_)) return;
@@ -193,7 +193,7 @@ class Audit::Recording {
     watched_.erase(std::remove_if(watched_.begin(), watched_.end(), is_part), watched_.end());
   }
 
-  // The live tensors of the model and the optimizer.
+  // Lists the tensors of the model and the optimizer, without reading them yet.
   Entries State(Entries* gradients) const {
     Entries state;
     libtorch::AddModel(state, labels_.at(model_), *model_, 0);
@@ -205,7 +205,7 @@ class Audit::Recording {
     return state;
   }
 
-  // Reads what goes into the step, if that is to be recorded.
+  // Reads the state before the step, for a model's first step or if the plan has record_starts.
   void Start(const torch::nn::Module& model, const torch::optim::Optimizer& optimizer) {
     model_ = &model;
     optimizer_ = &optimizer;
@@ -265,7 +265,7 @@ class Audit::Recording {
   Clock::time_point entered_;
   Clock::duration spent_ = {};
 
-  // Of the step under way.
+  // These describe the step under way.
   const torch::nn::Module* model_ = nullptr;
   const torch::optim::Optimizer* optimizer_ = nullptr;
   int batches_ = 0;
@@ -273,7 +273,7 @@ class Audit::Recording {
 
   std::map<const torch::nn::Module*, std::string> labels_;
   std::map<std::string, int> label_counts_;
-  // By label. They keep their tensors alive, since the models go before the audit does.
+  // Each model's state, by label. It keeps the tensors alive, since models are destroyed first.
   std::map<std::string, Entries> last_states_;
   Entries watched_;
 };

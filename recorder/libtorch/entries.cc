@@ -34,7 +34,7 @@ void AddTensor(Entries& entries, Component component, uint32_t flags, const std:
     AddTensor(entries, component, flags & ~trace::kSlotScalar, name + suffix, part);
   };
   if (tensor.is_sparse()) {
-    // Left uncoalesced: coalescing would add values up, and could hide a difference.
+    // The tensor is not coalesced, since that would add values up and could hide a difference.
     add(".indices", tensor.detach()._indices());
     add(".values", tensor.detach()._values());
   } else if (tensor.is_nested() || tensor.is_meta() || tensor._is_zerotensor()) {

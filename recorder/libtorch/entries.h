@@ -17,7 +17,7 @@ namespace twinrun::libtorch {
 
 using trace::Component;
 
-// It holds a live tensor, or bytes, or a value that has been read already.
+// An entry holds a live tensor, or bytes, or the value at index `place` of an earlier reading.
 struct Entry {
   trace::Slot slot;
   at::Tensor tensor = {};
@@ -37,7 +37,7 @@ void AddNumber(Entries& entries, Component component, uint32_t flags, const std:
 void AddBytes(Entries& entries, Component component, uint32_t flags, const std::string& name,
               std::string bytes);
 
-// Entries as the recorder takes them. They must outlive this.
+// Converts entries to the form of the C ABI. The entries must outlive the batch.
 class Batch {
  public:
   explicit Batch(const Entries& entries);
@@ -50,10 +50,10 @@ class Batch {
   std::vector<at::Tensor> host_copies_;
 };
 
-// Reads them now, without waiting for a GPU, so that the program may change their tensors.
+// Reads the entries without waiting for a GPU, so that the program may then change their tensors.
 void Freeze(Entries& entries);
 
-// Waits for their values.
+// Reads the entries and waits for their values.
 std::vector<Digest> ValuesOf(const Entries& entries);
 
 }  // namespace twinrun::libtorch

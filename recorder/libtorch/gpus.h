@@ -10,7 +10,7 @@
 
 namespace twinrun::libtorch {
 
-// Those on which the program has started CUDA.
+// Returns the indexes of the GPUs on which the program has started CUDA.
 std::vector<int> GpusInUse();
 
 // Adds the fields of a twinrun.v1.Gpu at that path.

@@ -40,7 +40,7 @@ void* CurrentStream(int index) {
 }
 
 bool IsCapturing() {
-  // Asking would start CUDA on the current device.
+  // The context is checked first, since asking for the capture status would start CUDA.
   return c10::cuda::device_count() > 0 &&
          c10::cuda::hasPrimaryContext(c10::cuda::current_device()) &&
          c10::cuda::currentStreamCaptureStatusMayInitCtx() != c10::cuda::CaptureStatus::None;

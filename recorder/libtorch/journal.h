@@ -15,7 +15,7 @@ namespace twinrun::libtorch {
 // Thread-safe. Methods throw std::runtime_error.
 class Journal {
  public:
-  // As in twinrun.v1.JournalValue and JournalSite.
+  // These mirror twinrun.v1.JournalValue and JournalSite.
   enum class ValueKind { kPlain = 0, kTensor = 1, kGenerator = 5, kUnseeded = 6 };
   enum class SiteKind { kOperator = 1, kRecord = 9, kGap = 10 };
   struct Value {
@@ -38,7 +38,7 @@ class Journal {
 
   Journal();
 
-  // A record reaches the file at once, since the process may then be killed.
+  // An event of kind kRecord is flushed at once, since the process may be killed after it.
   void Write(const Event& event);
 
  private:

@@ -29,7 +29,7 @@ GeneratorState ReadGenerator(std::string name, c10::Device device) {
           generator.current_seed()};
 }
 
-// They have the names and the values that the Python probe gives them.
+// Returns torch's settings, with the names and the values that the Python probe gives them.
 Fields Settings() {
   const at::Context& context = at::globalContext();
   const auto truth = [](bool value) { return value ? "True" : "False"; };

@@ -16,7 +16,7 @@ struct GeneratorState {
   uint64_t seed;
 };
 
-// The CPU's first, and then those of the GPUs in use.
+// Returns the state of the CPU's generator, followed by those of the GPUs in use.
 std::vector<GeneratorState> ReadGenerators();
 
 class Profile {
@@ -24,7 +24,7 @@ class Profile {
   // Applies the deterministic profile, and an experiment's pins and factor.
   Profile();
 
-  // Again before each step, since the program may have undone what an experiment set.
+  // Applies the pins again. Call it before each step, since the program may have undone them.
   void HoldPins() const;
 
   // Whether neither the program nor a pin has seeded the generators.

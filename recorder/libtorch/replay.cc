@@ -23,7 +23,7 @@ struct Replay {
   const int64_t first_step = Plan("/replay/first_step");
   const int64_t last_step = Plan("/replay/last_step");
   Journal journal = {};
-  // The one under way.
+  // This is the number of the step under way.
   std::atomic<int64_t> step = 1;
   std::atomic<bool> failed = false;
 
@@ -41,9 +41,9 @@ struct Replay {
   }
 };
 
-// Never destroyed, since operators may run as the process exits.
+// This is never destroyed, since operators may run as the process exits.
 Replay* replay = nullptr;
-// How many recorded operators and Untraced this thread is inside.
+// This counts the recorded operators and Untraced scopes that the thread is inside.
 thread_local int depth = 0;
 thread_local const char* backward_node = "";
 
@@ -109,7 +109,7 @@ bool IsWritten(const c10::Argument& argument) {
   return argument.alias_info() != nullptr && argument.alias_info()->isWrite();
 }
 
-// A view, an allocation, or an operator that only runs others, which are recorded in its place.
+// Whether to skip the operator: a view, an allocation, or one that only runs other operators.
 bool IsSeenThrough(const c10::FunctionSchema& schema) {
   const auto is_view = [](const c10::Argument& r) {
     return r.alias_info() != nullptr && !IsWritten(r);
@@ -122,7 +122,7 @@ bool IsSeenThrough(const c10::FunctionSchema& schema) {
                   "aten::set_data", "aten::requires_grad_"});
 }
 
-// Its contents are leftover memory, or do not matter.
+// Whether the argument's contents are uninitialised memory, or do not affect the result.
 bool IsUnread(const std::string& op, const c10::Argument& argument, size_t place) {
   const bool overwrites =
       IsOneOf(op, {"aten::copy_", "aten::fill_", "aten::zero_", "aten::uniform_", "aten::normal_",
@@ -227,7 +227,7 @@ void NoteRecord(trace::RecordKind kind, int64_t step, Entries entries) {
   const bool is_step = kind == trace::RecordKind::kStep;
   replay->Try([&] {
     if (!is_step || replay->IsTraced(step)) {
-      // As digests, so that the loss is known for the output of its operator.
+      // Scalars are digested too, so that the loss matches the output of the operator that made it.
       for (Entry& entry : entries) entry.slot.flags &= ~trace::kSlotScalar;
       const char* name = is_step ? "step" : kind == trace::RecordKind::kSave ? "save" : "closing";
       Journal::Event event = {Journal::SiteKind::kRecord, name, "", step, Describe(entries)};

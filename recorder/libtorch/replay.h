@@ -11,8 +11,7 @@
 
 namespace twinrun::libtorch {
 
-// If the plan asks for a replay: traces this thread, and the autograd threads that work for it,
-// from now on.
+// If the plan asks for a replay, starts tracing this thread and its autograd threads.
 void StartReplay(const Profile& profile);
 
 // Tells a replay what the trace has just recorded. It does nothing in other runs.

@@ -37,7 +37,7 @@ struct Recorder {
 // Outside an audit this is false, and nothing else here may be called.
 bool IsAudited();
 
-// From here on, a function that can fail throws std::runtime_error.
+// The functions below throw std::runtime_error when they fail.
 const Recorder& recorder();
 void Check(int error);
 
@@ -60,17 +60,17 @@ class Message {
   std::vector<Field> fields_;
 };
 
-// As twinrun_session_plan and twinrun_session_new_path.
+// These wrap twinrun_session_plan and twinrun_session_new_path.
 int64_t Plan(const char* path, const char* word = nullptr);
 std::string NewPath(std::string_view suffix);
 
-// Sends a twinrun.v1.Observation, whose kind lacks the prefix KIND_. It only prints a failure.
+// Sends a twinrun.v1.Observation. `kind` omits the prefix KIND_. A failure is only printed.
 void Observe(const std::string& kind, const std::string& subject,
              const std::string& detail) noexcept;
 
-// From the variable RANK, or -1.
+// Returns the value of the variable RANK, or -1 if it holds no rank.
 int Rank();
-// The program's name and rank, by which its stream is paired with its twin's.
+// Returns the program's name and rank, which pair its stream with that of another run.
 std::string StreamKey();
 
 }  // namespace twinrun::libtorch

@@ -29,7 +29,7 @@ class StateReader {
  public:
   StateReader(Entries& entries, const std::string& name) : entries_(entries), prefix_(name + ".") {}
 
-  // False for the state of an optimizer that is not LibTorch's own.
+  // Returns false for the state of an optimizer that is not LibTorch's own.
   bool Read(const optim::OptimizerParamState& state) {
     if (const auto* adam = dynamic_cast<const optim::AdamParamState*>(&state)) {
       ReadAdam(*adam);
@@ -73,7 +73,7 @@ class StateReader {
   void Add(const std::string& key, const at::Tensor& tensor) {
     AddTensor(entries_, Component::kOptimizer, 0, prefix_ + key, tensor);
   }
-  // As the tensor that Python's optimizers keep it in.
+  // Stores the count as float32, which is how Python's optimizers keep it.
   void AddStep(int64_t step) {
     const auto number = static_cast<float>(step);
     AddBytes(entries_, Component::kOptimizer, 0, prefix_ + "step",
@@ -100,7 +100,7 @@ std::string AdamSettings(const Options& adam) {
   return Packed(first, second, adam.eps(), adam.weight_decay(), adam.amsgrad());
 }
 
-// Empty for the options of an optimizer that is not LibTorch's own.
+// Returns the options as bytes, or nothing for an optimizer that is not LibTorch's own.
 std::string SettingsOf(const optim::OptimizerOptions& options) {
   if (const auto* o = dynamic_cast<const optim::AdamOptions*>(&options)) return AdamSettings(*o);
   if (const auto* o = dynamic_cast<const optim::AdamWOptions*>(&options)) return AdamSettings(*o);

@@ -13,23 +13,23 @@
 
 namespace twinrun::libtorch {
 
-// Such as "Net", for `app::NetImpl`.
+// Returns the short name of the model's class, such as "Net" for `app::NetImpl`.
 std::string LabelOf(const torch::nn::Module& model);
 
-// Parameters and buffers. They stay alive for as long as the entries do.
+// Adds the parameters and buffers, which then stay alive for as long as the entries do.
 void AddModel(Entries& entries, const std::string& label, const torch::nn::Module& model,
               uint32_t flags);
 
 // The optimizer's tensors, each with its name.
 using Trained = std::vector<std::pair<std::string, at::Tensor>>;
 
-// `entries` has the model. Tensors that it lacks are added to it, as "tensor#1" and so on.
+// Names the optimizer's tensors from `entries`. Those it lacks are added, as "tensor#1" and so on.
 Trained FindTrained(Entries& entries, const torch::optim::Optimizer& optimizer);
 
 void AddOptimizerState(Entries& entries, const torch::optim::Optimizer& optimizer,
                        const Trained& trained);
 
-// Learning rates and other options.
+// Adds the learning rates and the other options.
 void AddOptimizerSettings(Entries& entries, const torch::optim::Optimizer& optimizer);
 
 }  // namespace twinrun::libtorch

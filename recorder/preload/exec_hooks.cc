@@ -17,13 +17,13 @@
 namespace twinrun::preload {
 namespace {
 
-// "NAME=" of "NAME=VALUE".
+// Returns the "NAME=" part of "NAME=VALUE".
 std::string_view NameOf(std::string_view variable) {
   variable.remove_suffix(variable.size() - (variable.find('=') + 1));
   return variable;
 }
 
-// The place of the variable in the environment, which is the end if it is not set.
+// Returns the variable's index in the environment, or that of the final null if it is not set.
 size_t Find(char* const* environment, std::string_view name) {
   size_t i = 0;
   while (environment[i] != nullptr && !std::string_view(environment[i]).starts_with(name)) ++i;
@@ -44,9 +44,9 @@ int WithRunVariables(char* const* given, Launch launch) {
   for (const Tag tag : {Tag::kDefault, Tag::kPrepend}) {
     AnySetting(tag, [&](std::string_view item) {
       ++slots;
-      const size_t place = count == 0 ? 0 : Find(given, NameOf(item));
-      if (tag == Tag::kPrepend && place < count) {
-        text_size += item.size() + std::strlen(given[place]) + 2;
+      const size_t index = count == 0 ? 0 : Find(given, NameOf(item));
+      if (tag == Tag::kPrepend && index < count) {
+        text_size += item.size() + std::strlen(given[index]) + 2;
       }
       return false;
     });
@@ -74,7 +74,7 @@ int WithRunVariables(char* const* given, Launch launch) {
   return launch(environment);
 }
 
-// Looked up at load time, since the dynamic linker must not be entered after vfork.
+// These are looked up at load time, since the dynamic linker must not be entered after vfork.
 decltype(&execve) RealExecve() { return TWINRUN_REAL(execve); }
 decltype(&execvpe) RealExecvpe() { return TWINRUN_REAL(execvpe); }
 

@@ -1,4 +1,4 @@
-// Notes each process of a run that fails, since a pipeline or a parent may keep that to itself.
+// Notes each process of a run that fails, since a pipeline or a parent may hide the failure.
 
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -22,9 +22,9 @@ pid_t WaitAndNote(pid_t pid, int* status, int options, rusage* usage) {
 }
 
 [[gnu::constructor]] void WatchOwnExit() {
-  // `system` waits in a way that cannot be seen, so a process also speaks for itself.
+  // The wait inside `system` bypasses these hooks, so each process also reports its own exit.
   on_exit([](int code, void*) { NoteFailure(getpid(), W_EXITCODE(code & 0xff, 0)); }, nullptr);
-  // Shells wait inside a signal handler, where it would not be safe to look the function up.
+  // This looks wait4 up early: shells wait inside a signal handler, where a lookup is not safe.
   const KeepErrno keep;
   WaitAndNote(getpid(), nullptr, WNOHANG, nullptr);
 }

@@ -24,9 +24,10 @@ bool IsLinkToItsNamesake(int at, const char* path) {
          std::strcmp(basename(target), basename(path)) == 0;
 }
 
-// For a file that is to be written anew. A view cannot make its own copy of one whose group is not
-// the user's first, and a run with no view has only links to large ones. Either can be replaced.
-bool MakeWay(int at, const char* path) {
+// After an open for overwriting has failed, removes the file if it can be replaced instead, and
+// returns whether it did. A view cannot copy a file whose group is not the user's primary one, and
+// a run with no view has only links to large files.
+bool RemoveIfInTheWay(int at, const char* path) {
   const twinrun::preload::KeepErrno keep;
   const bool is_in_the_way =
       errno == EOVERFLOW || (errno == EACCES && IsLinkToItsNamesake(at, path));
@@ -35,7 +36,7 @@ bool MakeWay(int at, const char* path) {
 
 int Open(int at, const char* path, int flags, mode_t mode) {
   int fd = TWINRUN_REAL(openat)(at, path, flags, mode);
-  if (fd < 0 && (flags & O_TRUNC) != 0 && (flags & O_CREAT) != 0 && MakeWay(at, path))
+  if (fd < 0 && (flags & O_TRUNC) != 0 && (flags & O_CREAT) != 0 && RemoveIfInTheWay(at, path))
     fd = TWINRUN_REAL(openat)(at, path, flags, mode);
   AfterOpen(fd, at, path, flags);
   return fd;
@@ -69,7 +70,7 @@ TWINRUN_HOOK int openat(int at, const char* path, int flags, ...) {
   return fd;
 }
 
-// What _FORTIFY_SOURCE turns some calls of open and openat into.
+// _FORTIFY_SOURCE turns some calls of open and openat into these.
 // NOLINTBEGIN(bugprone-reserved-identifier)
 TWINRUN_HOOK int __open_2(const char* path, int flags) { return Open(AT_FDCWD, path, flags, 0U); }
 TWINRUN_HOOK int __openat_2(int at, const char* path, int flags) {
@@ -81,7 +82,7 @@ TWINRUN_HOOK [[gnu::alias("__openat_2")]] int __openat64_2(int, const char*, int
 
 TWINRUN_HOOK FILE* fopen(const char* path, const char* mode) {
   FILE* file = TWINRUN_REAL(fopen)(path, mode);
-  if (file == nullptr && mode[0] == 'w' && MakeWay(AT_FDCWD, path))
+  if (file == nullptr && mode[0] == 'w' && RemoveIfInTheWay(AT_FDCWD, path))
     file = TWINRUN_REAL(fopen)(path, mode);
   const int flags = mode[0] == 'r' ? O_RDONLY : O_WRONLY;
   AfterOpen(file == nullptr ? -1 : fileno(file), AT_FDCWD, path, flags);

@@ -38,7 +38,7 @@ uint64_t Mixed(uint64_t hash, uint64_t word) {
   return hash ^ hash >> 32;
 }
 
-// Of two hashes that share a slot, each may be new more than once.
+// Two hashes that share a slot evict each other, so a hash may count as new more than once.
 bool IsNew(uint64_t hash) {
   Slot* table = SeenTable();
   return table == nullptr || table[hash % kSeenSlots].exchange(hash) != hash;
@@ -73,7 +73,7 @@ void LogOnce(FileEvent event, const char* detail, const FullPath& path) {
   if (IsNew(hash)) Log(event, detail, path.c_str());
 }
 
-// Most of what a Python process opens, which the worker would only throw away.
+// Most of what Python opens is packages and bytecode, which the worker would only discard.
 bool IsOfPython(std::string_view path) {
   return path.find("/site-packages/") != path.npos || path.find("/__pycache__/") != path.npos;
 }
@@ -116,7 +116,7 @@ void AfterFailedLookup(int at, const char* path) {
 }
 
 void AfterFailedChange(int at, const char* path, const char* verb) {
-  // A view gives the last for a file of a group that its namespace lacks.
+  // A view gives EOVERFLOW for a file whose group is not mapped in its user namespace.
   if (Settings().empty() || (errno != EROFS && errno != EACCES && errno != EOVERFLOW)) return;
   const KeepErrno keep;
   LogOnce(FileEvent::kRefused, verb, FullPath(at, path));

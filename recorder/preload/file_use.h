@@ -1,4 +1,4 @@
-// Notes a run's use of files in the log of file_log.h. No file's safety rests on this.
+// Notes a run's use of files in the log of file_log.h. It plays no part in protecting them.
 //
 // Paths are relative to the open folder `at`, as with openat. Each function is called after the
 // real one, and leaves errno as that set it. None allocates.
@@ -11,10 +11,10 @@ namespace twinrun::preload {
 // `flags` are those of open, and `fd` its result.
 void AfterOpen(int fd, int at, const char* path, int flags);
 
-// For a call such as stat that has failed.
+// Call this after a lookup such as stat has failed.
 void AfterFailedLookup(int at, const char* path);
 
-// For a call that has failed to `verb` the path.
+// Call this after a change has failed. `verb` names the change, such as "create".
 void AfterFailedChange(int at, const char* path, const char* verb);
 
 }  // namespace twinrun::preload

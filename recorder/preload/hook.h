@@ -1,4 +1,4 @@
-// Helps to stand in for functions of libc.
+// Macros and helpers for replacing functions of libc.
 
 #ifndef RECORDER_PRELOAD_HOOK_H_
 #define RECORDER_PRELOAD_HOOK_H_
@@ -7,7 +7,7 @@
 
 #include <cerrno>
 
-// Marks a definition that takes the place of libc's.
+// Marks a definition that replaces libc's.
 #define TWINRUN_HOOK extern "C" __attribute__((visibility("default")))
 
 // The function that `name` would be without this library. Threads that race find the same address.

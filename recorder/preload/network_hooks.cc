@@ -18,7 +18,7 @@ namespace twinrun::preload {
 namespace {
 
 struct Endpoint {
-  // Empty unless it is an internet address.
+  // The host is empty unless the address is IPv4 or IPv6.
   std::array<char, INET6_ADDRSTRLEN> host = {};
   int port = 0;
 };
@@ -28,7 +28,7 @@ struct Lookup {
   std::array<decltype(Endpoint::host), 8> hosts = {};
 };
 
-// A program connects straight after it has looked a name up.
+// Only the last lookup is kept, since a program connects straight after it has looked a name up.
 constinit thread_local Lookup last_lookup;
 
 Endpoint EndpointOf(const sockaddr* address, socklen_t size) {
@@ -57,7 +57,7 @@ void AfterLookup(const char* name, const addrinfo* found) {
   std::snprintf(lookup.name, sizeof lookup.name, "%s", name);
   for (size_t count = 0; found != nullptr && count < lookup.hosts.size(); found = found->ai_next) {
     const auto host = EndpointOf(found->ai_addr, found->ai_addrlen).host;
-    // Python looks an address up again when it is given one.
+    // Python also looks up numeric addresses, which must not replace the name that is remembered.
     if (std::string_view(name) == host.data()) return;
     if (std::ranges::count(lookup.hosts, host) == 0) lookup.hosts[count++] = host;
   }

@@ -15,7 +15,7 @@ namespace {
 std::string_view settings;
 char probe_folder[PATH_MAX];
 
-// At load time, before the program can change its environment or start threads.
+// This runs at load time, before the program can change its environment or start threads.
 [[gnu::constructor]] void LoadSettings() {
   const char* folder = std::getenv(kFolderVariable);
   if (folder == nullptr) return;

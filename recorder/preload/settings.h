@@ -27,10 +27,10 @@ enum class Tag : char {
   kPrepend = 'l',
 };
 
-// All items, or nothing outside a run.
+// Returns the contents of the settings file, which are empty outside a run.
 std::string_view Settings();
 
-// As open, for a file of the run's probe folder. It passes through no hook.
+// Opens a file of the run's probe folder, without passing through any hook.
 int OpenInProbeFolder(const char* name, int flags);
 
 // Calls `matches` with the value of each item that has the tag, until it returns true. Values are

@@ -39,7 +39,7 @@ std::string BuildId(const dl_phdr_info& library) {
   return "";
 }
 
-// torch may have linked the library into one of its own.
+// Looks in the loaded library `file`, and in libtorch_cuda, which may have it linked statically.
 template <typename Function>
 Function* FindLoaded(std::string_view file, const char* symbol) {
   for (const Library& library : LoadedLibraries()) {

@@ -12,16 +12,16 @@ namespace twinrun {
 
 struct Library {
   std::string path;
-  // In hex. Empty if the library was linked without one.
+  // This is in hex, and is empty if the library was linked without a build id.
   std::string build_id;
 };
 
 std::vector<Library> LoadedLibraries();
 
-// Those that compute, by file name. Each is given by its build id, or else by its size.
+// Maps the file name of each loaded numeric library to its build id, or else to its size.
 std::map<std::string, std::string> NumericLibraries();
 
-// As twinrun_library_version.
+// Implements twinrun_library_version.
 std::string NvidiaLibraryVersion(std::string_view name);
 
 }  // namespace twinrun

@@ -24,7 +24,7 @@ using nlohmann::json;
 
 constexpr size_t kLongestText = 2000;
 
-// A fork waits for this lock, so that no child starts with it held by a thread that it lacks.
+// A fork waits for this lock, so that a child never inherits it locked by another thread.
 std::mutex session_mutex;
 const int kForkHandlers = pthread_atfork(
     [] { session_mutex.lock(); }, [] { session_mutex.unlock(); }, [] { session_mutex.unlock(); });
@@ -91,7 +91,7 @@ bool Session::MustStop(int64_t steps) const {
 }
 
 std::string Session::NewPath(std::string_view suffix) {
-  // The time is in the name because a process id can come round again, as it does with exec.
+  // The time is in the name because process ids are reused, and exec keeps the same one.
   const std::chrono::nanoseconds now = std::chrono::steady_clock::now().time_since_epoch();
   const std::scoped_lock lock(session_mutex);
   char name[64];

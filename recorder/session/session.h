@@ -1,7 +1,7 @@
 // One process's side of the contract with its worker, which twinrun/v1/probe.proto describes.
 //
-// The Python probe and the LibTorch API both reach it through the C ABI. They only feed it: it
-// reads the plan, follows the order to stop, completes and sends the notes, and checks the profile.
+// The Python probe and the LibTorch API both use it through the C ABI, and share its logic: it
+// reads the plan, follows the order to stop, completes and sends notes, and checks the profile.
 
 #ifndef RECORDER_SESSION_SESSION_H_
 #define RECORDER_SESSION_SESSION_H_
@@ -15,7 +15,7 @@
 
 namespace twinrun::session {
 
-// Text that is not UTF-8, such as a file's name, is written with replacement characters.
+// Returns one line of JSON, with replacement characters for text that is not UTF-8.
 std::string Printed(const nlohmann::json& value);
 
 // Thread-safe, and usable in a forked child. Methods throw std::system_error if a file cannot be

@@ -14,7 +14,7 @@
 namespace twinrun::trace {
 
 inline constexpr std::string_view kFileSuffix = ".trace";
-// A file of this format with only saves, each of which is a model call of evaluation.
+// Such a file has the same format, and holds one save record for each model call of evaluation.
 inline constexpr std::string_view kCallsSuffix = ".trace-calls";
 // The name of the twinrun.v1.Results that lie beside a run's traces.
 inline constexpr std::string_view kResultsFile = "results";
@@ -24,7 +24,7 @@ inline constexpr size_t kFileHeaderSize = kMagic.size() + sizeof(kVersion);
 
 inline constexpr uint32_t kMaxPayloadSize = uint32_t{256} << 20;
 inline constexpr uint32_t kMaxSlots = uint32_t{1} << 24;
-// Reading can start at every this-many-th step, since slots are defined afresh from there.
+// Slots are defined afresh once in this many steps, so that reading can start there.
 inline constexpr int64_t kStepsPerSeekPoint = 4096;
 
 enum class FrameType : uint8_t { kStream = 1, kSlots = 2, kRecord = 3, kEnd = 4 };
@@ -33,7 +33,7 @@ struct FrameHeader {
   uint32_t payload_size;
   FrameType type;
   uint8_t zero;
-  // Tells a damaged size from a file that was cut short.
+  // This lets a reader tell a damaged size from a file that was cut short.
   uint16_t check;
 };
 static_assert(sizeof(FrameHeader) == 8);
@@ -42,10 +42,10 @@ constexpr uint16_t HeaderCheck(uint32_t payload_size, FrameType type) {
   return static_cast<uint16_t>(~(payload_size ^ (payload_size >> 16) ^ static_cast<uint8_t>(type)));
 }
 
-// Which of several like streams this one is depends on timing, as it does in a pool of threads or
+// The stream is one of several alike whose order depends on timing, as in a pool of threads or
 // processes. Such streams are paired by their contents.
 inline constexpr uint32_t kStreamPooled = 1;
-// Each rank holds another part of the parameters.
+// Each rank holds a different part of the parameters.
 inline constexpr uint32_t kStreamSharded = 2;
 // Gradients, parameters, buffers and optimizer state are only in the steps that IsFullStep names.
 inline constexpr uint32_t kStreamLight = 4;
@@ -83,12 +83,12 @@ inline constexpr uint32_t kSlotScalar = 2;
 inline constexpr uint32_t kSlotOptional = 4;
 // A loss that is no part of the step's loss, such as a later evaluation in a line search.
 inline constexpr uint32_t kSlotAuxiliary = 8;
-// Never a difference by itself. In a step that differs, it can show where that began. With
-// kSlotAuxiliary it is a metric, and is not compared at all.
+// The entry never counts as a difference by itself, but in a step that differs it can show where
+// the difference began. With kSlotAuxiliary it is a metric, and is not compared at all.
 inline constexpr uint32_t kSlotClue = 16;
 inline constexpr uint32_t kAllSlotFlags = 31;
 
-// What an entry is the value of. Component, flags and name identify it; dtype and shape may change.
+// A slot says what an entry holds. Component, flags and name identify it; dtype and shape may vary.
 struct Slot {
   Component component = Component::kInput;
   uint32_t flags = 0;
@@ -108,11 +108,11 @@ enum class RecordKind : uint8_t { kStep = 1, kSave = 2, kClosing = 3 };
 
 struct Record {
   RecordKind kind = RecordKind::kStep;
-  // For a save or the closing record, the last step before it.
+  // For a save or the closing record, this is the last step before it.
   int64_t step = 0;
-  // Since the stream was opened.
+  // The time since the stream was opened.
   int64_t time_ns = 0;
-  // Spent on recording since the last record.
+  // The time spent on recording since the previous record.
   int64_t recorder_ns = 0;
   // The file name of a save.
   std::string label;

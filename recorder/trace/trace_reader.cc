@@ -142,7 +142,7 @@ bool Reader::ReadFileHeader() {
   return true;
 }
 
-// Reads, checks and parses one frame. Empty if there is no sound one.
+// Reads, checks and parses one frame. Returns nothing if the frame is incomplete or damaged.
 std::optional<FrameType> Reader::ReadFrame() {
   constexpr size_t kBefore = sizeof(Digest) + sizeof(FrameHeader);
   if (!Fill(kBefore)) return std::nullopt;
@@ -196,7 +196,7 @@ bool Reader::ParseSlots(std::string_view payload) {
     const uint64_t number = fields.Number();
     const uint64_t component = fields.Number();
     const uint64_t flags = fields.Number();
-    // Each slot with a lower number took bytes of the file, which bounds what a forged one costs.
+    // Each lower slot took bytes of the file, which bounds the memory that a forged number costs.
     if (number >= kMaxSlots || number > buffer_offset_ + buffer_.size() || component < 1 ||
         component > kLastComponent || flags > kAllSlotFlags) {
       return false;

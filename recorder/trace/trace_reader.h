@@ -18,7 +18,7 @@ namespace twinrun::trace {
 class Reader {
  public:
   enum class State {
-    // No end so far. The writer is still at work, or died.
+    // No end frame has been read. The writer is still at work, or has died.
     kCutShort,
     kComplete,
     // A checksum or a field is wrong, or the version is unknown. Records before it are sound.
@@ -34,7 +34,7 @@ class Reader {
   // Reads as far as the stream's description. Null if the file does not hold that much.
   const StreamInfo* Stream();
 
-  // Once a record has been read.
+  // This may be called only after a record has been read.
   const StreamInfo& stream() const { return *stream_; }
 
   // The slot of an entry of the latest record.
@@ -43,9 +43,9 @@ class Reader {
   uint64_t slots_version() const { return slots_version_; }
 
   State state() const { return state_; }
-  // With kComplete.
+  // This is valid in the state kComplete.
   EndReason end_reason() const { return end_reason_; }
-  // With kDamaged: what is wrong, and where.
+  // In the state kDamaged, this says what is wrong and where.
   const std::string& damage() const { return damage_; }
 
  private:
@@ -59,7 +59,7 @@ class Reader {
   bool Damaged(std::string_view what);
 
   std::string path_;
-  // Bytes of the file from `buffer_offset_`. The 16 before the next frame start at `position_`.
+  // Holds the file from `buffer_offset_` on. The next frame starts 16 bytes after `position_`.
   std::string buffer_;
   uint64_t buffer_offset_ = 0;
   size_t position_ = 0;
@@ -73,8 +73,8 @@ class Reader {
   EndReason end_reason_ = EndReason::kFinished;
 };
 
-// How often this thread has failed to read a file that is there, as on a disk that falters. To a
-// reader that looks like a file that is cut short, so a verdict must wait while this count grows.
+// Counts this thread's failures to read a file that exists, as on a faulty disk. To a Reader such a
+// file looks cut short, so a verdict must wait while this count grows.
 uint64_t ReadFailures();
 void NoteReadFailure();
 

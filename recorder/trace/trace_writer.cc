@@ -52,18 +52,18 @@ int Writer::Open(const std::string& path, const StreamInfo& stream) {
 }
 
 uint32_t Writer::Define(Slot slot) {
-  const auto [place, is_new] = slot_numbers_.try_emplace(Identity(slot), slots_.size());
+  const auto [found, is_new] = slot_numbers_.try_emplace(Identity(slot), slots_.size());
   if (is_new) {
     slots_.push_back({.slot = std::move(slot)});
-  } else if (slots_[place->second].slot != slot) {
-    slots_[place->second] = {.slot = std::move(slot)};
+  } else if (slots_[found->second].slot != slot) {
+    slots_[found->second] = {.slot = std::move(slot)};
   }
-  return place->second;
+  return found->second;
 }
 
 std::optional<uint32_t> Writer::Find(const Slot& slot) const {
-  const auto place = slot_numbers_.find(Identity(slot));
-  return place == slot_numbers_.end() ? std::nullopt : std::optional(place->second);
+  const auto found = slot_numbers_.find(Identity(slot));
+  return found == slot_numbers_.end() ? std::nullopt : std::optional(found->second);
 }
 
 int Writer::Append(const Record& record) {

@@ -91,7 +91,7 @@ std::string StackId(const v1::Fingerprint& fingerprint) {
   for (const auto& [name, version] : software.packages()) {
     if (IsNumericPackage(name)) versions[name] = version;
   }
-  // Only what importing torch always loads. The rest depends on how far the run got.
+  // Only libraries that torch always loads count, since the rest depend on how far the run got.
   for (const auto& [name, build] : software.libraries()) {
     if (name.starts_with("libtorch_cpu") || name.starts_with("libtorch_cuda."))
       versions[name] = build;

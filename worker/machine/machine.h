@@ -10,10 +10,10 @@
 
 namespace twinrun {
 
-// With the GPUs that a process with that environment would see.
+// The description lists the GPUs that a process with that environment would see.
 v1::Machine DescribeMachine(const Environment& environment);
 
-// Empty if the run never got as far as reporting its software.
+// Returns an empty id if the run never got as far as reporting its software.
 std::string StackId(const v1::Fingerprint& fingerprint);
 
 }  // namespace twinrun

@@ -53,12 +53,13 @@ absl::StatusOr<PhysicalGpu> Describe(void* library, nvmlDevice_t device) {
   gpu.is_split = TWINRUN_NVML(library, nvmlDeviceGetMigMode, device, &mode, &pending).ok() &&
                  mode == NVML_DEVICE_MIG_ENABLE;
   if (!gpu.is_split) return gpu;
-  unsigned places = 0;
-  ABSL_RETURN_IF_ERROR(TWINRUN_NVML(library, nvmlDeviceGetMaxMigDeviceCount, device, &places));
-  for (unsigned place = 0; place < places; ++place) {
+  unsigned most_instances = 0;
+  ABSL_RETURN_IF_ERROR(
+      TWINRUN_NVML(library, nvmlDeviceGetMaxMigDeviceCount, device, &most_instances));
+  for (unsigned index = 0; index < most_instances; ++index) {
     nvmlDevice_t instance = nullptr;
-    // And this for a place that is empty.
-    if (!TWINRUN_NVML(library, nvmlDeviceGetMigDeviceHandleByIndex, device, place, &instance).ok())
+    // This fails for an index that has no instance.
+    if (!TWINRUN_NVML(library, nvmlDeviceGetMigDeviceHandleByIndex, device, index, &instance).ok())
       continue;
     ABSL_RETURN_IF_ERROR(Identify(library, instance, gpu.instances.emplace_back(gpu.whole)));
   }
@@ -81,7 +82,7 @@ absl::StatusOr<InstalledGpus> FindInstalledGpus() {
   for (unsigned index = 0; index < count; ++index) {
     nvmlDevice_t device = nullptr;
     const absl::Status status = TWINRUN_NVML(library, nvmlDeviceGetHandleByIndex, index, &device);
-    // It is another job's, as under Slurm, and CUDA does not count it.
+    // Such a GPU belongs to another job, as under Slurm, and CUDA does not count it.
     if (absl::IsPermissionDenied(status)) continue;
     ABSL_RETURN_IF_ERROR(status);
     ABSL_ASSIGN_OR_RETURN(installed.gpus.emplace_back(), Describe(library, device));

@@ -20,11 +20,11 @@ struct PhysicalGpu {
 
 struct InstalledGpus {
   std::string driver;
-  // In the order of their PCI addresses.
+  // These are in the order of their PCI addresses.
   std::vector<PhysicalGpu> gpus;
 };
 
-// Empty where the library is not installed. It creates no CUDA context.
+// Finds no GPUs if the library is not installed. It creates no CUDA context.
 absl::StatusOr<InstalledGpus> FindInstalledGpus();
 
 }  // namespace twinrun

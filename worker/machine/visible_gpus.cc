@@ -13,7 +13,7 @@ std::vector<v1::Gpu> Usable(const PhysicalGpu& gpu) {
   return gpu.is_split ? gpu.instances : std::vector{gpu.whole};
 }
 
-// A UUID may be cut short, as long as it stays the only one that starts so.
+// A prefix of a UUID names a GPU, provided that only one UUID starts with it.
 std::vector<v1::Gpu> WithUuid(const std::vector<PhysicalGpu>& installed, std::string_view start) {
   std::vector<v1::Gpu> found;
   int matches = 0;

@@ -55,7 +55,7 @@ RunOutput::Growth RunOutput::Follow(bool run_is_over) {
       file.only_saves = record->kind == trace::RecordKind::kSave && record->step == 0;
     }
     if (is_calls) file.only_saves = !HasStopped(*file.reader);
-    // After reading, so that the steps reported are never ahead of the bytes sent.
+    // The size is taken after reading, so that the steps reported never exceed the bytes sent.
     std::error_code error;
     const auto size = static_cast<int64_t>(fs::file_size(folder_ / name, error));
     if (error || size <= file.size) continue;
@@ -149,14 +149,14 @@ std::vector<std::string> RunOutput::LogsOverLimit() const {
 std::string RunOutput::StderrTail() const {
   const auto file = files_.find("stderr");
   if (file == files_.end()) return "";
-  // More is hidden than is kept, so that the cut cannot fall within a secret.
+  // Secrets are hidden in a longer tail than is kept, so that the cut cannot fall within one.
   std::string text = secrets_.Hide(
       ReadFile(folder_ / "stderr", std::max<int64_t>(0, file->second.size - 8 * kTailBytes))
           .value_or(""));
   text.erase(0, std::max<int64_t>(0, std::ssize(text) - kTailBytes));
   std::vector<std::string_view> lines;
   for (std::string_view line : absl::StrSplit(text, '\n', absl::SkipWhitespace())) {
-    // A progress bar draws over its own line, and only its last state was to be seen.
+    // A progress bar redraws its line after each carriage return, so only the last part is kept.
     while (line.ends_with('\r')) line.remove_suffix(1);
     lines.push_back(line.substr(line.rfind('\r') + 1));
   }

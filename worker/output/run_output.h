@@ -19,8 +19,8 @@
 
 namespace twinrun {
 
-// The files stay on the worker's disk until the run is over, so nothing is lost while the server
-// is away. Not thread-safe.
+// The files stay on the worker's disk until the run is over, so a failed Send can be repeated and
+// loses nothing. `secrets` must outlive this object. Not thread-safe.
 class RunOutput {
  public:
   // The server gets each file under its name and `suffix`, and text with its secrets hidden.
@@ -51,17 +51,17 @@ class RunOutput {
   std::vector<std::string> ResultNames() const;
   int64_t model_calls() const { return model_calls_; }
   std::vector<std::string> LogsOverLimit() const;
-  // The last lines.
+  // Returns the last lines of stderr, with secrets hidden.
   std::string StderrTail() const;
 
  private:
   struct File {
     int64_t size = 0;
     int64_t sent = 0;
-    // Only for a trace.
+    // This is set only for a trace.
     std::optional<trace::Reader> reader;
     bool only_saves = false;
-    // Only for text that the script has written.
+    // This is set only for text that the script has written.
     std::optional<HiddenLog> text;
 
     int64_t ready() const { return text ? text->size() : size; }

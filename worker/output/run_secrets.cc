@@ -22,7 +22,7 @@ void LearnFile(const fs::path& path, Secrets& secrets) {
   if (!fs::is_regular_file(path, error) || fs::file_size(path, error) > kLargestSettings) return;
   const std::string text = ReadFile(path).value_or("");
   secrets.LearnSettings(text);
-  // It may hold nothing but a token.
+  // A file of credentials may consist of a bare token.
   const std::string_view whole = absl::StripAsciiWhitespace(text);
   if (IsCredentials(path.native()) && whole.find_first_of(" \n=:") == whole.npos)
     secrets.LearnValue(whole);
@@ -84,7 +84,7 @@ void LearnInherited(const Environment& environment, const v1::Job& job,
     if (!fs::path(name).has_extension() && !IsToolsFolder(name))
       folders.push_back(root / entry.path());
   }
-  // The shallowest first, since the rest may be a dataset.
+  // The search is breadth-first and bounded, since deeper folders may hold a dataset.
   for (int seen = 0; !folders.empty() && seen < kMostEntries; folders.pop_front(), ++seen) {
     const fs::path folder = folders.front();
     ForEachEntry(folder, [&](std::string_view name, fs::file_type type) {

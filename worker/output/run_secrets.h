@@ -11,12 +11,12 @@
 
 namespace twinrun {
 
-// Puts the plan's secrets in the place of their marks, and learns them. It fails if some are
-// missing.
+// Replaces the marks in the command and variables with the plan's secrets, and adds those to
+// `secrets`. It fails if some are missing.
 absl::Status RestoreSecrets(v1::Assignment& assignment, Secrets& secrets);
 
-// Learns those of the run's variables, and of the small files of settings that it can read: those
-// that stay in place in the job's folder, and the usual ones in its home.
+// Adds the secrets in the run's variables and in the small files of settings that it can read:
+// those that stay in place in the job's folder, and the usual ones in the home.
 void LearnInherited(const Environment& environment, const v1::Job& job,
                     const v1::Snapshot& snapshot, Secrets& secrets);
 

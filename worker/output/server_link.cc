@@ -92,7 +92,7 @@ absl::StatusOr<std::unique_ptr<ServerLink>> ServerLink::To(const Endpoint& serve
   return std::make_unique<GrpcLink>(std::move(connection), WorkerIdEnding(secret));
 }
 
-bool IsPassing(const absl::Status& status) {
+bool IsTransient(const absl::Status& status) {
   return absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status) ||
          absl::IsCancelled(status);
 }

@@ -19,11 +19,11 @@ class ServerLink {
   static absl::StatusOr<std::unique_ptr<ServerLink>> To(const Endpoint& server);
   virtual ~ServerLink() = default;
 
-  // How the id of the worker that uses this link must end. No other link has the same.
+  // The id of the worker that uses this link must end with this text, which is unique to the link.
   virtual const std::string& id_ending() const = 0;
 
   virtual absl::StatusOr<v1::PollResponse> Poll(const v1::PollRequest& request) = 0;
-  // Ends the poll under way, or if there is none the next.
+  // Cancels the poll under way, or the next one if none is under way.
   virtual void InterruptPoll() = 0;
   // Ends the poll under way, and makes later ones fail.
   virtual void StopPolling() = 0;
@@ -36,7 +36,7 @@ class ServerLink {
 };
 
 // Whether the same call may yet succeed, as it may when the server is restarting.
-bool IsPassing(const absl::Status& status);
+bool IsTransient(const absl::Status& status);
 
 }  // namespace twinrun
 

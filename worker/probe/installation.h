@@ -8,14 +8,14 @@
 
 namespace twinrun {
 
-// Relative to the folder that FindInstallation gives.
+// These paths are relative to the folder that FindInstallation gives.
 inline constexpr char kSupervisorFile[] = "twinrun-supervisor";
 inline constexpr char kRecorderFile[] = "libtwinrun_recorder.so";
 inline constexpr char kPreloadFile[] = "libtwinrun_preload.so";
 inline constexpr char kBootFolder[] = "python/boot";
 inline constexpr char kResultReaderFile[] = "python/read_results.py";
 
-// PREFIX/lib/twinrun, for a program at PREFIX/bin/twinrun.
+// Returns PREFIX/lib/twinrun for a program at PREFIX/bin/twinrun. Fails if a file is missing.
 absl::StatusOr<fs::path> FindInstallation();
 
 }  // namespace twinrun

@@ -41,14 +41,14 @@ std::string Lookup(const Environment& environment, const std::string& name) {
   return found == environment.end() ? "" : found->second;
 }
 
-// An audit's runs are not experiments to publish. The probe sees to the scripts that overrule
-// these.
+// These keep trackers from publishing an audit's runs. The probe handles scripts that override
+// them.
 constexpr std::pair<const char*, const char*> kOffline[] = {
     {"CLEARML_OFFLINE_MODE", "1"}, {"COMET_START_ONLINE", "0"}, {"NEPTUNE_MODE", "offline"},
     {"SWANLAB_MODE", "offline"},   {"WANDB_MODE", "offline"},
 };
 
-// They tell of a terminal, a login or a cluster, and are not the job's.
+// Whether the variable describes a terminal, a login or a cluster rather than the job.
 bool IsOfTheSession(std::string_view name) {
   static const RE2 pattern(
       "(?:CONDA|LC|SLURM|SSH|TWINRUN|XDG)_.*|_|COLUMNS|CUDA_VISIBLE_DEVICES|DISPLAY|HOSTNAME|LINES|"
@@ -56,7 +56,7 @@ bool IsOfTheSession(std::string_view name) {
   return RE2::FullMatch(name, pattern);
 }
 
-// The probe notices when Python asks for a variable, but a shell gives no sign.
+// Searches the command and its shell scripts for lacking variables. The probe sees only Python's.
 std::vector<std::string> UsedByShell(const Launch& launch, const RunFolder& run) {
   std::string text;
   for (const std::string& word : launch.command) {
@@ -164,7 +164,7 @@ absl::StatusOr<Launch> PrepareLaunch(const v1::Assignment& assignment, const Wor
   const v1::Job& job = assignment.job();
   const RunFolder& run = workspace.run();
   const fs::path& scratch = workspace.scratch();
-  // Through a link, since PYTHONPATH and LD_PRELOAD cannot hold a path with a colon or a space.
+  // The run uses a link, since PYTHONPATH and LD_PRELOAD cannot hold a path with a colon or space.
   const fs::path library = workspace.ScratchInRun() / "lib";
   if (const absl::Status made = MakeLink(installation, scratch / "lib");
       !absl::IsAlreadyExists(made))
@@ -231,7 +231,7 @@ absl::StatusOr<Launch> PrepareLaunch(const v1::Assignment& assignment, const Wor
 }
 
 absl::Status SetStopStep(const fs::path& scratch, int64_t step) {
-  // In place, since the probe has the file mapped.
+  // The file is overwritten rather than replaced, since the probe has it mapped.
   const fs::path path = ProbeFolder(scratch) / session::kStopFile;
   ABSL_ASSIGN_OR_RETURN(const Fd file, OpenFile(path, O_WRONLY | O_CREAT));
   return WriteAt(file, path, 0, {reinterpret_cast<const char*>(&step), sizeof step});
@@ -257,7 +257,7 @@ Environment MinimalEnvironment() {
 }
 
 bool CanChangeBits(std::string_view variable) {
-  // Whole names, never prefixes, so that no secret can get in under a name that looks alike.
+  // Whole names are matched, never prefixes, so that no secret is recorded under a similar name.
   static constexpr std::string_view kNames[] = {"ATEN_CPU_CAPABILITY",
                                                 "CUBLAS_WORKSPACE_CONFIG",
                                                 "CUDA_LAUNCH_BLOCKING",

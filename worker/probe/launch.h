@@ -22,15 +22,15 @@ struct Launch {
   std::vector<v1::Setting> own_settings = {};
   // The names of the variables that the submitter had, and that the run lacks.
   std::vector<std::string> lacking_variables = {};
-  // Those of them that the command, or a shell script that it names, uses and never sets.
+  // The lacking variables that the command, or a shell script that it names, uses and never sets.
   std::vector<std::string> lacked_by_shell = {};
 };
 
 // Where the probe writes its traces and notes, and the supervisor the logs.
 fs::path ProbeFolder(const fs::path& scratch);
 
-// The words that the assignment's run starts, and the variables that the worker and the job give
-// it. `base` is the environment that the spec's is added to.
+// These return the run's command line, and the variables that the worker and the job give it.
+// `base` is the environment to which those variables are added.
 std::vector<std::string> CommandOf(const v1::Assignment& assignment);
 Environment EnvironmentOf(const v1::Assignment& assignment, Environment base);
 
@@ -46,7 +46,7 @@ absl::Status SetStopStep(const fs::path& scratch, int64_t step);
 Environment OwnEnvironment();
 Environment MinimalEnvironment();
 
-// The variables that a fingerprint records.
+// Whether the variable can change a run's numbers, so that the fingerprint records it.
 bool CanChangeBits(std::string_view variable);
 
 }  // namespace twinrun

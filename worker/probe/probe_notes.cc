@@ -20,8 +20,7 @@ using v1::Observation;
 constexpr int kMaxObservationsOfAKind = 1000;
 constexpr size_t kLongestSubject = 500;
 
-// What was read first stands, so that settings are those of the first step. Later notes add what
-// has been loaded since.
+// Known fields win, so that the settings are the first step's. Later notes add only what is new.
 void AddMissingFields(v1::Fingerprint later, v1::Fingerprint& known) {
   if (!known.software().gpus().empty()) later.mutable_software()->clear_gpus();
   later.MergeFrom(known);
@@ -56,7 +55,7 @@ void ProbeNotes::Read() {
 void ProbeNotes::Parse(std::string_view line) {
   v1::ProbeNote note;
   if (!google::protobuf::json::JsonStringToMessage(ValidUtf8(line), &note).ok()) {
-    // The note may have told of a fault, so a note that cannot be read counts as one.
+    // The note may have reported a fault, so a note that cannot be read counts as one.
     return Observe(Observation::KIND_RECORDER_FAULT, "", "a note from the probe cannot be read");
   }
   if (note.observation().kind() == Observation::KIND_ATTACHED) UpgradeFirstVersion(note);
@@ -113,12 +112,12 @@ void ProbeNotes::Inspect(const std::vector<Descendant>& processes) {
     if (!words.empty() && words != CommandLine(process.parent))
       unknown[process.pid] = std::move(words);
   }
-  // After the look at the processes, since a probe writes its note before torch can be loaded.
+  // The notes are read after the processes, since a probe writes its note before torch is loaded.
   Read();
   std::set<pid_t> suspects;
   for (const auto& [pid, words] : unknown) {
     if (IsAttached(pid)) continue;
-    // Seen twice: importing torch takes far longer than that, and tools such as ldd far less.
+    // It must be seen twice, which rules out brief tools such as ldd but not an import of torch.
     if (suspects_.contains(pid)) unattached_.emplace(pid, ShellWords(words));
     suspects.insert(pid);
   }

@@ -18,7 +18,7 @@
 
 namespace twinrun {
 
-// Not thread-safe.
+// A note that cannot be read counts as a fault. `outcome` must outlive this. Not thread-safe.
 class ProbeNotes {
  public:
   // Observations and parts of the fingerprint are added to `outcome`. Paths below `run_folder`
@@ -28,15 +28,15 @@ class ProbeNotes {
   // Reads what has been written since the last call.
   void Read();
 
-  // As Read, and looks for processes of the run that have torch loaded but no probe.
+  // Calls Read, and looks for processes of the run that have torch loaded but no probe.
   void Inspect(const std::vector<Descendant>& processes);
-  // Once the run is over: notes those that Inspect found, and completes the fingerprint.
+  // Call this when the run is over. It notes what Inspect found, and completes the fingerprint.
   void Conclude();
 
   void Observe(v1::Observation::Kind kind, std::string_view subject, std::string_view detail = "");
   void Observe(v1::Observation observation);
 
-  // From now on the worker ends the run's processes, so their deaths are no failures.
+  // Call this before the worker kills the run's processes, so that their deaths are not failures.
   void ExpectDeaths();
 
   // A Python that the run used, if possible one with torch. Empty if it used none.
@@ -62,7 +62,7 @@ class ProbeNotes {
   // The fingerprint and the probe of the processes that have each role.
   std::map<v1::ProbeNote::Role, v1::RunOutcome> described_;
   std::set<pid_t> suspects_;
-  // Each one's command line.
+  // The command line of each process that has torch loaded but no probe.
   std::map<pid_t, std::string> unattached_;
   std::set<std::string> seen_;
   std::map<int, int> counts_;

@@ -14,7 +14,7 @@
 namespace twinrun {
 namespace {
 
-// The files through which the worker and the reader speak. The first has a NUL after each path.
+// The worker and the reader communicate through these. The first has a NUL after each path.
 constexpr char kLeftFile[] = "left";
 constexpr char kAnswerFile[] = "read-results";
 constexpr char kErrorFile[] = "read-error";
@@ -24,7 +24,7 @@ void HideSecrets(const Secrets& secrets, v1::Results& results) {
     file.set_path(secrets.Hide(file.path()));
     file.set_pattern(secrets.Hide(file.pattern()));
     for (v1::ResultField& field : *file.mutable_fields()) {
-      // The names of plain lines hold nothing of the file's, and they are most of a long one's.
+      // Names of plain lines are skipped: they hold no text of the file, and long files have many.
       if (!field.name().starts_with(", line ") || absl::StrContains(field.name(), '['))
         field.set_name(secrets.Hide(field.name()));
       if (!field.value().empty()) field.set_value(secrets.Hide(field.value()));

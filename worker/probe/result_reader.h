@@ -17,15 +17,14 @@ namespace twinrun {
 
 struct ReaderLaunch {
   std::string python;
-  // That of the run's command.
+  // The environment of the run's command.
   Environment environment;
-  // As the run sees them.
+  // The files that the run has left, by the paths that the run sees.
   std::vector<fs::path> left;
 };
 
-// Leaves a twinrun.v1.Results in the probe's folder, with `secrets` hidden. The reader sees the
-// files as the run did, so the run's own processes must all be gone. It is ended once it is not
-// `wanted`.
+// Writes a twinrun.v1.Results to the probe's folder, with `secrets` hidden. The reader sees the
+// files as the run did, so the run's processes must all be gone. It is killed if `wanted` is false.
 absl::Status ReadResultFiles(ReaderLaunch launch, const Workspace& workspace, Process& process,
                              const Secrets& secrets, absl::FunctionRef<bool()> wanted);
 

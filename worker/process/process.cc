@@ -25,7 +25,7 @@ absl::StatusOr<std::unique_ptr<Process>> Process::Prepare(const fs::path& superv
     return FileError("talk to", supervisor);
   Fd ours(ends[0]);
   const Fd first(ends[1]);
-  // Above the number that it is to have, since duplicating onto itself would leave it
+  // The copy gets a number above kSupervisorSocket, since dup2 onto itself would keep
   // close-on-exec.
   const Fd theirs(fcntl(first.get(), F_DUPFD_CLOEXEC, kSupervisorSocket + 1));
 
@@ -35,7 +35,8 @@ absl::StatusOr<std::unique_ptr<Process>> Process::Prepare(const fs::path& superv
   for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     posix_spawn_file_actions_addopen(&files, fd, "/dev/null", O_RDWR, 0);
   }
-  // A session of its own keeps the terminal's Ctrl-C from it: the worker decides when runs end.
+  // A new session keeps the terminal's Ctrl-C from the supervisor: the worker decides when runs
+  // end.
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   sigset_t all;

@@ -21,7 +21,7 @@ namespace twinrun {
 
 using Environment = std::map<std::string, std::string>;
 
-// Not thread-safe.
+// It owns the supervisor process, which runs one command at a time. Not thread-safe.
 class Process {
  public:
   // Starts the supervisor, with the arguments of supervisor/protocol.h. It ends the processes and
@@ -33,10 +33,10 @@ class Process {
                                                           const std::vector<fs::path>& writable);
   ~Process();
 
-  // Any earlier command must be all gone.
+  // After an earlier command, this may be called only once all_gone() is true.
   absl::Status Launch(const fs::path& folder, const std::vector<std::string>& command,
                       const Environment& environment);
-  // Returns early if there is news.
+  // Waits for one event from the supervisor, which updates what the accessors below return.
   void Wait(absl::Duration timeout);
   void KillAll();
 
@@ -45,9 +45,9 @@ class Process {
   int start_error() const { return start_error_; }
   // Whether nothing was started, since the files could not be protected.
   bool unprotected() const { return unprotected_; }
-  // Once a command has been launched: the folder under which this process finds the run's files.
+  // After a launch, this is the folder under which the worker finds the run's file system.
   const fs::path& root() const { return root_; }
-  // As from wait, once the command itself has ended.
+  // The command's status as wait gives it, once the command itself has ended.
   std::optional<int> status() const { return status_; }
   bool all_gone() const { return all_gone_; }
 

@@ -64,7 +64,7 @@ constexpr ChangingCall kCalls[] = {
     {SYS_removexattr, kChange, {kNone, 0}},
     {SYS_lremovexattr, kChangeLink, {kNone, 0}},
     {SYS_fremovexattr, kChange, {0, kNone}},
-    // Only for the requests below.
+    // The filter stops ioctl only for the requests in kChangingRequests.
     {SYS_ioctl, kChange, {0, kNone}},
 };
 
@@ -75,7 +75,7 @@ constexpr uint32_t kChangingRequests[] = {0x40086602, 0x401c5820, 0x40087602, 0x
 class Filter {
  public:
   void Load(size_t offset) { Add(BPF_LD | BPF_W | BPF_ABS, offset); }
-  void LoadArgument(int place) { Load(offsetof(seccomp_data, args) + 8 * place); }
+  void LoadArgument(int index) { Load(offsetof(seccomp_data, args) + 8 * index); }
   void Return(uint32_t action) { Add(BPF_RET | BPF_K, action); }
   // Leaves out the next `length` instructions unless the loaded word passes the test.
   void If(int test, uint32_t value, size_t length) {
@@ -93,7 +93,7 @@ class Filter {
   void Install() {
     const sock_fprog program = {static_cast<uint16_t>(code_.size()), code_.data()};
     Checked(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "giving up new privileges");
-    // Without that flag, which the oldest kernels lack, some kernels slow a filtered process down.
+    // Some kernels slow a filtered process down without SPEC_ALLOW, but the oldest lack that flag.
     if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW, &program) !=
         0)
       Checked(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program), "installing a seccomp filter");
@@ -112,7 +112,7 @@ class Filter {
 std::span<const ChangingCall> ChangingCalls() { return kCalls; }
 
 void FilterChangingCalls(uint32_t for_contents, uint32_t for_attributes) {
-  // Programs take this for an older kernel, and fall back on the calls that are listed.
+  // On ENOSYS, programs assume an older kernel and fall back on the calls that are listed.
   constexpr uint32_t kUnknown = SECCOMP_RET_ERRNO | ENOSYS;
   Filter filter;
   filter.Load(offsetof(seccomp_data, arch));

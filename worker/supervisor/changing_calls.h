@@ -25,7 +25,7 @@ struct ChangingCall {
     // It gives a socket a name. `path` is the address.
     kBind,
   };
-  // Where a call's arguments name a file, by their places. With no path, it is the open file.
+  // The indexes of the arguments that name a file. With no path, `folder` is the open file itself.
   struct Name {
     int folder = kNone;
     int path = kNone;
@@ -36,14 +36,14 @@ struct ChangingCall {
   Kind kind;
   Name name;
   Name second = {};
-  // The place of the flags of open, or of flags such as AT_SYMLINK_NOFOLLOW.
+  // The index of the argument with the flags of open, or with flags such as AT_SYMLINK_NOFOLLOW.
   int flags = kNone;
 };
 
 std::span<const ChangingCall> ChangingCalls();
 
-// Applies to this process and all that it starts. The arguments are seccomp's actions, for the
-// calls that Landlock covers and for those that it does not. It throws std::system_error.
+// Installs the filter for this process and all that it starts. The arguments are seccomp's actions
+// for the calls that Landlock covers, and for those that it does not. It throws std::system_error.
 void FilterChangingCalls(uint32_t for_contents, uint32_t for_attributes);
 
 }  // namespace twinrun

@@ -40,7 +40,7 @@ mode_t KindOf(const fs::path& path) {
   return lstat(path.c_str(), &file) == 0 ? file.st_mode & S_IFMT : 0;
 }
 
-// Walks an absolute path as the kernel would for that thread. Empty if its links go round.
+// Resolves an absolute path as the kernel would for that thread. Returns nothing if links loop.
 fs::path Resolve(const fs::path& path, pid_t thread, bool follow_last) {
   std::deque<fs::path> left(path.begin(), path.end());
   fs::path done;
@@ -73,7 +73,7 @@ class Guard::Call {
     if (found != ChangingCalls().end()) form_ = &*found;
   }
 
-  // Null for a call that a filter of the run's own has stopped.
+  // Returns null if it was a seccomp filter of the run's own that stopped the call.
   const ChangingCall* form() const { return form_; }
 
   int flags(int otherwise) const {
@@ -81,7 +81,7 @@ class Guard::Call {
                                                : static_cast<int>(Argument(form_->flags));
   }
 
-  // With no links in it but, unless `follow_last`, its last name. Empty if it cannot be told.
+  // Resolves the path's links, the last name's only if `follow_last`. It is empty if unknown.
   fs::path Path(const ChangingCall::Name& name, bool follow_last) const {
     const bool has_path = name.path != ChangingCall::kNone && Argument(name.path) != 0;
     const std::optional<std::string> text = has_path ? Text(Argument(name.path), PATH_MAX) : "";
@@ -90,7 +90,7 @@ class Guard::Call {
     return text ? PathFrom(folder, *text, follow_last) : fs::path();
   }
 
-  // Nothing for a socket whose address is no path.
+  // Returns nothing for a socket whose address is not a path.
   std::optional<fs::path> SocketPath() const {
     const uint64_t address = Argument(form_->name.path);
     const size_t size = std::min<size_t>(Argument(form_->name.path + 1), sizeof(sockaddr_un));
@@ -109,15 +109,15 @@ class Guard::Call {
   }
 
  private:
-  uint64_t Argument(int place) const {
+  uint64_t Argument(int index) const {
     const user_regs_struct& r = registers_;
-    return std::array{r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9}[place];
+    return std::array{r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9}[index];
   }
 
-  // Up to a NUL, or `limit` bytes.
+  // Reads the thread's memory up to a NUL or `limit` bytes. Returns nothing if it is unreadable.
   std::optional<std::string> Text(uint64_t address, size_t limit) const {
     std::string text;
-    // Whole words are read, so that none reaches into a page beyond the text.
+    // Aligned words are read, so that none reaches into a page beyond the text.
     for (size_t skip = address % sizeof(long); text.size() < limit; skip = 0) {
       errno = 0;
       const long word = ptrace(PTRACE_PEEKDATA, thread_, address + text.size() - skip, nullptr);
@@ -155,9 +155,9 @@ void Guard::Trace(pid_t child) {
   Checked(ptrace(PTRACE_SEIZE, child, nullptr, kOptions), "tracing the command");
 }
 
-void Guard::Submit() const {
-  // Landlock also stops a thread that swaps a link while the guard looks at another's call. Its
-  // rules cannot name a path that is yet to be made, or let a file be replaced.
+void Guard::RestrictSelf() const {
+  // Landlock catches a link that one thread swaps while the guard checks another's call. It gets
+  // whole folders, since its rules cannot name a future path or let a file be replaced.
   std::vector<fs::path> folders;
   for (fs::path path : writable_) {
     while (KindOf(path) != S_IFDIR && path.has_relative_path()) path = path.parent_path();
@@ -184,10 +184,10 @@ void Guard::OnStop(pid_t thread, int status) {
 int Guard::Judge(const Call& call) {
   const ChangingCall& form = *call.form();
   const auto create = [&](const fs::path& path) {
-    return KindOf(path) != 0 ? EEXIST : Demand(path, "create");
+    return KindOf(path) != 0 ? EEXIST : RequireWritable(path, "create");
   };
   const auto change = [&](const fs::path& path, const char* verb) {
-    return IsWritable(path) ? 0 : KindOf(path) == 0 ? ENOENT : Demand(path, verb);
+    return IsWritable(path) ? 0 : KindOf(path) == 0 ? ENOENT : RequireWritable(path, verb);
   };
   switch (form.kind) {
     case ChangingCall::kOpen: {
@@ -204,14 +204,14 @@ int Guard::Judge(const Call& call) {
       return create(call.Path(form.name, false));
     case ChangingCall::kBind: {
       const std::optional<fs::path> path = call.SocketPath();
-      return !path ? 0 : KindOf(*path) != 0 ? EADDRINUSE : Demand(*path, "create");
+      return !path ? 0 : KindOf(*path) != 0 ? EADDRINUSE : RequireWritable(*path, "create");
     }
     case ChangingCall::kRemove:
       return change(call.Path(form.name, false), "delete");
     case ChangingCall::kRename: {
       const bool follows = (call.flags(0) & AT_SYMLINK_FOLLOW) != 0;
       const int error = change(call.Path(form.name, follows), "rename or link");
-      return error != 0 ? error : Demand(call.Path(form.second, false), "overwrite");
+      return error != 0 ? error : RequireWritable(call.Path(form.second, false), "overwrite");
     }
     default: {
       const bool follows =
@@ -221,7 +221,7 @@ int Guard::Judge(const Call& call) {
   }
 }
 
-int Guard::Demand(const fs::path& path, const char* verb) {
+int Guard::RequireWritable(const fs::path& path, const char* verb) {
   if (IsWritable(path)) return 0;
   const int log = open(file_log_.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
   if (log >= 0) {

@@ -13,6 +13,7 @@
 
 namespace twinrun {
 
+// Only the thread that called Trace may call OnStop, as ptrace requires.
 class Guard {
  public:
   // A run may change only what is at or below the `writable` paths, which hold no links. Refusals
@@ -23,20 +24,20 @@ class Guard {
   // Removes what the run has left in /dev/shm.
   ~Guard();
 
-  // Takes charge of a child, and of all that it will start. It throws std::system_error.
+  // Starts tracing a child, and all that it will start. It throws std::system_error.
   static void Trace(pid_t child);
-  // The child calls this once it is traced.
-  void Submit() const;
+  // The child calls this once it is traced, to install the filter. It throws std::system_error.
+  void RestrictSelf() const;
 
-  // Deals with a thread for which wait has given that status of a stop, and lets it go on.
+  // Handles a thread that wait has reported as stopped with that status, and resumes it.
   void OnStop(pid_t thread, int status);
 
  private:
   class Call;
 
-  // 0 if the call may go on, and otherwise the errno that it is to fail with.
+  // These return 0 if the call may go on, and otherwise the errno that it is to fail with.
   int Judge(const Call& call);
-  int Demand(const std::filesystem::path& path, const char* verb);
+  int RequireWritable(const std::filesystem::path& path, const char* verb);
   bool IsWritable(const std::filesystem::path& path);
 
   std::vector<std::filesystem::path> writable_;

@@ -20,7 +20,7 @@ constexpr int kRestrictSelf = 446;
 constexpr int kAskForVersion = 1;
 constexpr int kRuleForPath = 1;
 constexpr uint64_t kWriteFile = 1 << 1 | 1 << 14;
-// Removing, making and moving each kind of entry.
+// These bits are the rights to remove, make and move each kind of entry.
 constexpr uint64_t kChangeFolder = (1 << 14) - (1 << 4);
 
 struct [[gnu::packed]] PathRule {

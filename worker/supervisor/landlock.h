@@ -11,8 +11,8 @@ namespace twinrun {
 // Whether the kernel has a Landlock that covers renaming and truncation, as from Linux 6.2.
 bool HasLandlock();
 
-// Applies to this process and all that it starts. Devices and /proc stay writable. It throws
-// std::system_error.
+// Limits the writes of this process and all that it starts. Devices and /proc stay writable. It
+// throws std::system_error.
 void LimitWritesTo(const std::vector<std::filesystem::path>& paths);
 
 }  // namespace twinrun

@@ -40,7 +40,7 @@ void Send(SupervisorEvent::Kind kind, int value) {
   send(kSupervisorSocket, &event, sizeof event, MSG_NOSIGNAL);
 }
 
-// Nothing once the worker has closed the socket.
+// Returns the worker's next message, or nothing once the worker has closed the socket.
 std::optional<std::string> Receive() {
   const auto receive = [](void* bytes, size_t size) {
     return size == 0 ||
@@ -87,7 +87,7 @@ struct Log {
   variables.push_back(nullptr);
 
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  // A group of its own, so that `kill 0` in a script spares the supervisor.
+  // The command gets its own process group, so that `kill 0` in a script spares the supervisor.
   setpgid(0, 0);
   sigset_t none;
   sigemptyset(&none);
@@ -100,7 +100,7 @@ struct Log {
   _exit(127);
 }
 
-// Starts commands under one protection, and follows each until it is all gone.
+// Starts commands under one protection, and follows each until all of its processes are gone.
 class Supervisor {
  public:
   Supervisor(Protection protection, const fs::path& top, const fs::path& scratch,
@@ -171,13 +171,13 @@ class Supervisor {
   }
 
   void Restrict() const {
-    if (guard_) guard_->Submit();
+    if (guard_) guard_->RestrictSelf();
     if (protection_ != Protection::kLandlock) return;
     LimitWritesTo(writable_);
     FilterChangingCalls(SECCOMP_RET_ALLOW, SECCOMP_RET_ERRNO | EPERM);
   }
 
-  // Returns false once no child is left. It comes back in time for the logs to be copied.
+  // Handles a limited batch of events, so that logs keep flowing. Returns whether a child is left.
   bool Reap(pid_t command) {
     constexpr int kMostAtOnce = 100;
     for (int count = 0; count < kMostAtOnce; ++count) {
@@ -219,20 +219,20 @@ class Supervisor {
 
   Protection protection_;
   fs::path top_;
-  // As this process sees it.
+  // This is the path as this process sees it, which changes when it enters a view.
   fs::path scratch_;
   std::vector<fs::path> writable_;
   std::optional<Guard> guard_;
 };
 
-// Overlayfs leaves folders that not even their owner may enter, and so may a run.
-void Empty(const fs::path& path) {
+// Empties a folder. It resets modes, since overlayfs or a run may leave folders that deny entry.
+void EmptyFolder(const fs::path& path) {
   std::error_code error;
   if (!fs::is_directory(fs::symlink_status(path, error))) return;
   chmod(path.c_str(), 0700);
   for (fs::directory_iterator entry(path, error), end; !error && entry != end;
        entry.increment(error)) {
-    Empty(entry->path());
+    EmptyFolder(entry->path());
     std::remove(entry->path().c_str());
   }
 }
@@ -264,7 +264,7 @@ int Run(Protection protection, const fs::path& top, const fs::path& scratch,
   // folders, which have the same names.
   sigpending(&blocked);
   for (const fs::path& folder : {top, scratch}) {
-    Empty(folder);
+    EmptyFolder(folder);
     if (sigismember(&blocked, SIGUSR1) == 0) rmdir(folder.c_str());
   }
   return 0;

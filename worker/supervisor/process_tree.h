@@ -15,7 +15,7 @@ struct Descendant {
   pid_t parent;
 };
 
-// Children, their children and so on, parents first.
+// Returns the children, their children and so on, with parents before their children.
 std::vector<Descendant> Descendants(pid_t ancestor);
 
 // These give nothing for a process that has gone.

@@ -36,16 +36,15 @@ enum class Protection : char {
   kNone = 'n',
 };
 
-// Under TOP, with a view: the layer. What it holds at /a/b, the run sees at /a/b.
+// With a view, this folder under TOP is the layer. What it holds at /a/b, the run sees at /a/b.
 inline constexpr char kLayerFolder[] = "layer";
 // Set to "y" on a folder of the layer, it hides all that the real folder holds.
 inline constexpr char kOpaqueAttribute[] = "user.overlay.opaque";
 // Where a run with a view sees SCRATCH.
 inline constexpr char kScratchInView[] = "/tmp/twinrun-run";
-// Under SCRATCH. The supervisor writes the files stdout and stderr there.
+// This folder is under SCRATCH. The supervisor writes the files stdout and stderr there.
 inline constexpr char kProbeFolder[] = "probe";
 
-// What the supervisor sends.
 struct SupervisorEvent {
   enum Kind : int32_t {
     // A command is being started. It sees the same files as the process `value`.

@@ -27,7 +27,7 @@ namespace fs = std::filesystem;
 
 // In a folder that is rebuilt, a larger file is shown read-only.
 constexpr off_t kLargestCopy = 16 << 20;
-// Where the real root hangs while the view is finished.
+// The real root stays mounted here until the view is complete.
 constexpr char kRealRoot[] = "/.twinrun-real";
 
 void WriteSetting(const char* path, const std::string& text) {
@@ -64,7 +64,7 @@ void BindReadOnly(const fs::path& from, const fs::path& to) {
 
 int Overlay(const fs::path& real, const fs::path& layer, const fs::path& work, const fs::path& to) {
   fs::create_directories(work);
-  // By descriptor, since a path may hold a comma or a colon. `volatile` spares the disk all syncs.
+  // Folders go by descriptor, since a path may hold a comma or a colon. `volatile` skips all syncs.
   std::string options = "userxattr,volatile";
   std::array<int, 3> folders = {};
   size_t count = 0;
@@ -143,7 +143,7 @@ class ViewBuilder {
 
   void Rebuild(const fs::path& folder) {
     std::set<fs::path> names = NamesIn(folder);
-    // A folder that cannot be listed still leads to these.
+    // Even if the folder cannot be listed, the layer's entries and the paths to mounts must show.
     names.merge(NamesIn(Own(folder)));
     for (auto way = toward_mounts_.lower_bound({folder, ""});
          way != toward_mounts_.end() && way->first == folder; ++way) {
@@ -195,7 +195,7 @@ class ViewBuilder {
                fs::is_empty(Own(path))) {
       BindReadOnly(path, Seen(path));
     } else if (Overlay(path, Own(path), work_ / std::to_string(++overlays_), Seen(path)) != 0) {
-      // The snapshot may be in there, and must not be covered.
+      // A layer folder that is not empty may hold the snapshot, so no mount may cover it.
       fs::is_empty(Own(path)) ? BindReadOnly(path, Seen(path)) : Rebuild(path);
     }
   }
@@ -218,7 +218,7 @@ void EnterView(const fs::path& top, const fs::path& scratch,
   // From here on, no link in the layer can lead to a real file.
   const auto real = [](const fs::path& path) { return fs::path(kRealRoot + path.string()); };
   std::error_code ignored;
-  // Nothing connects through an overlay, and Slurm's and NVIDIA's daemons are reached this way.
+  // Sockets do not work through an overlay, and Slurm's and NVIDIA's daemons are reached by them.
   for (const fs::path& socket : sockets) {
     if (fs::is_socket(socket, ignored)) Bind(real(socket), socket);
   }

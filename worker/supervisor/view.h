@@ -18,7 +18,7 @@ namespace twinrun {
 void EnterView(const std::filesystem::path& top, const std::filesystem::path& scratch,
                const std::vector<std::filesystem::path>& writable);
 
-// Takes each kind of step that EnterView takes, and throws as it does. The process must then exit.
+// Tests each kind of step that EnterView takes, and throws as it does. The process must then exit.
 void TryView(const std::filesystem::path& top);
 
 }  // namespace twinrun

@@ -10,15 +10,15 @@ namespace {
 
 struct Cache {
   const char* variable;
-  // Where it is without that variable: below the folder that `base` names, or null for nowhere.
+  // Without that variable the cache is at $base/below. A null `base` means that it has no default.
   const char* base = nullptr;
   const char* below = "";
-  // It fails where it cannot write, so it starts empty unless it can be mirrored whole.
+  // The library fails where it cannot write, so its cache starts empty unless all can be mirrored.
   bool all_or_nothing = false;
   int entries = 5'000;
 };
 
-// A base comes before what lies below it.
+// A variable must be listed before the caches that use it as their base.
 constexpr Cache kCaches[] = {
     {"XDG_CACHE_HOME", "HOME", ".cache", false, 200},
     {"HF_HOME", "XDG_CACHE_HOME", "huggingface"},
@@ -48,7 +48,7 @@ void MirrorCaches(const fs::path& folder, const std::vector<fs::path>& writable,
     if (path.empty() && cache.base != nullptr && !real[cache.base].empty())
       path = fs::path(real[cache.base]) / cache.below;
     const auto holds_it = [&](const fs::path& top) { return IsWithin(RealPath(path), top); };
-    // A relative one is in the run's own folder already.
+    // A cache with a relative path is in the run's own folder already.
     if (!path.starts_with('/') || !MakeFolders(folder).ok()) continue;
     if (std::ranges::any_of(writable, holds_it)) {
       environment[cache.variable] = path;

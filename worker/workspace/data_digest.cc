@@ -69,8 +69,8 @@ class Walk {
     return absl::OkStatus();
   }
 
-  // Keeps the lines of the files that were asked for, and so many others. Without the cache, the
-  // next run is only slower.
+  // Saves the lines of the files that were asked for, and up to `others` more. A failure is
+  // ignored, since it only makes the next run slower.
   void SaveCache(size_t others) {
     for (const auto& [identity, sha256] : known_ | std::views::take(others))
       absl::StrAppend(&cache_, identity, " ", sha256, "\n");
@@ -87,8 +87,8 @@ class Walk {
   std::string cache_;
 };
 
-// The key of each path. While there are too many, folders take the place of what they hold: first
-// the deepest that hold too many by themselves, and then the deepest that hold several.
+// Returns each path's key. While there are more than `most` keys, folders replace their contents:
+// first the deepest that hold too many by themselves, and then the deepest that hold several.
 std::vector<std::string> KeysOf(const std::set<std::string>& paths, size_t most) {
   using Stems = absl::flat_hash_set<std::string_view>;
   std::vector<std::string_view> stems(paths.begin(), paths.end());

@@ -18,21 +18,20 @@ namespace twinrun {
 
 absl::StatusOr<std::string> FileSha256(const fs::path& path, absl::FunctionRef<bool()> wanted);
 
-// For a file, that of its contents. For a folder, that of the paths and SHA-256s of the files in
-// it, with links followed.
+// Digests a file's contents, or the paths and SHA-256s of a folder's files. Links are followed.
 absl::StatusOr<std::string> DataSha256(const fs::path& data, const fs::path& cache_folder,
                                        absl::FunctionRef<bool()> wanted);
 
 struct ReadDigest {
   std::string sha256;
-  // Of the files behind it, how many entered by their size and time, and not by their contents.
+  // How many of its files were digested by their size and time instead of their contents.
   int64_t unread = 0;
 };
 
 struct ReadLimits {
   // More files than this are grouped by folder.
   size_t named_files = 32;
-  // Whether a file is read does not depend on the cache, so equal files give equal digests.
+  // Cached files count towards these limits too, so that equal files give equal digests.
   int64_t bytes = int64_t{16} << 30;
   int64_t files = 200'000;
 };

@@ -9,7 +9,7 @@ namespace twinrun {
 
 namespace {
 
-// The start of the SHA-256 that the path promises, or nothing.
+// Returns the prefix of a SHA-256 that a download's name holds, or nothing for any other path.
 std::string PromisedSha256(const fs::path& path) {
   static const RE2 download(
       R"(/(?:(?:models|datasets)--[^/]+/blobs/|hub/checkpoints/[^/]+-)([0-9a-f]{8,64})(?:\.\w+)?$)",

@@ -13,13 +13,13 @@ namespace twinrun {
 
 // A failure in any of these only costs another download.
 
-// The files at any depth that have the place and the name of such a download.
+// Returns the files, at any depth, whose folder and name are those of such a download.
 std::vector<fs::path> FindDownloads(const fs::path& own);
 
-// Moves one of those to `kept`, if it has the contents that its name promises.
+// Moves a download to `kept`, if its contents match the SHA-256 in its name.
 void KeepDownload(const fs::path& path, const fs::path& kept);
 
-// Copies each file below `kept` to the same place below `own`.
+// Copies each file below `kept` to the same relative path below `own`.
 void ProvideDownloads(const fs::path& kept, const fs::path& own);
 
 }  // namespace twinrun

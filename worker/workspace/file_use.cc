@@ -24,7 +24,7 @@ using preload::FileEvent;
 using v1::Observation;
 using Entry = v1::SnapshotEntry;
 
-// What the fingerprint's versions stand for, and caches that follow from those and the code.
+// Matches installed software, which the fingerprint covers, and caches derived from it or the code.
 bool IsOfTheSystem(std::string_view path) {
   static const RE2 pattern(
       R"(^/(?:proc|sys|etc|run/(?:user|systemd|udev|nvidia[^/]*|secrets)|bin|sbin|lib(?:64)?|nix/store|var/cache)"
@@ -139,7 +139,7 @@ class Reader {
     const bool exists = stat(real.c_str(), &file) == 0;
     const bool is_the_real_one =
         exists && file.st_size == opened.size && absl::TimeFromTimespec(file.st_mtim) == modified;
-    // Runs share these, and change them.
+    // All runs share the paths of --allow-write, and may change them.
     if (IsBelowAny(real, writable_) && modified > job_start_) {
       if (was_there) Observe(Observation::KIND_SHARED_READ, real);
       return;
@@ -156,14 +156,14 @@ class Reader {
     if (Changed(file) > job_start_) Observe(Observation::KIND_INPUT_CHANGED, real);
     if (IsWithin(real, origin_) && !IsBelowAny(real, declared_)) NoteIfCheckpoint(real);
     use_.inputs.insert(real);
-    // The probe gives the digests of outside modules. That of a password could be guessed.
+    // The probe digests outside modules itself. A password could be guessed from its digest.
     const bool is_outside_module = real.extension() == ".py" && !IsWithin(real, origin_);
     if (!is_outside_module && !IsCredentials(real.native()) && !IsBelowAny(real, declared_))
       use_.data.insert(real);
   }
 
   void Listed(const fs::path& real) {
-    // These hold twinrun's own folders, and much else that comes and goes.
+    // These folders change all the time, since they hold twinrun's own or other temporary files.
     const auto holds = [&](const fs::path& path) { return IsWithin(path, real); };
     if (holds(origin_) || std::ranges::any_of(context_.ignored, holds) || real == "/dev/shm" ||
         IsBelowAny(real, writable_) || IsOfATool(real)) {
@@ -184,7 +184,7 @@ class Reader {
     }
   }
 
-  // Python lists each folder that it imports from, which says nothing of what the script wants.
+  // Folders with modules are skipped, since Python lists those whatever the script wants.
   void NoteLackingIn(const std::string& folder) {
     const auto is_module = [&](const auto& file) {
       return file.first.ends_with(".py") && SplitPath(file.first).first == folder;
@@ -202,7 +202,7 @@ class Reader {
     fs::path nearest = real;
     while (access(nearest.c_str(), F_OK) != 0 && nearest.has_relative_path())
       nearest = nearest.parent_path();
-    // The run has put a file of its own in the place of its link to the real one.
+    // The write worked: the run replaced its link to a large real file with a file of its own.
     std::error_code ignored;
     if (!run_.has_view() && IsWithin(real, origin_) &&
         fs::is_regular_file(

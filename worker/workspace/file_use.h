@@ -39,7 +39,7 @@ struct FileUseContext {
 
 FileUse ReadFileUse(std::string_view log, const FileUseContext& context);
 
-// Relative to the job's folder if the path lies within the snapshot's root, and otherwise as it is.
+// Returns the path relative to the job's folder if it is within the snapshot's root, else as it is.
 std::string NameOfInput(const v1::Job& job, const fs::path& path);
 
 }  // namespace twinrun

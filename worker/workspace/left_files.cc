@@ -15,7 +15,7 @@ bool LooksLikeCheckpoint(const fs::path& path) {
                                                    ".keras", ".pickle",      ".pkl",    ".pt",
                                                    ".pth",   ".safetensors", ".tar"};
   if (std::ranges::count(kSuffixes, path.extension().string()) > 0) return true;
-  // What torch.save writes, under any name.
+  // This recognises the zip file that torch.save writes, under any name.
   const std::string start = ReadFile(path, 0, 512).value_or("");
   return start.starts_with("PK") && absl::StrContains(start, "/data.pkl");
 }

@@ -16,11 +16,11 @@ class LeftFiles {
   // Notes what the folders hold now. Links are not followed, and libraries' caches are left out.
   explicit LeftFiles(std::vector<fs::path> folders);
 
-  // The files that are new or changed since, as "features.pt and 2 more", or nothing.
+  // Describes the files that are new or changed since construction, as "features.pt and 2 more".
   std::string Describe() const;
-  // All of them.
+  // Returns the paths of those files.
   std::vector<fs::path> Paths() const;
-  // The newest of them that looks like a checkpoint, or the folder that it is a part of. Or empty.
+  // Returns the newest checkpoint among those files, which may be a folder, or an empty path.
   fs::path NewestCheckpoint() const;
 
  private:

@@ -39,7 +39,7 @@ void CopyMetricFile(const fs::path& root, const fs::path& folder, const std::str
     newest = absl::TimeFromTimespec(file.st_mtim);
     from = file.st_size <= kMaxSize ? path : fs::path();
   }
-  // The audit says that there was none.
+  // A failure is ignored here, since the audit reports a missing metric file.
   std::error_code ignored;
   if (!from.empty()) fs::copy_file(from, to, ignored);
 }

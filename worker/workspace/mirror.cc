@@ -12,7 +12,7 @@
 namespace twinrun {
 namespace {
 
-// Keeps the time, by which scripts pick the newest checkpoint.
+// Copies a file with its modification time, by which scripts pick the newest checkpoint.
 bool Copy(const fs::path& from, const fs::path& to) {
   std::error_code error;
   if (!fs::copy_file(from, to, error)) return false;

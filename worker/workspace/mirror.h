@@ -14,7 +14,7 @@ inline constexpr int64_t kLargestMirroredCopy = 64 << 20;
 
 struct MirrorBudget {
   int entries;
-  // For copies.
+  // Only files that are copied count towards this.
   int64_t bytes;
 };
 

@@ -19,7 +19,7 @@ namespace {
 
 using Entry = v1::SnapshotEntry;
 
-// Without a view, each run gets copies of so much of what stays in place.
+// Without a view, these limit how much of what stays in place is copied for each run.
 constexpr MirrorBudget kInPlace = {.entries = 20'000, .bytes = int64_t{1} << 30};
 constexpr MirrorBudget kForEachFolder = {.entries = 2'000, .bytes = 16 << 20};
 constexpr int kMostFolders = 50;
@@ -32,7 +32,7 @@ struct Listing {
   bool is_all_stored = true;
 };
 
-// By the folder's path. It refers to the text of `snapshot` and `data`.
+// Returns a listing for each folder's path. The result points into `snapshot` and `data`.
 std::map<std::string_view, Listing> ListingsOf(const v1::Snapshot& snapshot,
                                                const std::vector<std::string>& data) {
   std::map<std::string_view, Listing> listings = {{"", {}}};
@@ -52,7 +52,7 @@ std::map<std::string_view, Listing> ListingsOf(const v1::Snapshot& snapshot,
   return listings;
 }
 
-// Hides what the real folders hold besides: what was left out, and what has been added since.
+// Shows the run what stays in place, and hides what was left out or added after the snapshot.
 absl::Status ShowInPlace(const v1::Job& job, const v1::Snapshot& snapshot, RunFolder& run) {
   std::vector<std::string> data;
   for (const std::string& path : job.spec().data()) {
@@ -115,7 +115,7 @@ absl::Status ProvideData(const v1::Job& job, const fs::path& data, const RunFold
   return absl::OkStatus();
 }
 
-// A relative path then leads to the real file, as it does in a view.
+// Links the paths of allow_write into the copy, so that relative paths reach the real files.
 void LinkWritable(const v1::Job& job, const RunFolder& run) {
   for (const std::string& given : job.spec().allow_write()) {
     const fs::path real = OriginalPath(job, given);
@@ -127,7 +127,7 @@ void LinkWritable(const v1::Job& job, const RunFolder& run) {
   }
 }
 
-// The last names of the original root's path: its own, and one for each level that data lies above.
+// Returns where the root lies in the copy. It keeps enough of its parents for data at "../".
 fs::path RootBelowTop(const v1::Job& job) {
   int64_t levels = 1;
   for (const std::string& data : job.spec().data()) {
@@ -165,7 +165,7 @@ absl::StatusOr<RunFolder> MakeRunFolder(Protection protection, const fs::path& t
   ABSL_RETURN_IF_ERROR(MakeFolders(run.Own(run.root)));
   ABSL_RETURN_IF_ERROR(Unpack(snapshot, subfolder, fetch, run.Own(run.root)));
   ABSL_RETURN_IF_ERROR(ShowInPlace(job, snapshot, run));
-  // Sorted, so that a folder is linked before anything inside it.
+  // The paths are sorted, so that a folder is linked before anything inside it.
   for (const std::string& data : std::set(job.spec().data().begin(), job.spec().data().end())) {
     ABSL_RETURN_IF_ERROR(ProvideData(job, data, run));
   }
@@ -201,7 +201,7 @@ std::string FindPathLeftOut(std::string_view text, const v1::Job& job, const Run
       const fs::path path = (run.folder / word).lexically_normal();
       if (word.starts_with('/') && !run.has_view() && !IsWithin(path, run.top.parent_path()))
         continue;
-      // The topmost part that is missing, since its other contents are likely to be wanted too.
+      // Report the topmost part that is missing, since its other contents are probably wanted too.
       fs::path relative;
       for (const fs::path& part : path.lexically_relative(run.folder)) {
         relative /= part;

@@ -30,7 +30,7 @@ struct RunFolder {
   std::vector<std::string> lacking = {};
 
   bool has_view() const { return protection == Protection::kView; }
-  // Where the worker finds what the run keeps for itself at an absolute path.
+  // Returns where the worker finds the run's own copy of an absolute path that the run sees.
   fs::path Own(const fs::path& path) const;
 };
 
@@ -46,7 +46,7 @@ fs::path OriginalPath(const v1::Job& job, const fs::path& path);
 // The real paths of the spec's allow_write.
 std::vector<fs::path> WritablePaths(const v1::Job& job);
 
-// A path in the text that exists beside the job's own folder but not for the run, or nothing.
+// Returns a path named in `text` that exists on the user's side but not for the run, or nothing.
 // `seen` is the folder under which the worker finds the run's file system.
 std::string FindPathLeftOut(std::string_view text, const v1::Job& job, const RunFolder& run,
                             const fs::path& seen);

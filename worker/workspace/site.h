@@ -1,5 +1,4 @@
-// Finds out how this system can protect the user's files, and where runs' folders must lie for
-// that.
+// Finds how this system can protect the user's files, and where runs' folders must lie for that.
 
 #ifndef WORKER_WORKSPACE_SITE_H_
 #define WORKER_WORKSPACE_SITE_H_
@@ -10,7 +9,7 @@
 namespace twinrun {
 
 struct Site {
-  // The best that there is.
+  // The best protection that works here.
   Protection protection;
   // It holds the folders of the runs that are under way.
   fs::path folder;

@@ -13,7 +13,7 @@
 
 namespace twinrun {
 
-// Gives the first chunks of those asked for, and at least one.
+// Returns the contents of a prefix of the chunks asked for, with at least one chunk.
 using ChunkFetcher =
     absl::FunctionRef<absl::StatusOr<std::vector<std::string>>(const std::vector<std::string>&)>;
 
@@ -26,7 +26,7 @@ bool IsInPlace(const v1::SnapshotEntry& entry);
 absl::Status Unpack(const v1::Snapshot& snapshot, const std::string& subfolder, ChunkFetcher fetch,
                     const fs::path& root);
 
-// Of the paths and contents that the snapshot stores, whenever they were written.
+// Digests the paths and contents that the snapshot stores, but not their times.
 std::string CodeSha256(const v1::Snapshot& snapshot);
 
 }  // namespace twinrun

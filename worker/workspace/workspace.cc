@@ -20,7 +20,7 @@ fs::file_time_type TimeOf(const fs::path& path) {
   return fs::last_write_time(path, missing);
 }
 
-// A reader of the real path sees the old file or the new, never a part.
+// Copies `own` over `real` atomically, or removes `real` if `own` is an overlayfs whiteout.
 absl::Status Replace(const fs::path& own, const fs::path& real) {
   std::error_code error;
   if (fs::is_character_file(fs::symlink_status(own, error))) {
@@ -74,7 +74,7 @@ absl::StatusOr<std::unique_ptr<Workspace>> Workspace::Make(const Site& site, con
         "ptrace with seccomp, and no Landlock. Allow one of those, or pass --allow-write / to run "
         "unprotected");
   }
-  // Without a view, runs of a job that follow each other get the same paths in this way.
+  // The name comes from the job, so that its successive runs get the same paths without a view.
   const std::string name = Sha256Hex(
       absl::StrCat(job.id(), " ", job.create_time().seconds(), job.create_time().nanos()));
   const std::string prefix = absl::StrCat("twinrun-", name.substr(0, 8));

@@ -18,22 +18,21 @@
 
 namespace twinrun {
 
-// Not thread-safe. Its folders go with it.
+// It owns the run's top and scratch folders, and removes them when destroyed. Not thread-safe.
 class Workspace {
  public:
-  // FAILED_PRECONDITION if the site cannot protect the user's files, and the job has not waived
-  // that.
+  // Gives FAILED_PRECONDITION if the site has no protection and the job lacks `--allow-write /`.
   static absl::StatusOr<std::unique_ptr<Workspace>> Make(const Site& site, const v1::Job& job);
 
   absl::Status Fill(v1::Snapshot snapshot, ChunkFetcher fetch);
 
-  // Sets the variables that lead libraries to places which the run may write to, and readies the
-  // paths that the command and the variables name. It is called once, before the first launch.
+  // Points libraries' variables at folders that the run may write to, and prepares the paths that
+  // the command and the variables name. Call it once, before the first launch.
   void Ready(const std::vector<std::string>& command,
              std::map<std::string, std::string>& environment);
 
-  // Once the run is over: puts what it wrote to the files of allow_write at their real paths. A
-  // view can pass only a whole folder through, since a file may be replaced by renaming another.
+  // After the run, copies what it wrote to single files of allow_write to their real paths. A view
+  // can pass only a whole folder through, since a file may be replaced by renaming another.
   absl::Status WriteBack() const;
 
   const v1::Snapshot& snapshot() const { return snapshot_; }

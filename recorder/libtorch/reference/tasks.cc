@@ -20,7 +20,7 @@ using Batch = std::pair<Tensor, Tensor>;
 constexpr int64_t kClasses = 10;
 constexpr double kDropout = 0.1;
 
-// Each class raises another tenth of the features.
+// Draws noise, and adds 1 to a different tenth of the features for each class.
 Batch NoisyClasses(at::IntArrayRef shape) {
   const Tensor targets = torch::randint(kClasses, {shape[0]}, at::kLong);
   const Tensor noise = torch::randn(shape).flatten(1);
@@ -89,7 +89,7 @@ struct Transformer : nn::Module {
   Tensor Forward(const Tensor& x) {
     return head(second->Forward(first->Forward(tokens(x) + positions))).flatten(0, 1);
   }
-  // Each row counts up, in steps of its own.
+  // Each row of tokens counts upwards, with a random start and stride.
   static Batch Draw() {
     const Tensor starts = torch::randint(kVocabulary, {8, 1}, at::kLong);
     const Tensor strides = torch::randint(1, 4, {8, 1}, at::kLong);
@@ -102,7 +102,7 @@ template <typename Model, typename Optimizer, typename Options>
 Task Make(const Options& options, at::ScalarType dtype, at::Device device) {
   auto model = std::make_shared<Model>();
   model->to(device);
-  // Not Module::to, which would turn batch norm's counter into a float too.
+  // Module::to is avoided here, since it would turn batch norm's counter into a float too.
   for (const std::vector<Tensor>& tensors : {model->parameters(), model->buffers()}) {
     for (const Tensor& tensor : tensors) {
       if (tensor.is_floating_point()) tensor.set_data(tensor.to(dtype));

@@ -23,7 +23,7 @@ struct Task {
   std::function<std::pair<at::Tensor, at::Tensor>()> batch;
 };
 
-// "mlp", "cnn" or "transformer". Empty for any other name.
+// Returns nothing unless `name` is "mlp", "cnn" or "transformer".
 std::optional<Task> MakeTask(std::string_view name, at::ScalarType dtype, at::Device device);
 
 }  // namespace twinrun::reference

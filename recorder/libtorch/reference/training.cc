@@ -38,7 +38,7 @@ void Save(const Task& task, at::Device device, int64_t step) {
   std::filesystem::rename(part, kCheckpoint);
 }
 
-// Returns the step that it was saved after.
+// Loads the checkpoint, and returns the step after which it was saved.
 int64_t Load(Task& task, at::Device device) {
   torch::serialize::InputArchive all;
   torch::serialize::InputArchive model;

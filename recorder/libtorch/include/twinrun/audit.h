@@ -32,31 +32,31 @@ class Optimizer;
 
 namespace twinrun {
 
-// A process has one, which the thread that trains uses. No method throws or changes a tensor: if
-// recording fails, training goes on and the audit is INCONCLUSIVE.
+// Make one in each process, and use it from the thread that trains. No method throws or changes a
+// tensor: if recording fails, training goes on and the audit is INCONCLUSIVE.
 class Audit {
  public:
-  // Applies the deterministic profile, so it comes before the first use of torch.
+  // Applies the deterministic profile, so construct it before the first use of torch.
   Audit();
   Audit(const Audit&) = delete;
   Audit& operator=(const Audit&) = delete;
   // Records the last state of every model. So does a call of exit().
   ~Audit();
 
-  // Before the forward pass, and again for each further batch whose gradients are accumulated. The
-  // model and the optimizer must last until EndStep.
+  // Call this before the forward pass, and again for each further batch whose gradients are
+  // accumulated. The model and the optimizer must last until EndStep.
   void BeginStep(const torch::nn::Module& model, const torch::optim::Optimizer& optimizer,
                  const std::vector<at::Tensor>& inputs);
 
-  // Straight after the optimizer's step, while the gradients are still there. At the step where
-  // the audit stops or kills the run, it does not return.
+  // Call this straight after the optimizer's step, while the gradients are still there. It does not
+  // return at the step where the audit stops or kills the run.
   void EndStep(const at::Tensor& loss);
 
-  // Also compares these from now on, such as a moving average of the weights.
+  // Adds a tensor or module to what later steps record, such as a moving average of the weights.
   void Watch(const std::string& name, const at::Tensor& tensor);
   void Watch(const std::string& name, const torch::nn::Module& module);
 
-  // After saving a checkpoint, so that `twinrun resume` can pick the steps to kill the run after.
+  // Call this after saving a checkpoint, so that `twinrun resume` can choose where to kill the run.
   void NoteCheckpoint(const std::string& file);
 
  private:
