@@ -285,13 +285,11 @@ absl::StatusOr<ExitCode> Run(const CommandLine& line) {
     case Command::kAudit:
     case Command::kSubmit:
       return RunAudit(line, token);
-    case Command::kSelftest: {
-      ABSL_ASSIGN_OR_RETURN(const fs::path installation, FindInstallation());
-      return RunSelftest(line, installation);
-    }
+    case Command::kSelftest:
     case Command::kDemo: {
       ABSL_ASSIGN_OR_RETURN(const fs::path installation, FindInstallation());
-      return RunDemo(line, installation);
+      return line.command == Command::kDemo ? RunDemo(line, installation)
+                                            : RunSelftest(line, installation);
     }
     case Command::kInit:
       return Done(InitSpec(line));

@@ -37,13 +37,11 @@ def comments_of(files: Any) -> dict[str, str]:
     comments = {}
     for file in files:
         for location in file.source_code_info.location:
-            if (
-                location.leading_comments
-                and location.path[:1] == [4]
-                and location.path[2:3] in ([], [2])
-            ):
-                message = file.message_type[location.path[1]]
-                field = [message.field[location.path[3]].name] if location.path[2:] else []
+            # A path of [4, m] means message m, and [4, m, 2, f] means its field f.
+            path = location.path
+            if location.leading_comments and path[:1] == [4] and path[2:3] in ([], [2]):
+                message = file.message_type[path[1]]
+                field = [message.field[path[3]].name] if path[2:] else []
                 name = ".".join([file.package, message.name, *field])
                 comments[name] = " ".join(location.leading_comments.split())
     return comments

@@ -111,10 +111,9 @@ class Builder {
     init.add_flag("--schema", line_.schema, "Only print the JSON Schema of specs")
         ->excludes("--output");
 
-    Add(Command::kDemo, "demo", "Audit a small CNN: one IDENTICAL verdict, and one DIVERGED",
-        "twinrun demo")
-        .add_option("--python", line_.python, "A Python that has torch (twinrun's own, or python3)")
-        ->type_name("PATH");
+    AddPython(Add(Command::kDemo, "demo",
+                  "Audit a small CNN: one IDENTICAL verdict, and one DIVERGED", "twinrun demo"),
+              "torch");
 
     CLI::App& completions =
         Add(Command::kCompletions, "completions", "Print a shell's completion script",
@@ -125,9 +124,7 @@ class Builder {
     CLI::App& selftest =
         Add(Command::kSelftest, "selftest", "Prove that audits work on this machine and its GPUs",
             "twinrun selftest\ntwinrun selftest --python .venv/bin/python --json");
-    selftest
-        .add_option("--python", line_.python, "A Python that has torch (twinrun's own, or python3)")
-        ->type_name("PATH");
+    AddPython(selftest, "torch");
     AddJson(selftest, "Print the results as JSON");
   }
 
@@ -164,6 +161,11 @@ class Builder {
   CLI::App& AddJob(CLI::App& app) {
     app.add_option("JOB", line_.job, "The job's id (the newest)")->type_name("");
     return app;
+  }
+
+  void AddPython(CLI::App& app, const std::string& package) {
+    const std::string help = "A Python that has " + package + " (twinrun's own, or python3)";
+    app.add_option("--python", line_.python, help)->type_name("PATH");
   }
 
   void AddJson(CLI::App& app, const std::string& help) { app.add_flag("--json", line_.json, help); }
@@ -418,9 +420,7 @@ class Builder {
         ->type_name("PLACE");
     send.add_option("--project", line_.project, "The project or experiment there (twinrun)")
         ->type_name("NAME");
-    send.add_option("--python", line_.python,
-                    "A Python that has the tracker (twinrun's own, or python3)")
-        ->type_name("PATH");
+    AddPython(send, "the tracker");
   }
 
   CLI::App& app_;

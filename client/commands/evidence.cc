@@ -105,13 +105,13 @@ absl::StatusOr<std::vector<std::string>> SignExport(const CommandLine& line) {
                                       found.problems(0).summary(), ". See: twinrun verify ",
                                       ShellWords({line.path})));
   }
-  if (key)
+  if (key) {
     ABSL_RETURN_IF_ERROR(
         AddSignOff(checked.folder, checked.files, found, sign_off, *key, absl::Now()));
-  if (key && checked.unpacked) ABSL_RETURN_IF_ERROR(MoveExportTo(checked.folder, path));
-  if (key)
+    if (checked.unpacked) ABSL_RETURN_IF_ERROR(MoveExportTo(checked.folder, path));
     PrintNote(
         StrCat("signed as ", sign_off.name(), ", for job ", found.job(), ": ", found.headline()));
+  }
   std::vector<std::string> envelopes(found.sign_offs_size() + (key ? 1 : 0));
   for (int i = 0; i < std::ssize(envelopes); ++i) {
     ABSL_ASSIGN_OR_RETURN(envelopes[i], ReadFile(checked.folder / SignOffEnvelope(i + 1)));

@@ -27,6 +27,7 @@ namespace {
 using Command = CommandLine::Command;
 
 constexpr size_t kMostReasons = 5;
+constexpr char kNoJobs[] = "there are no jobs yet. Start one: twinrun check -- python train.py";
 
 absl::Status List(Client& client, const CommandLine& line) {
   ABSL_ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs, client.Jobs(line.limit));
@@ -45,7 +46,7 @@ absl::Status List(Client& client, const CommandLine& line) {
   if (line.json) {
     PrintJson(all);
   } else if (jobs.empty()) {
-    PrintNote("there are no jobs yet. Start one: twinrun check -- python train.py");
+    PrintNote(kNoJobs);
   } else {
     PrintTable(rows);
     std::set<std::string> told;
@@ -184,9 +185,7 @@ absl::Status PrintHistory(Client& client, const CommandLine& line, const std::st
 absl::StatusOr<std::string> JobOrNewest(Client& client, const CommandLine& line) {
   if (!line.job.empty()) return line.job;
   ABSL_ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs, client.Jobs(1));
-  if (jobs.empty())
-    return absl::NotFoundError(
-        "there are no jobs yet. Start one: twinrun check -- python train.py");
+  if (jobs.empty()) return absl::NotFoundError(kNoJobs);
   return jobs[0].id();
 }
 

@@ -84,11 +84,11 @@ absl::StatusOr<ExitCode> Compare(Client& client, const CommandLine& line) {
   *request.mutable_first() = ParseRunName(line.runs[0]);
   *request.mutable_second() = ParseRunName(line.runs[1]);
   ABSL_ASSIGN_OR_RETURN(const v1::Report report, client.CompareRuns(request));
-  if (!IsSaved(line)) {
+  if (IsSaved(line)) {
+    ABSL_RETURN_IF_ERROR(Save(line, SavedReport(**format, nullptr, report, {})));
+  } else {
     PrintReport(report, line);
-    return ExitCodeOf(report, line);
   }
-  ABSL_RETURN_IF_ERROR(Save(line, SavedReport(**format, nullptr, report, {})));
   return ExitCodeOf(report, line);
 }
 

@@ -25,21 +25,19 @@ using absl::StrCat;
 
 constexpr int kProblemsShown = 20;
 
+absl::Status Unusable(const fs::path& path, const absl::Status& status) {
+  return absl::InvalidArgumentError(StrCat("cannot use ", path.string(), ": ", status.message()));
+}
+
 absl::StatusOr<std::vector<PublicKey>> ReadKeys(const std::vector<std::string>& paths) {
   std::vector<PublicKey> keys;
   for (const std::string& path : paths) {
     ABSL_ASSIGN_OR_RETURN(const std::string pem, ReadUsersFile(path));
     const auto found = PublicKey::AllIn(pem);
-    if (!found.ok())
-      return absl::InvalidArgumentError(
-          StrCat("cannot use ", path, ": ", found.status().message()));
+    if (!found.ok()) return Unusable(path, found.status());
     keys.insert(keys.end(), found->begin(), found->end());
   }
   return keys;
-}
-
-absl::Status Unusable(const fs::path& path, const absl::Status& status) {
-  return absl::InvalidArgumentError(StrCat("cannot use ", path.string(), ": ", status.message()));
 }
 
 absl::StatusOr<v1::WeightsMatch> CheckFinalWeights(const fs::path& bag,

@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "absl/strings/string_view.h"
 #include "platform/json.h"
 #include "platform/proto_time.h"
 #include "platform/text.h"
@@ -14,10 +15,7 @@
 namespace twinrun {
 namespace {
 
-std::string_view Variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
+std::string_view Variable(const char* name) { return absl::NullSafeStringView(std::getenv(name)); }
 
 }  // namespace
 

@@ -88,11 +88,10 @@ def read(folder: Path) -> Iterator[Run]:
             "twinrun.seed": str(plan["seed"]),
             **({"twinrun.variant": variant} if variant else {}),
         }
+        # Job ids repeat between homes, so the key includes the creation time.
+        identity = f"{job['create_time']} {job['id']} {name}"
         yield Run(
-            # Job ids repeat between homes, so the key includes the creation time.
-            key=hashlib.sha256(f"{job['create_time']} {job['id']} {name}".encode()).hexdigest()[
-                :32
-            ],
+            key=hashlib.sha256(identity.encode()).hexdigest()[:32],
             job=job["id"],
             name=name,
             start=_seconds(stored[name].get("start_time", job["create_time"])),

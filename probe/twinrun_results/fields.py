@@ -14,7 +14,7 @@ from .times import LIKELY, SURE, Times
 # for the next thousand fields, 100 for the thousand after those, and so on.
 SINGLE_FIELDS = 20_000
 _FIELDS_OF_ONE_SIZE = 1000
-_LARGEST_TIMED_ARRAY = 20_000
+LARGEST_TIMED_ARRAY = 20_000
 _LONGEST_KEY = 80
 # The keys of a larger mapping are data, as in a vocabulary, and so are not stored.
 _MOST_NAMED_KEYS = 2000
@@ -70,7 +70,7 @@ def digest(data: Any) -> str:
 
 def has_negative(floats: Any, size: int) -> bool:
     """Looks for a negative among the first little-endian floats, which have `size` bytes each."""
-    return not bytes(floats[: size * _LARGEST_TIMED_ARRAY])[size - 1 :: size].isascii()
+    return not bytes(floats[: size * LARGEST_TIMED_ARRAY])[size - 1 :: size].isascii()
 
 
 def _is_secret(key: object, value: object) -> bool:
@@ -85,13 +85,13 @@ def array_blob(array: Any) -> object:
         plain = array.tolist()
         return repr(plain) if array.dtype.kind in "mM" else plain
     flat = array.reshape(-1).copy()
-    if array.dtype.kind == "M" and array.size <= _LARGEST_TIMED_ARRAY:
+    if array.dtype.kind == "M" and array.size <= LARGEST_TIMED_ARRAY:
         return flat.astype(str).tolist()
     if array.dtype.char in "gG":  # The last 6 bytes of a long double are not written either.
         flat = flat.view("uint8").reshape(-1, 16)[:, :10].copy()
     found = digest(f"{array.dtype}{array.shape}{digest(flat.view('uint8').data)}")
-    negative = array.dtype.kind in "fi" and bool((flat[:_LARGEST_TIMED_ARRAY] < 0).any())
-    if array.dtype.char not in "fdl" or array.size > _LARGEST_TIMED_ARRAY:
+    negative = array.dtype.kind in "fi" and bool((flat[:LARGEST_TIMED_ARRAY] < 0).any())
+    if array.dtype.char not in "fdl" or array.size > LARGEST_TIMED_ARRAY:
         return Blob(found, negative=negative)
     return Blob(found, flat.tolist(), 24 if array.dtype.char == "f" else 53, negative=negative)
 
@@ -181,13 +181,8 @@ class Fields:
             )
             if printed_line and _looks_like_a_time(masked, match):
                 origin = "a time"
-            self.add(
-                name,
-                match[0],
-                origin,
-                is_state=not printed_line and name[:1] == ",",
-                line=printed_line,
-            )
+            is_state = not printed_line and name[:1] == ","
+            self.add(name, match[0], origin, is_state=is_state, line=printed_line)
         return None
 
     def blob(self, name: str, blob: Blob, *, is_state: bool = True) -> None:

@@ -20,7 +20,6 @@ from .fields import Blob, Instance, digest, has_negative
 _TORCH_MAGIC = 0x1950A86A20F9469CFC6C
 # Keys and the items of sets are examined to this depth.
 _KEY_DEPTH = 7
-_LARGEST_TIMED_TENSOR = 20_000
 _ELEMENT_BYTES = {"Double": 8, "Long": 8, "ComplexFloat": 8, "ComplexDouble": 16, "Float": 4}
 _ELEMENT_BYTES |= {"Int": 4, "QInt32": 4, "Half": 2, "BFloat16": 2, "Short": 2}
 _BUILT_IN: dict[str, Any] = {"set": set, "frozenset": frozenset, "bytearray": bytearray}
@@ -153,9 +152,8 @@ class _Converter:
         if kind == "torch._utils._rebuild_qtensor":
             scales = self.convert(value.arguments[4], name)
             return [self._tensor(name, *value.arguments[:4]), scales]
-        if kind.startswith(
-            "torch._tensor._rebuild_from_type"
-        ):  # A subclass, or one with attributes.
+        if kind.startswith("torch._tensor._rebuild_from_type"):
+            # This is a subclass of Tensor, or a tensor with attributes.
             rebuild, _, arguments, attributes = value.arguments
             own["parts"] = [rebuild(*arguments), attributes]
             return self.convert(own["parts"], name)
@@ -208,7 +206,7 @@ class _Converter:
             return None
         found = digest(f"{dtype}{shape}{strides}{digest(data)}")
         negative = dtype in ("Half", "BFloat16", "Float", "Double") and has_negative(data, size)
-        if dtype not in ("Float", "Double") or len(data) > _LARGEST_TIMED_TENSOR * size:
+        if dtype not in ("Float", "Double") or len(data) > LARGEST_TIMED_ARRAY * size:
             return Blob(found, negative=negative)
         values = memoryview(bytes(data)).cast("f" if size == 4 else "d")
         return Blob(found, values, 24 if size == 4 else 53, negative=negative)
@@ -236,9 +234,8 @@ def _sorting_text(value: Any, depth: int = 0) -> str:
         parts = (value.arguments, value.state, vars(value)["items"], vars(value)["entries"])
         return f"{value.kind} {digest(' '.join(inner(parts)))}"
     if isinstance(value, (set, frozenset, dict)):
-        return (
-            f"{{{', '.join(sorted(inner(value.items() if isinstance(value, dict) else value)))}}}"
-        )
+        items = value.items() if isinstance(value, dict) else value
+        return "{" + ", ".join(sorted(inner(items))) + "}"
     if isinstance(value, (tuple, list)):
         return f"({', '.join(inner(value))})"
     if hasattr(value, "tobytes") and not isinstance(value, type):
@@ -258,13 +255,9 @@ def read_pickles(file: IO[bytes]) -> Any:
     while file.peek(1):  # type: ignore[attr-defined]
         loaded.append(_Unpickler(file).load())
         if type(loaded[0]) is int and loaded[0] == _TORCH_MAGIC:
-            return _read_older_checkpoint(file)
+            saved, storages = _older_parts(file)
+            return _Converter(storages.__getitem__).convert(saved)
     return _NestedStorages().convert(loaded[0] if len(loaded) == 1 else loaded)
-
-
-def _read_older_checkpoint(file: IO[bytes]) -> Any:
-    saved, storages = _older_parts(file)
-    return _Converter(storages.__getitem__).convert(saved)
 
 
 def _older_parts(file: IO[bytes]) -> tuple[Any, dict[str, memoryview]]:
@@ -310,11 +303,9 @@ def read_checkpoint(archive: zipfile.ZipFile, top: str, path: str) -> Any:
         member = archive.getinfo(f"{top}/data/{key}")
         if member.compress_type != zipfile.ZIP_STORED:
             return memoryview(archive.read(member))
-        start = (
-            member.header_offset
-            + 30
-            + sum(struct.unpack_from("<HH", whole, member.header_offset + 26))
-        )
+        # The data follows a header of 30 bytes, the member's name and an extra field.
+        name_size, extra_size = struct.unpack_from("<HH", whole, member.header_offset + 26)
+        start = member.header_offset + 30 + name_size + extra_size
         return whole[start : start + member.file_size]
 
     saved = _Unpickler(io.BytesIO(archive.read(f"{top}/data.pkl"))).load()

@@ -59,12 +59,8 @@ class _Notes:
                 write["next_step_time"] = note["time"]
         elif note["kind"] == "rename":
             source, target = note["source"], note["target"]
-            inside = (
-                [source]
-                if source in self.writes
-                else [p for p in self.writes if p.startswith(source + "/")]
-            )
-            for path in inside:
+            below = (path for path in self.writes if path.startswith(source + "/"))
+            for path in [source] if source in self.writes else list(below):
                 self.writes[target + path[len(source) :]] = self.writes.pop(path)
         else:
             self.by_kind[note["kind"]].append(note)
@@ -103,12 +99,11 @@ class _Run:
     def _name(self, path: str) -> str:
         return os.path.relpath(path, self.config["folder"]) if self._is_inside(path) else path
 
+    def _belongs_to_a_tool(self, path: str) -> bool:
+        return bool(_NO_RESULT.search("/" + self._name(path)))
+
     def _is_result(self, path: str) -> bool:
-        if (
-            _NO_RESULT.search("/" + self._name(path))
-            or os.path.islink(path)
-            or not os.path.isfile(path)
-        ):
+        if self._belongs_to_a_tool(path) or os.path.islink(path) or not os.path.isfile(path):
             return False
         if self._is_inside(path):
             return "/.cache/" not in "/" + self._name(path)
@@ -173,7 +168,7 @@ class _Run:
         for process in self.notes.by_kind["process"]:
             for file, line, _, kept in process["readings"]:
                 path = os.path.join(self.config["folder"], file)
-                is_users = self._is_inside(path) and not _NO_RESULT.search("/" + self._name(path))
+                is_users = self._is_inside(path) and not self._belongs_to_a_tool(path)
                 if is_users and line in timed_code.lines_of_time_limits(path):
                     counts[f"{self._name(path)}:{line}"] += len(kept)
         return counts

@@ -32,18 +32,12 @@ def build_wheel(
 
 def build_sdist(sdist_directory: str, config_settings: object = None) -> str:
     source = (ROOT / "client/python/twinrun/__init__.py").read_text()
-    name = "twinrun-" + source.partition('__version__ = "')[2].partition('"')[0]
+    version = source.partition('__version__ = "')[2].partition('"')[0]
+    name = f"twinrun-{version}"
     with tempfile.TemporaryDirectory() as folder:
         about = Path(folder, "PKG-INFO")
-        version = name.removeprefix("twinrun-")
         about.write_text(f"Metadata-Version: 2.2\nName: twinrun\nVersion: {version}\n")
         output = Path(sdist_directory, f"{name}.tar.gz").absolute()
-        command = [
-            "git",
-            "archive",
-            f"--prefix={name}/",
-            f"--add-file={about}",
-            f"--output={output}",
-        ]
-        subprocess.check_call([*command, "HEAD"], cwd=ROOT)
+        options = [f"--prefix={name}/", f"--add-file={about}", f"--output={output}"]
+        subprocess.check_call(["git", "archive", *options, "HEAD"], cwd=ROOT)
     return output.name

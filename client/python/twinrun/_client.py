@@ -60,8 +60,9 @@ class Client:
             always_print_fields_with_no_presence=True,
             preserving_proto_field_name=True,
         )
-        self._variables = {"TWINRUN_SERVER": server, "TWINRUN_TOKEN": token}
-        self._variables |= {
+        self._variables = {
+            "TWINRUN_SERVER": server,
+            "TWINRUN_TOKEN": token,
             "TWINRUN_TOKEN_FILE": "",
             "TWINRUN_CA": os.path.abspath(ca) if ca else "",
         }
