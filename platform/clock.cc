@@ -15,8 +15,8 @@
 namespace twinrun {
 namespace {
 
-// How often a pause looks at a test's clock.
-constexpr absl::Duration kGlance = absl::Milliseconds(20);
+// How often Pause checks whether a test has advanced the clock.
+constexpr absl::Duration kTestClockPoll = absl::Milliseconds(20);
 
 using Count = std::atomic<int64_t>;
 
@@ -50,7 +50,8 @@ absl::Duration SteadyTime() {
 void Pause(absl::Duration length, const absl::Notification& cut_short) {
   const absl::Duration end = SteadyTime() + length;
   for (absl::Duration left = length; left > absl::ZeroDuration(); left = end - SteadyTime()) {
-    if (cut_short.WaitForNotificationWithTimeout(HasTestClock() ? std::min(left, kGlance) : left))
+    if (cut_short.WaitForNotificationWithTimeout(HasTestClock() ? std::min(left, kTestClockPoll)
+                                                                : left))
       return;
   }
 }

@@ -1,8 +1,8 @@
-// The clock behind leases, time limits and the pauses between tries.
+// The clock that is used for leases, time limits and the pauses between retries.
 //
-// It is the system's, unless TWINRUN_TEST_CLOCK names a file. That file holds a count of
-// nanoseconds, as an i64, which is added to the time. A test raises it in place to make time pass
-// at once in every twinrun process that it has started.
+// It is the system's clock, unless TWINRUN_TEST_CLOCK names a file. That file holds a 64-bit count
+// of nanoseconds, which is added to the time. A test raises the count to make time pass at once in
+// every twinrun process that it has started.
 
 #ifndef PLATFORM_CLOCK_H_
 #define PLATFORM_CLOCK_H_

@@ -1,4 +1,4 @@
-// An enum's value as people write it.
+// Converts the value of a protobuf enum to the lower-case word that users see and type.
 
 #ifndef PLATFORM_ENUM_WORD_H_
 #define PLATFORM_ENUM_WORD_H_

@@ -99,7 +99,7 @@ absl::Status ForEachEntry(const fs::path& folder,
     if (name == "." || name == "..") continue;
     struct stat file = {};
     file.st_mode = DTTOIF(entry->d_type);
-    // Some file systems do not say.
+    // Some file systems do not report an entry's type.
     if (entry->d_type == DT_UNKNOWN)
       fstatat(dirfd(open.get()), entry->d_name, &file, AT_SYMLINK_NOFOLLOW);
     visit(name, S_ISREG(file.st_mode)   ? fs::file_type::regular

@@ -35,13 +35,13 @@ class Fd {
   int fd_;
 };
 
-// "cannot `action` `path`: " and what errno says.
+// Returns errno as a status with the message "cannot ACTION PATH: REASON".
 absl::Status FileError(std::string_view action, const fs::path& path);
 
 // `flags` are those of open. The descriptor is closed on exec.
 absl::StatusOr<Fd> OpenFile(const fs::path& path, int flags, int mode = 0600);
 
-// Up to `limit` bytes from `offset`: fewer only at the end of the file.
+// Reads `limit` bytes from `offset`, or fewer if the file ends first. `path` is for error messages.
 absl::StatusOr<std::string> ReadAt(const Fd& file, const fs::path& path, int64_t offset,
                                    size_t limit);
 absl::StatusOr<std::string> ReadFile(const fs::path& path, int64_t offset = 0,
@@ -60,8 +60,8 @@ absl::Status SyncFolder(const fs::path& path);
 
 absl::Status MakeLink(const fs::path& target, const fs::path& path);
 
-// Calls back with each name in a folder, in no order. The type is regular, directory, symlink or
-// unknown. It is much quicker than asking about each.
+// Visits each entry of a folder, in no particular order. The type is regular, directory, symlink or
+// unknown. This is much quicker than calling stat on each entry.
 absl::Status ForEachEntry(const fs::path& folder,
                           absl::FunctionRef<void(std::string_view name, fs::file_type type)> visit);
 
@@ -78,10 +78,10 @@ void RemoveTree(const fs::path& path);
 // Whether `path` is `folder` or lies below it, going by their names alone.
 bool IsWithin(const fs::path& path, const fs::path& folder);
 
-// What comes before and after the last slash. With no slash, all of it comes after.
+// Splits at the last slash. With no slash, the first part is empty.
 std::pair<std::string_view, std::string_view> SplitPath(std::string_view path);
 
-// Absolute, with the links resolved in as much of it as exists, and with no slash at its end.
+// Makes the path absolute, resolves the links in the part that exists, and drops a trailing slash.
 fs::path RealPath(const fs::path& path);
 
 // Takes an exclusive lock, which holds until the descriptor is closed or the process dies.
@@ -94,13 +94,13 @@ bool MayHaveLocalLocks(const fs::path& folder);
 // A new private folder, which is removed with this object.
 class TemporaryFolder {
  public:
-  // Its path has no links in it.
+  // Creates a folder named by the prefix and random characters. Its path contains no links.
   static absl::StatusOr<TemporaryFolder> In(const fs::path& parent, std::string_view prefix);
-  // The same, named by the prefix and the lowest number that is free.
+  // Creates a folder named by the prefix and the lowest number that is free.
   static absl::StatusOr<TemporaryFolder> Numbered(const fs::path& parent, std::string_view prefix);
   static absl::StatusOr<TemporaryFolder> Short() { return In(ShortParent(), "twinrun-"); }
-  // TMPDIR if that is short and plain enough to hold sockets and to stand in a list such as
-  // LD_PRELOAD, and otherwise /tmp.
+  // Returns TMPDIR if it is short enough for a socket's path and has no character that would break
+  // a list such as LD_PRELOAD, and otherwise /tmp.
   static fs::path ShortParent();
 
   TemporaryFolder(TemporaryFolder&& other) noexcept : path_(std::exchange(other.path_, {})) {}

@@ -1,4 +1,4 @@
-// Messages as JSON.
+// Converts protobuf messages to and from JSON.
 
 #ifndef PLATFORM_JSON_H_
 #define PLATFORM_JSON_H_
@@ -14,16 +14,16 @@ namespace twinrun {
 enum class JsonStyle {
   // With the proto's field names, and with zero values present.
   kFull,
-  // The same with no zero values, as a person would write it.
+  // As kFull, but without zero values, as a person would write it.
   kAsTyped,
   // As kFull, with names in lowerCamelCase.
   kLowerCamelCase
 };
 
-// Indented.
+// Returns indented JSON.
 std::string ToJson(const google::protobuf::Message& message, JsonStyle style = JsonStyle::kFull);
 
-// Takes either kind of name. Fields that a later version has added are passed over.
+// Accepts field names in either style, and ignores fields that this version does not know.
 absl::Status ParseJson(std::string_view json, google::protobuf::Message& message);
 
 }  // namespace twinrun

@@ -10,10 +10,10 @@ namespace twinrun {
 inline constexpr int64_t kMaxSnapshotBytes = int64_t{1} << 30;
 inline constexpr int kMaxSnapshotEntries = 100'000;
 inline constexpr int64_t kMaxChunkBytes = int64_t{1} << 20;
-// Of each file of a run that is no trace, only this much is stored.
+// The most bytes that are stored of each file of a run, other than its traces.
 inline constexpr int64_t kMaxLogSize = int64_t{256} << 20;
 
-// A service's flags change these.
+// Defaults that the flags of `twinrun serve` override.
 inline constexpr int kDefaultAttempts = 3;
 inline constexpr int kDefaultQueueLimit = 100'000;
 inline constexpr int64_t kDefaultTraceLimit = int64_t{256} << 30;

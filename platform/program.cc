@@ -63,7 +63,7 @@ absl::StatusOr<pid_t> Spawn(const std::vector<std::string>& words,
 absl::StatusOr<ProgramResult> RunProgram(const std::vector<std::string>& words,
                                          absl::Duration timeout,
                                          const std::vector<std::string>& added) {
-  // Files, since a pipe stays open for as long as anything that the program has left behind.
+  // Output goes to files, since a pipe would stay open while any child of the program lives on.
   const Fd out(memfd_create("stdout", MFD_CLOEXEC));
   const Fd err(memfd_create("stderr", MFD_CLOEXEC));
   if (out.get() < 0 || err.get() < 0) return FileError("run", words[0]);

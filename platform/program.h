@@ -1,4 +1,4 @@
-// Runs another program to its end, with no shell.
+// Runs other programs, without a shell.
 
 #ifndef PLATFORM_PROGRAM_H_
 #define PLATFORM_PROGRAM_H_
@@ -12,20 +12,21 @@
 namespace twinrun {
 
 struct ProgramResult {
-  // 128 and the signal's number if it was killed.
+  // The exit code, or 128 plus the signal's number if a signal killed the program.
   int code = 0;
-  // The first 16 MiB of each.
+  // The first 16 MiB of stdout and of stderr.
   std::string out;
   std::string err;
 };
 
-// The first word is looked up on PATH. `added` are NAME=VALUE, and go before this process's own
-// variables. A program that outlasts `timeout` is killed, with DEADLINE_EXCEEDED.
+// Runs the program to its end. The first word is looked up on PATH. `added` are NAME=VALUE pairs,
+// which override this process's variables. A program that outlasts `timeout` is killed, and the
+// result is DEADLINE_EXCEEDED.
 absl::StatusOr<ProgramResult> RunProgram(const std::vector<std::string>& words,
                                          absl::Duration timeout,
                                          const std::vector<std::string>& added = {});
 
-// Starts it with no input or output, and leaves it to outlive this process.
+// Starts a program in a session of its own, with no input or output, and does not wait for it.
 absl::Status StartProgram(const std::vector<std::string>& words);
 
 }  // namespace twinrun

@@ -18,7 +18,8 @@ using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 using Parts = std::vector<std::string_view>;
 
-// Anything shorter turns up by chance, as in a digest.
+// Shorter values occur in text by chance, as in a digest, so they are not searched for. The second
+// limit is for values that are neither all letters nor a number.
 constexpr size_t kShortestToSeek = 8;
 constexpr size_t kShortestMixedToSeek = 6;
 
@@ -43,8 +44,9 @@ bool IsSecretName(std::string_view name) {
 
 bool IsSecret(std::string_view name, std::string_view value) {
   static const RE2 no_secret(R"((?i)|\d{1,3}|true|false|yes|no|none|null|\(\w+\))", RE2::Latin1);
-  // The value of --primary-key or --start_token says what was run, and is an ordinary word
-  // elsewhere.
+  // Under a name that does not match this, such as --primary-key or --start_token, an
+  // ordinary-looking value is no secret. It says what was run, and hiding it would hide the same
+  // word elsewhere.
   static const RE2 surely(
       R"((?i:passw|passph|pwd|secret|webhook|api|auth|cred|access|private|hf.|hub|wandb)|TOKEN$)"
       R"(|PASS$|(?:^|[.-])token$|^-*pass$)",
@@ -80,19 +82,20 @@ Parts ByLook(std::string_view text) {
       R"((?:["']?\s*[=:]\s*| )["']?([\w+.=~-][\w+/.=~-]{11,}))",
       RE2::Latin1);
   Parts found;
-  // The "git" of ssh://git@host is none.
+  // The user name in ssh://git@host is not a secret.
   AddMatches(text, user, found,
              [](auto part) { return part.size() >= 16 || absl::StrContains(part, ':'); });
   for (const RE2* pattern : {&query, &after_prefix, &known})
     AddMatches(text, *pattern, found, [](auto) { return true; });
-  // Unlike "key=operator.itemgetter", which is code, or "loss per token: 0.123456789012".
+  // This skips code such as "key=operator.itemgetter", and "loss per token: 0.123456789012".
   AddMatches(text, assigned, found, [](auto part) {
     return std::ranges::count_if(part, absl::ascii_isdigit) >= 2 && !IsNumber(part);
   });
   return found;
 }
 
-// The values that the words give under secret names, as parts of those words.
+// Returns the values of the flags and assignments whose names suggest a secret, as views of
+// `words`.
 Parts Named(const Parts& words) {
   Parts found;
   for (size_t i = 0; i < words.size(); ++i) {
@@ -102,7 +105,7 @@ Parts Named(const Parts& words) {
     const std::string_view name =
         absl::StripPrefix(absl::StripPrefix(word.substr(0, equals), "+"), "+");
     if (equals != word.npos) {
-      // After bash -c, more than the value follows the sign.
+      // The word after `bash -c` is a script, so more than a value follows its equals sign.
       const bool is_script = !name.starts_with('-') && i > 0 && words[i - 1].ends_with("c") &&
                              words[i - 1].starts_with('-');
       if (!is_script && IsSecret(name, word.substr(equals + 1)))
@@ -115,7 +118,7 @@ Parts Named(const Parts& words) {
   return found;
 }
 
-// The same for a command, of which a word may be a command itself, as after bash -c.
+// As Named, but also looks inside words that are commands themselves, as after `bash -c`.
 Parts NamedInCommand(const std::vector<std::string>& command) {
   static const RE2 shell_word(R"re(([^\s;&|'"=]+=)?(?:'([^']*)'|"([^"]*)"|([^\s;&|'"]+)))re",
                               RE2::Latin1);
@@ -131,7 +134,7 @@ Parts NamedInCommand(const std::vector<std::string>& command) {
     }
     std::ranges::copy(Named(words), std::back_inserter(found));
   }
-  // A shell puts the secret there, and the command shows only its name.
+  // A reference such as $TOKEN is expanded by a shell later, and is not a secret itself.
   std::erase_if(found, [](std::string_view part) {
     static const RE2 variable(R"(\$\{?[A-Z_][A-Z\d_]*\}?)");
     return RE2::FullMatch(part, variable);
@@ -194,7 +197,7 @@ std::string Secrets::Replace(std::string_view text, Parts found, Marker mark) co
   for (const std::string& value : values_) {
     const std::string_view start = std::string_view(value).substr(0, kShortestToSeek);
     for (size_t at = text.find(start); at != text.npos; at = text.find(start, at + 1)) {
-      // The text may have been cut short in the middle of it.
+      // The text may be truncated in the middle of the secret, so a prefix at its end counts too.
       const std::string_view part = text.substr(at, value.size());
       if (value.starts_with(part)) found.push_back(part);
     }
@@ -245,7 +248,7 @@ void Secrets::HideIn(Message& message) const {
   const google::protobuf::Descriptor& type = *message.GetDescriptor();
   std::vector<const FieldDescriptor*> fields;
   access.ListFields(message, &fields);
-  // The first field of these names the others.
+  // In these messages, the first field is a variable's name and the others are its values.
   const bool is_variable = type.name() == "EnvEntry" || type.name() == "HyperparametersEntry" ||
                            type.name() == "FingerprintDifference";
   const std::string name = is_variable ? access.GetString(message, type.field(0)) : "";
@@ -261,9 +264,9 @@ void Secrets::HideIn(Message& message) const {
       access.SetString(&message, field, HideVariable(name, access.GetString(message, field)));
     } else {
       const auto list = access.GetRepeatedFieldRef<std::string>(message, field);
-      int place = 0;
+      int index = 0;
       for (std::string& word : HideCommand({list.begin(), list.end()}))
-        access.SetRepeatedString(&message, field, place++, std::move(word));
+        access.SetRepeatedString(&message, field, index++, std::move(word));
     }
   }
 }

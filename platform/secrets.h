@@ -1,8 +1,8 @@
 // Finds secrets in text, and hides them.
 //
-// A secret is a value that it has been given under a name such as HF_TOKEN or --api-key. In any
-// text it is also the password or query of an address, a value assigned to such a name, or one of a
-// few well-known kinds of token. That goes by their look, so it can miss one.
+// A secret is a value that was given under a name such as HF_TOKEN or --api-key. Others are
+// recognised by their form in any text: the password or query of a URL, a value assigned to such a
+// name, and a few well-known kinds of token. These rules are heuristics, and can miss a secret.
 
 #ifndef PLATFORM_SECRETS_H_
 #define PLATFORM_SECRETS_H_
@@ -18,12 +18,13 @@
 namespace twinrun {
 
 inline constexpr std::string_view kHidden = "(hidden)";
-// Matches that, and the numbered marks that tell a job's secrets apart.
+// Matches kHidden, and the numbered marks, such as "(hidden 2)", that tell a job's secrets apart.
 inline constexpr char kMarkPattern[] = R"(\(hidden(?: \d+)?\))";
 
+// Holds the secret values that it has learned. Only the const methods may be called concurrently.
 class Secrets {
  public:
-  // Gives the text that takes a secret's place.
+  // Returns the text that replaces a secret.
   using Marker = absl::FunctionRef<std::string(std::string_view secret)>;
 
   // These learn values, to be hidden wherever they turn up. Those that are so short that they would
@@ -34,14 +35,14 @@ class Secrets {
   // For the contents of a file such as .env, .netrc or secrets.yaml.
   void LearnSettings(std::string_view text);
 
-  // Marks that are there already stay, so hiding twice changes nothing.
+  // These replace each secret with a mark. Existing marks stay, so hiding twice changes nothing.
   std::string Hide(std::string_view text, Marker mark = Plainly) const;
   std::string HideVariable(std::string_view name, std::string_view value,
                            Marker mark = Plainly) const;
   std::vector<std::string> HideCommand(const std::vector<std::string>& words,
                                        Marker mark = Plainly) const;
 
-  // In all its text but the names by which its parts refer to each other.
+  // Hides secrets in every string field, except the names by which messages refer to each other.
   void HideIn(google::protobuf::Message& message) const;
 
   template <typename Message>

@@ -32,7 +32,7 @@ std::string Escaped(std::string_view text, std::string_view kept) {
   return shown;
 }
 
-// Of valid UTF-8.
+// The text must be valid UTF-8.
 size_t CountCharacters(std::string_view text) {
   return std::ranges::count_if(text, [](char byte) { return (byte & 0xc0) != 0x80; });
 }

@@ -1,4 +1,4 @@
-// Makes users' text safe to store and to show, and words numbers for people.
+// Makes users' text safe to store and to show, and formats numbers for people.
 
 #ifndef PLATFORM_TEXT_H_
 #define PLATFORM_TEXT_H_
@@ -10,13 +10,13 @@
 
 namespace twinrun {
 
-// With each byte that is not part of valid UTF-8 replaced by '?', as a protobuf string needs.
+// Replaces each byte that is not part of valid UTF-8 with '?', as a protobuf string requires.
 std::string ValidUtf8(std::string_view bytes);
 
 // For one line of a terminal: control characters, line breaks included, become escapes like \x1b.
 std::string Printable(std::string_view text);
 
-// The same, but line breaks and tabs stay.
+// As Printable, but line breaks and tabs stay.
 std::string PrintableLines(std::string_view text);
 
 // A printable line for each row, with its cells padded so that they line up.
@@ -25,7 +25,7 @@ std::vector<std::string> AlignColumns(const std::vector<std::vector<std::string>
 // The words as they would be typed into a POSIX shell.
 std::string ShellWords(const std::vector<std::string>& words);
 
-// Of an Authorization header. Empty unless its scheme is Bearer.
+// Returns the token in an Authorization header, or "" unless its scheme is Bearer.
 std::string BearerToken(std::string_view header);
 
 // "1 step", "2 steps".

@@ -1,11 +1,11 @@
-// Tells a message from a later version of twinrun, which must not be half obeyed.
+// Detects a message from a later version of twinrun, so that it is refused and not partly obeyed.
 
 #ifndef PLATFORM_UNKNOWN_FIELDS_H_
 #define PLATFORM_UNKNOWN_FIELDS_H_
 
 namespace twinrun {
 
-// At any depth.
+// Checks nested messages too.
 template <typename Message>
 bool HasUnknownFields(const Message& message) {
   Message known = message;

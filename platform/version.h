@@ -7,7 +7,8 @@ namespace twinrun {
 
 inline constexpr char kVersion[] = "0.1.0";
 
-// For Job.rules. docs/contributing.md says when to raise it.
+// The version of the rules that plan and judge runs, which is stored in Job.rules.
+// docs/contributing.md says when to raise it.
 inline constexpr int kRules = 3;
 // From these rules on, a check judges the command as it was typed, and results are compared.
 inline constexpr int kRulesWithResults = 3;

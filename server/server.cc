@@ -33,7 +33,7 @@ namespace twinrun {
 
 namespace {
 
-// So that a full disk leaves the database room for cancelling and deleting jobs.
+// This much is kept free, so that the database still has room to cancel and delete jobs.
 constexpr int64_t kDiskReserve = int64_t{64} << 20;
 constexpr absl::Duration kCollectionInterval = absl::Hours(1);
 constexpr absl::Duration kQuietTime = absl::Seconds(30);
@@ -60,7 +60,7 @@ absl::Status SettleTls(const Server::Options& options, Address& address) {
   return absl::OkStatus();
 }
 
-// As another machine would write it.
+// Returns the address as another machine would write it, with the host's name for a wildcard.
 std::string Outward(Address address) {
   std::array<char, 256> name = {};
   if ((address.host == "0.0.0.0" || address.host == "[::]") &&
@@ -166,7 +166,7 @@ class RunningServer final : public Server {
 
  private:
   absl::Status Listen(const GrpcServer::Options& options) {
-    // Before any call is answered, so that a dead command's job is never shown as running.
+    // This comes before any call is answered, so that a dead command's job never shows as running.
     ABSL_RETURN_IF_ERROR(auditor_.InterruptOrphans());
     ABSL_RETURN_IF_ERROR(scheduler_.Refresh());
     ABSL_ASSIGN_OR_RETURN(grpc_, GrpcServer::Start(core_, options));
@@ -196,7 +196,7 @@ class RunningServer final : public Server {
     return absl::OkStatus();
   }
 
-  // What fails, as on a full disk, is tried again at the next tick.
+  // Calls `work` at each tick. A failure, as on a full disk, is logged at most once in kQuietTime.
   void Every(Ticker& ticker, std::function<absl::Status()> work) {
     ticker.Start([this, work = std::move(work), told = absl::InfinitePast()]() mutable {
       const absl::Status status = work();
@@ -208,7 +208,8 @@ class RunningServer final : public Server {
   }
 
   absl::Status ExpireLeases() {
-    // The server has been paused or held up, or its clock has jumped.
+    // A long gap since the last check means that the server was paused or its clock jumped, which
+    // is not the workers' fault.
     const absl::Time now = Now();
     if (now - std::exchange(leases_checked_, now) > scheduler_.options().lease / 3)
       scheduler_.RestartLeases();
@@ -253,10 +254,11 @@ class RunningServer final : public Server {
                       *metrics_, log_,       std::bind_front(&RunningServer::WaitReason, this)};
   absl::Time collected_ = absl::InfinitePast();
   std::optional<SlurmSupply> slurm_supply_;
-  // Calls are being answered by the time that it is made, since it needs the port.
+  // Points to `slurm_supply_` once that exists. It is atomic because the supply needs the server's
+  // port, and so is made when calls are already being answered.
   std::atomic<const SlurmSupply*> slurm_ = nullptr;
-  // Apart, so that a long comparison or a slow Slurm holds up nothing else.
   absl::Time leases_checked_ = Now();
+  // Each task has its own thread, so that a long comparison or a slow Slurm holds up nothing else.
   Ticker audit_thread_;
   Ticker lease_thread_;
   Ticker upkeep_thread_;
@@ -270,7 +272,8 @@ class RunningServer final : public Server {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Server>> Server::StartEmbedded(const fs::path& home) {
-  // Its worker lives and dies with it, so a lease would only run out across Ctrl-Z or a sleep.
+  // Leases never expire. The worker is in the same process, so one could run out only while both
+  // are suspended.
   const Options options = {.address = {}, .trace_limit = std::numeric_limits<int64_t>::max()};
   ABSL_ASSIGN_OR_RETURN(auto server, RunningServer::Open(home, NewOwner(), options));
   ABSL_RETURN_IF_ERROR(server->ListenPrivately());

@@ -16,47 +16,48 @@
 
 namespace twinrun {
 
-// Serves until it is destroyed.
+// Owns its threads, its listeners and its connection to the store, and serves until it is
+// destroyed.
 class Server {
  public:
   struct Options {
     Address address;
-    // For the pages, the metrics and the health checks.
+    // Where to serve the pages, the metrics and the health checks, if anywhere.
     std::optional<Address> http = {};
-    // Files of PEM: the certificate's chain, and its key. Both or neither.
+    // Paths of PEM files with the certificate's chain and its key. Set both or neither.
     fs::path tls_certificate = {};
     fs::path tls_key = {};
     absl::Duration lease = absl::InfiniteDuration();
     int attempts = kDefaultAttempts;
     int queue_limit = kDefaultQueueLimit;
     int64_t trace_limit = kDefaultTraceLimit;
-    // If set, it deletes the jobs that ended longer ago.
+    // If set, the server deletes the jobs that ended longer ago than this.
     std::optional<absl::Duration> keep = {};
     // If not empty, the batch script with which it starts workers.
     fs::path slurm_script = {};
     int slurm_limit = kDefaultSlurmLimit;
-    // Where the structured log goes, or -1.
+    // The file descriptor for the structured log, or -1 for none.
     int log = -1;
   };
 
-  // Lives for the length of one command, on a socket that only its user can reach. It needs no
+  // Starts a server for one command, on a socket that only its user can reach, so calls need no
   // token. It schedules only the jobs that are submitted to it, and any number can share a home.
   static absl::StatusOr<std::unique_ptr<Server>> StartEmbedded(const fs::path& home);
 
-  // The one service of a home. It carries on with the jobs that it had before a restart.
-  // Every call needs a token. It also keeps the files that platform/net/address.h names.
+  // Starts the one service of a home, which carries on with the jobs that it had before a restart.
+  // Every call needs a token. It writes the files that platform/net/address.h names.
   static absl::StatusOr<std::unique_ptr<Server>> StartService(const fs::path& home,
                                                               Options options);
 
   virtual ~Server() = default;
 
-  // With the port that it got.
+  // Returns the address with the port that was actually bound.
   virtual const Address& address() const = 0;
   // Null if it serves no HTTP.
   virtual const Address* http_address() const = 0;
 
-  // Once, for an embedded server: serves its pages on loopback. Returns a URL that lets one browser
-  // in, and leads it to the path.
+  // Serves an embedded server's pages on loopback. Call it at most once. Returns a URL that signs
+  // one browser in and redirects it to `path`.
   virtual absl::StatusOr<std::string> ServePages(const std::string& path) = 0;
 };
 

@@ -1,4 +1,4 @@
-// Names that nobody can guess.
+// Random ids and secrets, from a cryptographic generator.
 
 #ifndef PLATFORM_CRYPTO_RANDOM_ID_H_
 #define PLATFORM_CRYPTO_RANDOM_ID_H_
@@ -7,10 +7,10 @@
 
 namespace twinrun {
 
-// 64 bits from the system's entropy, in hex.
+// Returns 64 random bits, in hex.
 std::string RandomId();
 
-// The same with 256.
+// Returns 256 random bits, in hex.
 std::string RandomSecret();
 
 }  // namespace twinrun

@@ -1,4 +1,4 @@
-// SHA-256, for contents that must be named safely.
+// SHA-256, for digests that must resist deliberate collisions.
 
 #ifndef PLATFORM_CRYPTO_SHA256_H_
 #define PLATFORM_CRYPTO_SHA256_H_
@@ -18,7 +18,7 @@ class Sha256 {
   Sha256& Add(std::string_view bytes);
   // Adds the text's length too, so that no two lists of fields give the same bytes.
   Sha256& AddField(std::string_view text);
-  // Ends the digest.
+  // Returns the digest in hex. The object must not be used afterwards.
   std::string Hex();
 
  private:

@@ -17,7 +17,8 @@ namespace twinrun {
 
 class PublicKey {
  public:
-  // Every public key in a text of PEM. INVALID_ARGUMENT, with the way out, if it has none.
+  // Returns every Ed25519 public key in the text. INVALID_ARGUMENT if it has none, or a private
+  // key.
   static absl::StatusOr<std::vector<PublicKey>> AllIn(std::string_view pem);
 
   bool Verifies(std::string_view message, std::string_view signature) const;
@@ -35,12 +36,12 @@ class PublicKey {
 class PrivateKey {
  public:
   static PrivateKey Generate();
-  // For an encrypted one, it asks on the terminal.
+  // If the key is encrypted, this asks for its pass phrase on the terminal.
   static absl::StatusOr<PrivateKey> From(std::string_view pem);
 
   std::string Sign(std::string_view message) const;
   const PublicKey& public_key() const { return public_; }
-  // PKCS #8, in clear.
+  // Returns the key as unencrypted PKCS #8.
   std::string Pem() const;
 
  private:

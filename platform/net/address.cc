@@ -60,7 +60,7 @@ absl::StatusOr<Address> Address::Parse(std::string_view text) {
     return refuse("is not on this machine, and a token never leaves it in clear. Write https://.");
   }
   address.tls = address.tls || !address.IsLocal();
-  // It would also mean [::1], where anyone else may be listening.
+  // "localhost" also resolves to [::1], where another user may be listening.
   if (!address.tls && address.host == "localhost") address.host = "127.0.0.1";
   return address;
 }

@@ -1,4 +1,4 @@
-// Where a server listens, as people write it.
+// Parses and prints the address of a server.
 
 #ifndef PLATFORM_NET_ADDRESS_H_
 #define PLATFORM_NET_ADDRESS_H_
@@ -13,8 +13,8 @@ namespace twinrun {
 
 inline constexpr char kDefaultAddress[] = "127.0.0.1:7447";
 
-// What a service keeps in its home for its owner's commands. They call it on the socket, since
-// someone else may have its port while it is down.
+// The files that a service keeps in its home for its owner's commands. Those commands connect to
+// the socket, because another user could take the TCP port while the service is down.
 inline constexpr char kServiceFolder[] = "service";
 inline constexpr char kAddressFile[] = "address";
 inline constexpr char kHttpAddressFile[] = "http-address";
@@ -27,20 +27,20 @@ struct Address {
 
   // Whether all that is sent there stays on this machine.
   bool IsLocal() const;
-  // As Parse takes it.
+  // Returns the address in a form that Parse accepts.
   std::string Text() const;
   std::string HostAndPort() const;
 
-  // Either this, or the host and the port.
+  // Either `socket` is set, or `host` and `port` are.
   fs::path socket = {};
   // An IPv6 address keeps its brackets.
   std::string host = {};
   int port = 0;
-  // Always, unless it is local.
+  // Parse sets this for every address that is not local.
   bool tls = false;
 };
 
-// A server, and what a caller needs to be let in.
+// A server's address, and the credentials with which to connect to it.
 struct Endpoint {
   Address address;
   std::string token = {};

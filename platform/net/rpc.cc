@@ -48,7 +48,7 @@ std::string WorkerIdEnding(std::string_view worker_secret) {
 absl::StatusOr<Connection> Connection::To(const Endpoint& endpoint, std::string worker_secret) {
   Connection connection;
   connection.credentials_ = {endpoint.token, std::move(worker_secret)};
-  // With no scheme, a host named "unix" would be taken for one.
+  // Without "dns:///", gRPC would take a host named "unix" for a scheme.
   std::string target = "dns:///" + endpoint.address.HostAndPort();
   if (!endpoint.address.socket.empty()) {
     ABSL_ASSIGN_OR_RETURN(connection.socket_, SocketAddress::Of(endpoint.address.socket));

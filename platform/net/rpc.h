@@ -35,7 +35,7 @@ class SocketAddress {
   // The socket's folder must exist.
   static absl::StatusOr<SocketAddress> Of(const fs::path& socket);
 
-  // Good in this process, for as long as this object lives.
+  // The target is valid only in this process, and only while this object lives.
   const std::string& target() const { return target_; }
 
  private:
@@ -43,7 +43,7 @@ class SocketAddress {
   std::string target_;
 };
 
-// What a call says of its caller. Each is empty if it was not sent.
+// The credentials in a call's headers. Each is empty if it was not sent.
 struct Credentials {
   std::string token;
   std::string worker_secret;
@@ -51,7 +51,7 @@ struct Credentials {
   static Credentials Of(const grpc::ServerContextBase& context);
 };
 
-// How the id of the worker with that secret ends.
+// Returns the suffix that the id of the worker with that secret must have.
 std::string WorkerIdEnding(std::string_view worker_secret);
 
 // A channel to a server, which need not be up yet. Thread-safe.

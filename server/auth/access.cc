@@ -23,7 +23,7 @@ bool Includes(v1::Role held, v1::Role needed) {
          (held == v1::ROLE_SUBMITTER && needed == v1::ROLE_VIEWER);
 }
 
-// With no colon, so that none looks like a local user's.
+// A token's name has no colon, so it cannot be mistaken for "local:USER".
 bool IsName(std::string_view name) {
   const auto is_plain = [](char c) {
     return absl::ascii_isalnum(c) || absl::StrContains("_.@-", c);
@@ -73,7 +73,7 @@ absl::StatusOr<std::pair<v1::Token, std::string>> Access::Create(const std::stri
   token.set_name(name);
   token.set_role(role);
   *token.mutable_create_time() = ToProto(now_());
-  // The prefix lets a scanner for leaked secrets know one.
+  // The prefix lets scanners for leaked secrets recognise the token.
   std::string secret = "twinrun_" + RandomSecret();
   ABSL_RETURN_IF_ERROR(store_.Write([&](Tables& tables) -> absl::Status {
     ABSL_RETURN_IF_ERROR(tables.AddToken(token, Sha256Hex(secret)));
@@ -92,7 +92,7 @@ absl::Status Access::Revoke(const std::string& who, const std::string& name) {
 absl::Status Access::ProvideToken(const fs::path& file, const std::string& name, v1::Role role) {
   const absl::StatusOr<std::string> text = ReadFile(file);
   if (!absl::IsNotFound(text.status())) ABSL_RETURN_IF_ERROR(text.status());
-  // One that has been revoked stays, since that was meant.
+  // A revoked token is not replaced, since someone revoked it on purpose.
   const std::string sha256 = Sha256Hex(absl::StripAsciiWhitespace(text.value_or("")));
   if (absl::Status known = store_.Get(&Tables::Token, sha256).status(); !absl::IsNotFound(known))
     return known;

@@ -1,4 +1,4 @@
-// Tokens, and who may do what. It knows nothing of gRPC.
+// Creates and revokes tokens, and checks callers' roles. It does not depend on gRPC.
 
 #ifndef SERVER_AUTH_ACCESS_H_
 #define SERVER_AUTH_ACCESS_H_
@@ -36,8 +36,8 @@ class Access {
   Access(Store& store, std::function<absl::Time()> now, std::optional<std::string> local_user)
       : store_(store), now_(std::move(now)), local_user_(std::move(local_user)) {}
 
-  // UNAUTHENTICATED or PERMISSION_DENIED, with the way out, unless the token has that role or one
-  // which includes it.
+  // Identifies the caller. UNAUTHENTICATED unless the secret is that of a token in force, and
+  // PERMISSION_DENIED unless the token's role is or includes `role`.
   absl::StatusOr<Caller> Admit(std::string_view secret, v1::Role role) const;
 
   // Returns the token and its secret.
@@ -45,7 +45,8 @@ class Access {
                                                            const std::string& name, v1::Role role);
   absl::Status Revoke(const std::string& who, const std::string& name);
 
-  // Unless the file has a token of this store, puts a new one there, in place of any of that name.
+  // Unless the file holds a token that this store knows, revokes any token of that name, creates a
+  // new one, and writes its secret to the file.
   absl::Status ProvideToken(const fs::path& file, const std::string& name, v1::Role role);
 
  private:

@@ -17,7 +17,7 @@
 
 namespace twinrun {
 
-// These outlive the services.
+// Owns nothing. The parts are thread-safe, and outlive the services and routes that use them.
 struct Core {
   Store& store;
   Scheduler& scheduler;
@@ -27,7 +27,7 @@ struct Core {
   const Retention& retention;
   Metrics& metrics;
   EventLog& log;
-  // For Job.wait_reason.
+  // Computes Job.wait_reason.
   std::function<std::string(const v1::Job&)> wait_reason;
 };
 

@@ -1,4 +1,4 @@
-// A thread that does something whenever it is woken, and at intervals in any case.
+// A thread that calls a function whenever it is woken, and every 100 ms in any case.
 
 #ifndef SERVER_CORE_TICKER_H_
 #define SERVER_CORE_TICKER_H_
@@ -10,7 +10,8 @@
 
 namespace twinrun {
 
-// The intervals catch what no one announces: the passing of time, and other processes' writes.
+// The periodic ticks catch changes for which nobody calls Wake: the passing of time, and other
+// processes' writes. Only the ticker's owner may call Start and Stop.
 class Ticker {
  public:
   Ticker() = default;
@@ -20,7 +21,7 @@ class Ticker {
   void Start(std::function<void()> tick);
   // May be called at any time, from any thread.
   void Wake();
-  // Waits for a tick that is under way.
+  // Stops the thread, after waiting for a tick that is under way.
   void Stop();
 
  private:

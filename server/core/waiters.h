@@ -1,4 +1,4 @@
-// Calls that wait for something to change, without holding a thread each.
+// Lets gRPC calls wait for a change without holding a thread each.
 
 #ifndef SERVER_CORE_WAITERS_H_
 #define SERVER_CORE_WAITERS_H_
@@ -11,19 +11,19 @@
 
 namespace twinrun {
 
-// Thread-safe.
+// Thread-safe. It owns one thread, which runs every check at each Wake and at intervals.
 class Waiters {
  public:
-  // Returns whether its call is over. With `closing` it must end the call at once.
+  // Returns whether its call has ended. If `closing` is true, it must end the call at once.
   using Check = std::function<bool(bool closing)>;
 
   Waiters();
   ~Waiters() { Close(); }
 
-  // The check runs on this object's own thread, where it may use the store, until it returns true.
+  // Runs the check repeatedly until it returns true. The check may use the store.
   void Add(Check check);
   void Wake() { ticker_.Wake(); }
-  // Ends every call, and from now on each new one.
+  // Ends every waiting call. Calls that are added later end at once.
   void Close();
 
  private:

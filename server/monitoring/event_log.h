@@ -19,7 +19,7 @@ class EventLog {
  public:
   using Fields = std::initializer_list<std::pair<std::string_view, std::string_view>>;
 
-  // With -1 it writes nothing.
+  // Writes to `fd`, which it does not own. If that is -1, it writes nothing.
   explicit EventLog(int fd) : fd_(fd) {}
 
   void Info(std::string_view event, Fields fields) { Write("info", event, fields); }

@@ -1,4 +1,4 @@
-// What a change to a job amounts to, for the metrics and the structured log.
+// Breaks a change to a job into events, for the metrics and the structured log.
 
 #ifndef SERVER_MONITORING_JOB_EVENTS_H_
 #define SERVER_MONITORING_JOB_EVENTS_H_
@@ -12,12 +12,12 @@ namespace twinrun {
 struct JobEvent {
   enum Kind { kSubmitted, kRunStarted, kSteps, kRunLost, kRunEnded, kEnded };
   Kind kind;
-  // For the kinds that are about a run: as it is now, and as it was.
+  // For an event about a run, these are the run after the change and before it.
   const v1::Run* run = nullptr;
   const v1::Run* was = nullptr;
 };
 
-// They point into the change's jobs.
+// The events point into the change's jobs, and must not outlive them.
 std::vector<JobEvent> EventsOf(const JobChange& change);
 
 }  // namespace twinrun

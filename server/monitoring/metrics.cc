@@ -39,14 +39,14 @@ Family<Histogram>& Histograms(Registry& registry, const std::string& name,
   return prometheus::BuildHistogram().Name("twinrun_" + name).Help(help).Register(registry);
 }
 
-// All but the unspecified one.
+// Returns the words for an enum's values, except the unspecified one.
 std::vector<std::string> Words(const google::protobuf::EnumDescriptor* type) {
   std::vector<std::string> words;
   for (int i = 1; i < type->value_count(); ++i) words.push_back(EnumWord(*type->value(i)));
   return words;
 }
 
-// A caller can ask for any name at all.
+// A caller can request any path, so unknown methods share one label to bound the number of series.
 std::string KnownMethod(std::string_view path) {
   const auto* method = google::protobuf::DescriptorPool::generated_pool()->FindMethodByName(
       absl::StrReplaceAll(absl::StripPrefix(path, "/"), {{"/", "."}}));
@@ -117,7 +117,7 @@ struct Metrics::Families {
 };
 
 Metrics::Metrics() : families_(std::make_unique<Families>()) {
-  // A series that first shows with a 1 has no increase for a query to find.
+  // Each series starts at 0, since Prometheus sees no increase in one that first appears with a 1.
   for (const std::string& audit : Words(v1::AuditKind_descriptor())) {
     families_->submitted.Add({{"audit", audit}});
     for (const std::string& verdict : Words(v1::Verdict_descriptor()))

@@ -17,7 +17,7 @@ namespace twinrun {
 // Thread-safe. No label holds text from a caller.
 class Metrics {
  public:
-  // What is read at each scrape.
+  // The server's present state, from which the gauges are computed at each scrape.
   struct Present {
     absl::Time now;
     Scheduler::Totals totals;
@@ -35,7 +35,7 @@ class Metrics {
   void NoteTransaction(std::string_view kind, absl::Duration time);
   void NoteReceived(int64_t bytes);
 
-  // In the text format.
+  // Returns all metrics in Prometheus's text format.
   std::string Scrape(const Present& present);
 
  private:

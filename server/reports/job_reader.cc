@@ -33,17 +33,18 @@ constexpr int kDefaultPageSize = 20;
 constexpr size_t kLongestSearch = 1000;
 constexpr int kMaxPageSize = 1000;
 constexpr size_t kLogPieceSize = size_t{1} << 20;
-// About 2 MB.
+// A page of this many values is about 2 MB.
 constexpr size_t kScalarsInPage = 200'000;
 
-// `part` is the job itself, or something of it.
+// Hides secrets in the job or its report, if the job is so old that it was stored with them.
 template <typename Message>
-Message Shown(const v1::Job& job, Message part) {
+Message WithoutSecrets(const v1::Job& job, Message part) {
   return IsStoredWithSecrets(job) ? SecretsOf(job.spec()).Hidden(std::move(part)) : part;
 }
 
-// Stars take a secret's place, so that offsets stay true. The piece is read with its context,
-// since it may begin or end within a secret.
+// Reads a log that was stored with its secrets, and replaces each with as many stars, so that
+// offsets stay valid. It reads a margin on both sides, since the piece may begin or end within a
+// secret.
 absl::StatusOr<std::string> ReadOldLog(const RunFiles& files, const v1::Job& job,
                                        const v1::Run& run, const v1::ReadLogRequest& request) {
   constexpr int64_t kMargin = 64 << 10;
@@ -101,7 +102,7 @@ absl::StatusOr<v1::Snapshot> JobReader::SnapshotOf(const v1::Job& job) const {
 
 absl::StatusOr<v1::Job> JobReader::GetJob(const std::string& id) const {
   ABSL_ASSIGN_OR_RETURN(const v1::Job job, store_.Get(&Tables::Job, id));
-  return Shown(job, job);
+  return WithoutSecrets(job, job);
 }
 
 absl::StatusOr<StoredRun> JobReader::Find(const v1::RunName& name) const {
@@ -119,12 +120,12 @@ absl::StatusOr<v1::ListJobsResponse> JobReader::ListJobs(const v1::ListJobsReque
   const int size =
       request.page_size() == 0 ? kDefaultPageSize : std::min(request.page_size(), kMaxPageSize);
   v1::ListJobsResponse response;
-  // In turns, so that a long search does not keep the store to itself.
+  // Jobs are read in batches, so that a long search does not block other users of the store.
   for (int wanted = size + 1;; wanted = kJobsAtOnce) {
     ABSL_ASSIGN_OR_RETURN(auto jobs, store_.Get(&Tables::JobsBefore, before, wanted));
     for (v1::Job& job : jobs) {
       before = RowId(job.id());
-      if (IsStoredWithSecrets(job)) job = Shown(job, job);
+      if (IsStoredWithSecrets(job)) job = WithoutSecrets(job, job);
       if (!Matches(request, job)) continue;
       if (response.jobs_size() == size) {
         response.set_next_page_token(response.jobs(size - 1).id());
@@ -143,7 +144,7 @@ absl::StatusOr<v1::Report> JobReader::GetReport(const std::string& id) const {
     ABSL_ASSIGN_OR_RETURN(const v1::Snapshot snapshot, SnapshotOf(job));
     AddSourceLines(job.source(), snapshot, context_, report);
   }
-  return Shown(job, std::move(report));
+  return WithoutSecrets(job, std::move(report));
 }
 
 absl::StatusOr<std::string> JobReader::ReadLog(const v1::ReadLogRequest& request) const {

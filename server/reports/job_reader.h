@@ -14,13 +14,14 @@
 
 namespace twinrun {
 
-// Thread-safe. The methods are those of twinrun.v1.JobService. All that a caller learns of a stored
-// job comes through here, so this is where the secrets of jobs from the first release are hidden.
+// Thread-safe. Most methods implement the RPC of the same name in twinrun.v1.JobService. Callers
+// read stored jobs through this class, which hides the secrets of jobs from the first release.
 class JobReader {
  public:
   JobReader(Store& store, const RunFiles& files);
 
-  // What audits may read. It lasts as long as the store and the files.
+  // Gives audits access to runs' files and to chunks. It is valid while the store and the files
+  // are.
   const AuditContext& audit_context() const { return context_; }
 
   absl::StatusOr<v1::Job> GetJob(const std::string& job) const;
@@ -33,7 +34,7 @@ class JobReader {
   absl::StatusOr<v1::GetHistoryResponse> GetHistory(const v1::GetHistoryRequest& request) const;
   absl::StatusOr<v1::ReadScalarsResponse> ReadScalars(const v1::ReadScalarsRequest& request) const;
 
-  // Without files of credentials. Empty for a job with no files.
+  // Returns the job's snapshot without files of credentials. It is empty if the job has none.
   absl::StatusOr<v1::Snapshot> SnapshotOf(const v1::Job& job) const;
   std::vector<LogTail> LogTails(const v1::Job& job, const v1::Report& report) const;
 

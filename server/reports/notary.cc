@@ -16,9 +16,9 @@ namespace {
 
 using absl::StrCat;
 
-// No user would save an export under such a name.
+// Only folders with this prefix are cleaned up, so an export that a user saved there is safe.
 constexpr char kPrefix[] = ".twinrun-export-";
-// A server that was killed has left it.
+// A folder that is older than this was left by a server that was killed.
 constexpr auto kAbandoned = std::chrono::hours(24);
 
 std::string Extras(const v1::ExportJobRequest& request) {
@@ -55,12 +55,12 @@ absl::StatusOr<v1::SigningKey> Notary::RotateKey(const std::string& who) const {
   absl::StatusOr<v1::SigningKey> key;
   ABSL_RETURN_IF_ERROR(
       store_.Write([&](Tables& tables) { return (key = AddKey(tables, who)).status(); }));
-  // The journal has the old key too. If it is busy, it goes at a later checkpoint.
+  // SQLite's journal holds the old key too. If it is busy now, a later checkpoint empties it.
   store_.EmptyJournal().IgnoreError();
   return key;
 }
 
-// Beside the traces, which are then linked and not copied.
+// The folder is on the traces' file system, so that they can be linked and not copied.
 absl::StatusOr<TemporaryFolder> Notary::MakeFolder() const {
   const fs::path parent = files_.Jobs().parent_path() / "exports";
   ABSL_RETURN_IF_ERROR(MakeFolders(parent));

@@ -1,4 +1,4 @@
-// Keeps the service's signing keys, makes exports, and records sign-offs. It knows nothing of gRPC.
+// Keeps the service's signing keys, makes exports, and records sign-offs.
 
 #ifndef SERVER_REPORTS_NOTARY_H_
 #define SERVER_REPORTS_NOTARY_H_
@@ -18,13 +18,13 @@
 
 namespace twinrun {
 
-// Thread-safe. The methods are those of twinrun.v1.EvidenceService, and enter the audit log.
+// Thread-safe. The methods implement twinrun.v1.EvidenceService, and write to the audit log.
 class Notary {
  public:
   Notary(Store& store, const RunFiles& files, std::function<absl::Time()> now)
       : store_(store), files_(files), jobs_(store, files), now_(std::move(now)) {}
 
-  // The folder is the bag.
+  // Returns a temporary folder that holds the export, as a BagIt bag.
   absl::StatusOr<TemporaryFolder> ExportJob(const std::string& who,
                                             const v1::ExportJobRequest& request) const;
   absl::Status RecordSignOff(const std::string& who, std::string_view envelope) const;

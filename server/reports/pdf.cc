@@ -33,13 +33,13 @@ absl::StatusOr<fs::path> FindChromium() {
 
 absl::Status PrintToPdf(const fs::path& chromium, const fs::path& html, const fs::path& pdf) {
   ABSL_ASSIGN_OR_RETURN(const TemporaryFolder made, TemporaryFolder::Short());
-  // A path that needs no escaping as an address.
+  // The page is copied here because this path needs no escaping in a file:// URL.
   const std::string folder = made.path();
   ABSL_ASSIGN_OR_RETURN(const std::string page, ReadFile(html));
   ABSL_RETURN_IF_ERROR(WriteFile(folder + "/report.html", page));
   std::string said;
-  // Its sandbox cannot start as root or in most containers. The page has no script, and loads
-  // nothing.
+  // Chromium's sandbox cannot start as root or in most containers. Going without it is safe, since
+  // the page has no script and loads nothing.
   for (const bool sandbox : {true, false}) {
     if (sandbox && geteuid() == 0) continue;
     std::vector<std::string> words = {chromium,

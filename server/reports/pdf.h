@@ -9,7 +9,7 @@
 
 namespace twinrun {
 
-// FAILED_PRECONDITION, with the way out, if there is none.
+// FAILED_PRECONDITION, with advice for the user, if there is none.
 absl::StatusOr<fs::path> FindChromium();
 
 absl::Status PrintToPdf(const fs::path& chromium, const fs::path& html, const fs::path& pdf);

@@ -1,4 +1,4 @@
-// twinrun.v1.AdminService.
+// Implements twinrun.v1.AdminService.
 
 #ifndef SERVER_RPC_ADMIN_SERVICE_H_
 #define SERVER_RPC_ADMIN_SERVICE_H_

@@ -1,4 +1,4 @@
-// twinrun.v1.EvidenceService.
+// Implements twinrun.v1.EvidenceService.
 
 #ifndef SERVER_RPC_EVIDENCE_SERVICE_H_
 #define SERVER_RPC_EVIDENCE_SERVICE_H_

@@ -64,11 +64,12 @@ class CallTimers final : public grpc::experimental::ServerInterceptorFactoryInte
   Metrics& metrics_;
 };
 
-// Turns a stranger away before the message is parsed, which can take 50 times its size. gRPC offers
-// that only with TLS, and so on every address but this machine's own. Handlers check the role.
-class Doorkeeper final : public grpc::AuthMetadataProcessor {
+// Rejects a call with no valid token before its message is parsed, since parsing can take 50 times
+// the message's size in memory. gRPC offers this hook only with TLS, which every address but a
+// local one has. The handlers check the role.
+class EarlyTokenCheck final : public grpc::AuthMetadataProcessor {
  public:
-  explicit Doorkeeper(const Access& access) : access_(access) {}
+  explicit EarlyTokenCheck(const Access& access) : access_(access) {}
 
   grpc::Status Process(const InputMetadata& headers, grpc::AuthContext*, OutputMetadata*,
                        OutputMetadata*) override {
@@ -95,7 +96,7 @@ absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> CredentialsFor(
   ABSL_ASSIGN_OR_RETURN(pair.cert_chain, ReadFile(options.certificate));
   ABSL_ASSIGN_OR_RETURN(pair.private_key, ReadFile(options.key));
   std::shared_ptr<grpc::ServerCredentials> credentials = grpc::SslServerCredentials(tls);
-  if (credentials) credentials->SetAuthMetadataProcessor(std::make_shared<Doorkeeper>(access));
+  if (credentials) credentials->SetAuthMetadataProcessor(std::make_shared<EarlyTokenCheck>(access));
   return credentials;
 }
 
@@ -124,7 +125,7 @@ class RunningGrpcServer final : public GrpcServer {
       ABSL_ASSIGN_OR_RETURN(second_socket_, SocketAddress::Of(options.second_socket));
       builder.AddListeningPort(second_socket_.target(), grpc::InsecureServerCredentials());
     }
-    // Or a second server would share the port in silence.
+    // Otherwise a second server could bind the same port with no error.
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs);
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,

@@ -11,15 +11,15 @@
 
 namespace twinrun {
 
-// Serves until it is destroyed, which must come after the core's waiters are closed.
+// Serves until it is destroyed. Close the core's waiters before destroying it.
 class GrpcServer {
  public:
   struct Options {
     Address address;
-    // Files of PEM, which are read if the address has `tls`.
+    // Paths of PEM files, which are read if the address has `tls`.
     fs::path certificate = {};
     fs::path key = {};
-    // If not empty, it listens there too.
+    // If not empty, the server also listens on this Unix socket, without TLS.
     fs::path second_socket = {};
   };
 
@@ -27,7 +27,7 @@ class GrpcServer {
                                                            const Options& options);
   virtual ~GrpcServer() = default;
 
-  // With the port that it got.
+  // Returns the address with the port that was actually bound.
   virtual const Address& address() const = 0;
 };
 

@@ -1,4 +1,4 @@
-// What the handlers of every gRPC service do alike.
+// Helpers that the handlers of every gRPC service share.
 
 #ifndef SERVER_RPC_HANDLERS_H_
 #define SERVER_RPC_HANDLERS_H_
@@ -15,7 +15,7 @@
 
 namespace twinrun {
 
-// Does the work only for a caller who has the role.
+// Calls `work` if the caller's token has the role, and converts the status for gRPC.
 inline grpc::Status As(v1::Role role, const Core& core, const grpc::ServerContext* context,
                        absl::FunctionRef<absl::Status(const Caller&)> work) {
   const absl::StatusOr<Caller> caller = core.access.Admit(Credentials::Of(*context).token, role);

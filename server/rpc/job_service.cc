@@ -20,7 +20,7 @@ namespace {
 using grpc::ServerContext;
 
 constexpr size_t kMaxSourceSize = 64 << 10;
-// A watch looks this often for what no change to its job announces.
+// How often a watch rechecks what can change without a new revision, such as the wait reason.
 constexpr absl::Duration kLookAgain = absl::Seconds(1);
 
 absl::Status CheckSnapshot(const v1::Snapshot& snapshot, Tables& tables) {
@@ -42,13 +42,13 @@ absl::Status CheckSnapshot(const v1::Snapshot& snapshot, Tables& tables) {
   return absl::OkStatus();
 }
 
-// Sends the job whenever it has changed and the last message has gone.
+// One WatchJob call. It sends the job when that has changed and no write is in flight.
 class Watch : public grpc::ServerWriteReactor<v1::WatchJobResponse> {
  public:
   Watch(const Core& core, std::string job, std::string token)
       : core_(core), job_(std::move(job)), token_(std::move(token)) {}
 
-  // As Waiters::Check. Once it has returned true, this object may be gone.
+  // A Waiters::Check. Once it has returned true, gRPC may have deleted this object.
   bool Check(bool closing) {
     if (closing || cancelled_) return End(absl::UnavailableError("the server is shutting down"));
     if (writing_) return false;
@@ -56,7 +56,7 @@ class Watch : public grpc::ServerWriteReactor<v1::WatchJobResponse> {
     const bool unchanged = core_.scheduler.Revision(job_) == response_.job().revision();
     if (unchanged && absl::Now() - looked_ < kLookAgain) return false;
     looked_ = absl::Now();
-    // Each time, since a watch can outlast its token.
+    // The token is checked each time, since it can be revoked during the watch.
     if (const auto caller = core_.access.Admit(token_, v1::ROLE_VIEWER); !caller.ok())
       return End(caller.status());
     absl::StatusOr<v1::Job> job = JobReader(core_.store, core_.files).GetJob(job_);
@@ -260,11 +260,12 @@ class JobService final
   }
 
  private:
-  // A job can print its own source, and any viewer can learn a snapshot's id.
+  // Only a snapshot's sender or an admin may run it. Any viewer can learn a snapshot's id, and a
+  // job can print its own source.
   absl::Status MayRun(const Caller& caller, const std::string& id) const {
     if (caller.role == v1::ROLE_ADMIN || id.empty()) return absl::OkStatus();
     const absl::StatusOr<v1::Snapshot> snapshot = core_.store.Get(&Tables::Snapshot, id);
-    // The scheduler says what to do about one that is missing.
+    // The scheduler reports a missing snapshot, with advice.
     if (absl::IsNotFound(snapshot.status())) return absl::OkStatus();
     ABSL_RETURN_IF_ERROR(snapshot.status());
     if (snapshot->sender() == caller.name) return absl::OkStatus();

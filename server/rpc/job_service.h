@@ -1,5 +1,4 @@
-// twinrun.v1.JobService. Each handler checks its caller and its request, calls the core, and
-// converts the status.
+// Implements twinrun.v1.JobService.
 
 #ifndef SERVER_RPC_JOB_SERVICE_H_
 #define SERVER_RPC_JOB_SERVICE_H_

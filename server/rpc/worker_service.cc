@@ -34,7 +34,7 @@ class WorkerService final
         answer = Instruct(Credentials::Of(*context), *request, std::exchange(heard, true));
       }
       if (answer.ok()) {
-        // A worker that has drained asks once more, and leaves.
+        // A worker with no slots and no runs is about to leave, so its poll is answered at once.
         const bool leaving = request->slots() == 0 && request->held().empty();
         if (answer->ByteSizeLong() == 0 && !leaving && in_time) return false;
         *response = std::move(*answer);

@@ -1,5 +1,4 @@
-// twinrun.v1.WorkerService. Each handler checks its request, calls the core, and converts the
-// status.
+// Implements twinrun.v1.WorkerService.
 
 #ifndef SERVER_RPC_WORKER_SERVICE_H_
 #define SERVER_RPC_WORKER_SERVICE_H_

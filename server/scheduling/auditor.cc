@@ -16,8 +16,8 @@ namespace twinrun {
 
 namespace {
 
-// An owner on another machine may only have been suspended, so it gets a week, unless the user has
-// given its job up.
+// A silent owner on another machine may only be suspended, so its job is interrupted after a week,
+// or sooner if the user has cancelled the job.
 constexpr absl::Duration kLongestSilence = absl::Hours(7 * 24);
 constexpr absl::Duration kSilenceIfCancelled = absl::Minutes(2);
 // A job whose files have been unreadable for this long is judged by what can be read.
@@ -56,8 +56,8 @@ absl::Status Auditor::AdvanceJob(int64_t number) {
   ABSL_ASSIGN_OR_RETURN(const v1::Job job, store_.Get(&Tables::Job, id));
   if (!audit) audit = MakeAudit(job.spec());
   const absl::StatusOr<bool> ended = Advance(*audit, job, /*interrupted=*/false);
-  // The many that wait have read no trace yet, so there is nothing to keep for them.
-  // One that has failed may remember a file as cut short.
+  // An audit is kept only for a running job, since a queued one has read no trace yet. It is
+  // dropped after a failure, because it may have recorded an unreadable file as truncated.
   if (job.state() == v1::Job::STATE_RUNNING && !ended.value_or(true))
     audits_[number] = std::move(audit);
   return ended.status();
@@ -86,25 +86,25 @@ absl::Status Auditor::InterruptOrphans() {
                         store_.Get(&Tables::OwnersOfOpenJobs));
   for (const std::string& owner : owners) {
     if (owner == kServiceOwner || owner == scheduler_.options().owner) continue;
-    const bool is_near = IsOfThisMachine(owner);
+    const bool is_local = IsOfThisMachine(owner);
     const absl::Duration silence = Silence(home_, owner, scheduler_.options().now());
-    if (!is_near && silence < kSilenceIfCancelled) continue;
+    if (!is_local && silence < kSilenceIfCancelled) continue;
     std::optional<absl::StatusOr<Ownership>> ownership;
-    if (is_near) {
+    if (is_local) {
       if (absl::IsUnavailable(ownership.emplace(Ownership::Take(home_, owner)).status())) continue;
       ABSL_RETURN_IF_ERROR(ownership->status());
     }
     ABSL_ASSIGN_OR_RETURN(const auto open, store_.Get(&Tables::OpenJobs, owner));
     for (const auto& [id, revision] : open) {
       ABSL_ASSIGN_OR_RETURN(const v1::Job stored, store_.Get(&Tables::Job, absl::StrCat(id)));
-      if (!is_near && silence < kLongestSilence && !stored.cancelling()) continue;
+      if (!is_local && silence < kLongestSilence && !stored.cancelling()) continue;
       // The planner may ask for more runs, which are abandoned in their turn.
       for (bool ended = false; !ended;) {
         ABSL_ASSIGN_OR_RETURN(const v1::Job job, scheduler_.Abandon(absl::StrCat(id)));
         const absl::StatusOr<bool> advanced =
             Advance(*MakeAudit(job.spec()), job, /*interrupted=*/true);
-        // One whose files cannot be read now is left for later, and must not keep a command from
-        // starting.
+        // A job whose files cannot be read now is left for later, so that it does not keep a
+        // command from starting.
         if (absl::IsUnavailable(advanced.status())) break;
         ABSL_ASSIGN_OR_RETURN(ended, advanced);
       }

@@ -1,4 +1,5 @@
-// Joins audits to the scheduler: shows each job's planner what has changed, and does as it says.
+// Connects audits to the scheduler. When a job changes, its audit plans the next runs and updates
+// the report, and the scheduler applies the result.
 
 #ifndef SERVER_SCHEDULING_AUDITOR_H_
 #define SERVER_SCHEDULING_AUDITOR_H_
@@ -18,7 +19,7 @@
 
 namespace twinrun {
 
-// Not thread-safe.
+// Not thread-safe. A job that fails to advance is tried again at the next call.
 class Auditor {
  public:
   Auditor(Store& store, Scheduler& scheduler, const RunFiles& files, const fs::path& home)
@@ -39,10 +40,10 @@ class Auditor {
   Scheduler& scheduler_;
   const RunFiles& files_;
   fs::path home_;
-  // Of the jobs that have begun.
+  // The audits of running jobs, by job id.
   std::map<int64_t, std::unique_ptr<Audit>> audits_;
   std::set<int64_t> due_;
-  // By job, on the steady clock.
+  // By job id, the SteadyTime at which its files first could not be read.
   std::map<std::string, absl::Duration> unreadable_since_;
   std::vector<v1::Machine> machines_;
 };

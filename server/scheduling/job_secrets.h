@@ -18,14 +18,15 @@ namespace twinrun {
 // Thread-safe.
 class JobSecrets {
  public:
-  // With a folder, each job's secrets are also in a file there, so that they outlast a restart.
+  // With a folder, each job's secrets are kept in a file there, so that they outlast a restart.
+  // With an empty path, they are kept in memory.
   explicit JobSecrets(fs::path folder) : folder_(std::move(folder)) {}
 
   // They are on disk when this returns OK.
   absl::Status Put(const std::string& job, const SecretValues& values);
   SecretValues Get(const std::string& job);
   void Drop(const std::string& job);
-  // Drops what a server that was killed has left of jobs that have ended.
+  // Drops the secrets of jobs that have ended, which a killed server may have left on disk.
   void DropUnless(absl::FunctionRef<bool(const std::string& job)> is_open);
 
  private:

@@ -18,7 +18,8 @@ namespace twinrun {
 
 namespace {
 
-// Containers on one machine share its boot, and a machine that has restarted keeps its name.
+// Returns digests of the host name and the boot id. A match of either means the same machine:
+// containers share the boot id, and a machine that has restarted keeps its name.
 std::array<std::string, 2> MachineMarks() {
   const auto mark = [](const char* path) {
     return Sha256Hex(ReadFile(path).value_or("")).substr(0, 12);
@@ -33,7 +34,7 @@ std::string NewOwner() { return absl::StrCat(absl::StrJoin(MachineMarks(), "."),
 bool IsOfThisMachine(std::string_view owner) {
   static const auto* const own = new std::array(MachineMarks());
   const std::vector<std::string_view> parts = absl::StrSplit(owner, '.');
-  // The first release named no machine.
+  // Owners' names from the first release have no machine in them, and count as local.
   return parts.size() != 3 || parts[0] == (*own)[0] || parts[1] == (*own)[1];
 }
 

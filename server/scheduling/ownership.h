@@ -14,18 +14,20 @@
 
 namespace twinrun {
 
-// The owner that `twinrun serve` is. Its jobs wait for it to come back.
+// The owner's name of `twinrun serve`. Its jobs are never interrupted, and wait for it to restart.
 inline constexpr std::string_view kServiceOwner = "service";
 
-// A name for an embedded server, which tells its machine.
+// Returns a unique owner's name for an embedded server. The name identifies its machine.
 std::string NewOwner();
 
-// Whether a lock shows if that owner lives.
+// Whether the owner is on this machine, so that its lock shows reliably whether it is alive.
 bool IsOfThisMachine(std::string_view owner);
 
-// How long ago the owner last gave a sign of life. Its file goes when it ends in good order.
+// Returns the time since the owner last touched its file. That is infinite if the file is gone, as
+// it is after a clean exit.
 absl::Duration Silence(const fs::path& home, std::string_view owner, absl::Time now);
 
+// Holds an owner's lock until it is destroyed. Not thread-safe.
 class Ownership {
  public:
   // UNAVAILABLE while that owner lives.
@@ -34,7 +36,7 @@ class Ownership {
   Ownership(Ownership&&) = default;
   ~Ownership();
 
-  // It may be called often.
+  // Touches the owner's file, at most once in ten seconds, so it is cheap to call often.
   void ShowLife(absl::Time now);
 
  private:

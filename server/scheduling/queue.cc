@@ -44,8 +44,8 @@ bool Queue::Claim::FitsIdle(const v1::Machine& machine) const {
 Queue::Claim Queue::ClaimOf(const v1::Job& job) {
   Claim claim = {.submitter = job.submitter(), .revision = job.revision()};
   std::set<std::string_view> machines;
-  for (int place = 0; place < job.runs_size(); ++place) {
-    const Run& run = job.runs(place);
+  for (int index = 0; index < job.runs_size(); ++index) {
+    const Run& run = job.runs(index);
     if (run.has_start_time())
       claim.last_start = std::max(claim.last_start, FromProto(run.start_time()));
     if (run.state() == Run::STATE_RUNNING && !job.spec().parallel() && !run.plan().alongside())
@@ -58,7 +58,7 @@ Queue::Claim Queue::ClaimOf(const v1::Job& job) {
     const std::string& machine = usual ? job.machine_id() : run.plan().machine_id();
     if (!machines.insert(machine).second) continue;
     claim.wants.emplace_back(
-        place, Need{.machine_id = machine,
+        index, Need{.machine_id = machine,
                     .gpu_model = usual ? job.gpu_model() : "",
                     .gpus = job.spec().has_gpus() ? std::optional(job.spec().gpus()) : std::nullopt,
                     .exclusive = run.plan().exclusive()});
@@ -71,7 +71,7 @@ void Queue::Put(const v1::Job& job) {
   Remove(id);
   Claim claim = ClaimOf(job);
   if (claim.runs == 0) return;
-  for (const auto& [place, need] : claim.wants) lines_[claim.submitter][need].emplace(id, place);
+  for (const auto& [index, need] : claim.wants) lines_[claim.submitter][need].emplace(id, index);
   claims_.emplace(id, std::move(claim));
 }
 
@@ -79,8 +79,8 @@ void Queue::Remove(int64_t job) {
   const auto node = claims_.extract(job);
   if (!node) return;
   Lines& lines = lines_[node.mapped().submitter];
-  for (const auto& [place, need] : node.mapped().wants) {
-    lines[need].erase({job, place});
+  for (const auto& [index, need] : node.mapped().wants) {
+    lines[need].erase({job, index});
     if (lines[need].empty()) lines.erase(need);
   }
   if (lines.empty()) lines_.erase(node.mapped().submitter);
@@ -107,7 +107,7 @@ std::map<Queue::Entry, const Queue::Need*> Queue::Candidates(const Lines& lines,
   std::map<Entry, const Need*> candidates;
   for (const auto& [need, line] : lines) {
     if (!need.FitsIdle(worker.machine())) continue;
-    // Only jobs that have begun are passed over, and there are about as many of those as slots.
+    // This skips only jobs that have begun, and there are about as many of those as slots.
     for (auto entry = line.lower_bound({only, 0});
          entry != line.end() && (any_job || entry->first == only); ++entry) {
       if (!MayStart(claims_.at(entry->first), worker.machine().host(), now)) continue;
@@ -123,13 +123,13 @@ std::optional<Queue::Placement> Queue::Next(const v1::PollRequest& worker, const
   if (load.exclusive || load.runs >= worker.slots()) return std::nullopt;
   const v1::Machine& machine = worker.machine();
   const bool gets_one = !worker.shares_gpus() && !machine.gpus().empty();
-  // A run that waits for several GPUs would never get them at once if later ones went first.
+  // Once a run is waiting for GPUs, later runs may not take any, or it might never get enough.
   bool gpus_promised = false;
   for (const Lines* lines : InTurn()) {
     for (const auto& [entry, need] : Candidates(*lines, worker, now)) {
       const int count = need->gpus.value_or(static_cast<int>(gets_one));
       if (count > 0 && gpus_promised) continue;
-      // The same holds for the whole worker.
+      // Likewise, nothing else starts while an exclusive run waits for the worker to become idle.
       if (need->exclusive && load.runs > 0) return std::nullopt;
       const auto gpus = PickGpus(machine, count, need->gpu_model, load.gpus);
       gpus_promised = gpus_promised || !gpus;
@@ -143,17 +143,17 @@ std::optional<Queue::Placement> Queue::Next(const v1::PollRequest& worker, const
 }
 
 std::vector<int64_t> Queue::Front(size_t count) const {
-  std::multimap<size_t, int64_t> by_place;
+  std::multimap<size_t, int64_t> by_round;
   for (const Lines* lines : InTurn()) {
     std::set<int64_t> own;
     for (const auto& [need, line] : *lines) {
       for (const Entry& entry : std::views::take(line, count)) own.insert(entry.first);
     }
-    size_t place = 0;
-    for (const int64_t job : own) by_place.emplace(place++, job);
+    size_t round = 0;
+    for (const int64_t job : own) by_round.emplace(round++, job);
   }
   std::vector<int64_t> jobs;
-  for (const auto& [place, job] : std::views::take(by_place, count)) jobs.push_back(job);
+  for (const auto& [round, job] : std::views::take(by_round, count)) jobs.push_back(job);
   return jobs;
 }
 
@@ -163,7 +163,8 @@ bool Queue::CouldServe(int64_t job, const v1::Machine& machine) const {
 }
 
 std::string Queue::WhyUnservable(const v1::Job& job, Machines machines) const {
-  // A job comes with its runs unless it is of a list, and may then be newer than this index.
+  // A job that has its runs may be newer than this index, so its claim is computed afresh. A job
+  // from a list has no runs, so the index is used.
   const auto known = claims_.find(RowId(job.id()));
   const Claim claim = job.runs().empty() && known != claims_.end() ? known->second : ClaimOf(job);
   const auto serves = [&](const v1::Machine* machine) { return claim.FitsIdle(*machine); };

@@ -1,5 +1,5 @@
-// Which queued run a worker should start next. It is an index of the store, kept in memory, so that
-// the answer takes no longer with a long queue.
+// Decides which queued run a worker starts next. It is an in-memory index of the store, so that the
+// decision takes no longer with a long queue. Submitters take turns, each with their oldest job.
 
 #ifndef SERVER_SCHEDULING_QUEUE_H_
 #define SERVER_SCHEDULING_QUEUE_H_
@@ -26,21 +26,21 @@ inline constexpr absl::Duration kStartGap = absl::Milliseconds(1100);
 // Not thread-safe.
 class Queue {
  public:
-  // What a worker has given out.
+  // The runs that a worker holds, and the GPUs that they use.
   struct Load {
     int runs = 0;
     std::vector<std::string> gpus = {};
-    // One of them has the worker to itself.
+    // One of the runs has the worker to itself.
     bool exclusive = false;
 
     void Add(const v1::Run& run);
   };
   struct Placement {
     int64_t job;
-    // The job's, which this holds good for.
+    // The placement is valid only while the job has this revision.
     int64_t revision;
-    // Among the job's runs.
-    int place;
+    // The run's index in Job.runs.
+    int run_index;
     std::vector<v1::Gpu> gpus;
   };
   struct Totals {
@@ -53,27 +53,27 @@ class Queue {
 
   explicit Queue(absl::Duration start_gap) : start_gap_(start_gap) {}
 
-  // Takes the place of what it knew of the job.
+  // Replaces what the queue knows of the job.
   void Put(const v1::Job& job);
   void Remove(int64_t job);
 
   std::optional<Placement> Next(const v1::PollRequest& worker, const Load& load,
                                 absl::Time now) const;
-  // Sends the submitter to the back.
+  // Notes that a run of the submitter has started, so that the other submitters go first.
   void TakeTurn(const std::string& submitter) { last_turn_[submitter] = ++turns_; }
-  // Everyone's oldest job, then everyone's second, and so on.
+  // Returns up to `count` job ids: every submitter's oldest, then everyone's second, and so on.
   std::vector<int64_t> Front(size_t count) const;
 
   // Whether the job has a queued run that the machine could start once it is idle.
   bool CouldServe(int64_t job, const v1::Machine& machine) const;
-  // Empty if one of the machines could, or if the job has no queued run.
+  // Explains why none of the machines can serve the job. Empty if one can, or if no run is queued.
   std::string WhyUnservable(const v1::Job& job, Machines machines) const;
   Totals Count(Machines machines) const;
 
  private:
-  // Of a run. Runs with equal needs fit on the same workers.
+  // What a run requires of a worker. Runs with equal needs fit on the same workers.
   struct Need {
-    // Each is empty for any.
+    // An empty machine id or GPU model matches any.
     std::string machine_id;
     std::string gpu_model;
     std::optional<int> gpus;
@@ -86,9 +86,9 @@ class Queue {
   struct Claim {
     std::string submitter;
     int64_t revision = 0;
-    // The first such run for each kind of machine, by its place.
+    // The index and the need of the first queued run for each kind of machine.
     std::vector<std::pair<int, Need>> wants = {};
-    // Twins on one host would share its ports and its GPUs' memory.
+    // Hosts on which no other run of the job may start, as twins would share ports and GPU memory.
     std::vector<std::string> busy_hosts = {};
     absl::Time last_start = absl::InfinitePast();
     int runs = 0;
@@ -96,14 +96,15 @@ class Queue {
 
     bool FitsIdle(const v1::Machine& machine) const;
   };
-  // A job, and the place of a run in it.
+  // A job's id, and the index of a run in it.
   using Entry = std::pair<int64_t, int>;
+  // One submitter's waiting lines. There is one for each need, with the oldest job first.
   using Lines = std::map<Need, std::set<Entry>>;
 
   static Claim ClaimOf(const v1::Job& job);
   bool MayStart(const Claim& claim, const std::string& host, absl::Time now) const;
   std::vector<const Lines*> InTurn() const;
-  // Of each line that the worker could serve, the first run that may start now.
+  // Returns the first run that may start now from each line that the worker could serve.
   std::map<Entry, const Need*> Candidates(const Lines& lines, const v1::PollRequest& worker,
                                           absl::Time now) const;
 
@@ -111,7 +112,7 @@ class Queue {
   std::map<int64_t, Claim> claims_;
   // By submitter.
   std::map<std::string, Lines> lines_;
-  // How many runs have started, and by submitter that count at their latest.
+  // How many runs have started, and for each submitter that count when their latest run started.
   int64_t turns_ = 0;
   std::map<std::string, int64_t> last_turn_;
 };

@@ -51,7 +51,7 @@ bool Holds(const v1::Lease& lease, const Run& run) {
 
 void StartRun(v1::Job& job, const Queue::Placement& placement, const v1::PollRequest& request,
               absl::Time now) {
-  Run& run = *job.mutable_runs(placement.place);
+  Run& run = *job.mutable_runs(placement.run_index);
   for (const v1::Gpu& gpu : placement.gpus) {
     run.add_gpus(gpu.uuid());
     if (job.machine_id().empty()) job.set_gpu_model(gpu.name());

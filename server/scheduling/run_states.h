@@ -1,4 +1,4 @@
-// How a run goes from one state to the next. These change only the message.
+// The transitions between a run's states. They change only the message, and store nothing.
 
 #ifndef SERVER_SCHEDULING_RUN_STATES_H_
 #define SERVER_SCHEDULING_RUN_STATES_H_
@@ -14,16 +14,16 @@ namespace twinrun {
 
 v1::RunOutcome MakeOutcome(v1::RunOutcome::End end, const std::string& error = "");
 
-// A job's first run also binds it to its kind of machine.
+// Starts the next attempt of the placed run. A job's first run also fixes its kind of machine.
 void StartRun(v1::Job& job, const Queue::Placement& placement, const v1::PollRequest& request,
               absl::Time now);
 
 void EndRun(v1::Run& run, const v1::RunOutcome& outcome, absl::Time now);
 
-// One that is running ends only when its worker says so.
+// A queued run ends at once. A running one is only marked, and ends when its worker says so.
 void CancelRun(v1::Run& run, absl::Time now);
 
-// Queues the run again, unless it is not wanted or has had that many attempts.
+// Queues the run again after its worker was lost, or ends it if it is cancelled or out of attempts.
 void LoseRun(v1::Run& run, const std::string& how, int attempts, absl::Time now);
 
 // Whether the lease is for the attempt that is running.

@@ -130,8 +130,7 @@ absl::StatusOr<v1::Job> Scheduler::Submit(const std::string& who, v1::JobSpec sp
     job.set_secret_count(static_cast<int>(secrets.size()));
     ABSL_RETURN_IF_ERROR(tables.AddJob(job, options_.owner, request_id));
     ABSL_RETURN_IF_ERROR(secrets_.Put(job.id(), secrets));
-    // Not the command, in which a secret may have been missed, since nothing can be taken out of
-    // the log.
+    // The command is not logged: it may hold a secret that was missed, and the log is permanent.
     ABSL_RETURN_IF_ERROR(tables.Log(
         {options_.now(), who, "submit", "job " + job.id(),
          absl::StrCat(EnumWord(spec.audit()), source.snapshot().empty() ? "" : " of snapshot ",
@@ -247,7 +246,8 @@ absl::Status Scheduler::Update(std::string_view id, const JobUpdate& update) {
     }
     return tables.PutReport(update.report);
   };
-  // A planner would say all but its last word again.
+  // Only the final update must be on disk at once. After a power cut, the audit would produce any
+  // other update again.
   const Sync sync = update.report.final() ? Sync::kNow : Sync::kLater;
   return ChangeJob(id, change, sync, &update.report).status();
 }

@@ -1,5 +1,5 @@
-// Hands queued runs to workers under leases, and keeps the state of jobs and runs. It knows
-// nothing of audits or of gRPC, and never waits.
+// Hands queued runs to workers under leases, and keeps the state of jobs and runs. It does not
+// depend on audits or on gRPC, and never waits for a worker or for work.
 
 #ifndef SERVER_SCHEDULING_SCHEDULER_H_
 #define SERVER_SCHEDULING_SCHEDULER_H_
@@ -26,12 +26,12 @@
 
 namespace twinrun {
 
-// What a job's planner wants. Runs go by their names, and what is already so is skipped.
+// What a job's audit asks for. Runs are identified by name, and what is already done is skipped.
 struct JobUpdate {
   std::vector<v1::RunPlan> start;
   std::map<std::string, int64_t> stop_after;
   std::vector<std::string> cancel;
-  // A final one ends the job.
+  // A final report ends the job.
   v1::Report report;
   // The job ends because its owner died.
   bool interrupted = false;
@@ -41,17 +41,17 @@ struct JobUpdate {
 struct JobChange {
   const v1::Job& before;
   const v1::Job& after;
-  // Set if the change came with one.
+  // The report that was stored with the change, if any.
   const v1::Report* report = nullptr;
 };
 
-// Thread-safe. What it holds in memory, but for the workers and the turns, is read from the store,
-// so a new scheduler on the same store carries on. That one gives the workers that hold runs a
-// whole lease to come back.
+// Thread-safe. Each change to a job is one transaction, so one that fails leaves the job as it was.
+// Everything in memory, except the workers and the submitters' turns, is read from the store. So a
+// new scheduler on the same store carries on, and gives workers a whole lease to come back.
 class Scheduler {
  public:
   struct Options {
-    // It hands out only the runs of jobs that were submitted under this name.
+    // The scheduler hands out only the runs of jobs that this owner has. See ownership.h.
     std::string owner;
     // A worker that is not heard from for this long loses its runs.
     absl::Duration lease;
@@ -63,15 +63,15 @@ class Scheduler {
     // The most open jobs that one submitter may have.
     int queue_limit = kDefaultQueueLimit;
     absl::Duration start_gap = kStartGap;
-    // As in JobSecrets.
+    // The folder for JobSecrets. If it is empty, secrets are kept only in memory.
     fs::path secrets_folder = {};
   };
   struct Worker {
-    // Its latest.
+    // The worker's latest poll, and when it arrived.
     v1::PollRequest request;
     absl::Time heard;
     Queue::Load load;
-    // Grows with each change to its runs.
+    // Grows with each change to a job of which the worker holds a run. See HasNews.
     int64_t news = 0;
   };
   struct Totals {
@@ -81,10 +81,10 @@ class Scheduler {
 
   Scheduler(Store& store, Options options);
 
-  // These three, and a final report, enter the audit log.
+  // Submit, Reopen, Cancel, and an Update with a final report each write to the audit log.
   //
-  // The spec is complete, and is stored without its secrets. A second call with the same request id
-  // returns the first one's job.
+  // Queues a job. The spec must have its defaults filled in, and is stored without its secrets. A
+  // second call with the same request id returns the first one's job.
   absl::StatusOr<v1::Job> Submit(const std::string& who, v1::JobSpec spec, const v1::Source& source,
                                  std::string_view request_id);
   // Opens a job that has ended, with a changed spec, and becomes its owner. Its runs stay. A second
@@ -100,35 +100,36 @@ class Scheduler {
 
   // Notes that the worker is alive, which renews its leases.
   absl::Status Hear(const v1::PollRequest& request);
-  // What the worker should do that it does not know yet. Often nothing.
+  // Returns new assignments and changed orders for the worker. The response is often empty.
   absl::StatusOr<v1::PollResponse> Instruct(const v1::PollRequest& request);
-  // Whether Instruct may have more to say than it had at the last call with this `seen`. It reads
-  // nothing from the store.
+  // Whether Instruct may have something new for the worker. `seen` is the caller's copy of
+  // Worker::news, which this updates. It does not read the store.
   bool HasNews(const std::string& worker, int64_t& seen);
   // These give ABORTED for a lease that has been lost.
   absl::StatusOr<v1::Run> HeldRun(const v1::Lease& lease);
   absl::Status Progress(const v1::Lease& lease, int64_t steps);
   absl::Status Finish(const v1::Lease& lease, const v1::RunOutcome& outcome, int64_t steps = 0);
 
-  // These two are to be called every so often. The first takes back the runs of workers that have
-  // gone quiet, and the second reads what other processes have done to the owner's jobs.
+  // Call these two periodically. ExpireLeases takes back the runs of workers that have gone quiet,
+  // and Refresh reads what other processes have done to the owner's jobs.
   absl::Status ExpireLeases();
   absl::Status Refresh();
-  // From the thread that calls ExpireLeases, when it was the server that could not listen: gives
-  // every worker a whole lease to be heard in.
+  // Gives every worker a whole lease to be heard in, for use after the server itself was paused.
+  // Call it only from the thread that calls ExpireLeases.
   void RestartLeases() { started_ = options_.now(); }
 
-  // The rest answer from memory, and only of the owner's open jobs.
+  // The remaining methods answer from memory, which holds only the owner's open jobs.
   //
-  // Those that have changed since the last call, or have ended since then.
+  // Returns the ids of the jobs that have changed or ended since the last call.
   std::set<int64_t> TakeChanged();
+  // Empty unless the job is open and the owner's.
   std::optional<int64_t> Revision(std::string_view job);
-  // As in Queue.
+  // These three call the Queue's methods of the same names.
   std::string WhyUnservable(const v1::Job& job);
   std::vector<int64_t> Front(size_t count);
   Totals Count();
   std::vector<Worker> Workers();
-  // One of each kind that the workers have, in the order of their ids.
+  // Returns one machine of each kind that the standing workers have, in the order of their ids.
   std::vector<v1::Machine> Machines();
 
   const Options& options() const { return options_; }
@@ -145,19 +146,19 @@ class Scheduler {
   void Remember(const v1::Job& job);
   absl::Status Assign(const v1::PollRequest& request, Queue::Load& load,
                       v1::PollResponse& response);
-  // Of the workers that take runs of any job. It needs `mutex_`.
+  // Returns the machines of the workers that take runs of any job. The caller must hold `mutex_`.
   std::vector<const v1::Machine*> OpenMachines() const;
 
   Store& store_;
   const Options options_;
   absl::Time started_;
-  // Held from a write to the store until memory agrees with it. It comes before `mutex_`.
+  // Held from a write to the store until memory agrees with it. Lock it before `mutex_`.
   absl::Mutex writing_;
   std::optional<int64_t> outside_version_;
 
   absl::Mutex mutex_;
   std::map<std::string, Worker> workers_;
-  // The revision of each.
+  // The revision of each open job, by its id.
   std::map<int64_t, int64_t> open_;
   std::map<std::string, int> open_by_submitter_;
   std::set<int64_t> changed_;

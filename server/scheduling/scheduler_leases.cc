@@ -81,7 +81,7 @@ absl::StatusOr<v1::PollResponse> Scheduler::Instruct(const v1::PollRequest& requ
     load.Add(run);
     const auto is_held = [&](const v1::Orders& known) { return Holds(known.lease(), run); };
     if (std::ranges::any_of(request.held(), is_held)) continue;
-    // The reply that carried it was lost.
+    // The worker does not know of this run, so the reply that assigned it was lost.
     ABSL_ASSIGN_OR_RETURN(const v1::Job job, store_.Get(&Tables::Job, run.job()));
     AddAssignment(job, run, secrets_, response);
   }
@@ -106,7 +106,7 @@ absl::Status Scheduler::Assign(const v1::PollRequest& request, Queue::Load& load
     return queue_.Next(request, load, options_.now());
   };
   while (const std::optional<Queue::Placement> placement = next()) {
-    // If the job has changed in the meantime, the queue learns of that here.
+    // If the job has changed since the placement, ChangeJob updates the queue and the loop retries.
     bool started = false;
     ABSL_ASSIGN_OR_RETURN(const v1::Job job,
                           ChangeJob(absl::StrCat(placement->job), [&](Tables&, v1::Job& changing) {
@@ -115,8 +115,8 @@ absl::Status Scheduler::Assign(const v1::PollRequest& request, Queue::Load& load
                             return absl::OkStatus();
                           }));
     if (!started) continue;
-    load.Add(job.runs(placement->place));
-    AddAssignment(job, job.runs(placement->place), secrets_, response);
+    load.Add(job.runs(placement->run_index));
+    AddAssignment(job, job.runs(placement->run_index), secrets_, response);
     const absl::MutexLock lock(mutex_);
     queue_.TakeTurn(job.submitter());
   }
@@ -146,7 +146,7 @@ absl::Status Scheduler::ChangeHeldRun(const v1::Lease& lease, Sync sync,
 }
 
 absl::Status Scheduler::Progress(const v1::Lease& lease, int64_t steps) {
-  // Finish gives the count again.
+  // A power cut may lose this write, which is harmless because Finish gives the count again.
   return ChangeHeldRun(lease, Sync::kLater,
                        [&](Run& run) { run.set_steps(std::max(run.steps(), steps)); });
 }

@@ -42,7 +42,7 @@ absl::Status SlurmCommands::Check() const {
 }
 
 absl::StatusOr<Allocation> SlurmCommands::Submit(const SlurmRequest& request) const {
-  // The service asks again itself, and only if the run is still wanted.
+  // Slurm must not requeue a worker. The service submits another if the run is still wanted.
   std::vector<std::string> words = {
       "sbatch",
       "--parsable",
@@ -57,7 +57,7 @@ absl::StatusOr<Allocation> SlurmCommands::Submit(const SlurmRequest& request) co
   if (request.time) words.push_back(StrCat("--time=", absl::ToInt64Minutes(*request.time)));
   if (!request.node.empty()) words.push_back("--nodelist=" + request.node);
   words.push_back(script_);
-  // Not among the words, which every user of the machine can read.
+  // These go in the environment, since every user of the machine can read a command line.
   std::vector<std::string> variables = variables_;
   variables.push_back("TWINRUN_ONE_RUN_OF=" + request.job);
   ABSL_ASSIGN_OR_RETURN(const std::string answer, Output(words, variables));

@@ -14,7 +14,7 @@
 
 namespace twinrun {
 
-// A job of Slurm's that holds, or is to hold, one worker.
+// A Slurm job that runs, or will run, one worker.
 struct Allocation {
   std::string id;
   // The twinrun job that it is for.
@@ -42,7 +42,7 @@ class SlurmCommands {
   // Has Slurm check the script, and starts nothing.
   absl::Status Check() const;
   absl::StatusOr<Allocation> Submit(const SlurmRequest& request) const;
-  // Those that wait or run, whichever start of the server submitted them.
+  // Returns the allocations that are pending or running, including those from before a restart.
   absl::StatusOr<std::vector<Allocation>> List() const;
   absl::Status Cancel(const std::string& id) const;
 

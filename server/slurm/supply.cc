@@ -16,15 +16,16 @@ namespace {
 using absl::StrCat;
 using v1::Run;
 
+// The time between passes. The shorter one applies when the front of the queue has changed.
 constexpr absl::Duration kInterval = absl::Seconds(5);
-// When the queue has changed.
 constexpr absl::Duration kShortInterval = absl::Seconds(1);
 constexpr absl::Duration kLongestPause = absl::Minutes(10);
 constexpr absl::Duration kLongestPin = absl::Hours(1);
 constexpr char kFull[] = "other jobs hold all the workers that --slurm-limit allows";
-// For fetching the snapshot, digesting data and sending the trace.
-constexpr absl::Duration kTimeBesides = absl::Minutes(15);
-// A worker leaves by itself once its run has ended.
+// Added to a Slurm job's time limit, for fetching the snapshot, digesting data and sending the
+// trace.
+constexpr absl::Duration kTimeMargin = absl::Minutes(15);
+// A worker exits by itself after its run. One that outlives its job by this long is cancelled.
 constexpr absl::Duration kTimeToLeave = absl::Minutes(1);
 
 // How many of the job's runs could start now, wherever their workers land.
@@ -37,7 +38,7 @@ int Startable(const v1::Job& job) {
     if (run.state() == Run::STATE_RUNNING && is_alone(run)) return 0;
   }
   for (const Run& run : job.runs()) {
-    // One for another kind of machine was planned for a standing worker.
+    // A run that names a kind of machine was planned for a standing worker, and not for Slurm.
     if (run.state() != Run::STATE_QUEUED || !run.plan().machine_id().empty()) continue;
     ++count;
     // The first run settles the kind of machine.
@@ -63,7 +64,7 @@ SlurmRequest RequestFor(const v1::Job& job, bool pinned) {
     if (pinned && request.node.empty() && on_slurm) request.node = run.host();
   }
   if (job.spec().has_timeout())
-    request.time = FromProto(job.spec().timeout()) * phases + kTimeBesides;
+    request.time = FromProto(job.spec().timeout()) * phases + kTimeMargin;
   return request;
 }
 
@@ -72,9 +73,9 @@ SlurmRequest RequestFor(const v1::Job& job, bool pinned) {
 absl::Status SlurmSupply::Tick() {
   const absl::Duration since = Now() - last_pass_;
   if (since < kShortInterval) return absl::OkStatus();
-  // Or a restarted server would take the queue for empty.
+  // Without this, a restarted server would see an empty queue.
   ABSL_RETURN_IF_ERROR(scheduler_.Refresh());
-  // Those that Slurm has refused must not keep the others out.
+  // Jobs that Slurm has refused do not count against the limit, so that they cannot block others.
   const auto is_refused = [](const auto& job) { return job.second.misses > 0; };
   std::vector<int64_t> jobs = scheduler_.Front(limit_ + std::ranges::count_if(known_, is_refused));
   if ((jobs.empty() && allocations_ == 0) || (jobs == front_ && since < kInterval))
@@ -98,7 +99,7 @@ absl::Status SlurmSupply::Tick() {
   std::map<std::string, std::string> reasons;
   for (const int64_t id : jobs) {
     absl::StatusOr<v1::Job> job = store_.Get(&Tables::Job, StrCat(id));
-    // One that has been deleted is one that ended long ago.
+    // A deleted job is treated as one that ended long ago.
     if (absl::IsNotFound(job.status())) job.emplace().set_id(StrCat(id));
     const absl::StatusOr<std::string> reason = job.ok() ? Supply(*job, by_job[id]) : job.status();
     reasons[StrCat(id)] = reason.value_or(std::string(reason.status().message()));
@@ -136,7 +137,7 @@ absl::StatusOr<std::string> SlurmSupply::Supply(const v1::Job& job,
   known.idle.clear();
 
   std::ranges::stable_sort(idle, {}, &Allocation::pending);
-  // The node may be down, while others like it are free.
+  // The request for one node expires, since that node may be down while others like it are free.
   const bool unpinning = known.pinned_until && Now() > *known.pinned_until;
   if (unpinning) known.pinned_until.reset();
   for (; idle.size() > wanted || (unpinning && !idle.empty() && idle.back().pending);

@@ -21,7 +21,7 @@
 
 namespace twinrun {
 
-// It learns of its workers from Slurm, so a restarted server carries on with them.
+// Reads its workers from Slurm's queue at each pass, so a restarted server carries on with them.
 class SlurmSupply {
  public:
   // `limit` is the most workers that wait or run at once.
@@ -32,27 +32,31 @@ class SlurmSupply {
   // there is nothing to do.
   absl::Status Tick();
 
-  // For a job with a queued run. Thread-safe.
+  // Returns Job.wait_reason for a job with a queued run. Thread-safe.
   std::string WaitReason(const v1::Job& job) const;
 
  private:
+  // What is remembered about one job between passes.
   struct Known {
-    // Its workers that have no run yet.
+    // The ids of the job's allocations that have no run yet.
     std::set<std::string> idle;
-    // Those that have had one. A run that is lost no longer names its worker.
+    // The ids of those that have had a run, which are kept here since a lost run forgets its
+    // worker.
     std::set<std::string> used;
     // The runs that had started, counting each attempt.
     int attempts = 0;
     // Workers in a row that could not be submitted, or that left with no run.
     int misses = 0;
-    // One has, so the partition may hold unlike machines.
+    // Set when a worker left with no run, as the partition may have machines of several kinds.
+    // Until this time, workers ask for the node of the job's first run.
     std::optional<absl::Time> pinned_until;
     absl::Time not_before = absl::InfinitePast();
     std::string trouble;
   };
 
-  // Returns the job's wait reason.
+  // Submits and cancels workers to match the job's startable runs, and returns its wait reason.
   absl::StatusOr<std::string> Supply(const v1::Job& job, const std::vector<Allocation>& own);
+  // Records a failure to get a worker, and doubles the pause before the next try.
   void Miss(const v1::Job& job, const std::string& trouble);
 
   const SlurmCommands slurm_;
@@ -62,7 +66,7 @@ class SlurmSupply {
   EventLog& log_;
   absl::Time last_pass_ = absl::InfinitePast();
   std::vector<int64_t> front_;
-  // In Slurm. At first that is not known.
+  // How many allocations Slurm has. It starts at 1, so that the first pass asks Slurm.
   int allocations_ = 1;
   std::map<int64_t, Known> known_;
 

@@ -17,8 +17,8 @@ namespace {
 
 constexpr int kJobsCopiedAtOnce = 200;
 
-// Only runs that have ended: a restored server would take the others' files for the start of its
-// own.
+// Copies only the files of runs that have ended. A restored server would mistake a partial file for
+// the start of what the run sends next, and append to it.
 absl::Status CopyFiles(const v1::Job& job, const RunFiles& from, const RunFiles& to) {
   for (const v1::Run& run : job.runs()) {
     std::error_code error;

@@ -10,8 +10,8 @@
 
 namespace twinrun {
 
-// Makes the folder `to`, whole or not at all: a home with every job as it was at one moment. Runs
-// that had not ended then will start again. Returns how many jobs it has.
+// Creates the folder `to`, whole or not at all, as a home with every job as it was at one moment.
+// Runs that had not ended will start again there. Returns the number of jobs.
 absl::StatusOr<int64_t> BackUp(const fs::path& home, const fs::path& to);
 
 }  // namespace twinrun

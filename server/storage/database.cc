@@ -32,7 +32,7 @@ bool OnNetworkFileSystem(const fs::path& folder) {
 }
 
 int Bind(sqlite3_stmt* statement, int index, const Database::Value& value) {
-  // SQLite takes a null pointer for NULL, and an empty view may have one.
+  // SQLite binds a null pointer as NULL, and an empty view may have a null pointer.
   const auto data = [](std::string_view bytes) { return bytes.empty() ? "" : bytes.data(); };
   if (const auto* text = std::get_if<std::string_view>(&value)) {
     return sqlite3_bind_text64(statement, index, data(*text), text->size(), SQLITE_STATIC,
@@ -56,7 +56,8 @@ std::string_view Database::Row::Bytes(int column) const {
 
 absl::StatusOr<std::unique_ptr<Database>> Database::Open(const fs::path& path,
                                                          std::span<const char* const> migrations) {
-  // Made here so that it is private. Opening and closing it would drop this process's locks on it.
+  // The file is created here so that only its owner can read it. mknod is used because opening and
+  // closing the file would drop this process's locks on it.
   mknod(path.c_str(), S_IFREG | 0600, 0);
   std::unique_ptr<Database> database(new Database(path));
   if (sqlite3_open_v2(path.c_str(), &database->connection_,
@@ -70,7 +71,7 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(const fs::path& path,
     ABSL_ASSIGN_OR_RETURN(version, database->SchemaVersion(migrations.size()));
     return absl::OkStatus();
   }));
-  // So that the file can shrink. It takes only in a file that is still empty.
+  // This lets the file shrink. It has an effect only on a file that is still empty.
   if (version == 0) database->Execute("PRAGMA auto_vacuum = INCREMENTAL").IgnoreError();
   ABSL_RETURN_IF_ERROR(database->Configure());
   if (version < migrations.size()) ABSL_RETURN_IF_ERROR(database->Migrate(migrations));
@@ -101,8 +102,8 @@ absl::StatusOr<size_t> Database::SchemaVersion(size_t newest) {
 
 absl::Status Database::Configure() {
   const bool network = OnNetworkFileSystem(path_.parent_path());
-  // Changing the mode does not wait on the busy timeout. Where it does not take, the file stays
-  // in its rollback journal, which is slower but as safe.
+  // Changing the mode ignores the busy timeout, hence the loop. If SQLite declines the change, the
+  // file keeps its rollback journal, which is slower but as safe.
   const absl::Time deadline = absl::Now() + kBusyTimeout;
   absl::Status status;
   while (absl::IsUnavailable(status = Execute(network ? "PRAGMA journal_mode = DELETE"
@@ -138,7 +139,7 @@ absl::Status Database::EmptyJournal() {
 
 absl::Status Database::Migrate(std::span<const char* const> migrations) {
   return Write([&]() -> absl::Status {
-    // Again, since another process may have migrated the file in the meantime.
+    // The version is read again, since another process may have migrated the file in the meantime.
     ABSL_ASSIGN_OR_RETURN(const size_t version, SchemaVersion(migrations.size()));
     for (const char* sql : migrations.subspan(version)) {
       if (sqlite3_exec(connection_, sql, nullptr, nullptr, nullptr) != SQLITE_OK) return Error();
@@ -199,7 +200,7 @@ absl::StatusOr<int64_t> Database::Number(std::string_view sql,
 }
 
 absl::Status Database::Write(absl::FunctionRef<absl::Status()> work, Sync sync) {
-  // With a rollback journal, a power cut could then damage the file.
+  // With a rollback journal every commit is synced, or a power cut could damage the file.
   if (has_write_ahead_log_ && sync != sync_) {
     ABSL_RETURN_IF_ERROR(
         SetPragma("synchronous", sync == Sync::kNow ? kSynchronousFull : kSynchronousNormal));

@@ -21,8 +21,8 @@ struct sqlite3_stmt;
 
 namespace twinrun {
 
-// When a commit is to be on disk. kLater is for what nobody is promised: a power cut may undo it,
-// until the next commit with kNow.
+// When a commit must be on disk. Use kLater only for writes that may be lost: a power cut can undo
+// them until the next commit with kNow.
 enum class Sync { kNow, kLater };
 
 // Not thread-safe. Other processes may use the same file at the same time.
@@ -63,7 +63,8 @@ class Database {
   // All that `work` reads is from one moment.
   absl::Status Read(absl::FunctionRef<absl::Status()> work);
 
-  // Does nothing while another process reads, as a backup does.
+  // Moves the write-ahead log into the file and truncates it. It does nothing while another process
+  // reads, as a backup does.
   absl::Status EmptyJournal();
 
  private:

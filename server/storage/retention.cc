@@ -22,9 +22,10 @@ using absl::StrCat;
 // Each transaction is kept short, since it holds up the whole server.
 constexpr int kJobsSweptAtOnce = 200;
 constexpr int kBlobsAtOnce = 16;
-constexpr absl::Duration kPatience = absl::Seconds(30);
+constexpr absl::Duration kLockTimeout = absl::Seconds(30);
 
-// Those of a job's folder that hold its runs. The user may have put other things there.
+// Returns the subfolders of a job's folder that hold runs. The user may have put other things
+// there.
 std::vector<fs::path> RunFolders(const fs::path& job_folder) {
   static const RE2 name_and_attempt(R"([\w.+-]+\.\d+)");
   std::vector<fs::path> folders;
@@ -52,21 +53,22 @@ absl::Status Delete(Tables& tables, const v1::Job& job, const std::string& who, 
   return tables.Log({now, who, "delete", "job " + job.id(), v1::Verdict_Name(job.verdict())});
 }
 
-// Marks what jobs need, and sweeps the rest. Jobs and snapshots keep arriving, so each transaction
-// that removes something first marks for those that are new.
+// One garbage collection, which marks what jobs need and sweeps the rest. Jobs and snapshots keep
+// arriving, so each transaction that removes something first marks what the new ones need.
 class Collection {
  public:
   Collection(Store& store, const std::string& who, absl::Time now, absl::Time cutoff, bool dry_run)
       : store_(store), who_(who), now_(now), cutoff_(cutoff), dry_run_(dry_run) {}
 
   absl::StatusOr<v1::CollectGarbageResponse> Run(const fs::path& job_folders) {
-    // Before the jobs are read, so that each of these that is a job's is found to be.
+    // Folders are listed before jobs are read, so that a new job's folder is never taken for
+    // garbage.
     const std::vector<std::string> folders =
         ListFolder(job_folders).value_or(std::vector<std::string>());
     ABSL_RETURN_IF_ERROR(Repeat(&Collection::SortJobs));
     for (const std::string& name : folders) {
       if (RowId(name) < 0 || jobs_.contains(RowId(name))) continue;
-      // The log tells whether there ever was such a job.
+      // Only a folder whose job is in the audit log is twinrun's to remove.
       ABSL_ASSIGN_OR_RETURN(const auto log, store_.Get(&Tables::LogAbout, "job " + name));
       if (log.entries().empty()) continue;
       for (const fs::path& run : RunFolders(job_folders / name)) {
@@ -81,7 +83,7 @@ class Collection {
   }
 
  private:
-  // Each part returns whether there is more to do.
+  // Calls `part`, each time in a new transaction, until it returns that there is no more to do.
   absl::Status Repeat(absl::StatusOr<bool> (Collection::*part)(Tables&)) {
     for (bool more = true; more;) {
       ABSL_RETURN_IF_ERROR(store_.Write([&](Tables& tables) -> absl::Status {
@@ -155,11 +157,11 @@ class Collection {
   absl::Time cutoff_;
   bool dry_run_;
   v1::CollectGarbageResponse result_;
-  // What stays.
+  // The jobs, snapshots and chunks that are marked to stay.
   absl::flat_hash_set<int64_t> jobs_;
   absl::flat_hash_set<std::string> snapshots_;
   absl::flat_hash_set<std::string> chunks_;
-  // The rows that each part has come to.
+  // The last row that each pass has handled.
   int64_t last_job_ = 0;
   int64_t last_swept_ = 0;
   int64_t last_marked_ = 0;
@@ -169,7 +171,7 @@ class Collection {
 }  // namespace
 
 absl::StatusOr<Fd> HoldDeletions(const fs::path& home) {
-  for (const absl::Time deadline = absl::Now() + kPatience; absl::Now() < deadline;
+  for (const absl::Time deadline = absl::Now() + kLockTimeout; absl::Now() < deadline;
        absl::SleepFor(absl::Milliseconds(50))) {
     absl::StatusOr<Fd> lock = TryLock(home / "deletions.lock");
     if (!absl::IsUnavailable(lock.status())) return lock;
@@ -185,7 +187,7 @@ absl::Status Retention::DeleteJob(const std::string& who, std::string_view id) c
     return absl::FailedPreconditionError(
         StrCat("job ", job.id(), " has not ended. First: twinrun cancel ", job.id()));
   }));
-  // This takes the job's files, and the source that no other job has.
+  // This removes the job's files, and the source that no other job uses.
   ABSL_RETURN_IF_ERROR(Collection(store_, who, now_(), absl::InfinitePast(), /*dry_run=*/false)
                            .Run(RunFiles(home_).Jobs())
                            .status());

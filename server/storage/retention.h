@@ -18,18 +18,19 @@
 
 namespace twinrun {
 
-// Waits until no deletion or backup is under way in the home, and keeps others off while the
-// result lives.
+// Takes the lock that deletions and backups of a home share, until the descriptor is closed.
+// FAILED_PRECONDITION if it is not free within 30 seconds.
 absl::StatusOr<Fd> HoldDeletions(const fs::path& home);
 
-// Thread-safe, and safe beside other processes that use the home. Each deletion enters the log.
+// Thread-safe, and safe while other processes use the home. Deletions enter the audit log. If one
+// fails midway, a later CollectGarbage removes what it left.
 class Retention {
  public:
   Retention(Store& store, const fs::path& home, std::function<absl::Time()> now,
             std::optional<absl::Duration> keep)
       : store_(store), home_(home), now_(std::move(now)), keep_(keep) {}
 
-  // As in twinrun.v1.AdminService.
+  // These implement the RPCs of the same names in twinrun.v1.AdminService.
   absl::Status DeleteJob(const std::string& who, std::string_view job) const;
   absl::StatusOr<v1::CollectGarbageResponse> CollectGarbage(
       const std::string& who, const v1::CollectGarbageRequest& request) const;

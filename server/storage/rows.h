@@ -1,4 +1,4 @@
-// Reads whole messages from rows.
+// Runs queries whose rows each hold a string or a serialized message.
 
 #ifndef SERVER_STORAGE_ROWS_H_
 #define SERVER_STORAGE_ROWS_H_
@@ -31,6 +31,7 @@ absl::StatusOr<std::vector<T>> All(Database& database, std::string_view sql,
   return all;
 }
 
+// As All, but returns only the first row, or NOT_FOUND with the message `missing`.
 template <typename T>
 absl::StatusOr<T> One(Database& database, std::string_view sql, const Database::Value& key,
                       const std::string& missing) {

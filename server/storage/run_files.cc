@@ -17,7 +17,7 @@
 namespace twinrun {
 namespace {
 
-absl::Status CheckPlace(std::string_view name, int64_t offset) {
+absl::Status CheckNameAndOffset(std::string_view name, int64_t offset) {
   const bool plain = std::ranges::all_of(
       name, [](char c) { return absl::ascii_isalnum(c) || c == '-' || c == '_' || c == '.'; });
   if (name.empty() || name[0] == '.' || !plain) {
@@ -50,7 +50,7 @@ absl::Status RunFiles::CheckRoom(int64_t bytes) const {
 
 absl::Status RunFiles::Append(const v1::Run& run, std::string_view name, int64_t offset,
                               std::string_view bytes) const {
-  ABSL_RETURN_IF_ERROR(CheckPlace(name, offset));
+  ABSL_RETURN_IF_ERROR(CheckNameAndOffset(name, offset));
   const bool is_trace = absl::StrContains(name, trace::kFileSuffix);
   const int64_t limit = is_trace ? limits_.trace : kMaxLogSize;
   if (offset > limit - std::ssize(bytes)) {
@@ -79,7 +79,7 @@ absl::Status RunFiles::Append(const v1::Run& run, std::string_view name, int64_t
 
 absl::StatusOr<std::string> RunFiles::Read(const v1::Run& run, std::string_view name,
                                            int64_t offset, size_t limit) const {
-  ABSL_RETURN_IF_ERROR(CheckPlace(name, 0));
+  ABSL_RETURN_IF_ERROR(CheckNameAndOffset(name, 0));
   if (std::error_code error; offset < 0) {
     const auto size = static_cast<int64_t>(fs::file_size(Folder(run) / name, error));
     offset = error ? 0 : std::max<int64_t>(0, size + offset);

@@ -33,19 +33,19 @@ class RunFiles {
   absl::Status CheckRoom(int64_t bytes = 0) const;
 
   // The bytes are on disk when this returns OK. Those that the file already has are left as they
-  // are, so a repeated call does nothing. OUT_OF_RANGE if it would pass its limit.
+  // are, so a repeated call does nothing. OUT_OF_RANGE if the file would pass its limit.
   absl::Status Append(const v1::Run& run, std::string_view name, int64_t offset,
                       std::string_view bytes) const;
 
-  // Nothing if there is no such file yet. A negative offset counts from its end.
+  // Returns "" if there is no such file yet. A negative offset counts from the file's end.
   absl::StatusOr<std::string> Read(const v1::Run& run, std::string_view name, int64_t offset,
                                    size_t limit) const;
 
-  // The paths of those with the suffix, oldest first.
+  // Returns the paths of the run's files that have the suffix, sorted by name.
   std::vector<std::string> List(const v1::Run& run, std::string_view suffix) const;
 
   fs::path Folder(const v1::Run& run) const;
-  // It holds a folder for each job, named by its id.
+  // Returns the folder that holds a subfolder for each job, named by its id.
   fs::path Jobs() const { return home_ / "jobs"; }
 
  private:

@@ -93,15 +93,15 @@ absl::Status Tables::PutRun(v1::Run& run) {
             {RowId(run.job()), run.plan().name(), run.plan().machine_id()}));
     run.set_id(absl::StrCat(id));
   }
-  const v1::Fingerprint& print = run.outcome().fingerprint();
-  const auto& gpus = print.software().gpus();
+  const v1::Fingerprint& fingerprint = run.outcome().fingerprint();
+  const auto& gpus = fingerprint.software().gpus();
   return database_.Execute(
       "UPDATE runs SET state = ?, worker = ?, stack_id = ?, cpu = ?, gpu = ?, gpu_driver = ?, "
       "cudnn = ?, torch = ?, run = ? WHERE id = ?",
-      {int64_t{run.state()}, run.worker(), print.stack_id(), print.machine().cpu_model(),
-       gpus.empty() ? std::string() : gpus[0].name(), print.machine().gpu_driver(),
-       print.software().cudnn(), print.software().torch(), Blob{run.SerializeAsString()},
-       RowId(run.id())});
+      {int64_t{run.state()}, run.worker(), fingerprint.stack_id(),
+       fingerprint.machine().cpu_model(), gpus.empty() ? std::string() : gpus[0].name(),
+       fingerprint.machine().gpu_driver(), fingerprint.software().cudnn(),
+       fingerprint.software().torch(), Blob{run.SerializeAsString()}, RowId(run.id())});
 }
 
 absl::StatusOr<std::optional<std::string>> Tables::JobOfRequest(std::string_view request_id) {
@@ -146,7 +146,7 @@ absl::StatusOr<std::map<int64_t, int64_t>> Tables::OpenJobs(std::string_view own
 }
 
 absl::StatusOr<std::vector<std::string>> Tables::OwnersOfOpenJobs() {
-  // DISTINCT would read the whole queue.
+  // This jumps through the index from owner to owner. DISTINCT would read every open job.
   return All<std::string>(
       database_,
       "WITH RECURSIVE owners(name) AS (SELECT min(owner) FROM jobs WHERE open UNION ALL "

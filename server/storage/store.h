@@ -24,21 +24,21 @@
 
 namespace twinrun {
 
-// In a home.
+// The name of the database's file in a home.
 inline constexpr char kStoreFile[] = "twinrun.db";
 
 inline bool IsOpen(const v1::Job& job) {
   return job.state() == v1::Job::STATE_QUEUED || job.state() == v1::Job::STATE_RUNNING;
 }
 
-// The number of a job or a run, or -1 for text that is none.
+// Returns the id of a job or a run as a number, or -1 if it is not a number.
 int64_t RowId(std::string_view id);
 
-// Who does what nobody asked for. No token can have this name.
+// The `who` of actions that the service takes by itself. No token can have this name.
 inline constexpr std::string_view kServiceItself = "twinrun";
 
-// Something for the audit log, as in AuditLogEntry.
-struct Deed {
+// An action to write to the audit log. The fields are as in AuditLogEntry.
+struct LoggedAction {
   absl::Time time;
   std::string who;
   std::string action;
@@ -46,25 +46,25 @@ struct Deed {
   std::string detail = {};
 };
 
-// The tables, inside a transaction. An id that names nothing gives NOT_FOUND.
+// The queries, for use only within a Store's transaction. An unknown id gives NOT_FOUND.
 class Tables {
  public:
   explicit Tables(Database& database) : database_(database) {}
 
-  // Gives the job its id. An empty `request_id` is none.
+  // Stores a new job and sets its id. `request_id` may be empty.
   absl::Status AddJob(v1::Job& job, std::string_view owner, std::string_view request_id);
-  // With its runs.
+  // Returns the job with its runs.
   absl::StatusOr<v1::Job> Job(std::string_view id);
   // Stores the job, with its revision raised, and those of its runs that differ from `before`'s.
   // New runs get their ids.
   absl::Status UpdateJob(const v1::Job& before, v1::Job& job);
   absl::Status SetOwner(std::string_view job, std::string_view owner);
   absl::StatusOr<std::optional<std::string>> JobOfRequest(std::string_view request_id);
-  // Newest first, without their runs.
+  // Returns jobs with lower ids, newest first, without their runs.
   absl::StatusOr<std::vector<v1::Job>> JobsBefore(int64_t id, int limit);
-  // The same, oldest first.
+  // Returns jobs with higher ids, oldest first, without their runs.
   absl::StatusOr<std::vector<v1::Job>> JobsAfter(int64_t id, int limit);
-  // These two take in its runs and its report.
+  // These two include the job's runs and its report.
   absl::StatusOr<int64_t> JobSize(std::string_view id);
   absl::Status DeleteJob(std::string_view id);
   // The revision of each open job of the owner.
@@ -72,11 +72,11 @@ class Tables {
   absl::StatusOr<std::vector<std::string>> OwnersOfOpenJobs();
 
   absl::StatusOr<v1::Run> Run(std::string_view id);
-  // Of the owner's jobs: on one worker, or with none named on any.
+  // Returns the running runs of the owner's jobs on one worker, or on all if `worker` is empty.
   absl::StatusOr<std::vector<v1::Run>> RunningRuns(std::string_view owner,
                                                    std::string_view worker = "");
 
-  // Newest first.
+  // Returns the runs that have ended on the worker, newest first.
   absl::StatusOr<std::vector<v1::Run>> EndedRuns(std::string_view worker, int limit);
 
   absl::StatusOr<v1::Report> Report(std::string_view job);
@@ -91,7 +91,7 @@ class Tables {
   // Returns its id.
   absl::StatusOr<std::string> PutSnapshot(const v1::Snapshot& snapshot);
 
-  // Chunks and snapshots, in the order that they were stored.
+  // Describes a chunk or a snapshot. The next two methods list them in the order of storing.
   struct Stored {
     int64_t row;
     std::string id;
@@ -104,26 +104,26 @@ class Tables {
   // Gives the room that deletions have left back to the file system.
   absl::Status Shrink();
 
-  // Changes when another process has written.
+  // Returns a number that changes whenever another process has written to the database.
   absl::StatusOr<int64_t> OutsideVersion();
 
-  // ALREADY_EXISTS if one in force has the name.
+  // ALREADY_EXISTS if a token in force has the name.
   absl::Status AddToken(const v1::Token& token, std::string_view sha256);
   absl::Status RevokeToken(std::string_view name, absl::Time now);
-  // In force or not.
+  // Finds a token, even a revoked one, by the SHA-256 of its secret.
   absl::StatusOr<v1::Token> Token(std::string_view sha256);
   absl::StatusOr<std::vector<v1::Token>> Tokens();
 
-  // To be called in the transaction that does the deed.
-  absl::Status Log(const Deed& deed);
+  // Appends to the audit log. Call it in the transaction that performs the action.
+  absl::Status Log(const LoggedAction& logged);
   absl::StatusOr<std::vector<v1::AuditLogEntry>> LogAfter(int64_t number, int limit);
   absl::StatusOr<v1::LogExcerpt> LogAbout(std::string_view subject);
 
   // Oldest first.
   absl::StatusOr<std::vector<v1::SigningKey>> Keys();
-  // That of the key in use, as PEM. NOT_FOUND before the first.
+  // Returns the private key in use, as PEM. NOT_FOUND if no key has been made yet.
   absl::StatusOr<std::string> PrivateKey();
-  // It retires the one before.
+  // Retires the previous key, and erases its private half.
   absl::Status AddKey(const v1::SigningKey& key, std::string_view private_key);
 
  private:
@@ -132,10 +132,11 @@ class Tables {
   Database& database_;
 };
 
-// Thread-safe.
+// Owns the connection to the database. Thread-safe: transactions run one at a time, so `work` must
+// not call the store. Other processes may use the same file.
 class Store {
  public:
-  // Told of each transaction: "read" or "write", and its time, with that spent waiting for others.
+  // Called after each transaction with "read" or "write" and its duration, including any wait.
   using Timer = std::function<void(std::string_view kind, absl::Duration)>;
 
   static absl::StatusOr<std::unique_ptr<Store>> Open(const fs::path& path, Timer timer = nullptr);
@@ -147,7 +148,7 @@ class Store {
   // Writes a new database with all that this one holds at one moment. Others can go on writing.
   absl::Status CopyTo(const fs::path& path);
 
-  // Until then, a file that has shrunk may keep its size.
+  // Truncates SQLite's journal. Until that is done, a file that has shrunk may keep its size.
   absl::Status EmptyJournal();
   // Leaves no copy of what has been deleted in the file or its journal, unless a reader in another
   // process holds the journal, which then loses it at a later checkpoint.

@@ -1,4 +1,4 @@
-// The tables of who may do what, and of who did: tokens, the audit log and signing keys.
+// The queries for tokens, the audit log and signing keys.
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
@@ -61,7 +61,7 @@ absl::StatusOr<std::vector<v1::Token>> Tables::Tokens() {
   return All<v1::Token>(database_, "SELECT token FROM tokens ORDER BY id", {});
 }
 
-absl::Status Tables::Log(const Deed& deed) {
+absl::Status Tables::Log(const LoggedAction& logged) {
   v1::AuditLogEntry last;
   ABSL_RETURN_IF_ERROR(database_.Query(
       "SELECT number, sha256 FROM audit_log ORDER BY number DESC LIMIT 1", {}, [&](const Row& row) {
@@ -70,11 +70,11 @@ absl::Status Tables::Log(const Deed& deed) {
         return absl::OkStatus();
       }));
   v1::AuditLogEntry entry;
-  entry.set_time(absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", deed.time, absl::UTCTimeZone()));
-  entry.set_who(ValidUtf8(deed.who));
-  entry.set_action(deed.action);
-  entry.set_subject(ValidUtf8(deed.subject));
-  entry.set_detail(ValidUtf8(deed.detail));
+  entry.set_time(absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", logged.time, absl::UTCTimeZone()));
+  entry.set_who(ValidUtf8(logged.who));
+  entry.set_action(logged.action);
+  entry.set_subject(ValidUtf8(logged.subject));
+  entry.set_detail(ValidUtf8(logged.detail));
   entry = Chained(last, std::move(entry));
   return database_.Execute("INSERT INTO audit_log VALUES (?, ?, ?, ?, ?, ?, ?)",
                            {entry.number(), entry.time(), entry.who(), entry.action(),

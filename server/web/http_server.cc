@@ -49,7 +49,7 @@ class RunningHttpServer final : public HttpServer {
     server_->new_task_queue = [] {
       return new httplib::ThreadPool(kThreads, kMostThreads, kMostWaiting);
     };
-    // By default a second server would share the port in silence.
+    // This replaces the default SO_REUSEPORT, which would let a second server bind the same port.
     server_->set_socket_options([](int socket) {
       const int yes = 1;
       setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);

@@ -1,4 +1,4 @@
-// HTTP, with or without TLS. No other file knows cpp-httplib.
+// An HTTP server, with or without TLS. No other file depends on cpp-httplib.
 
 #ifndef SERVER_WEB_HTTP_SERVER_H_
 #define SERVER_WEB_HTTP_SERVER_H_
@@ -16,9 +16,9 @@ namespace twinrun {
 struct HttpRequest {
   // HEAD is given as GET.
   std::string method;
-  // Decoded.
+  // The path, with its percent escapes decoded.
   std::string path;
-  // As it was sent, with its query.
+  // The path and the query, exactly as they were sent.
   std::string target;
   // From the query, and from a form that was posted.
   std::map<std::string, std::string> parameters;
@@ -41,7 +41,7 @@ struct HttpResponse {
   std::map<std::string, std::string> headers = {};
 };
 
-// With each value escaped, and those that are empty left out.
+// Appends the parameters to the path as a query. It escapes values, and leaves out empty ones.
 std::string WithQuery(const std::string& path,
                       const std::map<std::string, std::string>& parameters);
 
@@ -51,13 +51,13 @@ class HttpServer {
   // Called on many threads.
   using Handler = std::function<HttpResponse(const HttpRequest&)>;
 
-  // The address is one of TCP. The files are PEM, and are read if it has `tls`.
+  // The address must be TCP. The PEM files are read only if it has `tls`.
   static absl::StatusOr<std::unique_ptr<HttpServer>> Start(const Address& address,
                                                            const fs::path& certificate,
                                                            const fs::path& key, Handler handler);
   virtual ~HttpServer() = default;
 
-  // With the port that it got.
+  // Returns the address with the port that was actually bound.
   virtual const Address& address() const = 0;
 };
 

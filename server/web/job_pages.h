@@ -19,9 +19,9 @@ class JobPages {
   absl::StatusOr<Document> Report(const std::string& id) const;
   absl::StatusOr<std::string> Saved(const std::string& id, const ReportFormat& format) const;
   absl::StatusOr<Document> History(const std::string& id) const;
-  // With no run, the first.
+  // Shows the logs of `run`, or of the job's first run if that is empty.
   absl::StatusOr<Document> Logs(const std::string& id, std::string run) const;
-  // Each is JOB or JOB/RUN. With none, it only asks for them.
+  // Each run is given as JOB or JOB/RUN. If either is empty, the page is a form that asks for them.
   absl::StatusOr<Document> Comparison(const std::string& first, const std::string& second,
                                       const Caller& caller) const;
 

@@ -28,7 +28,7 @@ constexpr int kJobsOnPage = 50;
 constexpr size_t kFindingShown = 72;
 constexpr int kRunsLookedAt = 20;
 
-// A menu of an enum's values, and the one that the request has chosen.
+// Adds a menu of an enum's values to the form, and returns the value that the request has chosen.
 template <typename Enum>
 Enum AddMenu(const std::string& name, const std::string& label, const HttpRequest& request,
              Form& form) {
@@ -76,7 +76,7 @@ absl::StatusOr<Document> JobsPage(const Core& core, const HttpRequest& request) 
   ABSL_ASSIGN_OR_RETURN(const v1::ListJobsResponse found,
                         JobReader(core.store, core.files).ListJobs(wanted));
 
-  // A search may go through every job, so it is done again only while one of its own is open.
+  // A search may read every job, so a filtered page refreshes only while it shows an open job.
   Document page = {.title = "Jobs",
                    .live = newest == "/" || std::ranges::any_of(found.jobs(), IsOpen)};
   page.Add("").Add(std::move(form));

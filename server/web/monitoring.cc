@@ -5,7 +5,7 @@ namespace twinrun {
 namespace {
 
 HttpResponse Readiness(const Core& core) {
-  // It needs no token, so it tells nothing of the server's files.
+  // This route needs no token, so its answers reveal nothing about the server's files.
   if (!core.store.Get(&Tables::OutsideVersion).ok()) return {503, "the database cannot be read\n"};
   if (!core.files.CheckRoom().ok()) return {503, "the disk is full\n"};
   return {200, "ready\n"};

@@ -11,10 +11,10 @@
 
 namespace twinrun {
 
-// Empty for any other path.
+// Answers a request for one of those routes, and returns nothing for any other path.
 std::optional<HttpResponse> AnswerMonitor(const Core& core, const HttpRequest& request);
 
-// 401, 403, 404 and so on.
+// Returns the HTTP status code for an error.
 int HttpStatusOf(const absl::Status& status);
 
 }  // namespace twinrun

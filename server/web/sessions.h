@@ -19,11 +19,11 @@ class Sessions {
  public:
   explicit Sessions(std::function<absl::Time()> now) : now_(std::move(now)) {}
 
-  // Returns the secret for the cookie, which stands for the token and is of no use in gRPC.
+  // Starts a session for the token, and returns its cookie's secret, which gRPC does not accept.
   std::string Open(const std::string& token);
   // Empty if there is no such session, or it has run out.
   std::optional<std::string> TokenOf(const std::string& secret) const;
-  // Returns whether there was one.
+  // Ends the session, and returns whether it existed.
   bool Close(const std::string& secret);
 
  private:

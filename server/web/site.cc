@@ -45,7 +45,7 @@ std::string Cookie(const HttpRequest& request, const std::string& secret) {
                 secure ? "; Secure" : "", secret.empty() ? "; Max-Age=0" : "");
 }
 
-// Another site may link to a page, and do nothing else.
+// Whether the request comes from another site and does more than follow a link to a page.
 bool IsCrossSite(const HttpRequest& request) {
   const std::string site = request.Header("sec-fetch-site");
   if (site.empty()) {
@@ -58,7 +58,7 @@ bool IsCrossSite(const HttpRequest& request) {
   return site != "same-origin" && site != "none" && !follows_link;
 }
 
-// Never a place on another site.
+// Returns where to redirect after signing in, which is always a path on this site.
 std::string NextOf(const HttpRequest& request) {
   const std::string next = request.Parameter("next");
   const bool plain =
@@ -100,7 +100,7 @@ absl::StatusOr<Caller> Site::Admit(const HttpRequest& request) const {
   std::optional<std::string> token = sessions_.TokenOf(SessionOf(request));
   if (entry_ == Entry::kByToken && !request.BearerToken().empty()) token = request.BearerToken();
   if (!token) return absl::UnauthenticatedError("sign in first");
-  // At each request, so that a revoked token ends its sessions.
+  // The token is checked at each request, so that revoking it ends its sessions.
   return core_.access.Admit(*token, v1::ROLE_VIEWER);
 }
 
@@ -168,7 +168,8 @@ absl::StatusOr<HttpResponse> Site::Page(const HttpRequest& request, const Caller
 }
 
 HttpResponse Site::Route(const HttpRequest& request) {
-  // No page of another site can make a browser send a token, so scripts may use any host's name.
+  // The check of Host stops other sites' pages. Those cannot make a browser send a bearer token, so
+  // a request that has one may use any host name.
   const bool has_token = entry_ == Entry::kByToken && !request.BearerToken().empty();
   if (!request.known_host && !has_token)
     return {421, "the Host header must be loopback, or a name in the server's certificate\n"};

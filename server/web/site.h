@@ -1,4 +1,4 @@
-// The routes for people, and who may see them. No page changes a job.
+// Routes browsers' requests to the pages, and signs users in. No page changes a job.
 
 #ifndef SERVER_WEB_SITE_H_
 #define SERVER_WEB_SITE_H_
@@ -24,7 +24,7 @@ class Site {
 
   Site(const Core& core, Entry entry);
 
-  // With kByLink: a target that signs one browser in, once, and leads it to the path.
+  // For kByLink: returns a URL path that signs one browser in, once, and redirects it to `path`.
   std::string LinkTo(const std::string& path);
 
   HttpResponse Answer(const HttpRequest& request);
