@@ -117,15 +117,15 @@ class PollingWorker final : public Worker {
         return options_.stopped(response.status());
       }
       if (draining_ && absl::IsCancelled(response.status())) continue;
+      const bool has_no_run =
+          executions.empty() && (!response.ok() || response->assignments().empty());
       // Only the answer to a request with no slots shows that no run is on its way.
-      if (request.slots() == 0 && executions.empty() &&
-          (!response.ok() || response->assignments().empty())) {
+      if (request.slots() == 0 && has_no_run) {
         if (draining_ || !request.one_run_of().empty()) return options_.stopped(absl::OkStatus());
         Pause(kUnfitInterval, stopping_);
         continue;
       }
-      if (!request.one_run_of().empty() && executions.empty() &&
-          (!response.ok() || response->assignments().empty())) {
+      if (!request.one_run_of().empty() && has_no_run) {
         if (const auto end = EndWithNoRun(response, start)) return options_.stopped(*end);
       }
       if (std::exchange(connected, response.ok()) != response.ok()) {

@@ -3,7 +3,7 @@
 #ifndef RECORDER_ABI_READING_H_
 #define RECORDER_ABI_READING_H_
 
-#include <cstdint>
+#include <cstddef>
 #include <memory>
 #include <span>
 #include <vector>

@@ -1,6 +1,5 @@
 #include "recorder/cuda/batch.h"
 
-#include <algorithm>
 #include <cstring>
 
 #define XXH_INLINE_ALL

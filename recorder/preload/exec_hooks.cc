@@ -7,7 +7,6 @@
 #include <spawn.h>
 #include <unistd.h>
 
-#include <cstdio>
 #include <cstring>
 #include <string_view>
 

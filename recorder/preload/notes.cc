@@ -30,6 +30,13 @@ void Escape(const char* text, char* out, size_t size) {
   out[used] = '\0';
 }
 
+void AppendNote(const char* text, int size) {
+  const int fd = OpenInProbeFolder(kNotesFile, O_WRONLY | O_APPEND);
+  if (fd < 0) return;
+  syscall(SYS_write, fd, text, size);
+  close(fd);
+}
+
 }  // namespace
 
 void NoteConnection(const char* subject) {
@@ -37,26 +44,20 @@ void NoteConnection(const char* subject) {
   ++notes_written;
   char escaped[1024];
   Escape(subject, escaped, sizeof escaped);
-  const int fd = OpenInProbeFolder(kNotesFile, O_WRONLY | O_APPEND);
-  if (fd < 0) return;
   char text[sizeof escaped + 64];
   const int size = std::snprintf(text, sizeof text,
                                  R"({"observation":{"kind":"KIND_CONNECTION","subject":"%s"}})"
                                  "\n",
                                  escaped);
-  syscall(SYS_write, fd, text, size);
-  close(fd);
+  AppendNote(text, size);
 }
 
 void NoteFailure(int pid, int status) {
   if (status == 0 || Settings().empty()) return;
   const KeepErrno keep;
-  const int fd = OpenInProbeFolder(kNotesFile, O_WRONLY | O_APPEND);
-  if (fd < 0) return;
   char text[64];
-  syscall(SYS_write, fd, text,
-          std::snprintf(text, sizeof text, "{\"pid\":%d,\"wait_status\":%d}\n", pid, status));
-  close(fd);
+  AppendNote(text,
+             std::snprintf(text, sizeof text, "{\"pid\":%d,\"wait_status\":%d}\n", pid, status));
 }
 
 }  // namespace twinrun::preload

@@ -3,7 +3,6 @@
 #include <deque>
 #include <map>
 #include <string>
-#include <vector>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"

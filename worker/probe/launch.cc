@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/match.h"
@@ -24,17 +23,6 @@ namespace twinrun {
 namespace {
 
 using preload::Tag;
-
-class PreloadSettings {
- public:
-  void Add(Tag tag, std::string_view value) {
-    text_.append(1, static_cast<char>(tag)).append(value).push_back('\0');
-  }
-  const std::string& text() const { return text_; }
-
- private:
-  std::string text_;
-};
 
 std::string Lookup(const Environment& environment, const std::string& name) {
   const auto found = environment.find(name);
@@ -105,7 +93,7 @@ std::string PlainPlan(const v1::RunPlan& plan, const fs::path& recorder) {
 absl::Status WriteProbeConfig(const v1::Assignment& assignment, const Workspace& workspace,
                               const fs::path& library, const Launch& launch) {
   const v1::RunPlan& plan = assignment.plan();
-  const fs::path& scratch = workspace.scratch();
+  const fs::path folder = ProbeFolder(workspace.scratch());
   v1::ProbeConfig config;
   config.set_version(session::kVersion);
   *config.mutable_plan() = plan;
@@ -125,17 +113,15 @@ absl::Status WriteProbeConfig(const v1::Assignment& assignment, const Workspace&
   options.always_print_fields_with_no_presence = true;
   std::string json;
   ABSL_RETURN_IF_ERROR(google::protobuf::json::MessageToJsonString(config, &json, options));
-  ABSL_RETURN_IF_ERROR(WriteFile(ProbeFolder(scratch) / session::kConfigFile, json));
-  ABSL_RETURN_IF_ERROR(
-      MakeLink(library / kRecorderFile, ProbeFolder(scratch) / session::kRecorderLink));
-  ABSL_RETURN_IF_ERROR(
-      WriteFile(ProbeFolder(scratch) / "plan", PlainPlan(plan, library / kRecorderFile)));
+  ABSL_RETURN_IF_ERROR(WriteFile(folder / session::kConfigFile, json));
+  ABSL_RETURN_IF_ERROR(MakeLink(library / kRecorderFile, folder / session::kRecorderLink));
+  ABSL_RETURN_IF_ERROR(WriteFile(folder / "plan", PlainPlan(plan, library / kRecorderFile)));
   for (const char* name : {session::kNotesFile, preload::kFileLog, preload::kSeenFile})
-    ABSL_RETURN_IF_ERROR(WriteFile(ProbeFolder(scratch) / name, ""));
-  const fs::path seen = ProbeFolder(scratch) / preload::kSeenFile;
+    ABSL_RETURN_IF_ERROR(WriteFile(folder / name, ""));
+  const fs::path seen = folder / preload::kSeenFile;
   if (truncate(seen.c_str(), preload::kSeenSlots * sizeof(uint64_t)) != 0)
     return FileError("make", seen);
-  return SetStopStep(scratch, plan.stop_after());
+  return SetStopStep(workspace.scratch(), plan.stop_after());
 }
 
 }  // namespace
@@ -188,10 +174,13 @@ absl::StatusOr<Launch> PrepareLaunch(const v1::Assignment& assignment, const Wor
     if (!job.spec().env().contains(name)) environment[name] = value;
   }
 
-  PreloadSettings settings;
+  std::string settings;
+  const auto add_setting = [&](Tag tag, std::string_view value) {
+    settings.append(1, static_cast<char>(tag)).append(value).push_back('\0');
+  };
   const auto keep = [&](const std::string& name, const std::string& value) {
     environment[name] = value;
-    settings.Add(Tag::kDefault, absl::StrCat(name, "=", value));
+    add_setting(Tag::kDefault, absl::StrCat(name, "=", value));
   };
   const auto enforce = [&](v1::Setting setting, const std::string& name, bool own,
                            const std::string& value) {
@@ -217,16 +206,16 @@ absl::StatusOr<Launch> PrepareLaunch(const v1::Assignment& assignment, const Wor
                                    std::pair("LD_PRELOAD", library / kPreloadFile)}) {
     std::string& list = environment[name];
     list = absl::StrCat(path.string(), list.empty() ? "" : ":", list);
-    settings.Add(Tag::kPrepend, absl::StrCat(name, "=", path.string()));
+    add_setting(Tag::kPrepend, absl::StrCat(name, "=", path.string()));
   }
-  if (!run.lacking.empty()) settings.Add(Tag::kLogMisses, "");
+  if (!run.lacking.empty()) add_setting(Tag::kLogMisses, "");
   for (const std::string& name : job.source().variables()) {
     if (!environment.contains(name) && !IsOfTheSession(name))
       launch.lacking_variables.push_back(name);
   }
   if (!launch.lacking_variables.empty()) launch.lacked_by_shell = UsedByShell(launch, run);
   ABSL_RETURN_IF_ERROR(WriteProbeConfig(assignment, workspace, library, launch));
-  ABSL_RETURN_IF_ERROR(WriteFile(ProbeFolder(scratch) / preload::kSettingsFile, settings.text()));
+  ABSL_RETURN_IF_ERROR(WriteFile(ProbeFolder(scratch) / preload::kSettingsFile, settings));
   return launch;
 }
 

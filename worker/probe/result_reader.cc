@@ -2,7 +2,6 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
 #include "google/protobuf/json/json.h"
 #include "platform/json.h"
 #include "recorder/session/contract.h"

@@ -4,7 +4,6 @@
 #define WORKER_SUPERVISOR_CHECKED_H_
 
 #include <cerrno>
-#include <string>
 #include <system_error>
 
 namespace twinrun {

@@ -1,7 +1,6 @@
 #include "worker/workspace/caches.h"
 
 #include <algorithm>
-#include <string_view>
 
 #include "worker/workspace/mirror.h"
 

@@ -6,7 +6,6 @@
 #include "worker/workspace/data_digest.h"
 
 namespace twinrun {
-
 namespace {
 
 // Returns the prefix of a SHA-256 that a download's name holds, or nothing for any other path.

@@ -8,7 +8,6 @@
 #include <optional>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "platform/kinds_of_file.h"
 #include "platform/proto_time.h"

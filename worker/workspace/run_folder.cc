@@ -25,6 +25,10 @@ constexpr MirrorBudget kForEachFolder = {.entries = 2'000, .bytes = 16 << 20};
 constexpr int kMostFolders = 50;
 constexpr MirrorBudget kData = {.entries = 2'000, .bytes = 0};
 
+fs::path WithoutLastSlash(const fs::path& path) {
+  return (path / "").lexically_normal().parent_path();
+}
+
 // What the snapshot says of one of its folders.
 struct Listing {
   absl::flat_hash_set<std::string_view> in_place;
@@ -102,7 +106,7 @@ absl::Status ProvideData(const v1::Job& job, const fs::path& data, const RunFold
     return absl::NotFoundError(
         absl::StrCat("the data path ", target.string(), " does not exist on this worker"));
   }
-  const fs::path path = (run.folder / data / "").lexically_normal().parent_path();
+  const fs::path path = WithoutLastSlash(run.folder / data);
   // It is there already if it is absolute, or inside other data or a link.
   if (run.has_view() || fs::exists(fs::symlink_status(path, error))) return absl::OkStatus();
   if (!IsWithin(RealPath(path.parent_path()), run.top)) {
@@ -140,10 +144,6 @@ fs::path RootBelowTop(const v1::Job& job) {
     below = below.empty() ? name : name / below;
   }
   return "files" / below;
-}
-
-fs::path WithoutLastSlash(const fs::path& path) {
-  return (path / "").lexically_normal().parent_path();
 }
 
 }  // namespace
