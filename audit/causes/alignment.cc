@@ -46,11 +46,9 @@ std::vector<Aligned> Align(std::span<const int> first, std::span<const int> seco
   std::ranges::reverse(matches);
   if (matches.empty()) {
     const int head = std::ranges::mismatch(first, second).in1 - first.begin();
-    int tail = 0;
-    while (head + tail < std::min(sizes[0], sizes[1]) &&
-           first[sizes[0] - tail - 1] == second[sizes[1] - tail - 1]) {
-      ++tail;
-    }
+    const auto ends = std::ranges::mismatch(first.rbegin(), first.rend() - head, second.rbegin(),
+                                            second.rend() - head);
+    const int tail = ends.in1 - first.rbegin();
     for (int i = 0; i < head; ++i) matches.push_back({i, i});
     for (int i = tail; i > 0; --i) matches.push_back({sizes[0] - i, sizes[1] - i});
   }

@@ -1,6 +1,5 @@
 #include "audit/causes/catalogue.h"
 
-#include <algorithm>
 #include <map>
 
 #include "absl/strings/match.h"
@@ -238,6 +237,11 @@ std::string DescribePin(const Pin& pin) {
       {Pin::KIND_DETERMINISTIC_ALGORITHMS, "deterministic algorithms"},
       {Pin::KIND_ONE_THREAD, "operators on one thread"}};
   return texts.contains(pin.kind()) ? texts.at(pin.kind()) : "";
+}
+
+std::string DescribePins(const std::vector<Pin>& pins, const std::string& separator) {
+  return absl::StrJoin(pins, separator,
+                       [](std::string* out, const Pin& pin) { *out += DescribePin(pin); });
 }
 
 std::vector<Pin> PinsFor(const Origin& origin) {

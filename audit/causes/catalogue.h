@@ -21,6 +21,7 @@ v1::Cause DescribeCause(const Origin& origin, const v1::Pin* pin, v1::Probe::Lan
 
 // Completes "with ...", as in "with a fixed hash seed".
 std::string DescribePin(const v1::Pin& pin);
+std::string DescribePins(const std::vector<v1::Pin>& pins, const std::string& separator);
 
 // Whether the deterministic profile makes such runs match but leaves their results wrong.
 bool IsHiddenByProfile(const v1::Cause& cause);

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "audit/causes/catalogue.h"
 #include "audit/causes/trials.h"
 #include "audit/job/abilities.h"
@@ -143,8 +142,7 @@ class CauseSearch {
     std::vector<Candidate> all = held_;
     std::ranges::copy(candidates, std::back_inserter(all));
     const Trial* trial = trials_.Run(PinsOf(all));
-    if (trial == nullptr) return std::nullopt;
-    if (trial->length.stage == MatchLength::Stage::kFailed) return std::nullopt;
+    if (trial == nullptr || trial->length.stage == MatchLength::Stage::kFailed) return std::nullopt;
     if (trial->length <= from) return false;
     all.back().moved_alone = all.size() == useful_ + 1;
     held_ = std::move(all);
@@ -196,11 +194,8 @@ class CauseSearch {
   }
 
   void RuleOut(const std::vector<Candidate>& candidates) {
-    notes_.push_back(StrCat(
-        "The runs part no later with ",
-        absl::StrJoin(PinsOf(candidates), ", ",
-                      [](std::string* out, const v1::Pin& pin) { *out += DescribePin(pin); }),
-        "."));
+    notes_.push_back(
+        StrCat("The runs part no later with ", DescribePins(PinsOf(candidates), ", "), "."));
     std::erase_if(open_, [](const Candidate& candidate) { return candidate.pin.has_value(); });
   }
 

@@ -95,8 +95,6 @@ class Follower {
       if (undefined(i) && !sink_.traced.contains(i) && !read_undefined_.contains(i)) {
         origins_[i].kind = Cause::KIND_UNSPECIFIED;
       }
-    }
-    for (size_t i = 0; i < origins_.size(); ++i) {
       // Most allocations turn out to be no origin.
       if (origins_[i].kind == Cause::KIND_UNSPECIFIED) continue;
       origins_[i].trace = TraceAround(pairs, shown_at_[i] - pairs.data(), sites_);

@@ -1,6 +1,7 @@
 #include "audit/causes/suspects.h"
 
 #include <algorithm>
+#include <optional>
 #include <tuple>
 
 #include "absl/strings/str_cat.h"

@@ -3,7 +3,6 @@
 #ifndef AUDIT_CAUSES_SUSPECTS_H_
 #define AUDIT_CAUSES_SUSPECTS_H_
 
-#include <optional>
 #include <vector>
 
 #include "audit/causes/journal.h"

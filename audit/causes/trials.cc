@@ -1,10 +1,8 @@
 #include "audit/causes/trials.h"
 
 #include <algorithm>
-#include <limits>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "audit/causes/catalogue.h"
 #include "audit/causes/replays.h"
 
@@ -51,8 +49,7 @@ bool Trials::IsOnlyInDoubt(const v1::Divergence& divergence) const {
 
 const Trial* Trials::Run(const std::vector<v1::Pin>& pins) {
   v1::RunPlan plan = Plan(pins);
-  const std::string with = absl::StrJoin(
-      pins, " and ", [](std::string* out, const v1::Pin& pin) { *out += DescribePin(pin); });
+  const std::string with = DescribePins(pins, " and ");
   plan.set_purpose(
       pins.empty()
           ? "trying it unchanged"

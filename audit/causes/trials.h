@@ -6,7 +6,6 @@
 #include <compare>
 #include <cstdint>
 #include <deque>
-#include <optional>
 #include <string>
 #include <vector>
 

@@ -161,7 +161,7 @@ class CallComparer {
       readers[side].Next();
     }
     result.calls += std::min(readers[0].count(), readers[1].count());
-    for (const CallReader& reader : readers) CheckEnd(reader);
+    for (const CallReader& reader : readers) result.fell_short |= reader.fell_short();
   }
 
   // Compares the calls of threads and pools, where timing decides which makes a call, and when.
@@ -173,7 +173,7 @@ class CallComparer {
         CallReader reader(path, 0, scope_);
         for (; reader.call() != nullptr; reader.Next())
           visit(*reader.call(), reader.reader().stream());
-        CheckEnd(reader);
+        result.fell_short |= reader.fell_short();
       }
     };
     for (const int side : {0, 1}) {
@@ -204,10 +204,6 @@ class CallComparer {
       return value.is_number || value.is_output != has_outputs;
     });
     return absl::HashOf(values);
-  }
-
-  void CheckEnd(const CallReader& calls) {
-    result.fell_short = result.fell_short || calls.fell_short();
   }
 
   void Found(const ModelCall& call, v1::Divergence divergence) {
@@ -277,7 +273,7 @@ EvaluationComparison CompareEvaluation(const std::array<std::vector<std::string>
     }
   }
   for (const auto& [key, both] : by_key) {
-    if (both[0].size() <= 1 && both[1].size() <= 1 && both[0].size() == both[1].size()) {
+    if (both[0].size() == 1 && both[1].size() == 1) {
       comparer.InOrder(both[0][0], both[1][0]);
       continue;
     }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <ranges>
 #include <set>
 #include <tuple>
 
@@ -163,19 +164,20 @@ class Comparer {
       }
     }
     std::ranges::copy(Pair(in_one_run), std::back_inserter(left_over));
+    std::string outside_file;
     for (const Saved& saved : left_over) {
       if (saved.save->file.starts_with('/')) {
         // The first twin fills a cache outside its folder, and the second finds it full.
-        outside_file_ = saved.save->file;
+        outside_file = saved.save->file;
         continue;
       }
       v1::Divergence divergence = At(saved);
       divergence.set_detail("only one run saved it");
       Found(std::move(divergence));
     }
-    if (!outside_file_.empty()) {
+    if (!outside_file.empty()) {
       result.warnings.push_back(
-          absl::StrCat("Only one run saved ", outside_file_,
+          absl::StrCat("Only one run saved ", outside_file,
                        ", which is outside its folder. It was not compared."));
     } else if (!result.divergence && outputs[0].all.size() != outputs[1].all.size()) {
       result.more_often =
@@ -220,14 +222,11 @@ class Comparer {
 
  private:
   static std::vector<Saved> Values(const std::map<Digest, Saved>& saves) {
-    std::vector<Saved> values;
-    values.reserve(saves.size());
-    for (const auto& [contents, saved] : saves) values.push_back(saved);
-    return values;
+    const auto values = std::views::values(saves);
+    return {values.begin(), values.end()};
   }
 
   std::set<const Save*> counted_;
-  std::string outside_file_;
 };
 
 }  // namespace

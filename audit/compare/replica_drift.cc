@@ -17,9 +17,7 @@ std::optional<v1::Divergence> Drift(const TraceSummary& lowest, const TraceSumma
   for (; scans[0].Peek() != nullptr && scans[1].Peek() != nullptr; scans[0].Pop(), scans[1].Pop()) {
     const std::array records = {scans[0].Peek(), scans[1].Peek()};
     const int64_t step = records[0]->step;
-    if (step >= before || records[0]->kind != trace::RecordKind::kStep ||
-        records[1]->kind != records[0]->kind)
-      break;
+    if (step >= before || !IsStepRecord(records[0]) || !IsStepRecord(records[1])) break;
     diff.Compare({&scans[0].reader(), &scans[1].reader()}, records);
     const auto found = std::ranges::find_if(diff.different(), [&](const EntryPair& pair) {
       return pair.slot().component == trace::Component::kParameter && pair.in_both() &&

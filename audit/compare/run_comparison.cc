@@ -14,12 +14,6 @@ namespace {
 // the runs have plainly diverged, and the rest are skipped.
 constexpr size_t kMaxUnequalStreams = 32;
 
-// A stream that only saves, and takes no step, has the same key as one that trains.
-bool HasSteps(trace::Reader& reader) {
-  const trace::Record* first = reader.Next();
-  return first != nullptr && first->kind == trace::RecordKind::kStep;
-}
-
 }  // namespace
 
 Comparison RunComparison::Advance(const std::array<std::vector<std::string>, 2>& traces,
@@ -29,7 +23,8 @@ Comparison RunComparison::Advance(const std::array<std::vector<std::string>, 2>&
     for (const std::string& path : traces[side]) {
       if (!streams_.contains(path)) {
         trace::Reader reader(path);
-        if (!HasSteps(reader)) continue;
+        // A stream that only saves, and takes no step, has the same key as one that trains.
+        if (!IsStepRecord(reader.Next())) continue;
         streams_[path] = *reader.Stream();
         streams_[path].key = ValidUtf8(reader.Stream()->key);
       }

@@ -87,9 +87,7 @@ void StreamComparison::Resume(int64_t resumed_from, const StreamComparison& kill
 void StreamComparison::Advance() {
   while (!divergence_ || steps_ - divergence_->step() < gap_steps_) {
     const std::array records = {scans_[0].Peek(), scans_[1].Peek()};
-    for (const trace::Record* record : records) {
-      if (record == nullptr || record->kind != RecordKind::kStep) return;
-    }
+    if (!IsStepRecord(records[0]) || !IsStepRecord(records[1])) return;
     steps_ = records[0]->step;
     if (!divergence_) {
       CompareRecords(records);

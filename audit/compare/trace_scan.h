@@ -91,6 +91,10 @@ std::vector<const TraceSummary*> TrainedStreams(const std::vector<TraceSummary>&
 // Whether a stream reached the step to stop at.
 bool AnyStopped(const std::vector<TraceSummary>& traces);
 
+inline bool IsStepRecord(const trace::Record* record) {
+  return record != nullptr && record->kind == trace::RecordKind::kStep;
+}
+
 // Whether the record only names the file to which the previous save was moved.
 bool IsMove(const trace::Record& record);
 

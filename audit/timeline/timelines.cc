@@ -35,8 +35,7 @@ std::vector<Stream> StreamsOf(const std::vector<std::string>& paths, std::string
   std::vector<Stream> streams;
   for (const std::string& path : paths) {
     trace::Reader reader(path);
-    const trace::Record* first = reader.Next();
-    if (first != nullptr && first->kind == trace::RecordKind::kStep)
+    if (IsStepRecord(reader.Next()))
       streams.push_back({path, ValidUtf8(reader.stream().key), reader.stream().rank});
   }
   std::ranges::stable_sort(streams, {}, &Stream::rank);
@@ -75,7 +74,7 @@ class Track {
   // Returns null after the last step.
   const trace::Record* record() {
     const trace::Record* front = scan_.Peek();
-    return front != nullptr && front->kind == trace::RecordKind::kStep ? front : nullptr;
+    return IsStepRecord(front) ? front : nullptr;
   }
   int64_t step() { return record()->step + offset_; }
   const trace::Reader& reader() const { return scan_.reader(); }

@@ -47,6 +47,8 @@ std::string Diverged(const v1::Divergence& divergence, bool trains) {
 std::string Headline(const v1::Report& report, std::string_view unseeded_draws) {
   const bool trains = report.coverage().training() != v1::Coverage::MATCH_NONE;
   const std::string steps = Counted(report.steps_compared(), trains ? "step" : "model call");
+  const std::string extent =
+      StrCat(" bit for bit for ", report.coverage().stopped_early() ? "the first " : "", steps);
   switch (report.verdict()) {
     case v1::DIVERGED:
       return absl::StrReplaceAll(
@@ -57,16 +59,11 @@ std::string Headline(const v1::Report& report, std::string_view unseeded_draws) 
     case v1::IDENTICAL:
       if (!unseeded_draws.empty())
         return StrCat("IDENTICAL only with twinrun's seeds: ", unseeded_draws);
-      if (!report.restarts().empty()) {
-        return StrCat(
-            "IDENTICAL: killed and restarted, the run matches the unbroken one bit for bit for ",
-            report.coverage().stopped_early() ? "the first " : "", steps);
-      }
-      return StrCat("IDENTICAL: ",
-                    report.baseline().empty() ? StrCat(report.coverage().runs(), " runs match")
-                                              : "the run matches the baseline",
-                    " bit for bit for ", report.coverage().stopped_early() ? "the first " : "",
-                    steps);
+      if (!report.restarts().empty())
+        return StrCat("IDENTICAL: killed and restarted, the run matches the unbroken one", extent);
+      if (!report.baseline().empty())
+        return StrCat("IDENTICAL: the run matches the baseline", extent);
+      return StrCat("IDENTICAL: ", report.coverage().runs(), " runs match", extent);
     default:
       return report.steps_compared() == 0 ? "no steps compared yet"
                                           : StrCat("no difference in ", steps, " so far");

@@ -17,8 +17,6 @@ namespace {
 
 bool HasEnded(const v1::Run& run) { return run.state() == v1::Run::STATE_ENDED; }
 
-const v1::Fingerprint& FingerprintOf(const v1::Run& run) { return run.outcome().fingerprint(); }
-
 // Whether the twins get the deterministic profile. If not, the command is judged as it was typed.
 bool SuppliesProfile(const v1::Job& job) {
   const v1::JobSpec& spec = job.spec();
@@ -281,9 +279,10 @@ v1::Report RepeatAudit::Report(const v1::Job& job) const {
     } else if (!diverged) {
       report.set_verdict(v1::IDENTICAL);
     }
-    const std::array prints = {&FingerprintOf(job.runs(0)), &FingerprintOf(job.runs(twin))};
-    if (!prints[0]->stack_id().empty() && !prints[1]->stack_id().empty()) {
-      for (auto& difference : DiffFingerprints(*prints[0], *prints[1])) {
+    const v1::Fingerprint& first = job.runs(0).outcome().fingerprint();
+    const v1::Fingerprint& second = job.runs(twin).outcome().fingerprint();
+    if (!first.stack_id().empty() && !second.stack_id().empty()) {
+      for (auto& difference : DiffFingerprints(first, second)) {
         if (diverged && FollowsFromWhatWasRead(difference)) continue;
         *report.add_fingerprint_diff() = std::move(difference);
       }
