@@ -75,13 +75,11 @@ absl::Status Export::CopyRunFile(const fs::path& from, const fs::path& to) {
   const std::string name = from.filename();
   const bool is_log = name.starts_with("stdout") || name.starts_with("stderr");
   const std::string& pattern = job_.spec().metric_pattern();
-  if (is_log && (extras_.logs || !pattern.empty())) {
+  const bool whole =
+      name == "metrics" || (extras_.logs && (is_log || absl::StrContains(name, ".journal")));
+  if (whole || (is_log && !pattern.empty())) {
     ABSL_ASSIGN_OR_RETURN(const std::string text, ReadFile(from));
-    return Put(to, secrets_.Hide(extras_.logs ? text : LinesWith(text, RE2(pattern))));
-  }
-  if (name == "metrics" || (extras_.logs && absl::StrContains(name, ".journal"))) {
-    ABSL_ASSIGN_OR_RETURN(const std::string text, ReadFile(from));
-    return Put(to, secrets_.Hide(text));
+    return Put(to, secrets_.Hide(whole ? text : LinesWith(text, RE2(pattern))));
   }
   if (!absl::StrContains(name, trace::kFileSuffix) && name != trace::kResultsFile &&
       !(extras_.reproducers && name == "reproducer"))

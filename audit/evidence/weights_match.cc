@@ -79,9 +79,9 @@ class Attempt {
       if (name.empty()) return StrCat("it lacks ", tensor.name());
       const StoredTensor& stored = files_.tensors().at(name);
       const std::string type = TypeOf(stored.dtype, stored.shape);
-      if (type != TypeOf(tensor.dtype(), tensor.shape()))
-        return StrCat("its ", name, " is ", type, ", and the run's was ",
-                      TypeOf(tensor.dtype(), tensor.shape()));
+      const std::string audited = TypeOf(tensor.dtype(), tensor.shape());
+      if (type != audited)
+        return StrCat("its ", name, " is ", type, ", and the run's was ", audited);
       ABSL_RETURN_IF_ERROR(files_.Digest(name, all));
       used_.insert(name);
     }

@@ -93,7 +93,8 @@ absl::StatusOr<v1::JobSpec> CompleteSpec(v1::JobSpec spec) {
   if (spec.as_is() && spec.enforce()) {
     return Invalid("enforce supplies the deterministic profile, and as_is withholds it. Drop one.");
   }
-  if (spec.training_only() && !(spec.baseline().empty() && spec.save_baseline().empty())) {
+  const bool uses_baseline = !spec.baseline().empty() || !spec.save_baseline().empty();
+  if (spec.training_only() && uses_baseline) {
     return Invalid(
         "a baseline holds the saved tensors too. Drop training_only, and leave files out with "
         "ignore_output.");
@@ -120,8 +121,7 @@ absl::StatusOr<v1::JobSpec> CompleteSpec(v1::JobSpec spec) {
       spec.audit() != v1::AUDIT_KIND_SEEDS) {
     return Invalid("resume and diagnose need each step's state, so the full level. Drop level.");
   }
-  if (spec.audit() != v1::AUDIT_KIND_CHECK &&
-      !(spec.baseline().empty() && spec.save_baseline().empty())) {
+  if (spec.audit() != v1::AUDIT_KIND_CHECK && uses_baseline) {
     return Invalid("baseline and save_baseline belong to a check. Run one, or drop them.");
   }
   if (!spec.baseline().empty() && !spec.save_baseline().empty()) {

@@ -25,18 +25,16 @@ namespace {
 using absl::uint128;
 using trace::Component;
 
-template <typename... Parts>
-uint128 Hash(const Parts&... parts) {
-  const std::array<uint128, sizeof...(parts)> all = {uint128(parts)...};
+uint128 HashBytes(std::string_view bytes) {
   Digest digest;
-  BestInstructionSet().hash(all.data(), sizeof all, &digest);
+  BestInstructionSet().hash(bytes.data(), bytes.size(), &digest);
   return std::bit_cast<uint128>(digest);
 }
 
-uint128 HashText(std::string_view text) {
-  Digest digest;
-  BestInstructionSet().hash(text.data(), text.size(), &digest);
-  return std::bit_cast<uint128>(digest);
+template <typename... Parts>
+uint128 Hash(const Parts&... parts) {
+  const std::array<uint128, sizeof...(parts)> all = {uint128(parts)...};
+  return HashBytes({reinterpret_cast<const char*>(all.data()), sizeof all});
 }
 
 std::string Hex(uint128 number) { return absl::StrFormat("%032x", number); }
@@ -116,7 +114,7 @@ class StreamDigest {
     Known& known = by_slot_[entry.slot];
     if (known.value == nullptr) {
       known = {&values_[{slot.component, slot.name}],
-               HashText(absl::StrCat(static_cast<int>(slot.component), " ", DescribeType(slot)))};
+               HashBytes(absl::StrCat(static_cast<int>(slot.component), " ", DescribeType(slot)))};
       if (slot.component == Component::kParameter && !optional) trained_.insert(Owner(slot));
     }
     Value& value = *known.value;

@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "audit/job/gpus.h"
+#include "platform/text.h"
 
 namespace twinrun {
 namespace {
@@ -76,8 +77,7 @@ std::string PlanMachine(Lab& lab, v1::RunPlan& plan) {
 
 std::string MachineOf(const v1::Run& run) {
   const v1::Machine& machine = FingerprintOf(run).machine();
-  return StrCat(machine.cpu_model(), ", ", machine.cores(),
-                machine.cores() == 1 ? " core" : " cores",
+  return StrCat(machine.cpu_model(), ", ", Counted(machine.cores(), "core"),
                 machine.gpus().empty() ? "" : ", " + machine.gpus(0).name(), " (machine ",
                 machine.id().substr(0, 6), ")");
 }

@@ -114,9 +114,8 @@ void AddData(const RestartPoint& point, Table& table) {
             : point.inputs_of > 0
                 ? StrCat("the restart begins with the batch of step ", point.inputs_of)
                 : "the restart's first batch is in another order, or is augmented differently",
-            point.inputs_of > 0 ? "save how far the epoch has got, and the generators as it began"
-                                : "save how far the epoch has got, and the generators as it began, "
-                                  "with any that the dataset has of its own");
+            StrCat("save how far the epoch has got, and the generators as it began",
+                   point.inputs_of > 0 ? "" : ", with any that the dataset has of its own"));
 }
 
 void AddProgress(const RestartPoint& point, const TraceSummary& unbroken,

@@ -172,11 +172,9 @@ std::optional<Trouble> ResumeAudit::Break(const v1::RunPlan& plan,
                                           std::vector<const BrokenRun*>& broken) {
   lab_.Complete({plan});
   if (lab_.waiting()) return std::nullopt;
-  const auto cut_off = [] {
-    return MakeTrouble(v1::Obstacle::KIND_CANCELLED, "the job was cut off", "Run it again.");
-  };
   const v1::Run* run = lab_.Find(plan.name());
-  if (run == nullptr) return cut_off();
+  if (run == nullptr)
+    return MakeTrouble(v1::Obstacle::KIND_CANCELLED, "the job was cut off", "Run it again.");
   const auto [found, is_new] = broken_.try_emplace(plan.name());
   BrokenRun& compared = found->second;
   if (is_new)

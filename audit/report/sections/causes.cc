@@ -57,6 +57,10 @@ std::string FileAndLine(const std::string& file, int line) {
   return file.empty() ? "" : StrCat(file, ":", line);
 }
 
+std::string SeenOnRank(const v1::Report& report, const v1::Cause& cause) {
+  return report.coverage().ranks() > 1 ? StrCat(" (seen on rank ", cause.rank(), ")") : "";
+}
+
 Cell MatchCell(v1::TracedEvent::Match match) {
   if (match == v1::TracedEvent::MATCH_SAME) return {"same", "identical"};
   if (match == v1::TracedEvent::MATCH_DIFFERENT) return {"differ", "diverged"};
@@ -77,9 +81,7 @@ void AddCauses(const v1::Report& report, Outline& page) {
     if (cause.kind() == v1::Cause::KIND_LOST_STATE) continue;
     std::string label = cause.confirmed() ? "cause" : "suspect";
     if (report.causes_size() > 1) StrAppend(&label, " ", ++number);
-    page.Row(label, StrCat(CauseLine(cause), report.coverage().ranks() > 1
-                                                 ? StrCat(" (seen on rank ", cause.rank(), ")")
-                                                 : ""));
+    page.Row(label, StrCat(CauseLine(cause), SeenOnRank(report, cause)));
     AddDetails(report, cause, "  ", page);
   }
   for (const std::string& note : report.explanation().notes()) page.Row("note", note);
@@ -91,9 +93,9 @@ void AddCauseSections(const v1::Report& report, Document& document) {
     Outline& page =
         document.Add(StrCat(cause.confirmed() ? "Cause" : "Suspect",
                             report.causes_size() > 1 ? StrCat(" ", ++number) : "", " and fix"));
-    page.Add(Paragraph{StrCat(
-        FileAndLine(cause.file(), cause.line()), cause.file().empty() ? "" : ": ", cause.summary(),
-        report.coverage().ranks() > 1 ? StrCat(" (seen on rank ", cause.rank(), ")") : "")});
+    page.Add(
+        Paragraph{StrCat(FileAndLine(cause.file(), cause.line()), cause.file().empty() ? "" : ": ",
+                         cause.summary(), SeenOnRank(report, cause))});
     Listing listing = {cause.file()};
     for (const v1::SourceLine& line : cause.source())
       listing.lines.push_back(

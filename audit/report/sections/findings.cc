@@ -171,11 +171,9 @@ std::string UtcTime(const google::protobuf::Timestamp& time) {
 
 std::string DescribeStack(const v1::Fingerprint& fingerprint) {
   if (fingerprint.stack_id().empty()) return "";
-  std::string text;
-  if (!fingerprint.software().torch().empty())
-    text = StrCat("torch ", fingerprint.software().torch(), ", ");
-  if (!fingerprint.software().gpus().empty())
-    StrAppend(&text, fingerprint.software().gpus(0).name(), ", ");
+  const v1::Software& software = fingerprint.software();
+  std::string text = software.torch().empty() ? "" : StrCat("torch ", software.torch(), ", ");
+  if (!software.gpus().empty()) StrAppend(&text, software.gpus(0).name(), ", ");
   StrAppend(&text, "CPU ", fingerprint.machine().instruction_set());
   if (const auto threads = fingerprint.settings().find("threads");
       threads != fingerprint.settings().end()) {
