@@ -127,7 +127,7 @@ absl::StatusOr<std::optional<v1::WeightsMatch>> MatchSavedFiles(
   std::optional<v1::WeightsMatch> match;
   for (const v1::RunSummary& run : report.runs()) {
     // A restart counts its steps from another start.
-    if (run.name().starts_with("killed-")) continue;
+    if (!report.restarts().empty() && run.name().starts_with("killed-")) continue;
     const std::vector<PathsByStep> found =
         LookInRun(folder / bag::kRuns / run.name(), run.steps(), shipped);
     const auto common = std::ranges::find_if(found[0], [&](const auto& save) {

@@ -89,7 +89,8 @@ absl::StatusOr<v1::Source> SendSource(Client& client, const CommandLine& line, J
     for (const std::string& name : {job.spec.baseline(), job.spec.save_baseline()}) {
       if (!name.empty()) left_out.push_back(job.folder / name);
     }
-    if (v1::JobSpec spec = job.spec; !line.spec_file.empty() && !TakeSecrets(spec).empty())
+    if (v1::JobSpec spec = job.spec;
+        line.command == CommandLine::Command::kSubmit && !TakeSecrets(spec).empty())
       left_out.emplace_back(line.spec_file);
     ABSL_ASSIGN_OR_RETURN(
         source, SendSnapshot(client, job.folder, left_out, line.server.empty(), job.spec));

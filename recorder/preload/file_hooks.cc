@@ -84,7 +84,8 @@ TWINRUN_HOOK FILE* fopen(const char* path, const char* mode) {
   FILE* file = TWINRUN_REAL(fopen)(path, mode);
   if (file == nullptr && mode[0] == 'w' && RemoveIfInTheWay(AT_FDCWD, path))
     file = TWINRUN_REAL(fopen)(path, mode);
-  const int flags = mode[0] == 'r' ? O_RDONLY : O_WRONLY;
+  const bool both = mode[0] != 'w' && std::strchr(mode, '+') != nullptr;
+  const int flags = both ? O_RDWR : mode[0] == 'r' ? O_RDONLY : O_WRONLY;
   AfterOpen(file == nullptr ? -1 : fileno(file), AT_FDCWD, path, flags);
   return file;
 }

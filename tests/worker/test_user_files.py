@@ -225,3 +225,16 @@ def test_a_connection_is_warned_of_by_the_name_that_was_looked_up(project):
     )
     warnings = " ".join(project.check("IDENTICAL")["warnings"])
     assert "connected to 0xc0000201 port 443, 192.0.2.2 port 443. " in warnings
+
+
+def test_a_file_that_c_opens_to_read_and_append_gets_its_digest(project):
+    (data := project.base / "table.bin").write_text("1")
+    project.tiny_script(f"""
+        import ctypes
+        ctypes.CDLL(None).fopen({bytes(data)!r}, b"a+")
+        train(1)
+    """)
+    report = project.check("IDENTICAL", "--training-only")
+    assert any(
+        name.endswith("table.bin") for name in report["runs"][0]["fingerprint"]["data_sha256"]
+    )

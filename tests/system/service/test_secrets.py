@@ -218,3 +218,9 @@ def test_the_secrets_of_a_job_from_the_first_release_are_hidden_on_the_way_out(p
     assert b"got ****" in said["logs", 2] and b"HF_TOKEN" in said["list", "--json"]
     assert project.run("delete", 2).returncode == 0
     assert leaks(secrets, files_below(project.home)) == []
+
+
+def test_a_secret_in_a_checks_command_hides_no_spec_file_from_its_runs(project):
+    project.write("twinrun.yaml", "command: python train.py")
+    project.tiny_script("open('twinrun.yaml').close(); train(1)")
+    project.check("IDENTICAL", command=("python", "train.py", "--api-key", "hunter2hunter2"))
