@@ -15,7 +15,7 @@ from collections.abc import Callable
 from typing import IO, Any
 
 from . import generators, pickled_arrays
-from .fields import Blob, Instance, digest, has_negative
+from .fields import LARGEST_TIMED_ARRAY, Blob, Instance, digest, has_negative
 
 _TORCH_MAGIC = 0x1950A86A20F9469CFC6C
 # Keys and the items of sets are examined to this depth.

@@ -104,9 +104,8 @@ class Cause(Part):
                 return real()
             indirect |= package not in _GO_BETWEENS
             frame = frame.f_back
-        if frame is None or (
-            self.through_libraries and self.session.imports.thread.in_library_import
-        ):
+        in_import = self.session.imports.thread.in_library_import
+        if frame is None or (self.through_libraries and in_import):
             return real()
         request = Request(name, frame, indirect, args)
         for listener in reversed(self.listeners):

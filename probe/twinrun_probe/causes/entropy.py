@@ -69,9 +69,8 @@ class Entropy(Cause):
         """`RandomState(0)` asks for entropy, and only then looks at its seed."""
         if "RandomState" not in frame.f_code.co_names:
             return False
-        call = _SEEDED_STATE.search(
-            linecache.getline(frame.f_code.co_filename, frame.f_lineno or 0)
-        )
+        line = linecache.getline(frame.f_code.co_filename, frame.f_lineno or 0)
+        call = _SEEDED_STATE.search(line)
         return call is not None and (call[1].isdecimal() or frame.f_locals.get(call[1]) is not None)
 
     def pinned(self, request: Request, real: Callable[[], Any]) -> bytes:

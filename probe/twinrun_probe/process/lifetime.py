@@ -24,9 +24,8 @@ class Lifetime(Part):
         patches.wrap(os, "_exit", self._ending_exit)
         patches.wrap(os, "execv", self._ending_exec)
         patches.wrap(os, "execve", self._ending_exec)
-        self.session.imports.wrap(
-            "multiprocessing.process", "BaseProcess._bootstrap", self._ending_child
-        )
+        imports = self.session.imports
+        imports.wrap("multiprocessing.process", "BaseProcess._bootstrap", self._ending_child)
         faulthandler.register(_STACK_SIGNAL, file=2, all_threads=True)
 
     def _at_exit(self) -> None:

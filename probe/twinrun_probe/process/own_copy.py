@@ -24,6 +24,5 @@ def install(origin: str, root: str) -> None:
     for name, module in list(sys.modules.items()):
         # Setuptools makes one of these for each editable package that has no `src` folder.
         if name.startswith("__editable__") and hasattr(module, "MAPPING"):
-            module.MAPPING.update(
-                {key: _in_copy(path, origin, root) for key, path in module.MAPPING.items()}
-            )
+            for key, path in module.MAPPING.items():
+                module.MAPPING[key] = _in_copy(path, origin, root)

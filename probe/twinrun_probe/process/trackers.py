@@ -6,7 +6,6 @@ overrule them. A tracker whose variable the job's spec sets is left alone.
 
 import functools
 import os
-from concurrent.futures import Future
 from types import ModuleType
 from typing import Any
 
@@ -66,6 +65,8 @@ def _mlflow_store(observe: Function, own_store: str | None, original: Function) 
 
 
 def _hub(observe: Function, module: ModuleType) -> None:
+    from concurrent.futures import Future
+
     def repository(repo_id: str) -> Any:
         observe("NOT_PUBLISHED", subject="the Hugging Face Hub")
         return module.RepoUrl(repo_id if "/" in repo_id else f"twinrun/{repo_id}")

@@ -1,6 +1,5 @@
 """The SHA-256 of a model's weights: of the row-major bytes of its saved tensors, end to end."""
 
-import hashlib
 import json
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -24,6 +23,8 @@ def index(models: Iterable[Weights]) -> str:
 
 def read(link: Link, reader: Tensors, label: str, tensors: Iterable[tuple[str, object]]) -> Weights:
     """Also reports the first tensor that holds NaN, since a match of NaNs says little."""
+    import hashlib
+
     digest = hashlib.sha256()
     seen_nan = False
     listed: list[dict[str, object]] = []

@@ -38,9 +38,8 @@ class Draws(JournalPart):
         """Describes a state of the generator with that name, which has that seed."""
         unseeded = name in self._followed and seed == self._followed[name][1]
         kind = self._kinds.get(name, UNSEEDED if unseeded else GENERATOR)
-        return Value(kind, values.digest(state), self._storage.get(name, 0)).named(
-            name, whole=whole
-        )
+        value = Value(kind, values.digest(state), self._storage.get(name, 0))
+        return value.named(name, whole=whole)
 
     def look(self, lane: Lane, *, frameworks_too: bool = True) -> None:
         """Records the draws since the last look as those of the line under way."""

@@ -80,9 +80,8 @@ class Journal(Part):
         self.plan: dict[str, Any] = session.plan.get("replay", {})
         self._first = int(self.plan.get("first_step", 1))
         self._last = int(self.plan.get("last_step", 0)) or sys.maxsize
-        self.values = Describer(
-            session.user_code, (session.config["root"], session.config["scratch"])
-        )
+        folders = (session.config["root"], session.config["scratch"])
+        self.values = Describer(session.user_code, folders)
         self.thread = _Thread()
         self._start("", "")
 

@@ -60,6 +60,5 @@ class Sources(JournalPart):
     @unrecorded
     def _record_write(self, path: str) -> None:
         if (lane := self.journal.thread.lane).line is not None:
-            self.journal.emit(
-                lane, Site(RECORD, "write", *lane.line), [values.file(path).named("")]
-            )
+            site = Site(RECORD, "write", *lane.line)
+            self.journal.emit(lane, site, [values.file(path).named("")])

@@ -1,7 +1,7 @@
 """Gathers a run's hyperparameters: argparse's, Lightning's and the Transformers Trainer's."""
 
 import enum
-import pathlib
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -30,7 +30,8 @@ class Hyperparameters(Part):
             return self._text(value.value)
         if isinstance(value, (list, tuple)):
             return f"[{', '.join(map(self._text, value[:_MAX_TEXT]))}]"
-        if isinstance(value, (int, float, str, type(None), pathlib.PurePath)):
+        path = getattr(sys.modules.get("pathlib"), "PurePath", str)
+        if isinstance(value, (int, float, str, type(None), path)):
             return str(value).replace(self.session.config["folder"], ".")
         return f"({type(value).__name__})"
 

@@ -76,11 +76,8 @@ class Seeding(Part):
         if package_of(caller) in ("twinrun_probe", *FRAMEWORKS) and not is_sampler:
             return None
         mixed, line = self.mixed(value), session.user_code.current_line()
-        if (
-            mixed is None
-            or not line
-            or (session.imports.thread.in_library_import and not is_global)
-        ):
+        in_import = session.imports.thread.in_library_import
+        if mixed is None or not line or (in_import and not is_global):
             return None
         mixes = self._mixing and (is_global or is_sampler or session.user_code.runs_in(caller))
         mixes = mixes and f"{line['file']}:{line['line']}" not in self._kept
@@ -102,9 +99,8 @@ class Seeding(Part):
                     return original(*args, **kwargs)
                 key = next((key for key in _KEYWORDS if key in kwargs), "")
                 given = args[at] if len(args) > at else kwargs.get(key)
-                if (
-                    value := self._seed_for(name, given, sys._getframe().f_back, is_global)
-                ) is None:
+                value = self._seed_for(name, given, sys._getframe().f_back, is_global)
+                if value is None:
                     pass
                 elif len(args) > at:
                     args = (*args[:at], value, *args[at + 1 :])

@@ -13,7 +13,7 @@ from types import FrameType
 from typing import Any, Protocol
 
 from twinrun_probe.link import sleep
-from twinrun_probe.record.contents import exact
+from twinrun_probe.record.contents import Contents, exact
 from twinrun_probe.record.entries import AUXILIARY, INPUT, OPTIONAL, OUTPUT, Entry, Tensors, blob
 from twinrun_probe.record.recorder import POOLED, SAVE, STOPPED
 from twinrun_probe.record.trace import Trace
@@ -75,7 +75,7 @@ class EvaluationSteps(Part):
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        self._recording = session.part(Recording)
+        self._recording, self._root = session.part(Recording), session.config["root"]
         self._stop_after = int(session.plan["stop_after_calls"])
         # Called with each call's step and entries as it is recorded.
         self.listeners: list[Callable[[int, list[Entry]], object]] = []
@@ -98,7 +98,7 @@ class EvaluationSteps(Part):
         self._has_kept_a_result = False
 
     def _take(self, reader: Tensors, component: int, named: list[tuple[str, Any]]) -> list[Entry]:
-        contents = self.session.contents(reader, thorough=True)
+        contents = Contents(reader, self.session.recorder, self._root, thorough=True)
         for name, value in named:
             contents.add(name, value)
         contents.tensors = [p for p in contents.tensors if not isinstance(p[1], reader.weight_type)]

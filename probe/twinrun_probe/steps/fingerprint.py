@@ -1,8 +1,6 @@
 """Reads the parts of a twinrun.v1.Fingerprint that only the training process knows."""
 
-import hashlib
 import os
-import platform
 import re
 import sys
 from collections.abc import Callable, Mapping
@@ -28,6 +26,8 @@ def _packages() -> dict[str, str]:
 
 def _outside_modules(user_code: UserCode) -> dict[str, str]:
     """The user's own code imported from outside the snapshot, as by an editable install."""
+    import hashlib
+
     found = {}
     for name, module in list(sys.modules.items()):
         # `getattr` would set off a lazy module's import.
@@ -41,6 +41,8 @@ def _outside_modules(user_code: UserCode) -> dict[str, str]:
 
 
 def read(frameworks: list[Framework], user_code: UserCode, hash_seed: str) -> dict[str, object]:
+    import platform
+
     unreadable = {}
 
     def read_all(section: str, readers: Mapping[str, Callable[[], object]]) -> dict[str, object]:

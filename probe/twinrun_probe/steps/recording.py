@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from types import FunctionType, MethodType
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from twinrun_probe.link import script_name, sleep
 from twinrun_probe.record import recorder, weights
@@ -160,12 +160,12 @@ class Recording(Part):
             session.end_on_sigterm()
         return Trace(file, reader)
 
-    def stream(self, kind: type[S], make: Callable[[], S]) -> S:
+    def stream(self, kind: type[S], *arguments: Any) -> S:
         """The process's own stream of that class, or in a pool a new one."""
         for stream in () if self.session.is_pooled() else self._streams:
             if isinstance(stream, kind) and not stream.pooled:
                 return stream
-        self._streams.append(made := make())
+        self._streams.append(made := kind(self, *arguments))
         return made
 
     def take_watched(self, reader: Tensors) -> list[Entry]:
@@ -241,6 +241,5 @@ class Recording(Part):
             for stream in self._streams:
                 if not stream.closed:
                     # What follows a pooled stream's last step may belong to another task.
-                    stream.close(
-                        reason, leftover if stream is current and not stream.pooled else []
-                    )
+                    is_its_own = stream is current and not stream.pooled
+                    stream.close(reason, leftover if is_its_own else [])

@@ -1,6 +1,5 @@
 """Records the tensors that the script saves."""
 
-import hashlib
 import os
 import sys
 import threading
@@ -96,6 +95,8 @@ class Saves(Part):
 
     def _sha256s(self, reader: Tensors, saved: object) -> list[Entry]:
         """With these, `verify` knows a file's tensors again. The faster digest could be forged."""
+        import hashlib
+
         contents = self.session.contents(reader, enter_models=True, thorough=True)
         contents.add("", saved)
         entries = []

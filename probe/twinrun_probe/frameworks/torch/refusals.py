@@ -49,9 +49,8 @@ class Refusals(private.OperatorMode):
                 original(message, *args, **kwargs)
             elif kernel not in self._listed:
                 self._listed.add(kernel)
-                self.link.observe(
-                    "REFUSED_OPERATOR", subject=kernel, **self._user_code.current_line()
-                )
+                line = self._user_code.current_line()
+                self.link.observe("REFUSED_OPERATOR", subject=kernel, **line)
 
         return show
 

@@ -122,9 +122,8 @@ class Models:
         saved = [
             (h.prefix + n, t) for h, n, t in held if t is not None and n not in h.unsaved_buffers
         ]
-        return LastState(
-            model.tick, entries, weights.read(self.link, self._reader, model.label, saved)
-        )
+        final = weights.read(self.link, self._reader, model.label, saved)
+        return LastState(model.tick, entries, final)
 
     @unseen
     def _keep_last_state(self, module: nn.Module) -> None:
@@ -257,9 +256,8 @@ class Models:
         holders = (holder for model in idle for holder in model.look())
         listed = TensorList(OPTIONAL, dict(known)).add(holders)
         # Waiting for that stream could hide a race of the script's own.
-        if self._reader.gpus.has_side_streams and any(
-            t.is_cuda for g in listed.groups() for t in g.tensors
-        ):
+        on_gpus = (tensor.is_cuda for group in listed.groups() for tensor in group.tensors)
+        if self._reader.gpus.has_side_streams and any(on_gpus):
             self.link.report_skipped(
                 "modules outside training, until the end", "a side stream may be writing to them"
             )
@@ -281,9 +279,8 @@ class Models:
         entries = [entry for state in (*states, *self._past) for entry in state.entries]
         trained = {s.weights.label: s.weights for s in (*states, *self._past) if s.weights}
         if bare := dict(self._bare.values()):
-            entries += (
-                TensorList(OPTIONAL, named).add([Holder("", bare, {}, set())]).take(self._reader)
-            )
+            listed = TensorList(OPTIONAL, named).add([Holder("", bare, {}, set())])
+            entries += listed.take(self._reader)
             trained["tensors"] = weights.read(self.link, self._reader, "tensors", bare.items())
         return entries, list(trained.values())
 

@@ -81,11 +81,8 @@ class Registry:
         kind = next((base for base in type(module).__mro__ if "__del__" in vars(base)), nn.Module)
         if getattr(vars(kind).get("__del__"), "calls_back", None) != id(self._dying):
             # These are bound now, since the method may run as the interpreter takes modules apart.
-            inherited, waiting, is_late = (
-                getattr(kind, "__del__", None),
-                self._dying,
-                sys.is_finalizing,
-            )
+            waiting, is_late = self._dying, sys.is_finalizing
+            inherited = getattr(kind, "__del__", None)
 
             def finalise(dying: nn.Module) -> None:
                 # Once the interpreter is shutting down, torch aborts on a view of a tensor.

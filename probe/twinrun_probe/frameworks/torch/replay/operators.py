@@ -140,9 +140,8 @@ class OperatorTracer(private.OperatorMode):
         if self.journal.plan.get("rerun"):
             self._reruns.consider(self.lane, site, operator, args, kwargs)
         generators = _generators(kwargs, args) if known.random else []
-        return _Call(
-            site, self._values.of_operator(_inputs(arguments, known)), arguments, generators
-        )
+        inputs = self._values.of_operator(_inputs(arguments, known))
+        return _Call(site, inputs, arguments, generators)
 
     @unrecorded
     def _after(self, call: _Call, known: Facts, result: Any) -> None:
@@ -165,9 +164,8 @@ class OperatorTracer(private.OperatorMode):
             return None
         changed = [("", inputs[i]) for i in private.changed_by_graph(graph)]
         given = [(str(i), value) for i, value in enumerate(inputs)]
-        return _Call(
-            site, self._values.of_operator(_inputs(given, None)), changed, _generators({}, ())
-        )
+        read = self._values.of_operator(_inputs(given, None))
+        return _Call(site, read, changed, _generators({}, ()))
 
     @unrecorded
     def after_graph(self, call: _Call, result: Any) -> None:

@@ -22,16 +22,14 @@ class ExplicitSteps(StepKind):
         loop.catch_up(certain=True)
         if (stream := loop.stream) is None or stream.steps == self._steps_at_mark:
             if loss is not None:
-                tensor = (
-                    loss if isinstance(loss, Tensor) else torch.tensor(loss, dtype=torch.float64)
-                )
-                loop.activity.add_loss(tensor, auxiliary=False)
+                if not isinstance(loss, Tensor):
+                    loss = torch.tensor(loss, dtype=torch.float64)
+                loop.activity.add_loss(loss, auxiliary=False)
             roots = loop.registry.roots(afresh=False)
             holders = [holder for root in roots for holder in private.holders(root, "")]
             trained = TensorList().add(holders).parameters.tensors
-            if not (
-                trained or loop.activity.has_loss() or loop.recording.take_watched(loop.reader)
-            ):
+            has_training = trained or loop.activity.has_loss()
+            if not has_training and not loop.recording.take_watched(loop.reader):
                 reason = "it has no loss, module or watched value"
                 loop.reader.link.report_skipped("twinrun.step()", reason)
                 return

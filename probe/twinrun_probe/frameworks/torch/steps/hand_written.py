@@ -63,9 +63,8 @@ class Leaves:
                 self.gradients.pop(key, None)
 
     def read_gradients(self, tensors: list[Tensor], gradients: Sequence[Tensor | None]) -> None:
-        self.gradients.update(
-            zip(map(id, tensors), self._reader.take_unnamed(GRADIENT, gradients), strict=True)
-        )
+        read = self._reader.take_unnamed(GRADIENT, gradients)
+        self.gradients.update(zip(map(id, tensors), read, strict=True))
 
     def have_changed(self) -> bool:
         smallest_first = sorted(self.tensors.values(), key=Tensor.numel)
@@ -140,9 +139,7 @@ class HandWrittenSteps(StepKind):
                 self._end_step(leaves, replaced=False)
             elif leaves.are_replaced_by(list(next_leaves)) or (last and self._replaces_tensors):
                 self._end_step(leaves, replaced=True)
-        in_charge = (
-            loop.most_backwards is None and loop.stream is not None and loop.stream.steps > 0
-        )
+        in_charge = loop.most_backwards is None and bool(loop.stream and loop.stream.steps)
         certain = certain or in_charge or len(self._doubtful) > _CHANGES_BEFORE_TRUSTING
         if self._doubtful and (certain or not loop.registry.optimizers):
             doubtful, self._doubtful, loop.most_backwards = self._doubtful, [], None

@@ -143,9 +143,8 @@ class Hooks:
         while caller.f_code.co_name == "__call__" and caller.f_back is not None:
             caller = caller.f_back
         kind = call.kind if call else private.class_name(private.unwrap(module))
-        return call, self._evaluation.begin(
-            self._reader, module, kind, (args, kwargs), call, caller
-        )
+        begun = self._evaluation.begin(self._reader, module, kind, (args, kwargs), call, caller)
+        return call, begun
 
     @unseen
     def _after_call(
@@ -154,9 +153,8 @@ class Hooks:
         if call is not None:
             self._loops.current().after_call(call, output)
         if evaluated is not None:
-            self._evaluation.finish(
-                evaluated, output, in_training_mode=bool(call) and module.training
-            )
+            training = call is not None and module.training
+            self._evaluation.finish(evaluated, output, in_training_mode=training)
 
     def _calling(self, original: Function) -> Function:
         thread, before, after = self._loops.thread, self._before_call, self._after_call
@@ -197,11 +195,8 @@ class Hooks:
             self._note_capture()
             return None
         loops, roots = self._loops, [given] if isinstance(given, Tensor) else _tensors(given)
-        usual = (
-            inputs is None
-            and loops.is_training()
-            and None not in map(self._reader.device_of, roots)
-        )
+        is_known = inputs is None and loops.is_training()
+        usual = is_known and None not in map(self._reader.device_of, roots)
         if private.in_backward() or not (usual or loops.is_recorded()):
             return None
         self._evaluation.before_backward()

@@ -26,18 +26,15 @@ class LocalGradients:
 
     def install(self) -> None:
         self._loops.model_listeners.append(self._follow)
-        self._loops.session.imports.wrap(
-            private.FSDP_GROUPS_MODULE, "foreach_reduce", self._reducing
-        )
+        imports = self._loops.session.imports
+        imports.wrap(private.FSDP_GROUPS_MODULE, "foreach_reduce", self._reducing)
 
     def _follow(self, called: nn.Module, tensors: list[Tensor]) -> None:
         """These hooks run before those with which DDP starts to average."""
         if not (torch.distributed.is_available() and torch.distributed.is_initialized()):
             return
         for wrapper in map(vars, private.parts_of(called).values()):
-            self._in_buckets |= bool(
-                wrapper.get("gradient_as_bucket_view") or wrapper.get("static_graph")
-            )
+            self._in_buckets |= any(map(wrapper.get, ("gradient_as_bucket_view", "static_graph")))
         for tensor in tensors:
             plain = type(tensor) is nn.Parameter and tensor.requires_grad
             if plain and not private.has_accumulation_hook(tensor, self._accumulated):

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from torch import Tensor, nn
 from torch.optim import Optimizer
+from torch.utils.data import get_worker_info
 
 from twinrun_probe.frameworks.torch import private
 from twinrun_probe.frameworks.torch.models.registry import Registry
@@ -216,9 +217,8 @@ class Loop:
         activity.backwards += 1
         scaled, self._scaled = self._scaled, None
         for root in roots:
-            activity.add_loss(
-                scaled[0] if scaled and scaled[1]() is root else root, auxiliary=auxiliary
-            )
+            loss = scaled[0] if scaled and scaled[1]() is root else root
+            activity.add_loss(loss, auxiliary=auxiliary)
         activity.spent_ns += perf_counter_ns() - started
 
     def after_backward(self, inputs: list[Tensor] | None, result: object) -> None:
@@ -261,20 +261,15 @@ class Loops:
 
     def _start(self) -> None:
         self.thread.loop, self.thread.in_call = None, False
-        self.pooled_streams: weakref.WeakKeyDictionary[Optimizer, TorchStream] = (
-            weakref.WeakKeyDictionary()
-        )
+        self.pooled_streams = weakref.WeakKeyDictionary[Optimizer, TorchStream]()
         # The loops that have run a backward pass, the latest last. A hand-written loop's last step
         # shows only when the process ends, by which time its thread may be gone.
         self._trainers: dict[int, Loop] = {}
 
     def new_stream(self) -> TorchStream:
         """The process's own stream, or in a pool a new one."""
-        recording = self.recording
-        with recording.lock:
-            return recording.stream(
-                TorchStream, lambda: TorchStream(recording, self.reader, self.registry)
-            )
+        with self.recording.lock:
+            return self.recording.stream(TorchStream, self.reader, self.registry)
 
     def current(self) -> Loop:
         if (loop := self.thread.loop) is None:
@@ -291,16 +286,15 @@ class Loops:
         loop = self.current()
         if private.backward_number() == -1 or loop.in_backward:
             return loop
-        return next(
-            (one for one in reversed(list(self._trainers.values())) if one.in_backward), loop
-        )
+        others = reversed(list(self._trainers.values()))
+        return next((other for other in others if other.in_backward), loop)
 
     def is_training(self) -> bool:
         """Whether this thread has run a backward pass."""
         return id(self.thread.loop) in self._trainers
 
     def is_recorded(self) -> bool:
-        return not private.in_transform() and not self.session.in_loader_worker()
+        return not private.in_transform() and get_worker_info() is None
 
     def end(self, failed: bool) -> None:
         for loop in () if failed else list(self._trainers.values()):

@@ -137,9 +137,7 @@ class OptimizerHooks:
 
     def __init__(self, loops: Loops) -> None:
         self.link, self._loops = loops.session.link, loops
-        self._for_keras: weakref.WeakKeyDictionary[Any, keras_layers.Optimizer] = (
-            weakref.WeakKeyDictionary()
-        )
+        self._for_keras = weakref.WeakKeyDictionary[Any, keras_layers.Optimizer]()
 
     def install(self) -> None:
         def before(optimizer: Optimizer, _args: object, _kwargs: object) -> None:
@@ -153,9 +151,8 @@ class OptimizerHooks:
         register_optimizer_step_pre_hook(before)
         register_optimizer_step_post_hook(after)
         patches.wrap(Optimizer, "load_state_dict", self._loading)
-        self._loops.session.imports.when_imported(
-            "keras.src.optimizers.base_optimizer", self._watch_keras
-        )
+        imports = self._loops.session.imports
+        imports.when_imported("keras.src.optimizers.base_optimizer", self._watch_keras)
 
     @unseen
     def _before(self, optimizer: Any, frame: FrameType | None) -> None:

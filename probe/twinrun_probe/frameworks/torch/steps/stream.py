@@ -105,11 +105,7 @@ class TorchStream(Stream):
         """Orders bare tensors by contents, since an optimizer's order can follow addresses."""
         before = activity.start_state.get(id(tensor), (tensor, []))[1]
         (after,) = self.reader.take_unnamed(PARAMETER, [tensor])
-        return (
-            tuple(tensor.shape),
-            [entry.data for entry in before],
-            [entry.data for entry in after],
-        )
+        return tuple(tensor.shape), [e.data for e in before], [e.data for e in after]
 
     def describe(self, activity: Activity, update: Update) -> Step:
         """The step's groups are live tensors, so it must be written before the script goes on."""

@@ -92,7 +92,6 @@ class Gpus:
         if hasattr(torch, "accelerator"):
             patches.wrap(torch.accelerator, "set_stream", self._switching)
         if hasattr(torch.Stream, "__enter__"):
-            patches.set_on_builtin(
-                torch.Stream, "__enter__", self._switching(torch.Stream.__enter__)
-            )
+            enter = self._switching(torch.Stream.__enter__)
+            patches.set_on_builtin(torch.Stream, "__enter__", enter)
         return [new_stream, switch]

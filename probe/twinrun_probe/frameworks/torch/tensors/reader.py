@@ -1,9 +1,9 @@
 """Turns torch's tensors and generators into the entries of a trace."""
 
-import contextlib
 import ctypes
 from array import array
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -14,15 +14,7 @@ from twinrun_probe.link import Link
 from twinrun_probe.record import generators
 from twinrun_probe.record.contents import Contents
 from twinrun_probe.record.entries import RNG, SCALAR, Awaited, Entry, Group, HostPart, SlotOf
-from twinrun_probe.record.recorder import (
-    DEVICE,
-    DIGEST_SIZE,
-    HOST,
-    VERBATIM,
-    Reading,
-    Recorder,
-    address,
-)
+from twinrun_probe.record.recorder import DEVICE, DIGEST_SIZE, HOST, VERBATIM, Reading, Recorder
 
 from .gpus import Gpus
 from .memory import InPlaceGroup, dtype_name, has_its_data, layout
@@ -90,9 +82,8 @@ class TensorReader:
         elif private.is_all_zeros_without_storage(tensor):
             yield "", torch.zeros(tensor.shape, dtype=tensor.dtype, device="cpu")
         elif tensor.is_meta or not has_its_data(tensor):
-            raise UnreadableError(
-                "it is on the meta device" if tensor.is_meta else "it has no storage"
-            )
+            reason = "it is on the meta device" if tensor.is_meta else "it has no storage"
+            raise UnreadableError(reason)
         else:
             plain = tensor.detach().as_subclass(Tensor).resolve_conj().resolve_neg()
             if not (plain.is_cpu or plain.is_cuda):
@@ -118,7 +109,7 @@ class TensorReader:
         layouts = []
         for tensor in tensors:
             layouts.append(strides := layout(tensor))
-            words += (tensor.data_ptr(), tensor.nbytes, address(strides) if strides else 0)
+            words += (tensor.data_ptr(), tensor.nbytes, strides.buffer_info()[0] if strides else 0)
         if all(tensor.is_cpu for tensor in tensors):
             digests = self.recorder.digest(array("q", words), self.threads())
             return [digests[at : at + DIGEST_SIZE] for at in range(0, len(digests), DIGEST_SIZE)]
@@ -213,9 +204,7 @@ class TensorReader:
     @private.hidden_from_compiler
     def as_number(self, tensor: Any) -> float | None:
         # A replay must not take this for the script's work. A subclass needs its own dispatch.
-        hidden = (
-            private.without_dispatch_modes if type(tensor) is Tensor else contextlib.nullcontext
-        )
+        hidden = private.without_dispatch_modes if type(tensor) is Tensor else nullcontext
         with private.without_torch_function(), hidden():
             return float(tensor.detach()) if tensor.numel() == 1 else None
 
