@@ -4,8 +4,5 @@ package(default_visibility = users())
 
 cc_module(
     name = "audit",
-    deps = [
-        "//proto:job",
-        "@conda//:abseil",
-    ],
+    deps = ["//proto:job"],
 )

@@ -4,31 +4,19 @@ package(default_visibility = users())
 
 cc_module(
     name = "clock",
-    deps = [
-        ":files",
-        "@conda//:abseil",
-    ],
+    deps = [":files"],
 )
 
 cc_module(
     name = "enum_word",
-    deps = [
-        "@conda//:abseil",
-        "@conda//:protobuf",
-    ],
+    deps = ["@conda//:protobuf"],
 )
 
-cc_module(
-    name = "files",
-    deps = ["@conda//:abseil"],
-)
+cc_module(name = "files")
 
 cc_module(
     name = "json",
-    deps = [
-        "@conda//:abseil",
-        "@conda//:protobuf",
-    ],
+    deps = ["@conda//:protobuf"],
 )
 
 cc_module(
@@ -43,33 +31,23 @@ cc_module(name = "limits")
 
 cc_module(
     name = "program",
-    deps = [
-        ":files",
-        "@conda//:abseil",
-    ],
+    deps = [":files"],
 )
 
 cc_module(
     name = "proto_time",
-    deps = [
-        "@conda//:abseil",
-        "@conda//:protobuf",
-    ],
+    deps = ["@conda//:protobuf"],
 )
 
 cc_module(
     name = "secrets",
     deps = [
-        "@conda//:abseil",
         "@conda//:protobuf",
         "@conda//:re2",
     ],
 )
 
-cc_module(
-    name = "text",
-    deps = ["@conda//:abseil"],
-)
+cc_module(name = "text")
 
 cc_module(name = "unknown_fields")
 

@@ -8,7 +8,6 @@
 
 #include <algorithm>
 #include <csignal>
-#include <cstring>
 #include <string_view>
 
 #include "absl/status/status_macros.h"

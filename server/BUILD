@@ -20,6 +20,5 @@ cc_module(
         "//server/web:http_server",
         "//server/web:monitoring",
         "//server/web:site",
-        "@conda//:abseil",
     ],
 )

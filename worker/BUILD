@@ -29,7 +29,6 @@ cc_module(
         "//worker/workspace:file_use",
         "//worker/workspace:left_files",
         "//worker/workspace:metric_file",
-        "@conda//:abseil",
     ],
 )
 
@@ -44,7 +43,6 @@ cc_module(
         "//worker/output:run_output",
         "//worker/probe:probe_notes",
         "//worker/process",
-        "@conda//:abseil",
     ],
 )
 
@@ -61,7 +59,6 @@ cc_module(
         "//proto:fingerprint",
         "//worker/machine",
         "//worker/probe:installation",
-        "@conda//:abseil",
     ],
 )
 
@@ -70,6 +67,5 @@ cc_module(
     deps = [
         "//platform:files",
         "//worker/workspace:downloads",
-        "@conda//:abseil",
     ],
 )

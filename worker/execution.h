@@ -9,9 +9,7 @@
 #include <thread>
 
 #include "absl/functional/function_ref.h"
-#include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
-#include "absl/time/clock.h"
 #include "platform/files.h"
 #include "platform/secrets.h"
 #include "twinrun/v1/worker_service.pb.h"

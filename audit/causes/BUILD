@@ -30,7 +30,6 @@ cc_module(
         "//audit/planning:lab",
         "//audit/planning:minimise",
         "//platform:text",
-        "@conda//:abseil",
     ],
 )
 
@@ -44,7 +43,6 @@ cc_module(
         ":pairing",
         ":taint",
         "//proto:report",
-        "@conda//:abseil",
     ],
 )
 
@@ -61,7 +59,6 @@ cc_module(
     deps = [
         "//platform:json",
         "//proto:journal",
-        "@conda//:abseil",
         "@conda//:protobuf",
     ],
 )
@@ -86,7 +83,6 @@ cc_module(
         ":suspects",
         "//audit/planning:lab",
         "//platform:text",
-        "@conda//:abseil",
     ],
 )
 
@@ -99,16 +95,12 @@ cc_module(
         ":journal",
         ":origin",
         "//proto:report",
-        "@conda//:abseil",
     ],
 )
 
 cc_module(
     name = "taint",
-    deps = [
-        "//proto:journal",
-        "@conda//:abseil",
-    ],
+    deps = ["//proto:journal"],
 )
 
 cc_module(
@@ -117,7 +109,6 @@ cc_module(
         ":catalogue",
         ":replays",
         "//audit/planning:lab",
-        "@conda//:abseil",
     ],
 )
 
@@ -126,6 +117,5 @@ cc_module(
     deps = [
         ":origin",
         "//proto:run",
-        "@conda//:abseil",
     ],
 )

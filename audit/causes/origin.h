@@ -3,7 +3,6 @@
 #ifndef AUDIT_CAUSES_ORIGIN_H_
 #define AUDIT_CAUSES_ORIGIN_H_
 
-#include <cstdint>
 #include <set>
 #include <string>
 #include <vector>

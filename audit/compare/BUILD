@@ -13,7 +13,6 @@ cc_module(
         ":doubts",
         ":trace_scan",
         "//platform:text",
-        "@conda//:abseil",
     ],
 )
 
@@ -25,7 +24,6 @@ cc_module(
         "//platform:text",
         "//proto:report",
         "//proto:results",
-        "@conda//:abseil",
     ],
 )
 
@@ -35,7 +33,6 @@ cc_module(
         ":doubts",
         "//platform:files",
         "//proto:results",
-        "@conda//:abseil",
     ],
 )
 
@@ -52,7 +49,6 @@ cc_module(
         "//platform:files",
         "//platform:json",
         "//proto:results",
-        "@conda//:abseil",
     ],
 )
 
@@ -63,7 +59,6 @@ cc_module(
         "//platform:text",
         "//recorder/digest:instruction_set",
         "//recorder/trace:trace_reader",
-        "@conda//:abseil",
     ],
 )
 
@@ -73,7 +68,6 @@ cc_module(
     deps = [
         ":trace_scan",
         "//recorder/trace:trace_reader",
-        "@conda//:abseil",
     ],
 )
 
@@ -86,7 +80,6 @@ cc_module(
         "//platform:text",
         "//platform:version",
         "//proto:report",
-        "@conda//:abseil",
     ],
 )
 
@@ -96,7 +89,6 @@ cc_module(
         ":trace_scan",
         "//platform:text",
         "//proto:report",
-        "@conda//:abseil",
     ],
 )
 
@@ -108,7 +100,6 @@ cc_module(
         ":trace_scan",
         "//platform:text",
         "//proto:report",
-        "@conda//:abseil",
     ],
 )
 
@@ -119,16 +110,12 @@ cc_module(
         ":trace_scan",
         "//platform:text",
         "//proto:report",
-        "@conda//:abseil",
     ],
 )
 
 cc_module(
     name = "scalars",
-    deps = [
-        ":trace_scan",
-        "@conda//:abseil",
-    ],
+    deps = [":trace_scan"],
 )
 
 cc_module(

@@ -10,7 +10,6 @@ cc_module(
         "//platform:files",
         "//platform:text",
         "//proto:snapshot",
-        "@conda//:abseil",
         "@conda//:libarchive",
     ],
 )
@@ -20,7 +19,6 @@ cc_module(
     deps = [
         "//platform:files",
         "//platform/crypto:sha256",
-        "@conda//:abseil",
     ],
 )
 
@@ -32,7 +30,6 @@ cc_module(
         "//platform:files",
         "//proto:evidence",
         "//proto:report",
-        "@conda//:abseil",
     ],
 )
 
@@ -43,7 +40,6 @@ cc_module(
         "//audit/report/sections:findings",
         "//platform:text",
         "//proto:evidence",
-        "@conda//:abseil",
     ],
 )
 
@@ -69,15 +65,11 @@ cc_module(
         "//proto:evidence",
         "//proto:snapshot",
         "//recorder/trace:trace_format",
-        "@conda//:abseil",
         "@conda//:re2",
     ],
 )
 
-cc_module(
-    name = "pickled_tensors",
-    deps = ["@conda//:abseil"],
-)
+cc_module(name = "pickled_tensors")
 
 cc_module(
     name = "recomputation",
@@ -88,7 +80,6 @@ cc_module(
         "//platform:files",
         "//platform:version",
         "//proto:job",
-        "@conda//:abseil",
         "@conda//:protobuf",
     ],
 )
@@ -102,7 +93,6 @@ cc_module(
         "//platform:text",
         "//platform/crypto:signing",
         "//proto:evidence",
-        "@conda//:abseil",
     ],
 )
 
@@ -114,7 +104,6 @@ cc_module(
         "//platform:version",
         "//platform/crypto:signing",
         "//proto:evidence",
-        "@conda//:abseil",
     ],
 )
 
@@ -135,7 +124,6 @@ cc_module(
         "//platform/crypto:sha256",
         "//platform/crypto:signing",
         "//proto:evidence",
-        "@conda//:abseil",
         "@conda//:protobuf",
     ],
 )
@@ -149,7 +137,6 @@ cc_module(
         "//platform:files",
         "//platform:json",
         "//platform/crypto:sha256",
-        "@conda//:abseil",
         "@conda//:protobuf",
         "@conda//:re2",
     ],
@@ -164,7 +151,6 @@ cc_module(
         "//platform:json",
         "//platform:text",
         "//proto:evidence",
-        "@conda//:abseil",
     ],
 )
 
@@ -179,7 +165,6 @@ cc_module(
         "//platform/crypto:sha256",
         "//proto:evidence",
         "//proto:results",
-        "@conda//:abseil",
     ],
 )
 
@@ -188,6 +173,5 @@ cc_module(
     deps = [
         "//platform/crypto:sha256",
         "//proto:access",
-        "@conda//:abseil",
     ],
 )

@@ -3,7 +3,6 @@
 #ifndef AUDIT_EVIDENCE_WEIGHTS_FILES_H_
 #define AUDIT_EVIDENCE_WEIGHTS_FILES_H_
 
-#include <cstdint>
 #include <map>
 #include <string>
 #include <vector>

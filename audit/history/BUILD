@@ -9,7 +9,6 @@ cc_module(
         "//audit/causes:alignment",
         "//platform:text",
         "//proto:snapshot",
-        "@conda//:abseil",
     ],
 )
 
@@ -19,7 +18,6 @@ cc_module(
         ":stored_runs",
         "//audit/compare:fingerprint_diff",
         "//proto:history",
-        "@conda//:abseil",
     ],
 )
 
@@ -29,7 +27,6 @@ cc_module(
         ":stored_runs",
         "//audit/compare:scalars",
         "//proto:timeline",
-        "@conda//:abseil",
     ],
 )
 
@@ -47,6 +44,5 @@ cc_module(
         "//audit/verdict:run_summary",
         "//platform:text",
         "//proto:job_service",
-        "@conda//:abseil",
     ],
 )

@@ -8,7 +8,6 @@ cc_module(
         "//platform:text",
         "//proto:fingerprint",
         "//proto:spec",
-        "@conda//:abseil",
     ],
 )
 
@@ -18,23 +17,16 @@ cc_module(
         "//platform:secrets",
         "//proto:job",
         "//proto:spec",
-        "@conda//:abseil",
         "@conda//:protobuf",
         "@conda//:re2",
     ],
 )
 
-cc_module(
-    name = "spec_rules",
-    deps = ["@conda//:abseil"],
-)
+cc_module(name = "spec_rules")
 
 cc_module(
     name = "message_fields",
-    deps = [
-        "@conda//:abseil",
-        "@conda//:protobuf",
-    ],
+    deps = ["@conda//:protobuf"],
 )
 
 cc_module(

@@ -11,7 +11,6 @@ cc_module(
         "//audit/kinds/diagnose:diagnose_audit",
         "//audit/kinds/resume:resume_audit",
         "//audit/kinds/seeds:seeds_audit",
-        "@conda//:abseil",
     ],
 )
 
@@ -23,6 +22,5 @@ cc_module(
         "//platform:proto_time",
         "//platform:unknown_fields",
         "//proto:spec",
-        "@conda//:abseil",
     ],
 )

@@ -5,7 +5,6 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "audit/job/spec_rules.h"
 #include "audit/kinds/seeds/plan.h"

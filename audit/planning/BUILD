@@ -9,11 +9,7 @@ cc_module(
         "//audit/verdict:repeat_audit",
         "//audit/verdict:run_summary",
         "//platform:proto_time",
-        "@conda//:abseil",
     ],
 )
 
-cc_module(
-    name = "minimise",
-    deps = ["@conda//:abseil"],
-)
+cc_module(name = "minimise")

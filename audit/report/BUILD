@@ -6,8 +6,5 @@ cc_module(name = "figures")
 
 cc_module(
     name = "outline",
-    deps = [
-        ":figures",
-        "@conda//:abseil",
-    ],
+    deps = [":figures"],
 )

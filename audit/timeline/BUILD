@@ -8,7 +8,6 @@ cc_module(
         "//audit/compare:record_diff",
         "//platform:text",
         "//proto:report",
-        "@conda//:abseil",
     ],
 )
 
@@ -26,6 +25,5 @@ cc_module(
         "//audit/compare:stream_comparison",
         "//audit/compare:trace_scan",
         "//platform:text",
-        "@conda//:abseil",
     ],
 )

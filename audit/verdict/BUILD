@@ -16,7 +16,6 @@ cc_module(
         "//audit/compare:results",
         "//audit/compare:run_comparison",
         "//platform:version",
-        "@conda//:abseil",
     ],
 )
 
@@ -30,17 +29,13 @@ cc_module(
         "//platform:text",
         "//platform:version",
         "//proto:job",
-        "@conda//:abseil",
         "@conda//:re2",
     ],
 )
 
 cc_module(
     name = "observations",
-    deps = [
-        "//proto:job",
-        "@conda//:abseil",
-    ],
+    deps = ["//proto:job"],
 )
 
 cc_module(
@@ -48,7 +43,6 @@ cc_module(
     deps = [
         "//platform:text",
         "//proto:report",
-        "@conda//:abseil",
     ],
 )
 
@@ -59,16 +53,12 @@ cc_module(
         "//platform/crypto:sha256",
         "//proto:report",
         "//proto:run",
-        "@conda//:abseil",
     ],
 )
 
 cc_module(
     name = "refused_operator",
-    deps = [
-        "//proto:cause",
-        "@conda//:abseil",
-    ],
+    deps = ["//proto:cause"],
 )
 
 cc_module(
@@ -79,6 +69,5 @@ cc_module(
         "//platform:secrets",
         "//platform:text",
         "//proto:snapshot",
-        "@conda//:abseil",
     ],
 )

@@ -13,7 +13,6 @@ cc_module(
         "//proto:admin_service",
         "//proto:evidence_service",
         "//proto:job_service",
-        "@conda//:abseil",
         "@conda//:grpc",
     ],
 )

@@ -8,7 +8,6 @@ cc_module(
     deps = [
         "//platform:limits",
         "//platform/net:address",
-        "@conda//:abseil",
     ],
 )
 
@@ -20,7 +19,6 @@ cc_module(
         ":spec_flags",
         "//client/spec:spec_values",
         "//platform:version",
-        "@conda//:abseil",
         "@conda//:cli11",
     ],
 )
@@ -33,7 +31,6 @@ cc_module(
         ":command_tree",
         "//client/spec:spec_values",
         "//client/terminal",
-        "@conda//:abseil",
     ],
 )
 
@@ -54,7 +51,6 @@ cc_module(
         ":command_line",
         "//client/spec:users_file",
         "//platform/net:address",
-        "@conda//:abseil",
     ],
 )
 

@@ -13,7 +13,6 @@ cc_module(
         "//platform:enum_word",
         "//platform:proto_time",
         "//platform:text",
-        "@conda//:abseil",
     ],
 )
 
@@ -37,7 +36,6 @@ cc_module(
         "//platform:text",
         "//platform/crypto:sha256",
         "//proto:baseline",
-        "@conda//:abseil",
     ],
 )
 
@@ -52,7 +50,6 @@ cc_module(
         "//client/spec:users_file",
         "//client/terminal",
         "//platform:text",
-        "@conda//:abseil",
     ],
 )
 
@@ -65,7 +62,6 @@ cc_module(
         "//platform:text",
         "//platform/crypto:signing",
         "//proto:evidence",
-        "@conda//:abseil",
     ],
 )
 
@@ -80,7 +76,6 @@ cc_module(
         "//client/spec:users_file",
         "//client/terminal",
         "//client/terminal:progress",
-        "@conda//:abseil",
     ],
 )
 
@@ -95,7 +90,6 @@ cc_module(
         "//platform:text",
         "//proto:spec",
         "//proto:spec_schema_json",
-        "@conda//:abseil",
         "@conda//:yaml_cpp",
     ],
 )
@@ -105,7 +99,6 @@ cc_module(
     deps = [
         "//client/cli:command_line",
         "//platform:files",
-        "@conda//:abseil",
     ],
 )
 
@@ -121,7 +114,6 @@ cc_module(
         "//platform:enum_word",
         "//platform:proto_time",
         "//platform:text",
-        "@conda//:abseil",
     ],
 )
 
@@ -135,7 +127,6 @@ cc_module(
         "//client/terminal",
         "//platform:files",
         "//platform:json",
-        "@conda//:abseil",
     ],
 )
 
@@ -151,7 +142,6 @@ cc_module(
         "//client/terminal",
         "//client/terminal:interrupts",
         "//platform:program",
-        "@conda//:abseil",
     ],
 )
 
@@ -167,7 +157,6 @@ cc_module(
         "//client/spec:users_file",
         "//client/terminal",
         "//platform:text",
-        "@conda//:abseil",
     ],
 )
 

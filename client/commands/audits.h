@@ -4,7 +4,6 @@
 #define CLIENT_COMMANDS_AUDITS_H_
 
 #include <optional>
-#include <string>
 
 #include "absl/status/statusor.h"
 #include "client/api/client.h"

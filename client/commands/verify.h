@@ -3,8 +3,6 @@
 #ifndef CLIENT_COMMANDS_VERIFY_H_
 #define CLIENT_COMMANDS_VERIFY_H_
 
-#include <string>
-
 #include "absl/status/statusor.h"
 #include "client/cli/command_line.h"
 

@@ -13,7 +13,6 @@ cc_module(
         "//platform:text",
         "//platform/crypto:sha256",
         "//platform/net:rpc",
-        "@conda//:abseil",
     ],
 )
 
@@ -28,7 +27,6 @@ cc_module(
         "//platform:limits",
         "//platform:text",
         "//proto:snapshot",
-        "@conda//:abseil",
     ],
 )
 
@@ -37,11 +35,7 @@ cc_module(
     deps = [
         "//platform:files",
         "//platform:program",
-        "@conda//:abseil",
     ],
 )
 
-cc_module(
-    name = "ignore_rules",
-    deps = ["@conda//:abseil"],
-)
+cc_module(name = "ignore_rules")

@@ -4,17 +4,13 @@ package(default_visibility = users())
 
 cc_module(
     name = "users_file",
-    deps = [
-        "//platform:files",
-        "@conda//:abseil",
-    ],
+    deps = ["//platform:files"],
 )
 
 cc_module(
     name = "yaml",
     deps = [
         "//platform:text",
-        "@conda//:abseil",
         "@conda//:iconv",
         "@conda//:nlohmann_json",
         "@conda//:protobuf",
@@ -32,7 +28,6 @@ cc_module(
         "//platform:files",
         "//platform:text",
         "//proto:spec",
-        "@conda//:abseil",
         "@conda//:yaml_cpp",
     ],
 )
@@ -43,7 +38,6 @@ cc_module(
         "//platform:proto_time",
         "//platform:text",
         "//proto:spec",
-        "@conda//:abseil",
     ],
 )
 
@@ -56,6 +50,5 @@ cc_module(
         "//platform:files",
         "//platform:text",
         "//proto:baseline",
-        "@conda//:abseil",
     ],
 )

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
-#include <optional>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"

@@ -18,7 +18,6 @@ cc_module(
         "//platform:proto_time",
         "//platform:text",
         "//proto:job",
-        "@conda//:abseil",
     ],
 )
 

@@ -4,25 +4,18 @@ package(default_visibility = users())
 
 cc_module(
     name = "sha256",
-    deps = [
-        "@conda//:abseil",
-        "@conda//:openssl",
-    ],
+    deps = ["@conda//:openssl"],
 )
 
 cc_module(
     name = "signing",
     deps = [
         ":sha256",
-        "@conda//:abseil",
         "@conda//:openssl",
     ],
 )
 
 cc_module(
     name = "random_id",
-    deps = [
-        "@conda//:abseil",
-        "@conda//:openssl",
-    ],
+    deps = ["@conda//:openssl"],
 )

@@ -4,10 +4,7 @@ package(default_visibility = users())
 
 cc_module(
     name = "address",
-    deps = [
-        "//platform:files",
-        "@conda//:abseil",
-    ],
+    deps = ["//platform:files"],
 )
 
 cc_module(
@@ -17,7 +14,6 @@ cc_module(
         "//platform:files",
         "//platform:text",
         "//platform/crypto:sha256",
-        "@conda//:abseil",
         "@conda//:grpc",
     ],
 )

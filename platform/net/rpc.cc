@@ -7,7 +7,6 @@
 #include <grpcpp/server_context.h>
 
 #include "absl/status/status_macros.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "platform/crypto/sha256.h"

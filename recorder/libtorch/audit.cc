@@ -209,9 +209,9 @@ class Audit::Recording {
   void Start(const torch::nn::Module& model, const torch::optim::Optimizer& optimizer) {
     model_ = &model;
     optimizer_ = &optimizer;
-    const auto [place, is_new] = labels_.try_emplace(&model, libtorch::LabelOf(model));
-    if (const int count = is_new ? ++label_counts_[place->second] : 1; count > 1) {
-      place->second += "#" + std::to_string(count);
+    const auto [found, is_new] = labels_.try_emplace(&model, libtorch::LabelOf(model));
+    if (const int count = is_new ? ++label_counts_[found->second] : 1; count > 1) {
+      found->second += "#" + std::to_string(count);
     }
     if (!is_new && !records_starts_) return;
     Entries state = State(nullptr);

@@ -72,7 +72,7 @@ Batch::Batch(const Entries& given) {
     made.form = (entry.slot.flags & trace::kSlotScalar) != 0 ? TWINRUN_VERBATIM : TWINRUN_DIGEST;
     if (entry.reading != nullptr) {
       made.form = TWINRUN_EARLIER;
-      made.tensor = {entry.reading.get(), entry.place, nullptr};
+      made.tensor = {entry.reading.get(), entry.index, nullptr};
       continue;
     }
     if (!entry.tensor.defined()) {
@@ -100,8 +100,8 @@ Batch::Batch(const Entries& given) {
 
 void Freeze(Entries& entries) {
   const std::shared_ptr<twinrun_reading> reading = Read(entries);
-  int64_t place = 0;
-  for (Entry& entry : entries) entry = {std::move(entry.slot), {}, {}, reading, place++};
+  int64_t index = 0;
+  for (Entry& entry : entries) entry = {std::move(entry.slot), {}, {}, reading, index++};
 }
 
 std::vector<Digest> ValuesOf(const Entries& entries) {

@@ -17,13 +17,13 @@ namespace twinrun::libtorch {
 
 using trace::Component;
 
-// An entry holds a live tensor, or bytes, or the value at index `place` of an earlier reading.
+// An entry holds a live tensor, or bytes, or the value at `index` of an earlier reading.
 struct Entry {
   trace::Slot slot;
   at::Tensor tensor = {};
   std::string bytes = {};
   std::shared_ptr<twinrun_reading> reading = {};
-  int64_t place = 0;
+  int64_t index = 0;
 };
 
 using Entries = std::vector<Entry>;

@@ -123,12 +123,12 @@ bool IsSeenThrough(const c10::FunctionSchema& schema) {
 }
 
 // Whether the argument's contents are uninitialised memory, or do not affect the result.
-bool IsUnread(const std::string& op, const c10::Argument& argument, size_t place) {
+bool IsUnread(const std::string& op, const c10::Argument& argument, size_t index) {
   const bool overwrites =
       IsOneOf(op, {"aten::copy_", "aten::fill_", "aten::zero_", "aten::uniform_", "aten::normal_",
                    "aten::bernoulli_", "aten::random_", "aten::exponential_"}) ||
       op.find("_like") != std::string::npos || op.rfind("aten::new_", 0) == 0;
-  return (overwrites && place == 0) || argument.is_out() ||
+  return (overwrites && index == 0) || argument.is_out() ||
          IsOneOf(argument.name(), {"workspace", "reserve", "reserveSpace", "log_alpha"});
 }
 

@@ -12,18 +12,12 @@
 
 namespace twinrun::libtorch {
 
-#define TWINRUN_RECORDER_FUNCTIONS(X)                                                              \
-  X(gpu_check)                                                                                     \
-  X(gpu_error)                                                                                     \
-  X(json)                                                                                          \
-  X(library_version)                                                                               \
-  X(read)                                                                                          \
-  X(reading_free)                                                                                  \
-  X(reading_wait)                                                                                  \
-  X(session_must_stop)                                                                             \
-  X(session_new_path)                                                                              \
-  X(session_open) X(session_plan) X(session_seed) X(session_send) X(share_threads) X(stream_close) \
-      X(stream_define) X(stream_open) X(stream_record)
+// clang-format off
+#define TWINRUN_RECORDER_FUNCTIONS(X) \
+  X(gpu_check) X(gpu_error) X(json) X(library_version) X(read) X(reading_free) X(reading_wait) \
+  X(session_must_stop) X(session_new_path) X(session_open) X(session_plan) X(session_seed) \
+  X(session_send) X(share_threads) X(stream_close) X(stream_define) X(stream_open) X(stream_record)
+// clang-format on
 
 // The worker's own copy of the library is loaded, so a program links nothing of twinrun's.
 struct Recorder {

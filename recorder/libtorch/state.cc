@@ -151,12 +151,12 @@ Trained FindTrained(Entries& entries, const optim::Optimizer& optimizer) {
   int bare = 0;
   for (const optim::OptimizerParamGroup& group : optimizer.param_groups()) {
     for (const at::Tensor& tensor : group.params()) {
-      const auto [place, is_bare] = names.try_emplace(tensor.unsafeGetTensorImpl());
+      const auto [found, is_bare] = names.try_emplace(tensor.unsafeGetTensorImpl());
       if (is_bare) {
-        place->second = "tensor#" + std::to_string(++bare);
-        AddTensor(entries, Component::kParameter, 0, place->second, tensor);
+        found->second = "tensor#" + std::to_string(++bare);
+        AddTensor(entries, Component::kParameter, 0, found->second, tensor);
       }
-      trained.emplace_back(place->second, tensor);
+      trained.emplace_back(found->second, tensor);
     }
   }
   return trained;

@@ -11,6 +11,5 @@ cc_module(
         "//platform/crypto:sha256",
         "//proto:access",
         "//server/storage:store",
-        "@conda//:abseil",
     ],
 )

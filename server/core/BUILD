@@ -16,15 +16,9 @@ cc_module(
     ],
 )
 
-cc_module(
-    name = "ticker",
-    deps = ["@conda//:abseil"],
-)
+cc_module(name = "ticker")
 
 cc_module(
     name = "waiters",
-    deps = [
-        ":ticker",
-        "@conda//:abseil",
-    ],
+    deps = [":ticker"],
 )

@@ -10,7 +10,6 @@ cc_module(
         "//platform:proto_time",
         "//platform:version",
         "//server/scheduling:scheduler",
-        "@conda//:abseil",
         "@conda//:prometheus",
     ],
 )
@@ -22,7 +21,6 @@ cc_module(
         "//platform:enum_word",
         "//platform:text",
         "//server/scheduling:scheduler",
-        "@conda//:abseil",
     ],
 )
 

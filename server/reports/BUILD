@@ -18,7 +18,6 @@ cc_module(
         "//server/auth:access",
         "//server/storage:run_files",
         "//server/storage:store",
-        "@conda//:abseil",
     ],
 )
 
@@ -34,7 +33,6 @@ cc_module(
         "//platform:proto_time",
         "//platform/crypto:signing",
         "//proto:evidence_service",
-        "@conda//:abseil",
     ],
 )
 
@@ -44,6 +42,5 @@ cc_module(
         "//platform:files",
         "//platform:program",
         "//platform:text",
-        "@conda//:abseil",
     ],
 )

@@ -1,8 +1,7 @@
-#include "server/rpc/admin_service.h"
-
 #include "absl/status/status.h"
 #include "absl/status/status_macros.h"
 #include "server/rpc/handlers.h"
+#include "server/rpc/services.h"
 #include "twinrun/v1/admin_service.grpc.pb.h"
 
 namespace twinrun {

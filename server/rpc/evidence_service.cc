@@ -1,11 +1,10 @@
-#include "server/rpc/evidence_service.h"
-
 #include <cstdint>
 
 #include "absl/status/status.h"
 #include "absl/status/status_macros.h"
 #include "server/reports/notary.h"
 #include "server/rpc/handlers.h"
+#include "server/rpc/services.h"
 #include "twinrun/v1/evidence_service.grpc.pb.h"
 
 namespace twinrun {

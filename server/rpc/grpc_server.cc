@@ -20,10 +20,7 @@
 #include "absl/time/clock.h"
 #include "platform/net/rpc.h"
 #include "platform/text.h"
-#include "server/rpc/admin_service.h"
-#include "server/rpc/evidence_service.h"
-#include "server/rpc/job_service.h"
-#include "server/rpc/worker_service.h"
+#include "server/rpc/services.h"
 
 namespace twinrun {
 

@@ -1,5 +1,3 @@
-#include "server/rpc/job_service.h"
-
 #include <algorithm>
 #include <atomic>
 
@@ -12,6 +10,7 @@
 #include "platform/net/rpc.h"
 #include "server/reports/job_reader.h"
 #include "server/rpc/handlers.h"
+#include "server/rpc/services.h"
 #include "twinrun/v1/job_service.grpc.pb.h"
 
 namespace twinrun {

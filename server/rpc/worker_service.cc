@@ -1,5 +1,3 @@
-#include "server/rpc/worker_service.h"
-
 #include <algorithm>
 
 #include "absl/container/flat_hash_set.h"
@@ -7,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "platform/net/rpc.h"
 #include "server/rpc/handlers.h"
+#include "server/rpc/services.h"
 #include "twinrun/v1/worker_service.grpc.pb.h"
 
 namespace twinrun {

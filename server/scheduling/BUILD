@@ -18,7 +18,6 @@ cc_module(
         "//proto:job",
         "//proto:worker_service",
         "//server/storage:store",
-        "@conda//:abseil",
         "@conda//:protobuf",
     ],
 )
@@ -32,7 +31,6 @@ cc_module(
         "//proto:job",
         "//proto:worker_service",
         "//server/storage:store",
-        "@conda//:abseil",
     ],
 )
 
@@ -44,7 +42,6 @@ cc_module(
         "//platform:text",
         "//proto:job",
         "//proto:worker_service",
-        "@conda//:abseil",
     ],
 )
 
@@ -53,7 +50,6 @@ cc_module(
     deps = [
         "//audit/job:secrets",
         "//platform:files",
-        "@conda//:abseil",
     ],
 )
 
@@ -70,7 +66,6 @@ cc_module(
         "//server/reports:job_reader",
         "//server/storage:run_files",
         "//server/storage:store",
-        "@conda//:abseil",
     ],
 )
 
@@ -80,7 +75,6 @@ cc_module(
         "//platform:files",
         "//platform/crypto:random_id",
         "//platform/crypto:sha256",
-        "@conda//:abseil",
     ],
 )
 

@@ -9,7 +9,6 @@ cc_module(
         "//platform:program",
         "//platform:text",
         "//platform/crypto:sha256",
-        "@conda//:abseil",
     ],
 )
 
@@ -22,6 +21,5 @@ cc_module(
         "//server/monitoring:event_log",
         "//server/scheduling:scheduler",
         "//server/storage:store",
-        "@conda//:abseil",
     ],
 )

@@ -7,17 +7,13 @@ cc_module(
     name = "database",
     deps = [
         "//platform:files",
-        "@conda//:abseil",
         "@conda//:sqlite",
     ],
 )
 
 cc_module(
     name = "rows",
-    deps = [
-        ":database",
-        "@conda//:abseil",
-    ],
+    deps = [":database"],
 )
 
 cc_module(
@@ -36,7 +32,6 @@ cc_module(
         "//proto:evidence",
         "//proto:job",
         "//proto:snapshot",
-        "@conda//:abseil",
         "@conda//:protobuf",
     ],
 )
@@ -49,7 +44,6 @@ cc_module(
         "//platform:text",
         "//proto:run",
         "//recorder/trace:trace_reader",
-        "@conda//:abseil",
     ],
 )
 
@@ -61,7 +55,6 @@ cc_module(
         "//platform:proto_time",
         "//platform:text",
         "//proto:admin_service",
-        "@conda//:abseil",
         "@conda//:re2",
     ],
 )
@@ -73,7 +66,6 @@ cc_module(
         ":run_files",
         ":store",
         "//platform:files",
-        "@conda//:abseil",
     ],
 )
 

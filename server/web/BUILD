@@ -7,7 +7,6 @@ cc_module(
     deps = [
         "//platform:text",
         "//platform/net:address",
-        "@conda//:abseil",
         "@conda//:httplib",
         "@conda//:openssl",
     ],
@@ -23,7 +22,6 @@ cc_module(
         "//audit/report/sections:findings",
         "//server/core",
         "//server/reports:job_reader",
-        "@conda//:abseil",
     ],
 )
 
@@ -38,7 +36,6 @@ cc_module(
         "//platform:text",
         "//server/core",
         "//server/reports:job_reader",
-        "@conda//:abseil",
     ],
 )
 
@@ -47,7 +44,6 @@ cc_module(
     deps = [
         ":http_server",
         "//server/core",
-        "@conda//:abseil",
     ],
 )
 
@@ -56,7 +52,6 @@ cc_module(
     deps = [
         "//platform/crypto:random_id",
         "//platform/crypto:sha256",
-        "@conda//:abseil",
     ],
 )
 
@@ -72,6 +67,5 @@ cc_module(
         "//platform:text",
         "//platform/crypto:sha256",
         "//server/core",
-        "@conda//:abseil",
     ],
 )

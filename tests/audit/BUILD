@@ -20,6 +20,7 @@ cc_test(
     srcs = ["causes_test.cc"],
     deps = [
         "//audit/causes:alignment",
+        "//audit/causes:catalogue",
         "//audit/causes:suspects",
         "//audit/kinds/diagnose:slowdown",
         "//audit/planning:minimise",

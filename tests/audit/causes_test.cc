@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "audit/causes/alignment.h"
+#include "audit/causes/catalogue.h"
 #include "audit/causes/suspects.h"
 #include "audit/kinds/diagnose/slowdown.h"
 #include "audit/planning/minimise.h"
@@ -202,6 +203,29 @@ TEST(JournalTest, WhatComesBeforeDamageIsRead) {
     SiteTable sites;
     EXPECT_EQ(ReadJournal({path}, sites).at("main").events.size(), 1) << rest;
   }
+}
+
+TEST(Catalogue, HasAnEntryForEachKindThatASearchCanFind) {
+  const std::set<int> worded_elsewhere = {v1::Cause::KIND_REFUSED_OPERATOR,
+                                          v1::Cause::KIND_LOST_STATE,
+                                          v1::Cause::KIND_MISSING_SETTINGS};
+  std::set<std::string> summaries;
+  for (int kind = 1; kind <= v1::Cause::Kind_MAX; ++kind) {
+    if (worded_elsewhere.contains(kind)) continue;
+    const Origin origin = {.kind = static_cast<v1::Cause::Kind>(kind), .subject = "x"};
+    const v1::Cause cause = DescribeCause(origin, nullptr, v1::Probe::LANGUAGE_PYTHON);
+    EXPECT_TRUE(summaries.insert(cause.summary()).second) << kind;
+    EXPECT_EQ((cause.summary() + cause.fix()).find('{'), std::string::npos) << kind;
+    for (const v1::Pin& pin : PinsFor(origin)) EXPECT_NE(DescribePin(pin), "") << kind;
+  }
+}
+
+TEST(Catalogue, WordsAFixInTheScriptsLanguage) {
+  const Origin origin = {.kind = v1::Cause::KIND_UNSEEDED_GENERATOR, .subject = "torch"};
+  EXPECT_EQ(DescribeCause(origin, nullptr, v1::Probe::LANGUAGE_PYTHON).fix(),
+            "call torch.manual_seed(0) at the top");
+  EXPECT_EQ(DescribeCause(origin, nullptr, v1::Probe::LANGUAGE_CPP).fix(),
+            "call torch::manual_seed(0) at the top");
 }
 
 }  // namespace

@@ -40,8 +40,8 @@ TEST(Axis, PlacesAnyFiniteRangeOnThePlot) {
        {std::pair(0.0, 0.0), {1.0, std::nextafter(1.0, 2.0)}, {5e-324, 1e308}, {3.0, 3.0}}) {
     for (const Axis& axis : {Axis::Linear(low, high), Axis::Linear(-high, high),
                              Axis::Logarithmic(std::max(low, 5e-324), std::max(high, 5e-324))}) {
-      EXPECT_GE(axis.Place(low), 0) << low;
-      EXPECT_LE(axis.Place(high), 100) << high;
+      EXPECT_GE(axis.Position(low), 0) << low;
+      EXPECT_LE(axis.Position(high), 100) << high;
       EXPECT_LT(axis.ticks().size(), 15U) << high;
     }
   }

@@ -7,7 +7,7 @@ import importlib.util
 
 from support.project import ROOT
 
-# The parts of the probe, from the bottom up. Each may import those before it.
+# The layers of the probe, from the bottom up. Each may import those before it.
 LAYERS = ["link", "interpreter", "record", "framework", "session", "process", "results", "steps"]
 LAYERS += ["settings", "causes", "replay", "frameworks", "attach"]
 SOURCES = ("audit", "client", "platform", "probe", "recorder", "server", "tests", "tools", "worker")
@@ -38,7 +38,7 @@ def packages(names):
     return {name.partition(".")[0] for name in names}
 
 
-def test_a_part_of_the_probe_imports_only_those_below_it():
+def test_a_layer_of_the_probe_imports_only_those_below_it():
     def layer(module):
         return LAYERS.index(module.split(".")[1])
 

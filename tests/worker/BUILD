@@ -12,3 +12,14 @@ cc_test(
         "@conda//:gtest",
     ],
 )
+
+cc_test(
+    name = "probe_notes_test",
+    size = "small",
+    srcs = ["probe_notes_test.cc"],
+    deps = [
+        "//tests/support:fixtures",
+        "//worker/probe:probe_notes",
+        "@conda//:gtest",
+    ],
+)

@@ -35,7 +35,12 @@ def users():
     outside = [user for user, used in USES.items() if top in used or package in used]
     return inside + outside + ["//:__pkg__", "//tests:__subpackages__", "//tools/bench:__pkg__"]
 
-def cc_module(name, more_srcs = [], **kwargs):
-    """Defines the library of NAME.h and, if there is one, NAME.cc."""
+def cc_module(name, more_srcs = [], deps = [], **kwargs):
+    """Defines the library of NAME.h and, if there is one, NAME.cc.
+
+    It may use Abseil, unless it runs inside a user's processes.
+    """
     srcs = native.glob([name + ".cc"], allow_empty = True) + more_srcs
-    native.cc_library(name = name, srcs = srcs, hdrs = [name + ".h"], **kwargs)
+    if not native.package_name().startswith(("recorder", "worker/supervisor")):
+        deps = deps + ["@conda//:abseil"]
+    native.cc_library(name = name, srcs = srcs, hdrs = [name + ".h"], deps = deps, **kwargs)

@@ -13,7 +13,6 @@ cc_module(
         "//proto:fingerprint",
         "//recorder/digest:instruction_set",
         "//worker/process",
-        "@conda//:abseil",
     ],
 )
 
@@ -23,7 +22,6 @@ cc_module(
     deps = [
         "//platform:text",
         "//proto:fingerprint",
-        "@conda//:abseil",
         "@cuda//:headers",
     ],
 )
@@ -33,7 +31,6 @@ cc_module(
     deps = [
         ":nvml",
         "//worker/process",
-        "@conda//:abseil",
     ],
 )
 

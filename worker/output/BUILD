@@ -8,7 +8,6 @@ cc_module(
         "//platform:files",
         "//platform:limits",
         "//platform:secrets",
-        "@conda//:abseil",
     ],
 )
 
@@ -24,7 +23,6 @@ cc_module(
         "//proto:worker_service",
         "//recorder/trace:trace_reader",
         "//worker/workspace:metric_file",
-        "@conda//:abseil",
     ],
 )
 
@@ -35,7 +33,6 @@ cc_module(
         "//platform/net:address",
         "//platform/net:rpc",
         "//proto:worker_service",
-        "@conda//:abseil",
         "@conda//:grpc",
     ],
 )
@@ -49,6 +46,5 @@ cc_module(
         "//proto:worker_service",
         "//worker/process",
         "//worker/workspace:run_folder",
-        "@conda//:abseil",
     ],
 )

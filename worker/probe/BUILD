@@ -11,7 +11,6 @@ cc_module(
         "//proto:run",
         "//recorder/session:contract",
         "//worker/supervisor:process_tree",
-        "@conda//:abseil",
         "@conda//:protobuf",
     ],
 )
@@ -29,17 +28,13 @@ cc_module(
         "//recorder/trace:trace_format",
         "//worker/process",
         "//worker/workspace",
-        "@conda//:abseil",
         "@conda//:protobuf",
     ],
 )
 
 cc_module(
     name = "installation",
-    deps = [
-        "//platform:files",
-        "@conda//:abseil",
-    ],
+    deps = ["//platform:files"],
 )
 
 cc_module(
@@ -55,7 +50,6 @@ cc_module(
         "//recorder/session:contract",
         "//worker/process",
         "//worker/workspace",
-        "@conda//:abseil",
         "@conda//:protobuf",
         "@conda//:re2",
     ],

@@ -8,6 +8,5 @@ cc_module(
         "//platform:files",
         "//worker/supervisor:process_tree",
         "//worker/supervisor:protocol",
-        "@conda//:abseil",
     ],
 )

@@ -13,7 +13,6 @@
 #include <algorithm>
 #include <array>
 #include <climits>
-#include <cstring>
 #include <deque>
 #include <optional>
 #include <string>

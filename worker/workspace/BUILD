@@ -15,7 +15,6 @@ cc_module(
     deps = [
         "//platform:files",
         "//platform/crypto:sha256",
-        "@conda//:abseil",
     ],
 )
 
@@ -40,7 +39,6 @@ cc_module(
         "//proto:job",
         "//proto:snapshot",
         "//recorder/preload:file_log",
-        "@conda//:abseil",
         "@conda//:re2",
     ],
 )
@@ -50,7 +48,6 @@ cc_module(
     deps = [
         "//platform:files",
         "//worker/supervisor:protocol",
-        "@conda//:abseil",
     ],
 )
 
@@ -59,17 +56,13 @@ cc_module(
     deps = [
         "//platform:files",
         "//platform:text",
-        "@conda//:abseil",
         "@conda//:re2",
     ],
 )
 
 cc_module(
     name = "metric_file",
-    deps = [
-        "//platform:files",
-        "@conda//:abseil",
-    ],
+    deps = ["//platform:files"],
 )
 
 cc_module(
@@ -90,7 +83,6 @@ cc_module(
         "//proto:job",
         "//proto:snapshot",
         "//worker/supervisor:protocol",
-        "@conda//:abseil",
     ],
 )
 
@@ -109,7 +101,6 @@ cc_module(
         "//platform:files",
         "//platform/crypto:sha256",
         "//proto:snapshot",
-        "@conda//:abseil",
     ],
 )
 
@@ -124,7 +115,6 @@ cc_module(
         "//platform/crypto:sha256",
         "//proto:job",
         "//proto:snapshot",
-        "@conda//:abseil",
         "@conda//:re2",
     ],
 )

@@ -17,7 +17,6 @@ cc_module(
         "//audit/verdict:run_summary",
         "//platform:text",
         "//platform:version",
-        "@conda//:abseil",
     ],
 )
 
@@ -30,7 +29,6 @@ cc_module(
         "//proto:baseline",
         "//proto:report",
         "//recorder/digest:instruction_set",
-        "@conda//:abseil",
     ],
 )
 
@@ -41,7 +39,6 @@ cc_module(
         "//platform:text",
         "//proto:baseline",
         "//proto:report",
-        "@conda//:abseil",
     ],
 )
 
@@ -52,6 +49,5 @@ cc_module(
         "//audit/job:message_fields",
         "//platform/crypto:sha256",
         "//proto:baseline",
-        "@conda//:abseil",
     ],
 )

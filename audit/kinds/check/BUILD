@@ -13,7 +13,6 @@ cc_module(
         "//audit/kinds/baseline:baseline_audit",
         "//audit/planning:lab",
         "//audit/verdict:headline",
-        "@conda//:abseil",
     ],
 )
 
@@ -27,7 +26,6 @@ cc_module(
         "//audit/kinds/diagnose:needed_settings",
         "//audit/planning:lab",
         "//audit/verdict:observations",
-        "@conda//:abseil",
     ],
 )
 
@@ -39,6 +37,5 @@ cc_module(
         "//audit/planning:lab",
         "//audit/verdict:headline",
         "//audit/verdict:obstacle",
-        "@conda//:abseil",
     ],
 )

@@ -10,7 +10,6 @@
 #include <map>
 #include <set>
 #include <string>
-#include <vector>
 
 #include "audit/planning/lab.h"
 #include "audit/verdict/obstacle.h"

@@ -13,7 +13,6 @@ cc_module(
         "//audit/causes:replays",
         "//audit/planning:lab",
         "//audit/verdict:refused_operator",
-        "@conda//:abseil",
     ],
 )
 
@@ -22,7 +21,7 @@ cc_module(
     deps = [
         "//audit/job:gpus",
         "//audit/planning:lab",
-        "@conda//:abseil",
+        "//platform:text",
     ],
 )
 
@@ -33,7 +32,6 @@ cc_module(
         "//audit/planning:minimise",
         "//audit/verdict:observations",
         "//platform:text",
-        "@conda//:abseil",
     ],
 )
 
@@ -43,6 +41,5 @@ cc_module(
         "//audit/planning:lab",
         "//audit/statistics:distributions",
         "//audit/verdict:observations",
-        "@conda//:abseil",
     ],
 )

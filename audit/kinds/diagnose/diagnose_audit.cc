@@ -1,10 +1,7 @@
 #include "audit/kinds/diagnose/diagnose_audit.h"
 
 #include <algorithm>
-#include <limits>
-#include <set>
 
-#include "absl/strings/str_cat.h"
 #include "audit/causes/explanation.h"
 #include "audit/kinds/diagnose/factors.h"
 #include "audit/kinds/diagnose/needed_settings.h"

@@ -13,7 +13,6 @@ cc_module(
         "//audit/verdict:obstacle",
         "//audit/verdict:repeat_audit",
         "//audit/verdict:run_summary",
-        "@conda//:abseil",
     ],
 )
 
@@ -28,7 +27,6 @@ cc_module(
         ":restart_point",
         "//platform:text",
         "//proto:report",
-        "@conda//:abseil",
     ],
 )
 
@@ -46,7 +44,6 @@ cc_module(
         "//audit/verdict:run_summary",
         "//platform:text",
         "//platform:version",
-        "@conda//:abseil",
     ],
 )
 

@@ -14,7 +14,6 @@ cc_module(
     name = "metric_text",
     deps = [
         "//platform:text",
-        "@conda//:abseil",
         "@conda//:protobuf",
         "@conda//:re2",
     ],
@@ -30,7 +29,6 @@ cc_module(
         "//platform:text",
         "//proto:run",
         "//proto:spec",
-        "@conda//:abseil",
         "@conda//:re2",
     ],
 )
@@ -48,7 +46,6 @@ cc_module(
         "//platform:files",
         "//platform:text",
         "//platform/crypto:sha256",
-        "@conda//:abseil",
     ],
 )
 
@@ -60,16 +57,12 @@ cc_module(
         "//audit",
         "//audit/verdict:observations",
         "//audit/verdict:repeat_audit",
-        "@conda//:abseil",
     ],
 )
 
 cc_module(
     name = "sentences",
-    deps = [
-        "//proto:seeds",
-        "@conda//:abseil",
-    ],
+    deps = ["//proto:seeds"],
 )
 
 cc_module(
@@ -80,6 +73,5 @@ cc_module(
         ":sentences",
         "//audit/statistics",
         "//audit/verdict:obstacle",
-        "@conda//:abseil",
     ],
 )

@@ -8,7 +8,6 @@ cc_module(
     deps = [
         "//platform:text",
         "//proto:report",
-        "@conda//:abseil",
         "@conda//:protobuf",
         "@conda//:re2",
     ],
@@ -23,7 +22,6 @@ cc_module(
         ":text",
         "//audit/report/sections:document",
         "//platform:json",
-        "@conda//:abseil",
     ],
 )
 
@@ -37,7 +35,6 @@ cc_module(
         "//platform:text",
         "//platform:version",
         "//platform/crypto:sha256",
-        "@conda//:abseil",
         "@conda//:inja",
         "@conda//:re2",
     ],
@@ -51,7 +48,6 @@ cc_module(
         "//platform:proto_time",
         "//platform:text",
         "//proto:job",
-        "@conda//:abseil",
     ],
 )
 
@@ -60,7 +56,6 @@ cc_module(
     deps = [
         "//audit/report:outline",
         "//platform:text",
-        "@conda//:abseil",
         "@conda//:re2",
     ],
 )
@@ -78,7 +73,6 @@ cc_module(
         "//audit/report/sections:seeds",
         "//platform:text",
         "//proto:report",
-        "@conda//:abseil",
     ],
 )
 

@@ -4,7 +4,6 @@
 #include <array>
 #include <cmath>
 #include <inja/inja.hpp>
-#include <variant>
 
 #include "absl/log/check.h"
 #include "absl/strings/ascii.h"

@@ -11,8 +11,8 @@ async function refresh() {
   const page = new DOMParser().parseFromString(await answer.text(), "text/html");
   const fresh = page.querySelector("main");
   const parts = [...fresh.children];
-  parts.forEach((part, place) => {
-    const old = main.children[place];
+  parts.forEach((part, index) => {
+    const old = main.children[index];
     remember(part);
     if (!old) return main.append(part);
     if (seen.get(old) === part.outerHTML) return;

@@ -1,7 +1,6 @@
 #include "audit/report/formats/markdown.h"
 
 #include <string_view>
-#include <variant>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"

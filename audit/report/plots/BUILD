@@ -4,10 +4,7 @@ package(default_visibility = users())
 
 cc_module(
     name = "axis",
-    deps = [
-        "//audit/report:figures",
-        "@conda//:abseil",
-    ],
+    deps = ["//audit/report:figures"],
 )
 
 cc_module(
@@ -15,7 +12,6 @@ cc_module(
     deps = [
         ":axis",
         "//audit/report:figures",
-        "@conda//:abseil",
     ],
 )
 
@@ -27,7 +23,6 @@ cc_module(
         "//audit/kinds/seeds:sentences",
         "//audit/report:outline",
         "//proto:seeds",
-        "@conda//:abseil",
     ],
 )
 
@@ -39,6 +34,5 @@ cc_module(
         "//audit/report:outline",
         "//platform:text",
         "//proto:report",
-        "@conda//:abseil",
     ],
 )

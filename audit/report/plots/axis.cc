@@ -36,7 +36,7 @@ Axis Axis::Steps(double first, double last) {
   const double stride = std::max(1.0, RoundUp((axis.high_ - first) / (kSpans + 1)));
   for (int i = 0; i <= kSpans + 1; ++i) {
     const double step = (std::ceil(first / stride) + i) * stride;
-    if (step <= axis.high_) axis.ticks_.push_back({axis.Place(step), StepLabel(step)});
+    if (step <= axis.high_) axis.ticks_.push_back({axis.Position(step), StepLabel(step)});
   }
   return axis;
 }
@@ -57,7 +57,8 @@ Axis Axis::Linear(double low, double high) {
   const int digits = 2 + static_cast<int>(std::log10(std::max(std::abs(first), std::abs(last))));
   for (int i = 0; i <= last - first; ++i) {
     const double value = (first + i) * stride;
-    axis.ticks_.push_back({axis.Place(value), absl::StrFormat("%.*g", std::max(digits, 5), value)});
+    axis.ticks_.push_back(
+        {axis.Position(value), absl::StrFormat("%.*g", std::max(digits, 5), value)});
   }
   return axis;
 }
@@ -74,7 +75,7 @@ Axis Axis::Logarithmic(double low, double high) {
   return axis;
 }
 
-double Axis::Place(double value) const {
+double Axis::Position(double value) const {
   if (logarithmic_) value = value > 0 ? std::log10(value) : low_;
   return 100 * (std::clamp(value, low_, high_) - low_) / (high_ - low_);
 }

@@ -20,7 +20,7 @@ class Axis {
   static Axis Logarithmic(double low, double high);
 
   // Returns the value's position along the axis, from 0 to 100.
-  double Place(double value) const;
+  double Position(double value) const;
   const std::vector<Tick>& ticks() const { return ticks_; }
 
  private:

@@ -29,7 +29,7 @@ struct Bounds {
 
 PlotLine Draw(const PlotCurve& curve, const Axis& x, const Axis& y) {
   const auto xy = [&](int64_t step, double value) {
-    return absl::StrFormat("%.2f %.2f", x.Place(step), 100 - y.Place(value));
+    return absl::StrFormat("%.2f %.2f", x.Position(step), 100 - y.Position(value));
   };
   PlotLine line = {curve.name, "", ""};
   std::vector<std::string> upper;
@@ -69,7 +69,8 @@ void AddReadouts(const std::vector<PlotCurve>& curves, const std::map<int64_t, s
   for (const PlotCurve& curve : curves) {
     for (const PlotPoint& point : curve.points) {
       const auto known =
-          by_slice.try_emplace(static_cast<int>(x.Place(point.step) * kReadouts / 100), point.step)
+          by_slice
+              .try_emplace(static_cast<int>(x.Position(point.step) * kReadouts / 100), point.step)
               .first;
       if (marks.contains(point.step) && !marks.contains(known->second)) known->second = point.step;
     }
@@ -78,7 +79,7 @@ void AddReadouts(const std::vector<PlotCurve>& curves, const std::map<int64_t, s
   for (const PlotCurve& curve : curves) plot.values[0].push_back(curve.name);
   const size_t stride = by_slice.size() / kValuesInTable + 1;
   for (const auto& [slice, step] : by_slice) {
-    const double at = x.Place(step);
+    const double at = x.Position(step);
     const double from = plot.readouts.empty() ? 0 : (plot.readouts.back().at + at) / 2;
     if (!plot.readouts.empty()) plot.readouts.back().size = from - plot.readouts.back().from;
     Readout readout = {from, 100 - from, at, {"step " + StepLabel(step)}};
@@ -121,7 +122,7 @@ std::optional<Plot> LayOut(const std::string& title, const std::vector<PlotCurve
   for (const Tick& tick : y.ticks()) plot.y_ticks.push_back({100 - tick.at, tick.label});
   for (const PlotCurve& curve : curves) plot.lines.push_back(Draw(curve, x, y));
   for (const auto& [step, label] : all_marks)
-    plot.marks.push_back({x.Place(step), absl::StrCat(label, " (step ", StepLabel(step), ")")});
+    plot.marks.push_back({x.Position(step), absl::StrCat(label, " (step ", StepLabel(step), ")")});
   AddReadouts(curves, all_marks, x, plot);
   return plot;
 }

@@ -51,20 +51,20 @@ void AddEstimates(const std::string& title, const std::vector<Estimate>& estimat
   if (all.empty()) return;
   const Axis axis = Axis::Linear(std::ranges::min(all), std::ranges::max(all));
   Strips strips = {.title = title, .ticks = axis.ticks()};
-  if (mark) strips.marks.push_back({axis.Place(*mark), ""});
+  if (mark) strips.marks.push_back({axis.Position(*mark), ""});
   for (const Estimate& estimate : estimates) {
     const double reach = estimate.interval ? estimate.interval->high() - estimate.mean : 0;
     Strip& strip = strips.rows.emplace_back(estimate.label, Figure(estimate.mean, reach));
     if (estimate.interval) {
-      const double from = axis.Place(estimate.interval->low());
-      strip.shapes.push_back({"interval", from, axis.Place(estimate.interval->high()) - from,
+      const double from = axis.Position(estimate.interval->low());
+      strip.shapes.push_back({"interval", from, axis.Position(estimate.interval->high()) - from,
                               StrCat("95% interval: ", Figure(estimate.interval->low(), reach),
                                      " to ", Figure(estimate.interval->high(), reach))});
     }
-    strip.shapes.push_back({"mean", axis.Place(estimate.mean), 0, "mean: " + strip.summary});
+    strip.shapes.push_back({"mean", axis.Position(estimate.mean), 0, "mean: " + strip.summary});
     for (const auto& [seed, value] : estimate.by_seed)
       strip.shapes.push_back(
-          {"dot", axis.Place(value), 0, StrCat("seed ", seed, ": ", Figure(value, reach))});
+          {"dot", axis.Position(value), 0, StrCat("seed ", seed, ": ", Figure(value, reach))});
   }
   page.Add(std::move(strips));
 }

@@ -8,7 +8,6 @@ cc_module(
         "//audit/report:outline",
         "//platform:text",
         "//proto:report",
-        "@conda//:abseil",
     ],
 )
 
@@ -19,7 +18,6 @@ cc_module(
         "//platform:enum_word",
         "//platform:text",
         "//proto:report",
-        "@conda//:abseil",
     ],
 )
 
@@ -30,7 +28,6 @@ cc_module(
         "//audit/report:outline",
         "//audit/verdict:observations",
         "//proto:report",
-        "@conda//:abseil",
     ],
 )
 
@@ -51,7 +48,6 @@ cc_module(
         "//platform:text",
         "//proto:job",
         "//proto:job_service",
-        "@conda//:abseil",
         "@conda//:re2",
     ],
 )
@@ -65,7 +61,6 @@ cc_module(
         "//platform:proto_time",
         "//platform:text",
         "//proto:report",
-        "@conda//:abseil",
         "@conda//:protobuf",
     ],
 )
@@ -77,7 +72,6 @@ cc_module(
         "//audit/report:outline",
         "//audit/report/plots:timeline_plots",
         "//proto:report",
-        "@conda//:abseil",
     ],
 )
 
@@ -88,7 +82,6 @@ cc_module(
         "//audit/verdict:observations",
         "//platform:text",
         "//proto:report",
-        "@conda//:abseil",
     ],
 )
 
@@ -103,6 +96,5 @@ cc_module(
         "//platform:enum_word",
         "//platform:text",
         "//proto:report",
-        "@conda//:abseil",
     ],
 )

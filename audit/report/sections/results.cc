@@ -1,7 +1,6 @@
 #include "audit/report/sections/results.h"
 
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"

@@ -19,13 +19,13 @@ int main(int argc, char** argv) {
   constexpr char kUsage[] = "Usage: twinrun-reference mlp|cnn|transformer fp32|bf16 cpu|cuda|auto";
   if (argc != 4) return Refuse(kUsage);
   const std::string_view precision = argv[2];
-  const std::string_view place = argv[3];
+  const std::string_view device_name = argv[3];
   if ((precision != "fp32" && precision != "bf16") ||
-      (place != "cpu" && place != "cuda" && place != "auto")) {
+      (device_name != "cpu" && device_name != "cuda" && device_name != "auto")) {
     return Refuse(kUsage);
   }
-  const bool on_gpu = place != "cpu" && at::hasCUDA();
-  if (place == "cuda" && !on_gpu) {
+  const bool on_gpu = device_name != "cpu" && at::hasCUDA();
+  if (device_name == "cuda" && !on_gpu) {
     return Refuse(
         "No GPU can be used. Check nvidia-smi, and that this program was built against a CUDA "
         "LibTorch.");
