@@ -1,7 +1,5 @@
 load("//tools/bazel:embed.bzl", "embedded_text")
-load("//tools/bazel:layers.bzl", "cc_module", "users")
-
-package(default_visibility = users())
+load("//tools/bazel:layers.bzl", "cc_module")
 
 cc_module(
     name = "command_line",

@@ -1,7 +1,5 @@
 load("//recorder:options.bzl", "FAST")
-load("//tools/bazel:layers.bzl", "cc_module", "users")
-
-package(default_visibility = users())
+load("//tools/bazel:layers.bzl", "cc_module")
 
 cc_module(
     name = "trace_format",

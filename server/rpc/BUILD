@@ -1,6 +1,4 @@
-load("//tools/bazel:layers.bzl", "cc_module", "users")
-
-package(default_visibility = users())
+load("//tools/bazel:layers.bzl", "cc_module")
 
 cc_module(
     name = "grpc_server",

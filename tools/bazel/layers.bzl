@@ -36,11 +36,15 @@ def users():
     return inside + outside + ["//:__pkg__", "//tests:__subpackages__", "//tools/bench:__pkg__"]
 
 def cc_module(name, more_srcs = [], deps = [], **kwargs):
-    """Defines the library of NAME.h and, if there is one, NAME.cc.
+    """Defines a library that the layers above may use.
 
-    It may use Abseil, unless it runs inside a user's processes.
+    Args:
+      name: that of its header and, if there is one, its source.
+      more_srcs: any further sources.
+      deps: all that it uses. Abseil is added, except to code that runs in a user's processes.
+      **kwargs: passed to the cc_library.
     """
     srcs = native.glob([name + ".cc"], allow_empty = True) + more_srcs
     if not native.package_name().startswith(("recorder", "worker/supervisor")):
         deps = deps + ["@conda//:abseil"]
-    native.cc_library(name = name, srcs = srcs, hdrs = [name + ".h"], deps = deps, **kwargs)
+    native.cc_library(name = name, srcs = srcs, hdrs = [name + ".h"], deps = deps, visibility = users(), **kwargs)
