@@ -1,5 +1,6 @@
 """Reads an optimizer: its parameters, state, learning rates and schedulers."""
 
+import functools
 import marshal
 import numbers
 from collections.abc import Iterable
@@ -24,6 +25,7 @@ from twinrun_probe.record.entries import (
 from .registry import Registry
 
 _SIMPLE = frozenset((int, float, bool, type(None)))
+_PLAIN_TENSORS = frozenset([Tensor]).issuperset
 _NOT_SETTINGS = frozenset(("params", "lr", "param_names"))
 
 
@@ -48,6 +50,11 @@ def _as_bytes(simplified: Any) -> bytes:
     return marshal.dumps(simplified, 2)
 
 
+@functools.lru_cache(maxsize=1 << 16)
+def _state_names(name: str, infix: str, *keys: object) -> list[str]:
+    return [f"{name}{infix}{key}" for key in keys]
+
+
 def state(
     reader: TensorReader,
     optimizers: Iterable[Optimizer],
@@ -66,13 +73,16 @@ def state(
             items = kept.pop(id(tensor), None)
             if not isinstance(items, dict):
                 others += [] if items is None else [(name + infix + "state", items)]
-                continue
-            for key, value in items.items():
-                if type(value) is Tensor or isinstance(value, Tensor):
-                    group.names.append(f"{name}{infix}{key}")
-                    group.tensors.append(value)
-                else:
-                    others.append((f"{name}{infix}{key}", value))
+            elif _PLAIN_TENSORS(map(type, items.values())):
+                group.names += _state_names(name, infix, *items)
+                group.tensors += items.values()
+            else:
+                for key, value in items.items():
+                    if isinstance(value, Tensor):
+                        group.names.append(f"{name}{infix}{key}")
+                        group.tensors.append(value)
+                    else:
+                        others.append((f"{name}{infix}{key}", value))
     if not others:
         return group, []
     rest = reader.contents()

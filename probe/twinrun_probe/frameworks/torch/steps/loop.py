@@ -73,17 +73,18 @@ class Loop:
         self._in_thread = in_side_thread()
         # The loss that a GradScaler last scaled, and the result.
         self._scaled: tuple[Tensor, weakref.ref[Tensor]] | None = None
-        self._kinds = {kind: kind(self) for kind in loops.kinds}
+        self._kinds = [kind(self) for kind in loops.kinds]
+        self._by_class = {type(kind): kind for kind in self._kinds}
 
     def kind(self, kind: type[K]) -> K:
-        return self._kinds[kind]  # type: ignore[return-value]
+        return self._by_class[kind]  # type: ignore[return-value]
 
     def records_start(self) -> bool:
         return self.recording.records_starts or self.stream is None or self.stream.steps == 0
 
     def steps_so_far(self) -> int:
         steps = 0 if self.stream is None else self.stream.steps
-        for kind in self._kinds.values():
+        for kind in self._kinds:
             steps += kind.steps_due()
         return steps
 
@@ -92,12 +93,12 @@ class Loop:
         return [] if self._in_thread else self.reader.take_generators()
 
     def catch_up(self, *, last: bool = False, certain: bool = False) -> None:
-        for kind in self._kinds.values():
+        for kind in self._kinds:
             kind.catch_up(last=last, certain=certain)
 
     def end_activity(self) -> Activity:
         activity, self.activity = self.activity, Activity(self.reader)
-        for kind in self._kinds.values():
+        for kind in self._kinds:
             activity = kind.hand_back(activity)
         return activity
 
@@ -209,7 +210,7 @@ class Loop:
         started = perf_counter_ns()
         # With an optimizer, `autograd.grad` is for a part of another loss, such as a penalty.
         auxiliary = inputs is not None and bool(self.registry.optimizers)
-        for kind in self._kinds.values():
+        for kind in self._kinds:
             auxiliary |= kind.before_backward(roots, inputs)
         activity = self.activity
         if activity.backwards == 0 and self.records_start():
@@ -223,7 +224,7 @@ class Loop:
 
     def after_backward(self, inputs: list[Tensor] | None, result: object) -> None:
         self.awaits_backward = False
-        for kind in self._kinds.values():
+        for kind in self._kinds:
             kind.after_backward(inputs, result)
 
     def add_local_gradients(self, tensors: list[Tensor], gradients: list[Tensor]) -> None:

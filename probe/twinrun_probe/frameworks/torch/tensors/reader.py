@@ -145,6 +145,9 @@ class TensorReader:
         return found
 
     def take(self, group: Group) -> list[Entry]:
+        tensors = group.tensors
+        if len(tensors) == 1 and self.is_on_host(tensors[0]) and tensors[0].is_contiguous():
+            return [self.take_usual(group.component, group.names[0], tensors[0], group.flags)]
         return [entry for entries in self._take_each(group) for entry in entries]
 
     def take_unnamed(self, component: int, tensors: Sequence[Tensor | None]) -> list[list[Entry]]:
@@ -153,11 +156,11 @@ class TensorReader:
         read = iter(self._take_each(Group(component, 0, [""] * len(present), present)))
         return [[] if tensor is None else next(read) for tensor in tensors]
 
-    def take_usual(self, component: int, name: str, tensor: Tensor) -> Entry:
+    def take_usual(self, component: int, name: str, tensor: Tensor, flags: int = 0) -> Entry:
         """As `take`, and quicker, for a contiguous tensor that is on the host."""
         words = array("q", (tensor.data_ptr(), tensor.nbytes, 0))
         digest = self.recorder.digest(words, self.threads())
-        return Entry(component, 0, name, dtype_name(tensor.dtype), tensor.shape, digest)
+        return Entry(component, flags, name, dtype_name(tensor.dtype), tensor.shape, digest)
 
     def take_scalar(self, component: int, flags: int, name: str, tensor: Tensor) -> list[Entry]:
         """The bits of a one-element tensor. A larger one is digested."""
