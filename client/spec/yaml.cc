@@ -35,7 +35,7 @@ std::string JsonAsYaml(std::string json) {
   std::string_view rest = json;
   std::string yaml;
   for (std::string before, pair; RE2::Consume(&rest, up_to_pair, &before, &pair);)
-    yaml += before + nlohmann::json::parse('"' + pair + '"').get<std::string>();
+    yaml.append(before).append(nlohmann::json::parse('"' + pair + '"').get<std::string>());
   return yaml.append(rest);
 }
 
