@@ -27,6 +27,8 @@ struct CatalogueEntry {
   // The pins cover only the line that is blamed, so a match proves that very line.
   bool pinned_by_line = false;
   bool hidden_by_profile = false;
+  // A script may use it on purpose, to pick a seed when it is given none.
+  bool can_pick_seed = false;
   Words words = {};
   // Changes the words where they depend on the case. `pin` may be null.
   void (*adapt)(const Origin& origin, const Pin* pin, bool is_cpp, Words& words) = nullptr;
@@ -107,11 +109,13 @@ const CatalogueEntry& EntryOf(Cause::Kind kind) {
         .adapt = AdaptOperator}},
       {Cause::KIND_UNSEEDED_GENERATOR,
        {.pins = {Pin::KIND_GENERATOR},
+        .can_pick_seed = true,
         .words = {"draws from {generator}, which is never seeded",
                   "call {value}.seed(0) at the top"},
         .adapt = AdaptUnseeded}},
       {Cause::KIND_SEEDED_LATE,
        {.pins = {Pin::KIND_GENERATOR},
+        .can_pick_seed = true,
         .words = {"draws from {generator} before {seeding} seeds it",
                   "move the seeding above this line"}}},
       {Cause::KIND_SEED_LOST_AT_FORK,
@@ -135,17 +139,20 @@ const CatalogueEntry& EntryOf(Cause::Kind kind) {
       {Cause::KIND_ENTROPY,
        {.pins = {Pin::KIND_ENTROPY},
         .pinned_by_line = true,
+        .can_pick_seed = true,
         .words = {"{call} takes its randomness from the system, not from a seed",
                   "pass it a seed, or a generator that has one{in_worker}"},
         .adapt = AdaptEntropy}},
       {Cause::KIND_CLOCK,
        {.pins = {Pin::KIND_CLOCK},
+        .can_pick_seed = true,
         .words = {"{call} reads the clock, and the results depend on the reading",
                   "compute it from the step number instead, or use a fixed number if it is a "
                   "seed{in_worker}"}}},
       {Cause::KIND_PROCESS_ID,
        {.pins = {Pin::KIND_PROCESS_ID},
         .pinned_by_line = true,
+        .can_pick_seed = true,
         .words = {"{call} differs in every run, and the results depend on it",
                   "use a fixed number plus the rank or the task's number{in_worker}"}}},
       {Cause::KIND_HASH_ORDER,
@@ -265,6 +272,11 @@ Cause DescribeCause(const Origin& origin, const Pin* pin, v1::Probe::Language la
   const CatalogueEntry& entry = EntryOf(origin.kind);
   Words words = entry.words;
   if (entry.adapt != nullptr) entry.adapt(origin, pin, is_cpp, words);
+  if (entry.can_pick_seed && !origin.seeds_at.empty() && !origin.in_helper) {
+    words = {
+        StrCat(words.summary, ", so the script picks its own seed for ", origin.seeds_at),
+        "pass the script a seed, as with --seed if it has that option, or put a fixed number here"};
+  }
   Cause cause;
   cause.set_kind(origin.kind);
   cause.set_summary(Filled(words.summary, origin));

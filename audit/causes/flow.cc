@@ -249,6 +249,20 @@ class Follower {
     }
   }
 
+  // Marks the origins that give the script its seed. A line that seeds again and again, or that
+  // makes its value itself, has no one seed that the user could pass.
+  void NoteSeed(const Taint& taint) {
+    const std::string line = absl::StrCat(site_->file(), ":", site_->line());
+    const bool is_first = seeded_.insert(site_).second;
+    for (const int index : taint.traced) {
+      Origin& origin = origins_[index];
+      if (!is_first && origin.seeds_at == line) origin.seeds_at.clear();
+      const bool is_here =
+          origin.site.file() == site_->file() && origin.site.line() == site_->line();
+      if (is_first && !is_here && origin.seeds_at.empty()) origin.seeds_at = line;
+    }
+  }
+
   // Handles an operator, a draw from a generator, or the seeding of one.
   void Operator() {
     Taint taint = TraceInputs();
@@ -263,7 +277,7 @@ class Follower {
         table_.SetEqual(value);
         continue;
       }
-      if (!taint.explains() && kind == JournalSite::KIND_SEED) taint = Trace(value);
+      if (!taint.explains() && kind == JournalSite::KIND_SEED) NoteSeed(taint = Trace(value));
       if (!taint.explains() && kind == JournalSite::KIND_DRAW) {
         // The line drew more numbers in one run, or another thread drew too.
         taint = Surrounding(*lane_, depth(), *pair_->lane);
@@ -392,6 +406,7 @@ class Follower {
   // The origin of each storage that no operator has written, and those origins that were read.
   std::map<uint64_t, int> undefined_;
   std::set<int> read_undefined_;
+  std::set<const JournalSite*> seeded_;
   Taint sink_;
 };
 

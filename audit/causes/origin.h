@@ -29,6 +29,8 @@ struct Origin {
   std::vector<std::string> callers = {};
   // For a generator that is seeded late, this is the line that seeds it.
   v1::JournalSite seeding = {};
+  // The line that seeds a generator with this origin's value, once, as "train.py:9".
+  std::string seeds_at = {};
   std::vector<v1::TracedEvent> trace = {};
 };
 

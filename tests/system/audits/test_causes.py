@@ -203,6 +203,27 @@ def test_the_line_is_named_and_confirmed(project, case):
     assert report["explanation"]["complete"]
 
 
+@pytest.mark.parametrize(
+    ("pick", "seedings", "is_own_seed"),
+    [
+        ("random.randrange(2**31)", 1, True),
+        ("time.time_ns() % 2**31", 1, True),
+        ("time.time_ns() % 2**31", 2, False),
+    ],
+)
+def test_a_script_that_picks_its_own_seed_is_told_to_pass_one(project, pick, seedings, is_own_seed):
+    project.script(f"""
+        import random
+        for _ in range({seedings}):
+            seed = {pick}
+            random.seed(seed)
+        train(2, batch=lambda step: torch.full((2, 4), random.random()))
+    """)
+    cause = project.explain("--as-is")["cause"]
+    assert cause["confirmed"] and cause["line"] == project.line_of("seed = ")
+    assert cause["fix"].startswith("pass the script a seed") == is_own_seed
+
+
 def test_one_audit_lists_several_causes_across_files(project):
     project.write(
         "schedule.py",
