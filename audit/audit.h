@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/time/time.h"
 #include "twinrun/v1/job.pb.h"
 
 namespace twinrun {
@@ -27,11 +28,15 @@ struct AuditContext {
   std::function<absl::StatusOr<std::string>(const std::string&)> chunk = nullptr;
   // False where there are no journals, and only the verdict is wanted.
   bool finds_causes = true;
+  // The present time, where runs are under way.
+  absl::Time now = absl::InfinitePast();
 };
 
 // Runs are identified by name. Carrying out the same actions twice does no harm.
 struct Actions {
   std::vector<v1::RunPlan> start;
+  // Runs that were looks and have ended start again with these plans.
+  std::vector<v1::RunPlan> again;
   std::map<std::string, int64_t> stop_after;
   std::vector<std::string> cancel;
   // If it is final, every run has ended and so has the job.

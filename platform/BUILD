@@ -50,3 +50,5 @@ cc_module(name = "text")
 cc_module(name = "unknown_fields")
 
 cc_module(name = "version")
+
+cc_module(name = "edits")

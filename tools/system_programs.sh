@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 # shellcheck source=tools/environments.sh
 source tools/environments.sh
 
-PACKAGES=(bubblewrap chromium chromium-driver cmake fish fonts-dejavu-core make munge poppler-utils
+PACKAGES=(bubblewrap chromium chromium-driver cmake fish fonts-dejavu-core make munge patch poppler-utils
   slurm-client slurmctld slurmd systemd zsh)
 UNPACKED=$CACHE/prometheus
 

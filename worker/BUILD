@@ -27,6 +27,7 @@ cc_module(
         "//worker/workspace:file_use",
         "//worker/workspace:left_files",
         "//worker/workspace:metric_file",
+        "//worker/workspace:patched_files",
     ],
 )
 
@@ -64,6 +65,9 @@ cc_module(
     name = "job_memory",
     deps = [
         "//platform:files",
+        "//proto:run",
         "//worker/workspace:downloads",
+        "//worker/workspace:kept_files",
+        "//worker/workspace:real_writes",
     ],
 )

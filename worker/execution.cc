@@ -27,6 +27,7 @@
 #include "worker/workspace/file_use.h"
 #include "worker/workspace/left_files.h"
 #include "worker/workspace/metric_file.h"
+#include "worker/workspace/patched_files.h"
 
 namespace twinrun {
 namespace {
@@ -96,6 +97,7 @@ void NoteLaunch(const Launch& launch, ProbeNotes& notes, v1::Fingerprint& finger
 void NoteEnd(const v1::Job& job, const RunFolder& run, const Process& process,
              const RunOutput& output, ProbeNotes& notes, RunOutcome& outcome) {
   notes.Conclude();
+  if (!job.spec().fix().empty()) outcome.set_python(ValidUtf8(notes.python()));
   const std::string tail = output.StderrTail();
   outcome.set_stderr_tail(ValidUtf8(absl::StrReplaceAll(tail, {{(run.folder / "").string(), ""}})));
   if (outcome.exit_code() != 0) {
@@ -228,15 +230,19 @@ absl::Status Execution::Execute(RunOutcome& outcome) {
       Process::Prepare(workplace_.installation / kSupervisorFile, workspace->run().protection,
                        workspace->run().top, workspace->scratch(), workspace->writable()));
   ABSL_RETURN_IF_ERROR(FillWorkspace(*workspace, *outcome.mutable_fingerprint()));
+  ABSL_RETURN_IF_ERROR(PatchFiles(assignment_.plan(), *workspace));
   ABSL_RETURN_IF_ERROR(DigestData(*outcome.mutable_fingerprint()));
   environment_ = EnvironmentOf(assignment_, workplace_.environment);
   LearnInherited(environment_, job, workspace->snapshot(), secrets_);
   workspace->Ready(CommandOf(assignment_), environment_);
   memory_->ProvideDownloads(workspace->DownloadsFolder());
+  memory_->ProvideProbeFiles(assignment_.plan(), ProbeFolder(workspace->scratch()));
 
   start_ = absl::Now();
   ABSL_RETURN_IF_ERROR(RunPhases(*workspace, *process, outcome));
   ABSL_RETURN_IF_ERROR(workspace->WriteBack());
+  memory_->KeepProbeFiles(assignment_.plan(), ProbeFolder(workspace->scratch()),
+                          workspace->writable());
   memory_->KeepDownloads(workspace->DownloadsFolder(), workplace_.site.folder);
   return absl::OkStatus();
 }

@@ -2,9 +2,21 @@
 
 #include <algorithm>
 
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
 #include "worker/workspace/downloads.h"
+#include "worker/workspace/real_writes.h"
 
 namespace twinrun {
+namespace {
+
+// These are in the probe's folder. A snapshot is named by its step, and needs the list of calls.
+constexpr char kSnapshotsFolder[] = "snapshots";
+constexpr char kCallsFile[] = "calls";
+constexpr char kValuesFolder[] = "values";
+constexpr int kMostIdleJobs = 3;
+
+}  // namespace
 
 std::set<std::string> JobMemory::inputs() const {
   const absl::MutexLock lock(mutex_);
@@ -35,13 +47,52 @@ void JobMemory::ProvideDownloads(const fs::path& own) const {
   if (downloads_) twinrun::ProvideDownloads(downloads_->path(), own);
 }
 
+void JobMemory::KeepProbeFiles(const v1::RunPlan& plan, const fs::path& folder,
+                               const std::vector<fs::path>& writable) {
+  const bool is_unsafe =
+      plan.keep_snapshots() && WroteRealFiles(folder / kSnapshotsFolder, writable);
+  const absl::MutexLock lock(mutex_);
+  if (is_unsafe) {
+    snapshots_ = KeptFiles();
+  } else if (plan.keep_snapshots()) {
+    snapshots_.Keep(folder / kSnapshotsFolder);
+  }
+  if (plan.gives_values()) values_.Keep(folder / kValuesFolder);
+}
+
+void JobMemory::ProvideProbeFiles(const v1::RunPlan& plan, const fs::path& folder) const {
+  const absl::MutexLock lock(mutex_);
+  int64_t latest = 0;
+  for (const std::string& name : snapshots_.names()) {
+    if (int64_t step = 0; absl::SimpleAtoi(name, &step) && step < plan.skip_to())
+      latest = std::max(latest, step);
+  }
+  if (latest > 0) snapshots_.Provide({kCallsFile, absl::StrCat(latest)}, folder / kSnapshotsFolder);
+  if (!plan.gives_values() &&
+      std::ranges::count(plan.pins(), v1::Pin::KIND_SAME_VALUE, &v1::Pin::kind) > 0)
+    values_.Provide(values_.names(), folder / kValuesFolder);
+}
+
+std::vector<std::string> RecentJobs::ids() {
+  const absl::MutexLock lock(mutex_);
+  std::vector<std::string> ids;
+  std::ranges::transform(jobs_, std::back_inserter(ids), &JobMemory::job);
+  return ids;
+}
+
+void RecentJobs::Forget(const std::string& job) {
+  const absl::MutexLock lock(mutex_);
+  jobs_.remove_if([&](const auto& memory) { return memory->job() == job; });
+}
+
 std::shared_ptr<JobMemory> RecentJobs::Of(const std::string& job) {
   const absl::MutexLock lock(mutex_);
   const auto known = std::ranges::find(jobs_, job, &JobMemory::job);
   const auto found = known == jobs_.end() ? std::make_shared<JobMemory>(job) : *known;
   jobs_.remove(found);
   int idle = 0;
-  jobs_.remove_if([&](const auto& memory) { return memory.use_count() == 1 && ++idle > 1; });
+  jobs_.remove_if(
+      [&](const auto& memory) { return memory.use_count() == 1 && ++idle > kMostIdleJobs; });
   return jobs_.emplace_front(found);
 }
 

@@ -109,6 +109,8 @@ class PollingWorker final : public Worker {
       });
       request.clear_held();
       for (const Execution& execution : executions) *request.add_held() = execution.orders();
+      const std::vector<std::string> kept = workplace_.recent_jobs.ids();
+      request.mutable_kept_jobs()->Assign(kept.begin(), kept.end());
       const absl::StatusOr<v1::PollResponse> response = server_->Poll(request);
       if (stopping_.HasBeenNotified()) return;
       if (absl::IsUnauthenticated(response.status()) ||
@@ -165,6 +167,7 @@ class PollingWorker final : public Worker {
   }
 
   void Obey(const v1::PollResponse& response, std::list<Execution>& executions) {
+    for (const std::string& job : response.ended_jobs()) workplace_.recent_jobs.Forget(job);
     for (const v1::Orders& orders : response.orders()) {
       for (Execution& execution : executions) {
         const v1::Lease lease = execution.orders().lease();

@@ -1,84 +1,25 @@
 load("//tools/bazel:layers.bzl", "cc_module")
 
-cc_module(name = "alignment")
-
-cc_module(
-    name = "event_trace",
-    deps = [
-        ":event_values",
-        ":pairing",
-    ],
-)
-
-cc_module(
-    name = "event_values",
-    deps = [
-        ":pairing",
-        ":taint",
-    ],
-)
-
 cc_module(
     name = "explanation",
     deps = [
         ":catalogue",
         ":replays",
+        ":search_runs",
         ":trials",
         "//audit/job:abilities",
-        "//audit/planning:lab",
         "//audit/planning:minimise",
+        "//audit/verdict:source_lines",
         "//platform:text",
-    ],
-)
-
-cc_module(
-    name = "flow",
-    deps = [
-        ":event_trace",
-        ":event_values",
-        ":journal",
-        ":origin",
-        ":pairing",
-        ":taint",
-        "//proto:report",
-    ],
-)
-
-cc_module(
-    name = "hazards",
-    deps = [
-        ":journal",
-        ":origin",
-    ],
-)
-
-cc_module(
-    name = "journal",
-    deps = [
-        "//platform:json",
-        "//proto:journal",
-        "@conda//:protobuf",
-    ],
-)
-
-cc_module(
-    name = "origin",
-    deps = ["//proto:journal"],
-)
-
-cc_module(
-    name = "pairing",
-    deps = [
-        ":alignment",
-        ":journal",
     ],
 )
 
 cc_module(
     name = "replays",
     deps = [
-        ":hazards",
+        ":search_runs",
         ":suspects",
+        "//audit/journals:hazards",
         "//audit/planning:lab",
         "//platform:text",
     ],
@@ -88,17 +29,12 @@ cc_module(
     name = "suspects",
     deps = [
         ":catalogue",
-        ":flow",
-        ":hazards",
-        ":journal",
-        ":origin",
+        "//audit/journals:flow",
+        "//audit/journals:hazards",
+        "//audit/journals:journal",
+        "//audit/journals:origin",
         "//proto:report",
     ],
-)
-
-cc_module(
-    name = "taint",
-    deps = ["//proto:journal"],
 )
 
 cc_module(
@@ -106,14 +42,26 @@ cc_module(
     deps = [
         ":catalogue",
         ":replays",
+        ":search_runs",
         "//audit/planning:lab",
+        "//audit/planning:looks",
     ],
 )
 
 cc_module(
     name = "catalogue",
     deps = [
-        ":origin",
+        "//audit/journals:origin",
+        "//audit/verdict:source_lines",
         "//proto:run",
+    ],
+)
+
+cc_module(
+    name = "search_runs",
+    deps = [
+        "//audit/job:abilities",
+        "//audit/planning:lab",
+        "//audit/verdict:obstacle",
     ],
 )

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "audit/verdict/source_lines.h"
 
 namespace twinrun {
 namespace {
@@ -15,7 +16,8 @@ using v1::Cause;
 using v1::Pin;
 
 // In these texts, {call} is the call or the operator, {value} what differs, {generator} its
-// generator, {seeding} the line that seeds that, and {in_worker} advice for a loader's worker.
+// generator, {seeding} the line that seeds that, {library} the library, and {in_worker} advice for
+// a loader's worker.
 struct Words {
   std::string summary;
   std::string fix;
@@ -39,6 +41,12 @@ void AdaptOperator(const Origin& origin, const Pin* pin, bool is_cpp, Words& wor
   const char* pass = is_cpp ? ", in the backward pass," : ", in this line's backward pass,";
   words.summary = StrCat("{call}", node.empty() ? "" : pass,
                          " gives different outputs for equal inputs", words.summary);
+  if (origin.site.kind() == v1::JournalSite::KIND_KERNEL) {
+    const auto& others = origin.site.also_at();
+    words.summary = StrCat("the kernel {call}, which torch.compile made from this line",
+                           others.empty() ? "" : " and ", absl::StrJoin(others, ", "),
+                           ", gives different outputs for equal inputs");
+  }
   if (pin == nullptr) {
     words.fix = "replace it, since deterministic algorithms do not cover it";
   } else if (pin->kind() == Pin::KIND_ONE_THREAD) {
@@ -103,7 +111,7 @@ const CatalogueEntry& EntryOf(Cause::Kind kind) {
         .adapt = AdaptOperator}},
       {Cause::KIND_COMPILED_REGION,
        {.pins = {Pin::KIND_DETERMINISTIC_ALGORITHMS, Pin::KIND_ONE_THREAD},
-        .words = {". Its kernels are fused, so twinrun cannot say which. Run once without "
+        .words = {", in a part whose kernels twinrun cannot see. Run once without "
                   "torch.compile to look for the operator",
                   ""},
         .adapt = AdaptOperator}},
@@ -192,14 +200,28 @@ const CatalogueEntry& EntryOf(Cause::Kind kind) {
         .hidden_by_profile = true,
         .words = {"allocates memory that is read before it is written",
                   "initialise it, or allocate it with zeros()"}}},
+      {Cause::KIND_LIBRARY,
+       {.pins = {Pin::KIND_SAME_VALUE},
+        .pinned_by_line = true,
+        .words =
+            {"`{value}` differs after this call of {library}, although all that went into it was "
+             "equal. The library has an order or a generator of its own, which no seed of Python's "
+             "reaches",
+             "pass the call its own seed or its option to keep the order, or sort what it gives. "
+             "If "
+             "it has none, compute the value once, save it, and load it in each run"}}},
       {Cause::KIND_OUTSIDE_CHANGE,
-       {.words =
+       {.pins = {Pin::KIND_SAME_VALUE},
+        .pinned_by_line = true,
+        .words =
             {"{value} that this line reads has changed with no operator writing it",
              "look for what shares its memory: a NumPy array, another thread or process, or an "
              "extension. Give that a copy"},
         .adapt = AdaptUnexplained}},
       {Cause::KIND_VALUE,
-       {.words = {"the runs first differ here, in {value}, with no earlier difference behind it",
+       {.pins = {Pin::KIND_SAME_VALUE},
+        .pinned_by_line = true,
+        .words = {"the runs first differ here, in {value}, with no earlier difference behind it",
                   "check what this line takes from outside the script: a file, a service, a "
                   "library's own generator"},
         .adapt = AdaptUnexplained}},
@@ -220,6 +242,7 @@ std::string Filled(const std::string& text, const Origin& origin) {
       {{"{call}", origin.site.name()},
        {"{value}", origin.subject.empty() ? "the path that the script takes" : origin.subject},
        {"{generator}", Generator(origin.subject)},
+       {"{library}", origin.library},
        {"{seeding}", StrCat(origin.seeding.file(), ":", origin.seeding.line())},
        {"{in_worker}",
         origin.in_helper ? ". In a loader's worker, derive it from torch.initial_seed()" : ""}});
@@ -240,6 +263,8 @@ std::string DescribePin(const Pin& pin) {
       {Pin::KIND_ONE_AT_A_TIME,
        StrCat("one worker at a time", pin.line() > 0 ? StrCat(" at line ", pin.line()) : "")},
       {Pin::KIND_ZERO_FILL, StrCat("the memory from line ", pin.line(), " zeroed")},
+      {Pin::KIND_SAME_VALUE, StrCat(pin.value().empty() ? "the values" : pin.value(), " at line ",
+                                    pin.line(), " copied from one run to the other")},
       {Pin::KIND_DURATIONS, "equal durations"},
       {Pin::KIND_DETERMINISTIC_ALGORITHMS, "deterministic algorithms"},
       {Pin::KIND_ONE_THREAD, "operators on one thread"}};
@@ -258,6 +283,9 @@ std::vector<Pin> PinsFor(const Origin& origin) {
     Pin& pin = pins.emplace_back();
     pin.set_kind(kind);
     if (kind == Pin::KIND_GENERATOR) pin.set_generator(origin.subject);
+    // These subjects are no expressions of the script.
+    const bool is_unnamed = origin.subject == "a value" || origin.subject == "the number of draws";
+    if (kind == Pin::KIND_SAME_VALUE && !is_unnamed) pin.set_value(origin.subject);
     if (!entry.pinned_by_line) continue;
     pin.set_file(origin.site.file());
     pin.set_line(origin.site.line());
@@ -284,15 +312,25 @@ Cause DescribeCause(const Origin& origin, const Pin* pin, v1::Probe::Language la
     absl::StrAppend(cause.mutable_summary(), " (also at ", absl::StrJoin(origin.also_at, ", "),
                     ")");
   cause.set_fix(Filled(words.fix, origin));
-  cause.set_file(origin.site.file());
-  cause.set_line(origin.site.line());
+  SetFileAndLine(origin.site.file(), origin.site.line(), cause);
+  cause.set_subject(origin.subject);
+  cause.set_call(origin.sets.empty() ? origin.site.name() : absl::StrJoin(origin.sets, ", "));
+  cause.mutable_also_at()->Assign(origin.also_at.begin(), origin.also_at.end());
+  cause.mutable_also_at()->MergeFrom(origin.site.also_at());
+  cause.set_seeded_at(origin.seeds_at.empty() && origin.seeding.line() > 0
+                          ? StrCat(origin.seeding.file(), ":", origin.seeding.line())
+                          : origin.seeds_at);
+  cause.set_in_helper(origin.in_helper);
+  if (pin != nullptr) *cause.mutable_pin() = *pin;
   cause.set_rank(origin.rank);
   cause.set_module(origin.site.module());
   cause.mutable_callers()->Assign(origin.callers.begin(), origin.callers.end());
   cause.mutable_trace()->Assign(origin.trace.begin(), origin.trace.end());
   const bool only_shows_there = is_cpp && entry.adapt == AdaptUnexplained &&
                                 origin.site.kind() == v1::JournalSite::KIND_OPERATOR;
-  if (origin.kind == Cause::KIND_OPERATOR || only_shows_there) cause.set_op(origin.site.name());
+  if (origin.kind == Cause::KIND_OPERATOR || origin.site.kind() == v1::JournalSite::KIND_KERNEL ||
+      only_shows_there)
+    cause.set_op(origin.site.name());
   if (entry.adapt != AdaptOperator) return cause;
   cause.set_backward_node(origin.site.backward_node());
   for (const v1::JournalValue& value : origin.event.inputs()) {

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "audit/causes/origin.h"
+#include "audit/journals/origin.h"
 #include "twinrun/v1/run.pb.h"
 
 namespace twinrun {

@@ -7,6 +7,7 @@
 #include "audit/causes/trials.h"
 #include "audit/job/abilities.h"
 #include "audit/planning/minimise.h"
+#include "audit/verdict/source_lines.h"
 #include "platform/text.h"
 
 namespace twinrun {
@@ -16,6 +17,7 @@ using absl::StrCat;
 using enum Suspect::Strength;
 
 constexpr int kSuspectsShown = 3;
+constexpr size_t kValuesTried = 4;
 
 // A suspect, and what the search has learnt of it.
 struct Candidate {
@@ -31,6 +33,7 @@ struct Candidate {
   bool steady = false;
   // Adding only this pin made the runs match for longer.
   bool moved_alone = false;
+  bool was_tried = false;
 };
 
 std::vector<v1::Pin> PinsOf(const std::vector<Candidate>& candidates) {
@@ -41,23 +44,22 @@ std::vector<v1::Pin> PinsOf(const std::vector<Candidate>& candidates) {
   return pins;
 }
 
-std::string Where(const MatchLength& length) {
-  if (length.stage == MatchLength::Stage::kSaves) return "in what they save";
-  if (length.stage == MatchLength::Stage::kEvaluation) return "in evaluation";
-  return length.stage == MatchLength::Stage::kClosing ? "after the last step"
-                                                      : StrCat("at step ", length.step);
+// Such a pin makes runs match whatever the reason was, so it is tried only when no other helps.
+bool CopiesValue(const Candidate& candidate) {
+  return candidate.pin && candidate.pin->kind() == v1::Pin::KIND_SAME_VALUE;
 }
 
 class CauseSearch {
  public:
-  CauseSearch(Lab& lab, Replays& replays, const v1::Report& twins)
-      : lab_(lab),
+  CauseSearch(SearchRuns& search, Replays& replays)
+      : search_(search),
+        lab_(search.lab()),
         replays_(replays),
-        first_(*lab.Find(twins.divergence().runs(0))),
-        trials_(lab, twins, first_),
+        first_(*lab_.Find(search.twins().divergence().runs(0))),
+        trials_(search),
         best_(&trials_.twins()) {
     // An earlier twin matched the first one, so two runs of this job can match by chance.
-    if (!twins.divergence().runs(1).ends_with("-2")) trials_.Distrust();
+    if (!search.twins().divergence().runs(1).ends_with("-2")) trials_.Distrust();
   }
 
   std::vector<v1::Pin> Run(v1::Report& report) {
@@ -70,6 +72,7 @@ class CauseSearch {
     explanation.set_complete(matched() &&
                              std::ranges::all_of(report.causes(), &v1::Cause::confirmed));
     std::ranges::copy(trials_.notes(), std::back_inserter(notes_));
+    if (!search_.note().empty()) notes_.push_back(search_.note());
     for (const std::string& note : notes_) {
       if (std::ranges::count(explanation.notes(), note) == 0) explanation.add_notes(note);
     }
@@ -88,7 +91,7 @@ class CauseSearch {
     const auto is = [&](const char* name, const char* value) {
       return settings.contains(name) && settings.at(name) == value;
     };
-    if (pin.kind() == v1::Pin::KIND_ADDRESSES &&
+    if ((pin.kind() == v1::Pin::KIND_ADDRESSES || pin.kind() == v1::Pin::KIND_SAME_VALUE) &&
         !HasAbility(first_, v1::Probe::ABILITY_ANSWER_CALLS))
       return false;
     if (pin.kind() == v1::Pin::KIND_HASH_SEED && !is("hash_seed", "random")) return false;
@@ -119,7 +122,8 @@ class CauseSearch {
                             Counted(finding.matching_pairs, "pair"), " of traced runs."));
     const std::vector<Origin> none;
     const std::vector<Origin>* unsteady =
-        can_rerun() ? replays_.Rerun(lab_, StrCat("rerun", ++reruns_), finding.plan, nullptr)
+        can_rerun() ? replays_.Rerun(lab_, StrCat(search_.prefix(), "rerun", ++reruns_),
+                                     finding.plan, nullptr)
                     : &none;
     if (unsteady == nullptr) return false;
     if (unsteady->empty() && can_rerun())
@@ -155,7 +159,7 @@ class CauseSearch {
   // Runs one replay and tries its suspects. Returns whether another round could find more.
   bool Round() {
     const std::optional<Finding> finding = replays_.Look(
-        lab_, StrCat("replay", ++rounds_), trials_.Plan(PinsOf(held_)), *best_->report);
+        search_, StrCat("replay", ++rounds_), trials_.Plan(PinsOf(held_)), *best_->report);
     if (!finding) return false;
     std::ranges::copy(finding->notes, std::back_inserter(notes_));
     for (Candidate& candidate : held_) {
@@ -171,15 +175,15 @@ class CauseSearch {
 
     std::vector<Candidate> usable;
     std::ranges::copy_if(open_, std::back_inserter(usable),
-                         [](const Candidate& candidate) { return candidate.pin.has_value(); });
-    if (usable.empty()) return false;
+                         [](const Candidate& one) { return one.pin && !CopiesValue(one); });
+    const MatchLength from = finding->divergence
+                                 ? std::max(best_->length, MatchLength::Of(*finding->divergence))
+                                 : best_->length;
+    if (usable.empty()) return TryValues(from);
     std::ranges::stable_sort(usable, {}, &Candidate::strength);
     const size_t traced = std::ranges::count(usable, kTraced, &Candidate::strength);
     const std::vector<Candidate> first(usable.begin(),
                                        usable.begin() + std::max<size_t>(traced, 1));
-    const MatchLength from = finding->divergence
-                                 ? std::max(best_->length, MatchLength::Of(*finding->divergence))
-                                 : best_->length;
     // Suspects that are merely possible are equally likely, so they are tried together.
     std::optional<bool> moved = Try(first[0].strength == kPossible ? usable : first, from);
     if (moved == false && traced > 0) {
@@ -190,13 +194,31 @@ class CauseSearch {
     if (moved == false && first[0].strength == kLikely && usable.size() > 1)
       moved = Try(usable, from);
     if (moved == false) RuleOut(usable);
-    return moved == true;
+    return moved == true || (!lab_.waiting() && TryValues(from));
+  }
+
+  // Copies one suspect's value at a time, the earliest first, since later ones may follow from it.
+  bool TryValues(MatchLength from) {
+    std::vector<Candidate*> values;
+    for (Candidate& candidate : open_) {
+      if (CopiesValue(candidate) && candidate.strength != kPossible) values.push_back(&candidate);
+    }
+    std::ranges::stable_sort(values, {},
+                             [](const Candidate* one) { return one->origin.event.time_ns(); });
+    if (values.size() > kValuesTried)
+      values.erase(values.begin() + kValuesTried - 1, values.end() - 1);
+    for (Candidate* candidate : values) {
+      const std::optional<bool> moved = Try({*candidate}, from);
+      if (moved == true) return true;
+      candidate->was_tried = moved.has_value();
+    }
+    return false;
   }
 
   void RuleOut(const std::vector<Candidate>& candidates) {
     notes_.push_back(
         StrCat("The runs part no later with ", DescribePins(PinsOf(candidates), ", "), "."));
-    std::erase_if(open_, [](const Candidate& candidate) { return candidate.pin.has_value(); });
+    std::erase_if(open_, [](const Candidate& one) { return one.pin && !CopiesValue(one); });
   }
 
   // Takes the pins out again, and reports as causes those that the result may depend on.
@@ -240,7 +262,7 @@ class CauseSearch {
         std::vector<int> others = minimal.needed;
         std::erase(others, index);
         if (const Trial* without = trials_.FellShort(pins(others), goal)) {
-          absl::StrAppend(&evidence, "; without it they part ", Where(without->length));
+          absl::StrAppend(&evidence, "; without it they part ", without->length.Where());
         }
       }
       cause.set_evidence(evidence);
@@ -252,7 +274,7 @@ class CauseSearch {
   }
 
   std::string Result() const {
-    if (!matched()) return StrCat("the runs part later, ", Where(best_->length));
+    if (!matched()) return StrCat("the runs part later, ", best_->length.Where());
     const v1::Report& report = *best_->report;
     return StrCat(
         report.coverage().runs(), " runs match for ",
@@ -271,7 +293,7 @@ class CauseSearch {
     for (size_t i = 0; i < candidates.size() && shown < kSuspectsShown; ++i) {
       const v1::JournalSite& site = candidates[i].origin.site;
       const auto is_there = [&](const v1::Cause& cause) {
-        return cause.file() == site.file() && cause.line() == site.line() &&
+        return FileAndLineOf(cause) == StrCat(site.file(), ":", site.line()) &&
                (has_lines() || cause.op() == site.name());
       };
       if ((site.file().empty() && has_lines()) || std::ranges::any_of(report.causes(), is_there))
@@ -279,8 +301,9 @@ class CauseSearch {
       ++shown;
       v1::Cause& cause = *report.add_causes() = Describe(candidates[i]);
       cause.set_evidence(
-          i >= untried ? StrCat("its difference reaches the divergence, but with ",
-                                DescribePin(*candidates[i].pin), " the runs part no later")
+          i >= untried || candidates[i].was_tried
+              ? StrCat("its difference reaches the divergence, but with ",
+                       DescribePin(*candidates[i].pin), " the runs part no later")
           : candidates[i].pin
               ? "no trial has shown it or ruled it out"
               : "its difference reaches the divergence, but twinrun has no way to pin it");
@@ -291,8 +314,8 @@ class CauseSearch {
     Origin origin = candidate.origin;
     const bool wanted = !origin.event.has_rerun() || lab_.job().spec().save_reproducer();
     if (origin.kind == v1::Cause::KIND_OPERATOR && wanted && can_rerun()) {
-      const std::vector<Origin>* tried =
-          replays_.Rerun(lab_, StrCat("rerun", ++reruns_), candidate.replay, &origin);
+      const std::vector<Origin>* tried = replays_.Rerun(
+          lab_, StrCat(search_.prefix(), "rerun", ++reruns_), candidate.replay, &origin);
       for (size_t i = 0; tried != nullptr && i < tried->size(); ++i) {
         const v1::Rerun& rerun = (*tried)[i].event.rerun();
         if (rerun.distinct_results() >= origin.event.rerun().distinct_results())
@@ -312,6 +335,7 @@ class CauseSearch {
     return cause;
   }
 
+  SearchRuns& search_;
   Lab& lab_;
   Replays& replays_;
   const v1::Run& first_;
@@ -330,13 +354,13 @@ class CauseSearch {
 
 }  // namespace
 
-std::vector<v1::Pin> Explain(Lab& lab, Replays& replays, const v1::Report& twins,
-                             v1::Report& report) {
+std::vector<v1::Pin> Explain(SearchRuns& search, Replays& replays, v1::Report& report) {
+  Lab& lab = search.lab();
   if (!lab.context().finds_causes) return {};
   const int before = lab.asked();
   const int budget = lab.job().spec().explain_runs();
   lab.Limit(budget);
-  std::vector<v1::Pin> pins = CauseSearch(lab, replays, twins).Run(report);
+  std::vector<v1::Pin> pins = CauseSearch(search, replays).Run(report);
   lab.Unlimit();
   v1::Explanation& explanation = *report.mutable_explanation();
   explanation.set_runs(lab.asked() - before);

@@ -8,14 +8,13 @@
 #define AUDIT_CAUSES_EXPLANATION_H_
 
 #include "audit/causes/replays.h"
-#include "audit/planning/lab.h"
+#include "audit/causes/search_runs.h"
 
 namespace twinrun {
 
-// Adds the causes known so far, and an explanation, to `report`. `twins` must be final and
-// DIVERGED, and last as long as the lab. Returns the pins that the confirmed causes needed.
-std::vector<v1::Pin> Explain(Lab& lab, Replays& replays, const v1::Report& twins,
-                             v1::Report& report);
+// Adds the causes known so far, and an explanation, to `report`. Returns the pins that the
+// confirmed causes needed.
+std::vector<v1::Pin> Explain(SearchRuns& search, Replays& replays, v1::Report& report);
 
 }  // namespace twinrun
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "audit/causes/hazards.h"
+#include "audit/journals/hazards.h"
 #include "platform/text.h"
 
 namespace twinrun {
@@ -73,16 +73,17 @@ bool ShowsAtEnd(const v1::Divergence& divergence) {
          divergence.may_be_timing() || divergence.component() == v1::STEP_COUNT;
 }
 
-std::optional<Finding> Replays::Look(Lab& lab, const std::string& name, const v1::RunPlan& base,
-                                     const v1::Report& diverged) {
+std::optional<Finding> Replays::Look(SearchRuns& search, const std::string& name,
+                                     const v1::RunPlan& base, const v1::Report& diverged) {
+  Lab& lab = search.lab();
   std::optional<Finding> found;
   v1::Divergence target = diverged.divergence();
   int matching_pairs = 0;
   char attempt = 'a';
   for (const int64_t margin : kMargins) {
-    const std::vector<v1::RunPlan> plans =
+    std::vector<v1::RunPlan> plans =
         Copies(PlanReplay(base, diverged, target, margin), name + attempt++, 2);
-    const v1::Report* report = lab.Compare(plans);
+    const v1::Report* report = search.CompareReplays(plans, target);
     if (report == nullptr) return lab.waiting() ? std::nullopt : found;
     const v1::Divergence* divergence = report->has_divergence() ? &report->divergence() : nullptr;
     matching_pairs += report->verdict() == v1::IDENTICAL ? 1 : 0;

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "audit/causes/search_runs.h"
 #include "audit/causes/suspects.h"
 #include "audit/planning/lab.h"
 
@@ -29,7 +30,7 @@ class Replays {
  public:
   // Replays the runs that had the plan `base` and gave the report `diverged`. The new runs' names
   // start with `name`. Returns nothing if the lab gave no answer.
-  std::optional<Finding> Look(Lab& lab, const std::string& name, const v1::RunPlan& base,
+  std::optional<Finding> Look(SearchRuns& search, const std::string& name, const v1::RunPlan& base,
                               const v1::Report& diverged);
 
   // Runs `op` again on the same inputs, or every traced operator if `op` is null. `base` is a

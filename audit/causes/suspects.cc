@@ -6,8 +6,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "audit/causes/catalogue.h"
-#include "audit/causes/flow.h"
-#include "audit/causes/hazards.h"
+#include "audit/journals/flow.h"
+#include "audit/journals/hazards.h"
 
 namespace twinrun {
 namespace {
@@ -21,7 +21,8 @@ std::string FileAndLineOf(const Origin& origin) {
 }
 
 bool IsUnexplained(const Origin& origin) {
-  return origin.kind == Cause::KIND_VALUE || origin.kind == Cause::KIND_OUTSIDE_CHANGE;
+  return origin.kind == Cause::KIND_VALUE || origin.kind == Cause::KIND_OUTSIDE_CHANGE ||
+         origin.kind == Cause::KIND_LIBRARY;
 }
 
 // Puts hazards with a specific mechanism first, then events up to `root`, then the rest. Within
@@ -111,7 +112,10 @@ std::vector<Suspect> FindSuspects(const Journal& first, const Journal& second,
   }
   const auto root = unexplained.empty() ? std::nullopt : std::optional(*unexplained[0]);
   std::vector<Origin> others = TimingHazards(first, sites);
-  for (const int index : flow.hinted) others.push_back(flow.origins[index]);
+  for (const int index : flow.hinted) {
+    others.push_back(flow.origins[index]);
+    if (others.back().kind == Cause::KIND_LIBRARY) list.Add(others.back(), strength);
+  }
   SortByNearness(others, root);
   for (const Origin& origin : others) list.AddExplained(origin, strength);
   SortByNearness(flow.origins, std::nullopt);

@@ -5,8 +5,8 @@
 
 #include <vector>
 
-#include "audit/causes/journal.h"
-#include "audit/causes/origin.h"
+#include "audit/journals/journal.h"
+#include "audit/journals/origin.h"
 #include "twinrun/v1/report.pb.h"
 
 namespace twinrun {

@@ -5,11 +5,13 @@
 #include "absl/strings/str_cat.h"
 #include "audit/causes/catalogue.h"
 #include "audit/causes/replays.h"
+#include "audit/planning/looks.h"
 
 namespace twinrun {
 namespace {
 
-// A trial takes the steps that the first twin took in this time, so it can show later divergences.
+// The trial of a short script takes the steps that the first twin took in this time, so it can show
+// later divergences.
 constexpr double kTrialSeconds = 300;
 
 }  // namespace
@@ -20,7 +22,15 @@ MatchLength MatchLength::Of(const v1::Divergence& divergence) {
   return {divergence.after_last_step() ? Stage::kClosing : Stage::kSteps, divergence.step()};
 }
 
-Trials::Trials(Lab& lab, const v1::Report& twins, const v1::Run& first) : lab_(lab), first_(first) {
+std::string MatchLength::Where() const {
+  if (stage == Stage::kSaves) return "in what they save";
+  if (stage == Stage::kEvaluation) return "in evaluation";
+  return stage == Stage::kClosing ? "after the last step" : absl::StrCat("at step ", step);
+}
+
+Trials::Trials(SearchRuns& search)
+    : search_(search), lab_(search.lab()), first_(*lab_.Find(search.twins().divergence().runs(0))) {
+  const v1::Report& twins = search.twins();
   trials_.push_back({.pins = {}, .report = &twins, .length = MatchLength::Of(twins.divergence())});
 }
 
@@ -30,7 +40,8 @@ v1::RunPlan Trials::Plan(const std::vector<v1::Pin>& pins) const {
     furthest = std::max(furthest, trial.report->divergence().step());
   // A file is compared as the run leaves it, so the trial must take every step.
   if (twins().report->divergence().may_be_timing()) furthest = std::max(furthest, first_.steps());
-  v1::RunPlan plan = PlanLike(lab_.job(), first_, kTrialSeconds, furthest + kStepsAfterDivergence);
+  const double seconds = OutlastsLook(first_) ? 0 : kTrialSeconds;
+  v1::RunPlan plan = PlanLike(lab_.job(), first_, seconds, furthest + kStepsAfterDivergence);
   plan.set_level(v1::LEVEL_FULL);
   plan.set_scramble_memory(plan.settings().empty());
   for (const v1::Pin& pin : pins) {
@@ -55,9 +66,12 @@ const Trial* Trials::Run(const std::vector<v1::Pin>& pins) {
           ? "trying it unchanged"
           : absl::StrCat("trying it with ",
                          pins.size() > 2 ? absl::StrCat(pins.size(), " suspects pinned") : with));
-  const std::vector<v1::RunPlan> plans = Copies(plan, absl::StrCat("trial", trials_.size()), runs_);
-  const v1::Report* report = lab_.Compare({plans[0], plans[1]});
-  if (report != nullptr && report->verdict() == v1::IDENTICAL) report = lab_.Compare(plans);
+  const auto compare = [&](int count) {
+    std::vector<v1::RunPlan> plans = Copies(plan, absl::StrCat("trial", trials_.size()), count);
+    return search_.Compare(plans);
+  };
+  const v1::Report* report = compare(2);
+  if (report != nullptr && report->verdict() == v1::IDENTICAL && runs_ > 2) report = compare(runs_);
   if (report == nullptr) return nullptr;
   Trial& trial = trials_.emplace_back(pins, report);
   const v1::Divergence& original = twins().report->divergence();

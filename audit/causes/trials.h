@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "audit/causes/search_runs.h"
 #include "audit/planning/lab.h"
 
 namespace twinrun {
@@ -20,6 +21,8 @@ struct MatchLength {
   int64_t step = 0;
 
   static MatchLength Of(const v1::Divergence& divergence);
+  // Completes "they part ...", as in "at step 5".
+  std::string Where() const;
   auto operator<=>(const MatchLength&) const = default;
 };
 
@@ -32,8 +35,7 @@ struct Trial {
 // Owns the trials of one search. It must not outlast the Audit::Advance that made it.
 class Trials {
  public:
-  // `twins` have diverged, and `first` is the first of them.
-  Trials(Lab& lab, const v1::Report& twins, const v1::Run& first);
+  explicit Trials(SearchRuns& search);
 
   // Runs and compares a fresh pair with these pins. Returns null if the lab gave no answer.
   const Trial* Run(const std::vector<v1::Pin>& pins);
@@ -51,6 +53,7 @@ class Trials {
  private:
   bool IsOnlyInDoubt(const v1::Divergence& divergence) const;
 
+  SearchRuns& search_;
   Lab& lab_;
   const v1::Run& first_;
   std::deque<Trial> trials_;

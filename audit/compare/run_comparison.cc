@@ -16,6 +16,13 @@ constexpr size_t kMaxUnequalStreams = 32;
 
 }  // namespace
 
+std::shared_ptr<StreamComparison> RunComparison::Start(const std::string& first,
+                                                       const std::string& second) const {
+  auto comparison = std::make_shared<StreamComparison>(first, second, gap_steps_, rules_);
+  comparison->SkipTo(skip_to_);
+  return comparison;
+}
+
 Comparison RunComparison::Advance(const std::array<std::vector<std::string>, 2>& traces,
                                   bool one_has_ended) {
   std::map<std::string, std::array<std::vector<std::string>, 2>> by_key;
@@ -38,9 +45,7 @@ Comparison RunComparison::Advance(const std::array<std::vector<std::string>, 2>&
     // While both runs go on, a pool may yet start another stream with this key.
     if ((stream.flags & trace::kStreamPooled) != 0 && !one_has_ended) continue;
     auto& comparison = live_[{paths[0][0], paths[1][0]}];
-    if (!comparison) {
-      comparison = std::make_shared<StreamComparison>(paths[0][0], paths[1][0], gap_steps_, rules_);
-    }
+    if (!comparison) comparison = Start(paths[0][0], paths[1][0]);
     comparison->Advance();
     pairs.push_back({stream, comparison});
   }
@@ -57,9 +62,7 @@ const TraceScan* RunComparison::ScanOf(const std::string& path) const {
 std::shared_ptr<StreamComparison> RunComparison::Finished(const TraceSummary& first,
                                                           const TraceSummary& second, bool sound) {
   auto known = live_.extract({first.path, second.path});
-  auto comparison =
-      known ? std::move(known.mapped())
-            : std::make_shared<StreamComparison>(first.path, second.path, gap_steps_, rules_);
+  auto comparison = known ? std::move(known.mapped()) : Start(first.path, second.path);
   // A run that was stopped and one that reached the script's end have different closing states.
   const bool comparable = first.end == second.end || first.steps != second.steps;
   comparison->Finish(sound && comparable && first.end && second.end);

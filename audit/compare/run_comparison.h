@@ -45,9 +45,10 @@ struct EndedRun {
 // Owns the comparisons of the runs' streams, and keeps them between calls. It is not thread-safe.
 class RunComparison {
  public:
-  // The loss gap is followed for `gap_steps` steps past a divergence. `rules` are the job's.
-  explicit RunComparison(int64_t gap_steps, int rules = kRules)
-      : gap_steps_(gap_steps), rules_(rules) {}
+  // The loss gap is followed for `gap_steps` steps past a divergence. `rules` are the job's, and
+  // `skip_to` is as in a RunPlan.
+  explicit RunComparison(int64_t gap_steps, int rules = kRules, int64_t skip_to = 0)
+      : gap_steps_(gap_steps), rules_(rules), skip_to_(skip_to) {}
 
   // Compares the streams whose pairing is already certain, while a run is still going. Finish will
   // find any difference that this finds, or an earlier one.
@@ -74,6 +75,8 @@ class RunComparison {
     std::shared_ptr<StreamComparison> comparison;
   };
 
+  std::shared_ptr<StreamComparison> Start(const std::string& first,
+                                          const std::string& second) const;
   std::shared_ptr<StreamComparison> Finished(const TraceSummary& first, const TraceSummary& second,
                                              bool sound);
   void PairByContents(Streams& streams, bool sound, bool complete, std::vector<Pair>& pairs);
@@ -81,6 +84,7 @@ class RunComparison {
 
   int64_t gap_steps_;
   int rules_;
+  int64_t skip_to_;
   bool fell_short_ = false;
   // The key is the trace's path.
   std::map<std::string, trace::StreamInfo> streams_;

@@ -89,7 +89,7 @@ void StreamComparison::Advance() {
     const std::array records = {scans_[0].Peek(), scans_[1].Peek()};
     if (!IsStepRecord(records[0]) || !IsStepRecord(records[1])) return;
     steps_ = records[0]->step;
-    if (!divergence_) {
+    if (!divergence_ && (steps_ <= 1 || steps_ > skip_to_)) {
       CompareRecords(records);
       NoteUnseenSteps();
     }

@@ -30,6 +30,9 @@ class StreamComparison {
   // restart. Call this before any other method.
   void Resume(int64_t resumed_from, const StreamComparison& killed);
 
+  // Leaves the steps from 2 to this one uncompared, since a run has skipped them.
+  void SkipTo(int64_t step) { skip_to_ = step; }
+
   // Compares the steps that both traces hold so far.
   void Advance();
 
@@ -87,6 +90,7 @@ class StreamComparison {
   std::set<uint32_t> unread_inputs_;
   RecordDiff diff_;
   int64_t steps_ = 0;
+  int64_t skip_to_ = 0;
   bool ends_count_ = false;
   bool closings_compared_ = false;
   // Set for a restart.

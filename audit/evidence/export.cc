@@ -52,6 +52,7 @@ Export::Export(const v1::Job& job, const v1::Report& report, const Extras& extra
       folder_(std::move(folder)) {
   if (extras.source == nullptr) {
     for (v1::Cause& cause : *report_.mutable_causes()) cause.clear_source();
+    if (report_.has_patch()) report_.mutable_patch()->clear_diff();
     if (report_.has_cause()) report_.mutable_cause()->clear_source();
   }
   if (extras.logs) return;

@@ -59,6 +59,7 @@ bool AddRuns(const std::vector<v1::RunPlan>& plans,
     // Use the planner's plan, so that a recorded plan cannot ask for a different comparison.
     *run.mutable_plan() = plan;
     run.mutable_plan()->set_stop_after(found->second->plan().stop_after());
+    run.mutable_plan()->set_look(found->second->plan().look());
     run.set_id(plan.name());
     run.set_state(v1::Run::STATE_ENDED);
   }
@@ -96,11 +97,14 @@ v1::Report Findings(v1::Report report) {
   report.clear_fingerprint_diff();
   report.clear_baseline_entry();
   report.clear_printed();
+  // An export does not have the traces of the looks.
+  report.clear_matched_steps();
   // These fields depend on the search for causes, which is not repeated.
   if (report.has_profile()) report.mutable_profile()->clear_trial();
   report.clear_cause();
   report.clear_causes();
   report.clear_explanation();
+  report.clear_patch();
   if (report.has_diagnosis()) {
     report.mutable_diagnosis()->clear_runs();
     report.mutable_diagnosis()->clear_complete();
@@ -140,6 +144,10 @@ absl::StatusOr<v1::Report> Recompute(const v1::Job& recorded, const fs::path& fo
       // It was cancelled when all its runs had been planned.
       job.set_cancelling(true);
       return MakeAudit(job.spec())->Advance(job, context).report;
+    }
+    if (!actions.again.empty() && recorded.state() != v1::Job::STATE_DONE) {
+      job.set_cancelling(true);
+      continue;
     }
     if (actions.start.empty()) break;
     const auto is_missing = [&](const v1::RunPlan& plan) { return !runs.contains(plan.name()); };

@@ -4,7 +4,7 @@ cc_module(
     name = "code_diff",
     deps = [
         "//audit",
-        "//audit/causes:alignment",
+        "//audit/journals:alignment",
         "//platform:text",
         "//proto:snapshot",
     ],
@@ -42,5 +42,14 @@ cc_module(
         "//audit/verdict:run_summary",
         "//platform:text",
         "//proto:job_service",
+    ],
+)
+
+cc_module(
+    name = "patch_text",
+    deps = [
+        ":code_diff",
+        "//platform:edits",
+        "//proto:cause",
     ],
 )

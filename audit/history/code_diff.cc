@@ -11,9 +11,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
-#include "audit/causes/alignment.h"
+#include "audit/journals/alignment.h"
 #include "platform/text.h"
 
 namespace twinrun {
@@ -23,7 +21,7 @@ using Entry = v1::SnapshotEntry;
 
 constexpr int kMaxFiles = 200;
 constexpr size_t kMaxDiffSize = size_t{64} << 10;
-constexpr int kContext = 2;
+constexpr int kContext = 3;
 
 bool AreSame(const Entry& first, const Entry& second) {
   return first.kind() == second.kind() && first.executable() == second.executable() &&
@@ -53,7 +51,10 @@ std::string DiffLines(std::string_view first, std::string_view second) {
   std::map<std::string_view, int> known;
   for (const int side : {0, 1}) {
     const std::string_view text = side == 0 ? first : second;
-    if (!text.empty()) lines[side] = absl::StrSplit(absl::StripSuffix(text, "\n"), '\n');
+    // Each line keeps its end, so that a last line without one is another line.
+    for (size_t start = 0; start < text.size(); start += lines[side].back().size())
+      lines[side].push_back(
+          text.substr(start, std::min(text.find('\n', start), text.size()) + 1 - start));
     for (const std::string_view line : lines[side])
       numbers[side].push_back(known.emplace(line, known.size()).first->second);
   }
@@ -72,11 +73,8 @@ std::string DiffLines(std::string_view first, std::string_view second) {
     for (; row < std::ssize(rows) && is_shown(row) == shown; ++row) {
       const auto [a, b] = rows[row];
       counts = {counts[0] + (a >= 0), counts[1] + (b >= 0)};
-      absl::StrAppend(&hunk,
-                      a < 0   ? "+"
-                      : b < 0 ? "-"
-                              : " ",
-                      a < 0 ? lines[1][b] : lines[0][a], "\n");
+      absl::StrAppend(&hunk, a < 0 ? "+" : b < 0 ? "-" : " ", a < 0 ? lines[1][b] : lines[0][a]);
+      if (!hunk.ends_with('\n')) hunk += "\n\\ No newline at end of file\n";
     }
     if (shown) {
       absl::StrAppendFormat(&diff, "@@ -%d,%d +%d,%d @@\n%s", before[0] + (counts[0] > 0),

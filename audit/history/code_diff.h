@@ -16,7 +16,7 @@ namespace twinrun {
 absl::Status AddCodeDiff(const v1::Snapshot& first, const v1::Snapshot& second,
                          const AuditContext& context, v1::Report& report);
 
-// The hunks of a unified diff, with two lines of context.
+// The hunks of a unified diff, with three lines of context.
 std::string DiffLines(std::string_view first, std::string_view second);
 
 }  // namespace twinrun

@@ -85,6 +85,12 @@ absl::StatusOr<v1::JobSpec> CompleteSpec(v1::JobSpec spec) {
     return Invalid(
         "a reproducer comes from the search for causes. Drop --no-explain or --save-reproducer.");
   }
+  if (!spec.fix().empty() &&
+      (spec.no_explain() || spec.audit() != v1::AUDIT_KIND_CHECK || !spec.baseline().empty())) {
+    return Invalid(
+        "a patch comes from a check's search for causes. Drop fix, or run a check without "
+        "no_explain and baseline.");
+  }
   if (spec.as_is() && spec.audit() == v1::AUDIT_KIND_DIAGNOSE) {
     return Invalid(
         "diagnose tries the script with and without each setting by itself. Drop as_is.");

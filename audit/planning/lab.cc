@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "audit/planning/looks.h"
+#include "audit/verdict/headline.h"
 #include "audit/verdict/run_summary.h"
 #include "platform/proto_time.h"
 
@@ -12,6 +14,12 @@ namespace {
 // Tracing, a single thread or a loaded machine can make a run this many times slower.
 constexpr int kSlowestRatio = 20;
 constexpr absl::Duration kLeastTimeout = absl::Minutes(2);
+
+std::string KeyOf(const std::vector<v1::RunPlan>& plans, const RepeatAudit::Options& options) {
+  std::string key;
+  for (const v1::RunPlan& plan : plans) absl::StrAppend(&key, plan.name(), " ");
+  return absl::StrCat(key, options.timing.size());
+}
 
 }  // namespace
 
@@ -53,13 +61,7 @@ bool Lab::Ask(const std::vector<v1::RunPlan>& plans) {
   return !waiting_;
 }
 
-const v1::Report& Lab::Advance(const std::vector<v1::RunPlan>& plans,
-                               const RepeatAudit::Options& options) {
-  std::string key;
-  for (const v1::RunPlan& plan : plans) absl::StrAppend(&key, plan.name(), " ");
-  absl::StrAppend(&key, options.timing.size());
-  Experiment& experiment = experiments_.try_emplace(key, RepeatAudit(options)).first->second;
-  if (experiment.report.final()) return experiment.report;
+v1::Job Lab::Part(const std::vector<v1::RunPlan>& plans) const {
   v1::Job part;
   part.set_id(job_->id());
   part.set_rules(job_->rules());
@@ -67,7 +69,15 @@ const v1::Report& Lab::Advance(const std::vector<v1::RunPlan>& plans,
   for (const v1::RunPlan& plan : plans) {
     if (const v1::Run* run = Find(plan.name())) *part.add_runs() = *run;
   }
-  Actions steering = experiment.audit.Advance(part, *context_);
+  return part;
+}
+
+const v1::Report& Lab::Advance(const std::vector<v1::RunPlan>& plans,
+                               const RepeatAudit::Options& options) {
+  Experiment& experiment =
+      experiments_.try_emplace(KeyOf(plans, options), RepeatAudit(options)).first->second;
+  if (experiment.report.final()) return experiment.report;
+  Actions steering = experiment.audit.Advance(Part(plans), *context_);
   actions_->stop_after.merge(steering.stop_after);
   std::ranges::move(steering.cancel, std::back_inserter(actions_->cancel));
   experiment.report = std::move(steering.report);
@@ -78,11 +88,37 @@ const v1::Report& Lab::Advance(const std::vector<v1::RunPlan>& plans,
 const v1::Report& Lab::AdvanceTwins(const std::vector<v1::RunPlan>& plans) {
   RepeatAudit::Options options;
   if (!job_->spec().to_end()) options.steps_after = kStepsAfterDivergence;
-  return Advance(plans, options);
+  const v1::Report& report = Advance(plans, options);
+  const v1::Job twins = Part(plans);
+  StopLookOnTime(twins, context_->now, *actions_);
+  const std::vector<v1::RunPlan> again = PlansAfterLook(twins, report);
+  const bool has_verdict = report.verdict() == v1::IDENTICAL || report.has_divergence();
+  if (again.empty() && has_verdict) return report;
+
+  v1::Report& so_far = so_far_[KeyOf(plans, options)] = report;
+  int64_t matched = report.has_divergence() ? 0 : report.steps_compared();
+  for (const v1::Run& run : twins.runs()) matched = std::max(matched, run.plan().matched_steps());
+  for (const v1::RunPlan& plan : again) matched = std::max(matched, plan.matched_steps());
+  so_far.set_matched_steps(matched);
+  if (!again.empty() && !halted_) {
+    so_far.clear_verdict();
+    so_far.clear_divergence();
+    so_far.clear_obstacle();
+    so_far.clear_final();
+    std::ranges::copy(again, std::back_inserter(actions_->again));
+    experiments_.erase(KeyOf(plans, options));
+    waiting_ = true;
+  } else if (!again.empty() && report.final() && !WasCutOff(report)) {
+    ReportTrouble(MakeTrouble(v1::Obstacle::KIND_CANCELLED, "the job was cut off", "Run it again."),
+                  so_far);
+  }
+  if (!so_far.final()) so_far.set_steps_compared(matched);
+  so_far.set_headline(Headline(so_far, ""));
+  return so_far;
 }
 
 const v1::Report& Lab::Twins() {
-  const std::vector<v1::RunPlan> plans = PlanTwins(*job_);
+  const std::vector<v1::RunPlan> plans = WithFirstLook(*job_, PlanTwins(*job_));
   Ask(plans);
   return AdvanceTwins(plans);
 }
@@ -91,8 +127,20 @@ const v1::Report& Lab::TwinsWithEveryOperator() {
   const v1::Report& strict = Twins();
   if (!strict.has_obstacle() || !WasRefused(strict.obstacle().run())) return strict;
   const std::vector<v1::RunPlan> plans =
-      Copies(Lenient(PlanTwins(*job_)[0]), "lenient", job_->spec().runs());
+      WithFirstLook(*job_, Copies(Lenient(PlanTwins(*job_)[0]), "lenient", job_->spec().runs()));
   return Ask(plans) || waiting_ ? AdvanceTwins(plans) : strict;
+}
+
+const v1::Report* Lab::OtherTwins(const std::vector<v1::RunPlan>& plans) {
+  if (!Ask(WithFirstLook(*job_, plans))) return nullptr;
+  const v1::Report& report = AdvanceTwins(plans);
+  return waiting_ || WasCutOff(report) ? nullptr : &report;
+}
+
+bool Lab::WasCutOff(const v1::Report& report) const {
+  return halted_ && report.verdict() == v1::INCONCLUSIVE &&
+         (report.obstacle().kind() == v1::Obstacle::KIND_CANCELLED ||
+          report.obstacle().kind() == v1::Obstacle::KIND_INTERRUPTED);
 }
 
 bool Lab::WasRefused(const std::string& name) const {
@@ -108,10 +156,7 @@ const v1::Report& Lab::CompareAgain(const std::vector<v1::RunPlan>& plans,
 const v1::Report* Lab::Compare(const std::vector<v1::RunPlan>& plans, bool across_stacks) {
   if (!Ask(plans)) return nullptr;
   const v1::Report& report = Advance(plans, {.steps_after = 1, .across_stacks = across_stacks});
-  const bool cut_off = halted_ && report.verdict() == v1::INCONCLUSIVE &&
-                       (report.obstacle().kind() == v1::Obstacle::KIND_CANCELLED ||
-                        report.obstacle().kind() == v1::Obstacle::KIND_INTERRUPTED);
-  return waiting_ || cut_off ? nullptr : &report;
+  return waiting_ || WasCutOff(report) ? nullptr : &report;
 }
 
 bool Lab::Complete(const std::vector<v1::RunPlan>& plans) {
@@ -137,6 +182,11 @@ const v1::RunSummary& Lab::Summary(const std::string& name) {
 
 v1::RunPlan PlanLike(const v1::Job& job, const v1::Run& run, double seconds, int64_t least_steps) {
   v1::RunPlan plan = run.plan();
+  plan.clear_look();
+  plan.clear_keep_snapshots();
+  plan.clear_skip_to();
+  plan.clear_preferred_worker();
+  if (run.steps() > 0) plan.clear_stop_after_calls();
   const double took = run.outcome().seconds();
   // Allows extra steps, since the number of steps may be what differs between runs.
   int64_t steps = run.steps() + kStepsAfterDivergence;

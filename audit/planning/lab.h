@@ -30,6 +30,9 @@ class Lab {
   // Like Twins, but if the profile makes torch refuse an operator, uses twins that may run it.
   const v1::Report& TwinsWithEveryOperator();
 
+  // Like Twins, for further twins with these plans. Returns null where Compare does.
+  const v1::Report* OtherTwins(const std::vector<v1::RunPlan>& plans);
+
   // Compares each run with the first. A plan whose name the job already has refers to that run.
   // Returns null while the runs go on, and always if the job was cut off or they exceed the limit.
   const v1::Report* Compare(const std::vector<v1::RunPlan>& plans, bool across_stacks = false);
@@ -41,6 +44,9 @@ class Lab {
 
   // Allows at most `runs` more runs in the rest of this Advance.
   void Limit(int runs) { limit_ = asked() + runs; }
+  void AllowMore(int runs) {
+    if (limit_) *limit_ += runs;
+  }
   void Unlimit() { limit_.reset(); }
   // The distinct runs that this Advance has asked for and been granted.
   int asked() const { return static_cast<int>(asked_.size()); }
@@ -67,6 +73,9 @@ class Lab {
 
   // Whether the job has all these runs. It starts those that it lacks, if it may.
   bool Ask(const std::vector<v1::RunPlan>& plans);
+  // Returns a job that has only these runs.
+  v1::Job Part(const std::vector<v1::RunPlan>& plans) const;
+  bool WasCutOff(const v1::Report& report) const;
   const v1::Report& AdvanceTwins(const std::vector<v1::RunPlan>& plans);
   const v1::Report& Advance(const std::vector<v1::RunPlan>& plans,
                             const RepeatAudit::Options& options);
@@ -79,8 +88,10 @@ class Lab {
   bool waiting_ = false;
   bool over_limit_ = false;
   bool halted_ = false;
-  // Both are keyed by the names of their runs.
+  // All three are keyed by the names of their runs.
   std::map<std::string, Experiment> experiments_;
+  // The reports of twins that have no verdict yet.
+  std::map<std::string, v1::Report> so_far_;
   std::map<std::string, v1::RunSummary> summaries_;
 };
 

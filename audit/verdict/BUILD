@@ -67,5 +67,6 @@ cc_module(
         "//platform:secrets",
         "//platform:text",
         "//proto:snapshot",
+        "@conda//:nlohmann_json",
     ],
 )

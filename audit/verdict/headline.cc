@@ -15,7 +15,7 @@ std::string InEvaluation(const v1::Divergence& divergence, bool trains) {
                                                     : "a logged metric";
   if (!trains) return StrCat("DIVERGED at ", where, " (the script does not train)");
   return StrCat("DIVERGED in evaluation, at ", where, " after step ", divergence.step(),
-                " (the training is identical)");
+                " (the training is identical up to there)");
 }
 
 std::string Diverged(const v1::Divergence& divergence, bool trains) {
@@ -42,11 +42,19 @@ std::string Diverged(const v1::Divergence& divergence, bool trains) {
                           : StrCat(" (identical through step ", step - 1, ")"));
 }
 
+std::string MatchedUntilCutOff(const v1::Report& report, std::string_view unit) {
+  const bool was_cut_off = report.obstacle().kind() == v1::Obstacle::KIND_CANCELLED ||
+                           report.obstacle().kind() == v1::Obstacle::KIND_INTERRUPTED;
+  if (!was_cut_off || report.matched_steps() == 0) return "";
+  return StrCat(" (no difference in the first ", Counted(report.matched_steps(), unit), ")");
+}
+
 }  // namespace
 
 std::string Headline(const v1::Report& report, std::string_view unseeded_draws) {
   const bool trains = report.coverage().training() != v1::Coverage::MATCH_NONE;
-  const std::string steps = Counted(report.steps_compared(), trains ? "step" : "model call");
+  const char* unit = trains ? "step" : "model call";
+  const std::string steps = Counted(report.steps_compared(), unit);
   const std::string extent =
       StrCat(" bit for bit for ", report.coverage().stopped_early() ? "the first " : "", steps);
   switch (report.verdict()) {
@@ -55,7 +63,8 @@ std::string Headline(const v1::Report& report, std::string_view unseeded_draws) 
           Diverged(report.divergence(), trains),
           {{"DIVERGED", report.baseline().empty() ? "DIVERGED" : "DIVERGED from the baseline"}});
     case v1::INCONCLUSIVE:
-      return StrCat("INCONCLUSIVE: ", report.obstacle().summary());
+      return StrCat("INCONCLUSIVE: ", report.obstacle().summary(),
+                    MatchedUntilCutOff(report, unit));
     case v1::IDENTICAL:
       if (!unseeded_draws.empty())
         return StrCat("IDENTICAL only with twinrun's seeds: ", unseeded_draws);

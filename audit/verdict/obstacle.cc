@@ -279,8 +279,10 @@ std::optional<Trouble> BadTraces(const v1::Job& job, const v1::Run& run,
     if (std::ranges::none_of(traces, has_name)) return bad("is missing", check_disk);
   }
   // When one stream reaches the step to stop at, the others are cut off where they are.
-  const bool stopped = run.outcome().end() == RunOutcome::END_STOPPED &&
-                       (AnyStopped(traces) || run.plan().stop_after_calls() > 0);
+  const int64_t most_calls = run.plan().stop_after_calls();
+  const bool stopped =
+      run.outcome().end() == RunOutcome::END_STOPPED &&
+      (AnyStopped(traces) || (most_calls > 0 && run.outcome().model_calls() >= most_calls));
   for (const TraceSummary& trace : traces) {
     if (!trace.damage.empty()) return bad(StrCat("is damaged: ", trace.damage), check_disk);
     const auto is_its_death = [&](const Observation& seen) {

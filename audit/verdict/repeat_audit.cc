@@ -31,8 +31,14 @@ bool ComparesResults(const v1::Job& job) {
          (spec.audit() == v1::AUDIT_KIND_CHECK || spec.audit() == v1::AUDIT_KIND_RESUME);
 }
 
+// What a run evaluates and saves in the steps that it skips means nothing.
+bool SkipAlike(const v1::Job& job, int twin) {
+  return job.runs(0).plan().skip_to() == job.runs(twin).plan().skip_to();
+}
+
 bool BothHaveResults(const v1::Job& job, int twin) {
-  return job.runs(0).plan().record_results() && job.runs(twin).plan().record_results();
+  return SkipAlike(job, twin) && job.runs(0).plan().record_results() &&
+         job.runs(twin).plan().record_results();
 }
 
 }  // namespace
@@ -103,8 +109,10 @@ void RepeatAudit::Compare(const v1::Job& job, int twin, const AuditContext& cont
     pairings_.erase(known);
   if (waiting) return;
   const int64_t gap_steps = options_.steps_after.value_or(std::numeric_limits<int64_t>::max());
+  const int64_t skip_to = std::max(first.plan().skip_to(), second.plan().skip_to());
   Pairing& pairing =
-      pairings_.try_emplace(twin, attempts, RunComparison(gap_steps, job.rules())).first->second;
+      pairings_.try_emplace(twin, attempts, RunComparison(gap_steps, job.rules(), skip_to))
+          .first->second;
   if (pairing.finished) return;
   pairing.result = pairing.comparison.Advance(
       {context.files(first, trace::kFileSuffix), context.files(second, trace::kFileSuffix)},
@@ -113,7 +121,7 @@ void RepeatAudit::Compare(const v1::Job& job, int twin, const AuditContext& cont
   if (!pairing.finished) return;
   const auto& ignored = job.spec().ignore_output();
   using Saves = RunComparison::Saves;
-  const Saves saves = job.spec().training_only() ? Saves::kLeftOut
+  const Saves saves = job.spec().training_only() || !SkipAlike(job, twin) ? Saves::kLeftOut
                       : BothHaveResults(job, twin) && !options_.only_sure_results
                           ? Saves::kAmongResults
                           : Saves::kCount;

@@ -6,10 +6,14 @@
 #include <string>
 #include <string_view>
 
+#include "absl/status/status_macros.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "nlohmann/json.hpp"
 #include "platform/files.h"
 #include "platform/secrets.h"
 #include "platform/text.h"
@@ -19,16 +23,24 @@ namespace {
 
 constexpr int kLinesAround = 3;
 constexpr size_t kLongestLine = 400;
-constexpr int kMostChunks = 4;
+// A notebook also holds its outputs, such as images.
+constexpr int kMostChunks = 64;
+// The probe names a notebook's cell as in "train.ipynb:cell 2".
+constexpr std::string_view kCellMark = ".ipynb:cell ";
 
-void AddLines(const v1::SnapshotEntry& file, const AuditContext& context, v1::Cause& cause) {
-  if (file.chunks_size() > kMostChunks) return;
+std::string CellOf(const std::string& notebook, int number) {
+  using Json = nlohmann::json;
+  const Json all = Json::parse(notebook, nullptr, /*allow_exceptions=*/false);
+  const Json::json_pointer place(absl::StrCat("/cells/", number - 1, "/source"));
   std::string text;
-  for (const std::string& sha256 : file.chunks()) {
-    const absl::StatusOr<std::string> chunk = context.chunk(sha256);
-    if (!chunk.ok()) return;
-    text += *chunk;
-  }
+  if (!all.contains(place)) return text;
+  // The source is a text or a list of texts, and a loop over a text visits it once.
+  for (const Json& part : all[place]) text += part.is_string() ? part.get<std::string>() : "";
+  return text;
+}
+
+void AddLines(std::string text, v1::Cause& cause) {
+  if (cause.cell() > 0) text = CellOf(text, cause.cell());
   // Drops a byte order mark and normalises line ends, so that lines are numbered as in Python.
   text =
       absl::StrReplaceAll(absl::StripPrefix(text, "\xef\xbb\xbf"), {{"\r\n", "\n"}, {"\r", "\n"}});
@@ -43,12 +55,41 @@ void AddLines(const v1::SnapshotEntry& file, const AuditContext& context, v1::Ca
 
 }  // namespace
 
+void SetFileAndLine(std::string_view file, int line, v1::Cause& cause) {
+  const size_t mark = file.rfind(kCellMark);
+  if (int cell = 0; mark != std::string_view::npos &&
+                    absl::SimpleAtoi(file.substr(mark + kCellMark.size()), &cell)) {
+    cause.set_cell(cell);
+    file = file.substr(0, file.rfind(':'));
+  }
+  cause.set_file(file);
+  cause.set_line(line);
+}
+
+std::string FileAndLineOf(const v1::Cause& cause) {
+  return absl::StrCat(cause.file(), cause.cell() > 0 ? absl::StrCat(":cell ", cause.cell()) : "",
+                      ":", cause.line());
+}
+
+absl::StatusOr<std::string> ReadSourceFile(const v1::Source& source, const v1::Snapshot& snapshot,
+                                           const AuditContext& context, const std::string& name) {
+  const std::string path = (fs::path(source.subfolder()) / name).lexically_normal();
+  const auto file = std::ranges::find(snapshot.entries(), path, &v1::SnapshotEntry::path);
+  if (file == snapshot.entries().end() || file->chunks_size() > kMostChunks)
+    return absl::NotFoundError("the job's snapshot has no source file " + name);
+  std::string text;
+  for (const std::string& sha256 : file->chunks()) {
+    ABSL_ASSIGN_OR_RETURN(const std::string chunk, context.chunk(sha256));
+    text += chunk;
+  }
+  return text;
+}
+
 void AddSourceLines(const v1::Source& source, const v1::Snapshot& snapshot,
                     const AuditContext& context, v1::Report& report) {
   for (v1::Cause& cause : *report.mutable_causes()) {
-    const std::string path = (fs::path(source.subfolder()) / cause.file()).lexically_normal();
-    const auto file = std::ranges::find(snapshot.entries(), path, &v1::SnapshotEntry::path);
-    if (file != snapshot.entries().end()) AddLines(*file, context, cause);
+    absl::StatusOr<std::string> text = ReadSourceFile(source, snapshot, context, cause.file());
+    if (text.ok()) AddLines(*std::move(text), cause);
   }
   if (!report.causes().empty()) *report.mutable_cause() = report.causes(0);
 }

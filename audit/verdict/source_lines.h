@@ -8,6 +8,15 @@
 
 namespace twinrun {
 
+// `file` is as the probe names it. For a notebook's cell, the cause gets the notebook and the cell.
+void SetFileAndLine(std::string_view file, int line, v1::Cause& cause);
+// Returns "train.py:6", or "train.ipynb:cell 2:6".
+std::string FileAndLineOf(const v1::Cause& cause);
+
+// `name` is relative to the job's folder.
+absl::StatusOr<std::string> ReadSourceFile(const v1::Source& source, const v1::Snapshot& snapshot,
+                                           const AuditContext& context, const std::string& name);
+
 // A cause whose file is not in the snapshot gets none.
 void AddSourceLines(const v1::Source& source, const v1::Snapshot& snapshot,
                     const AuditContext& context, v1::Report& report);

@@ -18,6 +18,7 @@ cc_module(
     name = "audits",
     deps = [
         ":follow",
+        ":patch_file",
         "//audit/job:secrets",
         "//audit/kinds:spec",
         "//audit/kinds/baseline:entries",
@@ -161,4 +162,15 @@ cc_module(
 embedded_text(
     name = "first_spec_yaml",
     src = "first_spec.yaml",
+)
+
+cc_module(
+    name = "patch_file",
+    deps = [
+        "//audit/history:patch_text",
+        "//client/spec:users_file",
+        "//platform:files",
+        "//platform:text",
+        "//proto:report",
+    ],
 )

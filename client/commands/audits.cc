@@ -14,6 +14,7 @@
 #include "audit/kinds/baseline/entries.h"
 #include "audit/kinds/spec.h"
 #include "client/commands/follow.h"
+#include "client/commands/patch_file.h"
 #include "client/snapshot/snapshot.h"
 #include "client/spec/baseline_file.h"
 #include "client/spec/spec_file.h"
@@ -34,7 +35,7 @@ absl::Status SetFlags(const CommandLine& line, v1::JobSpec& spec) {
   for (const auto& [name, text] : line.spec_fields) {
     const absl::Status status = (name == "resume_args" ? SetSpecWords : SetSpecField)(
         spec, *v1::JobSpec::descriptor()->FindFieldByName(name), text);
-    const bool lacks_path = name.ends_with("baseline") && text.empty();
+    const bool lacks_path = (name.ends_with("baseline") || name == "fix") && text.empty();
     if (status.ok() && !lacks_path) continue;
     const std::string flag =
         name == "command" ? "the command"
@@ -86,7 +87,8 @@ absl::StatusOr<v1::Source> SendSource(Client& client, const CommandLine& line, J
     for (const std::string& name : {line.junit, line.token_file}) {
       if (!name.empty()) left_out.emplace_back(name);
     }
-    for (const std::string& name : {job.spec.baseline(), job.spec.save_baseline()}) {
+    for (const std::string& name :
+         {job.spec.baseline(), job.spec.save_baseline(), job.spec.fix()}) {
       if (!name.empty()) left_out.push_back(job.folder / name);
     }
     if (v1::JobSpec spec = job.spec;
@@ -190,9 +192,10 @@ absl::StatusOr<JobToSubmit> ReadJob(const CommandLine& line) {
     return absl::InvalidArgumentError(
         "--detach needs a server to leave the job with. Pass --server, or drop --detach.");
   }
-  if (line.detach && (line.bisect || !line.junit.empty() || !job.spec.save_baseline().empty())) {
+  if (line.detach && (line.bisect || !line.junit.empty() || !job.spec.save_baseline().empty() ||
+                      !job.spec.fix().empty())) {
     return absl::InvalidArgumentError(
-        "--junit, --bisect and save_baseline wait for the verdict. Drop --detach.");
+        "--junit, --bisect, fix and save_baseline wait for the verdict. Drop --detach.");
   }
   ABSL_RETURN_IF_ERROR(CompleteSpec(job.spec).status());
   ABSL_RETURN_IF_ERROR(ReadBaseline(job));
@@ -206,11 +209,13 @@ absl::StatusOr<JobToSubmit> ReadJob(const CommandLine& line) {
                                  (job.folder / job.spec.save_baseline()).lexically_normal()) {
     return absl::InvalidArgumentError("--junit names the baseline's file. Give it one of its own.");
   }
+  if (!job.spec.fix().empty()) ABSL_RETURN_IF_ERROR(PreparePatchFile(job.folder / job.spec.fix()));
   return job;
 }
 
 absl::StatusOr<ExitCode> RunJob(Client& client, const CommandLine& line, JobToSubmit job,
                                 const fs::path& home) {
+  const fs::file_time_type began = fs::file_time_type::clock::now();
   absl::StatusOr<v1::Job> sent = SendJob(client, line, job, home);
   // Garbage collection may have removed the upload before the job referred to it, so send again.
   if (absl::IsFailedPrecondition(sent.status())) sent = SendJob(client, line, job, home);
@@ -221,6 +226,12 @@ absl::StatusOr<ExitCode> RunJob(Client& client, const CommandLine& line, JobToSu
     return kExitSuccess;
   }
   ABSL_ASSIGN_OR_RETURN(const v1::Report report, FollowOwnJob(client, line, submitted.id()));
+  if (!job.spec.fix().empty()) {
+    ABSL_ASSIGN_OR_RETURN(const std::string done,
+                          WritePatchFile((job.folder / job.spec.fix()).lexically_normal(),
+                                         job.folder, began, report));
+    PrintNote(done);
+  }
   if (report.has_baseline_entry()) {
     ABSL_ASSIGN_OR_RETURN(
         const std::string done,

@@ -34,7 +34,14 @@ int64_t ExpectedSteps(const v1::Job& job, const Run& run) {
   const int64_t limit = run.plan().stop_after();
   // The order to stop may have come after the run had passed that step.
   if (limit > 0 && limit < run.steps()) return 0;
-  if (ended == nullptr || ended->steps() < run.steps()) return limit;
+  // A look's limit says nothing of the script's length.
+  const auto is_look = [](const Run& one) {
+    return one.plan().look() != v1::RunPlan::LOOK_UNSPECIFIED;
+  };
+  if (ended != nullptr && is_look(*ended) && ended->outcome().end() == v1::RunOutcome::END_STOPPED)
+    ended = nullptr;
+  if (ended == nullptr || ended->steps() < run.steps())
+    return is_look(run) && IsTwin(run) ? job.spec().steps() : limit;
   return limit == 0 ? ended->steps() : std::min(limit, ended->steps());
 }
 
@@ -94,15 +101,17 @@ std::string DescribeProgress(const v1::Job& job) {
     const Run& run = job.runs(i);
     if (run.state() != Run::STATE_RUNNING) continue;
     const int64_t expected = ExpectedSteps(job, run);
-    parts.push_back(absl::StrCat(
-        Title(job, i), run.attempt() > 1 ? absl::StrCat(" (attempt ", run.attempt(), ")") : "",
-        ": ", run.steps() == 0 ? "starting" : absl::StrCat("step ", run.steps()),
-        run.steps() == 0 || expected == 0 ? "" : absl::StrCat(" of ", expected)));
+    const int attempt = run.attempt() - run.looks();
+    parts.push_back(
+        absl::StrCat(Title(job, i), attempt > 1 ? absl::StrCat(" (attempt ", attempt, ")") : "",
+                     ": ", run.steps() == 0 ? "starting" : absl::StrCat("step ", run.steps()),
+                     run.steps() == 0 || expected == 0 ? "" : absl::StrCat(" of ", expected)));
   }
   if (!job.wait_reason().empty()) parts.push_back("waiting: " + job.wait_reason());
   if (parts.empty())
     parts.emplace_back(FirstIn(job, Run::STATE_QUEUED) ? "waiting for a worker" : "comparing");
-  if (job.verdict() != v1::VERDICT_UNSPECIFIED && job.spec().no_explain())
+  const bool has_verdict = job.verdict() != v1::VERDICT_UNSPECIFIED;
+  if (has_verdict ? job.spec().no_explain() : job.headline().starts_with("no difference"))
     parts.push_back(job.headline());
   return absl::StrJoin(parts, ", ");
 }

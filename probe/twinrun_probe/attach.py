@@ -11,6 +11,7 @@ from .link import FOR_SCRIPTS
 from .process import own_copy, trackers
 from .process.failures import Failures
 from .process.lifetime import Lifetime
+from .process.notebooks import Notebooks
 from .process.variables import Variables
 from .results.metrics import Metrics
 from .results.times import Times
@@ -19,6 +20,7 @@ from .session import Session
 from .settings.hyperparameters import Hyperparameters
 from .settings.profile import Profile
 from .steps.recording import Recording
+from .steps.restores import Restores
 from .steps.saves import Saves
 
 
@@ -37,6 +39,14 @@ def _answer_scripts(session: Session) -> None:
     vars(module).update(step=step, watch=watch, log=log, session=session)
 
 
+def _copies_values(session: Session) -> bool:
+    return any(pin["kind"] == "KIND_SAME_VALUE" for pin in session.plan["pins"])
+
+
+def _follows_lines(session: Session) -> bool:
+    return "replay" in session.plan or "put_back" in session.plan or _copies_values(session)
+
+
 def _load_framework(session: Session, name: str, _module: ModuleType) -> None:
     if session.link.failed:
         return
@@ -44,6 +54,8 @@ def _load_framework(session: Session, name: str, _module: ModuleType) -> None:
     framework: Framework = module.load(session)
     session.frameworks.append(framework)
     plan = session.plan
+    if _follows_lines(session):
+        framework.follow_lines()
     if "replay" in plan:
         framework.trace_operators()
     if "seeding" in plan:
@@ -70,6 +82,22 @@ def install_replay(session: Session) -> None:
     session.part(Lines).install()
 
 
+def _install_tracer(session: Session) -> None:
+    from .replay.put_back import PutBack
+    from .replay.same_values import SameValues
+    from .replay.tracer import Tracer
+
+    session.part(Tracer).install()
+    if "replay" in session.plan:
+        install_replay(session)
+    if _copies_values(session):
+        session.part(SameValues).install()
+    if "put_back" in session.plan:
+        session.part(PutBack).install()
+    else:
+        session.part(Tracer).start()
+
+
 def _install(session: Session) -> None:
     session.say_hello()
     sys.meta_path.insert(0, session.imports)
@@ -81,8 +109,8 @@ def _install(session: Session) -> None:
     if session.plan["record_results"]:
         session.part(Times).install()
     # These precede the profile, so that they see it seed the generators.
-    if "replay" in session.plan:
-        install_replay(session)
+    if _follows_lines(session):
+        _install_tracer(session)
     if "seeding" in session.plan:
         from .settings.seeding import Seeding
 
@@ -92,8 +120,10 @@ def _install(session: Session) -> None:
         from .causes import catalogue
 
         catalogue.apply_pins(session)
-    for part in (Recording, Saves, Hyperparameters, Metrics, Variables):
+    for part in (Recording, Saves, Hyperparameters, Metrics, Variables, Notebooks):
         session.part(part).install()
+    if session.plan["record_starts"]:
+        session.part(Restores).install()
     trackers.install(session.imports, session.config["given_variables"], session.link.observe)
     _answer_scripts(session)
     for name in FRAMEWORKS:

@@ -24,6 +24,9 @@ class Framework(Protocol):
 
     # These are called once, in this order, where the plan needs them.
 
+    def follow_lines(self) -> None:
+        """Lets the `Journal` describe its objects, and hides the `Tracer` from its compiler."""
+
     def trace_operators(self) -> None:
         """Records operators and the draws of the framework's generators in the `Journal`."""
 

@@ -18,11 +18,14 @@
 #include "absl/strings/str_split.h"
 #include "audit/history/code_diff.h"
 #include "audit/history/history.h"
+#include "audit/history/patch_text.h"
 #include "audit/history/series.h"
 #include "audit/history/stored_runs.h"
 #include "audit/job/secrets.h"
 #include "audit/verdict/source_lines.h"
 #include "platform/kinds_of_file.h"
+#include "platform/secrets.h"
+#include "platform/text.h"
 
 namespace twinrun {
 namespace {
@@ -143,6 +146,13 @@ absl::StatusOr<v1::Report> JobReader::GetReport(const std::string& id) const {
   if (!report.causes().empty()) {
     ABSL_ASSIGN_OR_RETURN(const v1::Snapshot snapshot, SnapshotOf(job));
     AddSourceLines(job.source(), snapshot, context_, report);
+    if (!report.patch().edits().empty()) {
+      const auto read = [&](const std::string& name) {
+        return ReadSourceFile(job.source(), snapshot, context_, name);
+      };
+      report.mutable_patch()->set_diff(
+          ValidUtf8(Secrets().Hide(PatchText(report.patch(), read).value_or(""))));
+    }
   }
   return WithoutSecrets(job, std::move(report));
 }

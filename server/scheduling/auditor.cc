@@ -28,6 +28,7 @@ constexpr absl::Duration kLongestUnreadable = absl::Hours(1);
 absl::StatusOr<bool> Auditor::Advance(Audit& audit, const v1::Job& job, bool interrupted) {
   AuditContext context = JobReader(store_, files_).audit_context();
   context.machines = machines_;
+  context.now = scheduler_.options().now();
   const uint64_t failures = trace::ReadFailures();
   Actions actions = audit.Advance(job, context);
   if (actions.report.final()) AddTimelines(job, context, actions.report);
@@ -40,6 +41,7 @@ absl::StatusOr<bool> Auditor::Advance(Audit& audit, const v1::Job& job, bool int
   if (trace::ReadFailures() == failures || actions.report.final())
     unreadable_since_.erase(job.id());
   const JobUpdate update = {.start = std::move(actions.start),
+                            .again = std::move(actions.again),
                             .stop_after = std::move(actions.stop_after),
                             .cancel = std::move(actions.cancel),
                             .report = std::move(actions.report),

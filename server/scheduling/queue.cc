@@ -18,6 +18,8 @@ namespace {
 using absl::StrCat;
 using v1::Run;
 
+constexpr absl::Duration kWaitForPreferredWorker = absl::Seconds(30);
+
 }  // namespace
 
 void Queue::Load::Add(const Run& run) {
@@ -31,8 +33,12 @@ bool Queue::Need::FitsIdle(const v1::Machine& machine) const {
          PickGpus(machine, gpus.value_or(0), gpu_model, {});
 }
 
-bool Queue::MayStart(const Claim& claim, const std::string& host, absl::Time now) const {
-  return std::ranges::count(claim.busy_hosts, host) == 0 &&
+bool Queue::MayStart(const Claim& claim, const v1::PollRequest& worker, absl::Time now) const {
+  // Where each run has a worker of its own, the preferred one has gone.
+  const bool is_for_another = !claim.preferred_worker.empty() && worker.one_run_of().empty() &&
+                              claim.preferred_worker != worker.worker() &&
+                              now < claim.preferred_until;
+  return !is_for_another && std::ranges::count(claim.busy_hosts, worker.machine().host()) == 0 &&
          absl::AbsDuration(now - claim.last_start) >= start_gap_;
 }
 
@@ -50,8 +56,12 @@ Queue::Claim Queue::ClaimOf(const v1::Job& job) {
       claim.last_start = std::max(claim.last_start, FromProto(run.start_time()));
     if (run.state() == Run::STATE_RUNNING && !job.spec().parallel() && !run.plan().alongside())
       claim.busy_hosts.push_back(run.host());
+    const absl::Time idle_since = run.state() == Run::STATE_RUNNING ? absl::InfiniteFuture()
+                                  : run.has_end_time()              ? FromProto(run.end_time())
+                                                                    : FromProto(run.queue_time());
+    claim.preferred_until = std::max(claim.preferred_until, idle_since + kWaitForPreferredWorker);
     if (run.state() != Run::STATE_QUEUED) continue;
-    ++claim.runs;
+    if (++claim.runs == 1) claim.preferred_worker = run.plan().preferred_worker();
     claim.since = std::min(claim.since,
                            FromProto(run.has_queue_time() ? run.queue_time() : job.create_time()));
     const bool usual = run.plan().machine_id().empty();
@@ -110,7 +120,7 @@ std::map<Queue::Entry, const Queue::Need*> Queue::Candidates(const Lines& lines,
     // This skips only jobs that have begun, and there are about as many of those as slots.
     for (auto entry = line.lower_bound({only, 0});
          entry != line.end() && (any_job || entry->first == only); ++entry) {
-      if (!MayStart(claims_.at(entry->first), worker.machine().host(), now)) continue;
+      if (!MayStart(claims_.at(entry->first), worker, now)) continue;
       candidates[*entry] = &need;
       break;
     }

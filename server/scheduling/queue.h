@@ -91,6 +91,9 @@ class Queue {
     // Hosts on which no other run of the job may start, as twins would share ports and GPU memory.
     std::vector<std::string> busy_hosts = {};
     absl::Time last_start = absl::InfinitePast();
+    // The worker that has files for the next run, and until when the others leave the run to it.
+    std::string preferred_worker = {};
+    absl::Time preferred_until = absl::InfinitePast();
     int runs = 0;
     absl::Time since = absl::InfiniteFuture();
 
@@ -102,7 +105,7 @@ class Queue {
   using Lines = std::map<Need, std::set<Entry>>;
 
   static Claim ClaimOf(const v1::Job& job);
-  bool MayStart(const Claim& claim, const std::string& host, absl::Time now) const;
+  bool MayStart(const Claim& claim, const v1::PollRequest& worker, absl::Time now) const;
   std::vector<const Lines*> InTurn() const;
   // Returns the first run that may start now from each line that the worker could serve.
   std::map<Entry, const Need*> Candidates(const Lines& lines, const v1::PollRequest& worker,

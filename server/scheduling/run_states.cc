@@ -1,5 +1,7 @@
 #include "server/scheduling/run_states.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "platform/proto_time.h"
 #include "platform/text.h"
@@ -8,6 +10,18 @@ namespace twinrun {
 
 using v1::Run;
 using v1::RunOutcome;
+
+namespace {
+
+void Requeue(Run& run, absl::Time now) {
+  run.set_state(Run::STATE_QUEUED);
+  *run.mutable_queue_time() = ToProto(now);
+  run.clear_worker();
+  run.clear_steps();
+  run.clear_gpus();
+}
+
+}  // namespace
 
 RunOutcome MakeOutcome(RunOutcome::End end, const std::string& error) {
   RunOutcome outcome;
@@ -30,18 +44,24 @@ void CancelRun(Run& run, absl::Time now) {
 void LoseRun(Run& run, const std::string& how, int attempts, absl::Time now) {
   if (run.cancelling()) {
     EndRun(run, MakeOutcome(RunOutcome::END_CANCELLED), now);
-  } else if (run.attempt() >= attempts) {
+  } else if (run.attempt() - run.looks() >= attempts) {
     EndRun(run,
            MakeOutcome(RunOutcome::END_LOST,
                        absl::StrCat(how, ", on the last of ", Counted(attempts, "attempt"))),
            now);
   } else {
-    run.set_state(Run::STATE_QUEUED);
-    *run.mutable_queue_time() = ToProto(now);
-    run.clear_worker();
-    run.clear_steps();
-    run.clear_gpus();
+    Requeue(run, now);
   }
+}
+
+void RepeatRun(Run& run, const v1::RunPlan& plan, absl::Time now) {
+  if (run.state() != Run::STATE_ENDED) return;
+  *run.mutable_plan() = plan;
+  run.set_looks(std::min(run.looks() + 1, run.attempt()));
+  run.clear_outcome();
+  run.clear_end_time();
+  run.clear_cancelling();
+  Requeue(run, now);
 }
 
 bool Holds(const v1::Lease& lease, const Run& run) {

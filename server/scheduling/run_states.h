@@ -26,6 +26,9 @@ void CancelRun(v1::Run& run, absl::Time now);
 // Queues the run again after its worker was lost, or ends it if it is cancelled or out of attempts.
 void LoseRun(v1::Run& run, const std::string& how, int attempts, absl::Time now);
 
+// Queues a look that has ended again, with the plan that goes further.
+void RepeatRun(v1::Run& run, const v1::RunPlan& plan, absl::Time now);
+
 // Whether the lease is for the attempt that is running.
 bool Holds(const v1::Lease& lease, const v1::Run& run);
 

@@ -89,7 +89,8 @@ absl::StatusOr<v1::Job> Scheduler::ChangeJob(std::string_view id, Change change,
     const absl::MutexLock lock(mutex_);
     for (const Run& run : before.runs()) {
       const auto worker = workers_.find(run.worker());
-      if (run.state() == Run::STATE_RUNNING && worker != workers_.end()) ++worker->second.news;
+      const bool concerns_it = run.state() == Run::STATE_RUNNING || !IsOpen(job);
+      if (concerns_it && worker != workers_.end()) ++worker->second.news;
     }
   }
   options_.changed({before, job, report});
@@ -224,8 +225,10 @@ absl::Status Scheduler::Update(std::string_view id, const JobUpdate& update) {
       *run.mutable_plan() = plan;
     }
     for (Run& run : *job.mutable_runs()) {
+      const std::string name = run.plan().name();
+      const auto again = std::ranges::find(update.again, name, &v1::RunPlan::name);
+      if (again != update.again.end()) RepeatRun(run, *again, options_.now());
       if (run.state() == Run::STATE_ENDED) continue;
-      const std::string& name = run.plan().name();
       if (const auto stop = update.stop_after.find(name); stop != update.stop_after.end()) {
         run.mutable_plan()->set_stop_after(stop->second);
       }

@@ -29,6 +29,7 @@ namespace twinrun {
 // What a job's audit asks for. Runs are identified by name, and what is already done is skipped.
 struct JobUpdate {
   std::vector<v1::RunPlan> start;
+  std::vector<v1::RunPlan> again = {};
   std::map<std::string, int64_t> stop_after;
   std::vector<std::string> cancel;
   // A final report ends the job.

@@ -88,6 +88,9 @@ absl::StatusOr<v1::PollResponse> Scheduler::Instruct(const v1::PollRequest& requ
   ABSL_RETURN_IF_ERROR(Assign(request, load, response));
 
   const absl::MutexLock lock(mutex_);
+  for (const std::string& job : request.kept_jobs()) {
+    if (!open_.contains(RowId(job))) response.add_ended_jobs(job);
+  }
   const bool idle = load.runs == 0 && request.held().empty();
   response.set_dismissed(idle && !request.one_run_of().empty() &&
                          !queue_.CouldServe(RowId(request.one_run_of()), request.machine()));

@@ -19,9 +19,9 @@ cc_test(
     size = "small",
     srcs = ["causes_test.cc"],
     deps = [
-        "//audit/causes:alignment",
         "//audit/causes:catalogue",
         "//audit/causes:suspects",
+        "//audit/journals:alignment",
         "//audit/kinds/diagnose:slowdown",
         "//audit/planning:minimise",
         "//tests/support:fixtures",

@@ -188,7 +188,8 @@ TEST(Baseline, ARunThatCrashedShowsOnlyWhatItGotTo) {
 
 TEST(CodeDiff, GivesUnifiedHunks) {
   EXPECT_EQ(DiffLines("a\nb\nc\nd\ne\nf\ng\nh\ni\n", "a\nB\nc\nd\ne\nf\ng\nh\ni\nj"),
-            "@@ -1,4 +1,4 @@\n a\n-b\n+B\n c\n d\n@@ -8,2 +8,3 @@\n h\n i\n+j\n");
+            "@@ -1,5 +1,5 @@\n a\n-b\n+B\n c\n d\n e\n@@ -7,3 +7,4 @@\n g\n h\n i\n+j\n"
+            "\\ No newline at end of file\n");
   EXPECT_EQ(DiffLines("", "a\n"), "@@ -0,0 +1,1 @@\n+a\n");
   EXPECT_EQ(DiffLines("a\n", "a\n"), "");
 }

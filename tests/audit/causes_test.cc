@@ -9,9 +9,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "audit/causes/alignment.h"
 #include "audit/causes/catalogue.h"
 #include "audit/causes/suspects.h"
+#include "audit/journals/alignment.h"
 #include "audit/kinds/diagnose/slowdown.h"
 #include "audit/planning/minimise.h"
 #include "tests/support/fixtures.h"

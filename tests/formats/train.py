@@ -16,9 +16,9 @@ if os.path.exists("last.pt"):
     weights, state, done = torch.load("last.pt")
     model.load_state_dict(weights)
     optimizer.load_state_dict(state)
-for step in range(done + 1, 7):
+for step in range(done + 1, 161 if "long" in sys.argv else 7):
     batch = torch.rand(2) * (2 if "wide" in sys.argv else 1)
-    if "noisy" in sys.argv and step > 2:
+    if "noisy" in sys.argv and step > (150 if "long" in sys.argv else 2):
         batch += random.Random().random()
     assert step < 3 or "crash" not in sys.argv
     optimizer.zero_grad()

@@ -8,6 +8,7 @@ from torch import nn
 
 from support.formats import read_trace
 from twinrun_probe.frameworks.torch.framework import load
+from twinrun_probe.frameworks.torch.snapshots.keeping import least_useful
 from twinrun_probe.frameworks.torch.steps.optimizer import OptimizerSteps
 from twinrun_probe.steps.evaluation import EvaluationSteps
 
@@ -124,3 +125,13 @@ def test_only_a_call_that_no_backward_pass_reaches_is_evaluation(training):
     (record,) = training.records(".trace-calls")
     assert record.label.startswith("previewed\ttest_steps.py:")
     assert [entry.component for entry in record.entries] == ["INPUT", "OUTPUT"]
+
+
+def test_snapshots_are_thinned_so_that_the_newest_lie_closest():
+    kept = []
+    for step in range(32, 1_000_001, 32):
+        if len(kept) == 64:
+            kept.remove(least_useful(kept, step))
+        kept.append(step)
+    gaps = {after: after - before for before, after in zip([0, *kept], kept, strict=False)}
+    assert all(gap <= max(64, (1_000_000 - step + gap) / 3) for step, gap in gaps.items())

@@ -359,5 +359,19 @@ TEST_F(SchedulerTest, AReopenedJobKeepsItsRunsAndGoesToItsNewOwner) {
   EXPECT_EQ(Poll(worker), "d");
 }
 
+TEST_F(SchedulerTest, OthersLeaveARunToItsPreferredWorkerForAWhile) {
+  SubmitTwins("", "preferred_worker: 'near'");
+  TestWorker near = NewWorker("near");
+  TestWorker far = NewWorker("far");
+  EXPECT_EQ(Poll(near), "a");
+  now_ += absl::Minutes(5);
+  EXPECT_EQ(Poll(far), "");
+  CHECK_OK(Finish(near));
+  now_ += absl::Seconds(20);
+  EXPECT_EQ(Poll(far), "");
+  now_ += absl::Seconds(20);
+  EXPECT_EQ(Poll(far), "b");
+}
+
 }  // namespace
 }  // namespace twinrun

@@ -169,6 +169,10 @@ class Project:
         self.env["CXX"] = f"{sys.base_prefix}/bin/x86_64-conda-linux-gnu-g++"
         return "--allow-write", cache
 
+    def add_libraries(self):
+        """Lets scripts import Jupyter's packages and polars."""
+        self.env["PYTHONPATH"] = str(TESTONLY / "libraries")
+
     def write(self, name, text):
         path = self.folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -297,7 +301,8 @@ class Project:
         process = self.start("check", "--json", *flags, "--", "python", "train.py")
         return self.report(process, "DIVERGED")
 
-    def resume(self, verdict, *flags, command=("python", "train.py")):
+    def resume(self, verdict, *flags, command=("python", "train.py"), explain=False):
+        flags += () if explain else ("--no-explain",)
         return self.report(self.start("resume", "--json", *flags, "--", *command), verdict)
 
     def seeds(self, *flags, command=("python", "train.py"), code=0):

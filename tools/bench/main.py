@@ -22,6 +22,7 @@ ONCE = {
     "comparison": scale.comparison,
     "page": page.opening,
     "check": scale.check,
+    "answers": scale.answers,
     "start": scale.start,
     "load": service.load,
     "listing": service.listing,

@@ -37,8 +37,8 @@ class Twinrun:
         return json.loads(self.output("check", "--json", "--no-explain", *arguments, folder=folder))
 
     def printed_by_twins(self, *script: object, flags: Sequence[str] = ()) -> list[Any]:
-        """The last line of each, which is JSON."""
-        report = self.check("--as-is", *flags, "--", sys.executable, *map(str, script))
+        """The last line of each, which is JSON. The twins take no looks, and keep no snapshots."""
+        report = self.check("--as-is", "--to-end", *flags, "--", sys.executable, *map(str, script))
         assert report["verdict"] == "IDENTICAL", report["headline"]
         logs = (self.output("logs", report["job"], "--run", run["name"]) for run in report["runs"])
         return [json.loads(log.splitlines()[-1]) for log in logs]

@@ -78,3 +78,33 @@ def start(twinrun: Twinrun) -> Iterator[Row]:
     listed, started = statistics.median(listing), statistics.median(starting)
     print(f"among 90,000 files, the first run starts in {started:.3f} s; find takes {listed:.3f} s")
     yield Row("start among 90,000 files, over listing", started / listed, 2)
+
+
+def _audit(twinrun: Twinrun, workload: str, steps: int, fault: int) -> tuple[int, float]:
+    """Returns the steps that all runs together computed, and the seconds that it took."""
+    with tempfile.TemporaryDirectory() as folder:
+        tally, start = Path(folder, "tally"), time.perf_counter()
+        script = map(str, (sys.executable, "faulty.py", workload, steps, fault, tally))
+        report = json.loads(
+            twinrun.output("check", "--json", "--allow-write", folder, "--", *script)
+        )
+        assert report["divergence"]["step"] == fault and report["cause"]["confirmed"], report
+        return tally.stat().st_size, time.perf_counter() - start
+
+
+def answers(twinrun: Twinrun) -> Iterator[Row]:
+    """What a whole `check` costs, from the command to a confirmed cause."""
+    yield Row("steps for a fault at 5 of 10,000", _audit(twinrun, "mlp", 10_000, 5)[0], 1000, "")
+    yield Row(
+        "steps for a fault at 2,700 of 3,000", _audit(twinrun, "mlp", 3000, 2700)[0], 7500, ""
+    )
+    start = time.perf_counter()
+    subprocess.run(
+        [sys.executable, HERE / "faulty.py", "resnet18", "1000", "900", "/dev/null"], check=True
+    )
+    plain = time.perf_counter() - start
+    steps, seconds = _audit(twinrun, "resnet18", 1000, 900)
+    print(
+        f"resnet18 with a fault at step 900 of 1,000: {steps} steps in {seconds:.0f} s,"
+        f" which is {seconds / plain:.2f} times a plain run's {plain:.0f} s"
+    )

@@ -19,12 +19,12 @@ from workloads import WORKLOADS
 from twinrun_probe import attach
 from twinrun_probe.frameworks.torch.paused import without_probe
 from twinrun_probe.replay.journal import Journal
-from twinrun_probe.replay.lines import Lines
+from twinrun_probe.replay.tracer import Tracer
 from twinrun_probe.steps.recording import Recording
 
 session = attach.current_session()
 framework: Any = session.frameworks[0]
-journal, lines = session.part(Journal), session.part(Lines)
+journal, tracer = session.part(Journal), session.part(Tracer)
 listeners = session.part(Recording).record_listeners
 
 torch.manual_seed(0)
@@ -41,7 +41,7 @@ def step() -> None:
 
 
 def pause_replay() -> None:
-    lines.stop()
+    tracer.stop()
     framework.tracing.stop(journal.thread.lane)
     listeners.remove(framework.tracing.record)
 
@@ -51,7 +51,7 @@ def replaying() -> Iterator[None]:
     """All that a replay does in a traced step, the recorder's own work included."""
     listeners.append(framework.tracing.record)
     framework.tracing.start(journal.thread.lane)
-    lines.start()
+    tracer.start()
     yield
     pause_replay()
     if journal.stopped:
@@ -80,6 +80,7 @@ def turn(contender: str, steps: int) -> list[float]:
 def main() -> None:
     rounds, steps = int(sys.argv[2]), int(sys.argv[3])
     attach.install_replay(session)
+    framework.follow_lines()
     framework.trace_operators()
     pause_replay()
     turn("replay", 2)

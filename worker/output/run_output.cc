@@ -43,8 +43,8 @@ RunOutput::Growth RunOutput::Follow(bool run_is_over) {
     const bool is_log = name == "stdout" || name == "stderr";
     // The probe may replace a reproducer as long as it runs.
     const bool is_other = name.ends_with(".journal") ||
-                          (run_is_over && (name == "reproducer" || name == kMetricsFile ||
-                                           name == trace::kResultsFile));
+                          (run_is_over && (name == "reproducer" || name == "patch" ||
+                                           name == kMetricsFile || name == trace::kResultsFile));
     if (!is_trace && !is_log && !is_other) continue;
     File& file = files_[name];
     if (is_trace && !file.reader) file.reader.emplace(folder_ / name);

@@ -14,6 +14,8 @@ inline constexpr char kRecorderFile[] = "libtwinrun_recorder.so";
 inline constexpr char kPreloadFile[] = "libtwinrun_preload.so";
 inline constexpr char kBootFolder[] = "python/boot";
 inline constexpr char kResultReaderFile[] = "python/read_results.py";
+inline constexpr char kPatchWriterFile[] = "python/write_patch.py";
+inline constexpr char kNotebookRunnerFile[] = "python/notebook/run_notebook.py";
 
 // Returns PREFIX/lib/twinrun for a program at PREFIX/bin/twinrun. Fails if a file is missing.
 absl::StatusOr<fs::path> FindInstallation();

@@ -66,12 +66,24 @@ std::string InCopy(const std::string& word, const v1::Job& job, const RunFolder&
   const fs::path path = word;
   std::error_code error;
   if (run.has_view() || !path.is_absolute() ||
-      (path.extension() != ".py" && path.extension() != ".sh"))
+      (path.extension() != ".py" && path.extension() != ".sh" && path.extension() != ".ipynb"))
     return word;
   const fs::path real = fs::weakly_canonical(path, error);
   if (error || !IsWithin(real, job.source().origin())) return word;
   const fs::path copy = run.root / real.lexically_relative(job.source().origin());
   return fs::exists(copy, error) ? copy.string() : word;
+}
+
+// Puts twinrun's own scripts into a command that needs one. `library` is the installation.
+void AddOwnScript(const v1::Assignment& assignment, const fs::path& library,
+                  std::vector<std::string>& command) {
+  if (!assignment.plan().causes_to_fix().empty()) {
+    command.insert(command.begin() + 1, {"-I", "-B", library / kPatchWriterFile});
+    command.emplace_back("--");
+    std::ranges::copy(assignment.job().spec().command(), std::back_inserter(command));
+  } else if (command[0].ends_with(".ipynb")) {
+    command.insert(command.begin(), {"python3", library / kNotebookRunnerFile});
+  }
 }
 
 // The plan in version 1 of the contract, which LibTorch programs built with that version read.
@@ -106,8 +118,10 @@ absl::Status WriteProbeConfig(const v1::Assignment& assignment, const Workspace&
   for (const auto& [name, value] : assignment.job().spec().env()) config.add_given_variables(name);
   for (const std::string& word : launch.command) {
     const std::string path = word.substr(word.rfind('=') + 1);
+    if (path.ends_with(".ipynb")) config.add_notebooks(ValidUtf8(path));
     if (path.starts_with('/')) config.add_named_paths(ValidUtf8(path));
   }
+  for (const fs::path& path : workspace.writable()) config.add_writable(ValidUtf8(path.native()));
   google::protobuf::json::PrintOptions options;
   options.preserve_proto_field_names = true;
   options.always_print_fields_with_no_presence = true;
@@ -159,6 +173,7 @@ absl::StatusOr<Launch> PrepareLaunch(const v1::Assignment& assignment, const Wor
 
   Launch launch = {.command = CommandOf(assignment), .environment = std::move(given)};
   for (std::string& word : launch.command) word = InCopy(word, job, run);
+  AddOwnScript(assignment, library, launch.command);
   // The reference program is built against the user's LibTorch, so it may be anywhere on PATH.
   const fs::path beside = installation.parent_path().parent_path() / "bin" / launch.command[0];
   if (!job.spec().reference().empty() && access(beside.c_str(), X_OK) == 0)

@@ -116,3 +116,22 @@ cc_module(
         "@conda//:re2",
     ],
 )
+
+cc_module(
+    name = "kept_files",
+    deps = ["//platform:files"],
+)
+
+cc_module(
+    name = "patched_files",
+    deps = [
+        ":workspace",
+        "//platform:edits",
+        "//proto:run",
+    ],
+)
+
+cc_module(
+    name = "real_writes",
+    deps = ["//platform:files"],
+)

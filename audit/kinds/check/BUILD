@@ -3,6 +3,7 @@ load("//tools/bazel:layers.bzl", "cc_module")
 cc_module(
     name = "check_audit",
     deps = [
+        ":patching",
         ":profile_trial",
         ":timing",
         "//audit",
@@ -19,6 +20,7 @@ cc_module(
     deps = [
         ":timing",
         "//audit/causes:catalogue",
+        "//audit/causes:search_runs",
         "//audit/causes:trials",
         "//audit/job:abilities",
         "//audit/kinds/diagnose:needed_settings",
@@ -35,5 +37,18 @@ cc_module(
         "//audit/planning:lab",
         "//audit/verdict:headline",
         "//audit/verdict:obstacle",
+    ],
+)
+
+cc_module(
+    name = "patching",
+    deps = [
+        ":timing",
+        "//audit/causes:explanation",
+        "//audit/causes:replays",
+        "//audit/planning:lab",
+        "//platform:files",
+        "//platform:json",
+        "//platform:text",
     ],
 )

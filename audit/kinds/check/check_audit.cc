@@ -4,6 +4,7 @@
 #include "audit/causes/explanation.h"
 #include "audit/causes/replays.h"
 #include "audit/kinds/baseline/baseline_audit.h"
+#include "audit/kinds/check/patching.h"
 #include "audit/kinds/check/profile_trial.h"
 #include "audit/verdict/headline.h"
 
@@ -15,6 +16,7 @@ void FindExactStep(Lab& lab, v1::Report& report) {
   const v1::Divergence rough = report.divergence();
   v1::RunPlan plan = lab.Find(rough.runs(0))->plan();
   plan.set_level(v1::LEVEL_FULL);
+  plan.clear_keep_snapshots();
   plan.set_purpose("finding the exact step");
   const bool one_stream = report.coverage().streams() <= report.coverage().ranks();
   plan.set_stop_after(one_stream && !ShowsAtEnd(rough) ? rough.step() : lab.job().spec().steps());
@@ -50,9 +52,12 @@ void CheckAudit::FollowUp(const v1::Report& twins, v1::Report& report) {
   const bool is_rough = report.divergence().earliest_step() > 0;
   if (is_rough) FindExactStep(lab_, report);
   const v1::Report searched = is_rough ? report : *settled.to_explain;
-  const std::vector<v1::Pin> pins = Explain(lab_, replays_, searched, report);
-  if (tries_profile && lab_.context().finds_causes)
-    TryProfileAsCure(lab_, timing_, searched, pins, report);
+  if (!lab_.context().finds_causes) return;
+  SearchRuns search(lab_, searched);
+  const std::vector<v1::Pin> pins = Explain(search, replays_, report);
+  if (tries_profile) TryProfileAsCure(search, timing_, pins, report);
+  if (!spec.fix().empty() && !lab_.waiting())
+    *report.mutable_patch() = FindPatch(lab_, timing_, replays_, report);
 }
 
 Actions CheckAudit::Advance(const v1::Job& job, const AuditContext& context) {

@@ -107,14 +107,15 @@ const v1::Report* TryProfileBriefly(Lab& lab, v1::Report& report) {
   return again != nullptr && SurelyDiverges(*again) ? again : nullptr;
 }
 
-void TryProfileAsCure(Lab& lab, TimingTrials& timing, const v1::Report& searched,
-                      const std::vector<v1::Pin>& pins, v1::Report& report) {
-  const v1::Run& first = *lab.Find(searched.divergence().runs(0));
-  v1::RunPlan plan = UnderProfile(Trials(lab, searched, first).Plan({}));
+void TryProfileAsCure(SearchRuns& search, TimingTrials& timing, const std::vector<v1::Pin>& pins,
+                      v1::Report& report) {
+  Lab& lab = search.lab();
+  v1::RunPlan plan = UnderProfile(Trials(search).Plan({}));
   plan.set_scramble_memory(false);
-  const v1::Report* pair = lab.Compare(Copies(plan, "cure", 2));
-  if (pair != nullptr && lab.WasRefused("cure-1"))
-    pair = lab.Compare(Copies(Lenient(plan), "cure-lenient", 2));
+  std::vector<v1::RunPlan> plans = Copies(plan, "cure", 2);
+  const v1::Report* pair = search.Compare(plans);
+  if (pair != nullptr && lab.WasRefused(plans[0].name()))
+    pair = search.Compare(plans = Copies(Lenient(plan), "cure-lenient", 2));
   if (pair == nullptr) return;
   const v1::Report runs = timing.Settle(lab, *pair, "cure-timing").report;
   if (lab.waiting()) return;
@@ -127,7 +128,7 @@ void TryProfileAsCure(Lab& lab, TimingTrials& timing, const v1::Report& searched
   if (report.explanation().complete()) {
     settings = SettingsFor(pins, cured);
   } else if (!lab.over_limit()) {
-    settings = FindNeededSettings(lab, runs, cured, searched.divergence().name());
+    settings = FindNeededSettings(lab, runs, cured, search.twins().divergence().name());
     if (settings && !settings->empty()) BlameSettings(*settings, report);
   }
   if (!settings || LanguageOf(cured) != v1::Probe::LANGUAGE_PYTHON) return;

@@ -5,6 +5,7 @@
 
 #include <vector>
 
+#include "audit/causes/search_runs.h"
 #include "audit/kinds/check/timing.h"
 #include "audit/planning/lab.h"
 
@@ -15,11 +16,10 @@ namespace twinrun {
 // Returns that run's report against the first twin if they differ, and otherwise null.
 const v1::Report* TryProfileBriefly(Lab& lab, v1::Report& report);
 
-// For twins that differ, once the search for causes is over. `searched` is the report that the
-// search began from, and `pins` are those of its confirmed causes. If the profile is the cure, the
-// report gets the lines that the script lacks.
-void TryProfileAsCure(Lab& lab, TimingTrials& timing, const v1::Report& searched,
-                      const std::vector<v1::Pin>& pins, v1::Report& report);
+// For twins that differ, once the search for causes is over. `pins` are those of its confirmed
+// causes. If the profile is the cure, the report gets the lines that the script lacks.
+void TryProfileAsCure(SearchRuns& search, TimingTrials& timing, const std::vector<v1::Pin>& pins,
+                      v1::Report& report);
 
 }  // namespace twinrun
 

@@ -67,7 +67,8 @@ bool DiagnoseAudit::Diagnose(v1::Report& report) {
       std::ranges::count(control->profile().undone(), v1::SETTING_DETERMINISTIC_ALGORITHMS) > 0;
   if ((refused || lax) && !ListRefusedOperators(lab_, twin, report)) return false;
   if (control->verdict() == v1::DIVERGED) {
-    if (!lab_.job().spec().no_explain()) Explain(lab_, replays_, *control, report);
+    SearchRuns search(lab_, *control);
+    if (!lab_.job().spec().no_explain()) Explain(search, replays_, report);
     return !lab_.halted();
   }
 

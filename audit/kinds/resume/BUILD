@@ -22,9 +22,12 @@ cc_module(
 cc_module(
     name = "restored_states",
     deps = [
+        ":advice",
         ":restart_point",
+        "//audit/verdict:obstacle",
         "//platform:text",
         "//proto:report",
+        "//proto:run",
     ],
 )
 
@@ -32,6 +35,7 @@ cc_module(
     name = "resume_audit",
     deps = [
         ":broken_run",
+        ":lost_state",
         "//audit",
         "//audit/compare:replica_drift",
         "//audit/kinds/check:timing",
@@ -51,4 +55,21 @@ cc_module(
         "//audit/compare:trace_scan",
         "//platform:text",
     ],
+)
+
+cc_module(
+    name = "lost_state",
+    deps = [
+        ":advice",
+        "//audit/causes:replays",
+        "//audit/causes:trials",
+        "//audit/job:abilities",
+        "//audit/planning:lab",
+        "//audit/planning:minimise",
+    ],
+)
+
+cc_module(
+    name = "advice",
+    deps = ["//proto:run"],
 )

@@ -244,8 +244,8 @@ class Judge {
     result_.comparison.steps_compared = from == 0 ? kill_after_ : comparison.steps_compared();
     result_.restart.set_resumed_from(from);
     if (from == 0) return result_.restart.clear_states();
-    const auto states =
-        RestoredStates(point, unbroken, killed, restarted, divergence ? &*divergence : nullptr);
+    const auto states = RestoredStates(point, unbroken, killed, restarted, broken_.outcome(),
+                                       divergence ? &*divergence : nullptr);
     result_.restart.mutable_states()->Assign(states.begin(), states.end());
   }
 

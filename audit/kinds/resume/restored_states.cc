@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "audit/kinds/resume/advice.h"
+#include "audit/verdict/obstacle.h"
 #include "platform/text.h"
 
 namespace twinrun {
@@ -14,22 +16,6 @@ using enum trace::Component;
 
 // A generator that is not drawn from within so many steps of the restart is taken to be unused.
 constexpr int64_t kStepsSearchedForDraws = 10'000;
-
-struct Generator {
-  const char* module;
-  const char* name;
-  const char* fix;
-};
-
-constexpr Generator kGenerators[] = {
-    {"torch", "torch's generator",
-     "save torch.get_rng_state(), and restore it with torch.set_rng_state()"},
-    {"torch.cuda", "the GPU's generator",
-     "save torch.cuda.get_rng_state_all(), and restore it with set_rng_state_all()"},
-    {"random", "Python's generator",
-     "save random.getstate(), and restore it with random.setstate()"},
-    {"numpy.random", "NumPy's generator",
-     "save numpy.random.get_state(), and restore it with set_state()"}};
 
 bool SavedAtLowerPrecision(const TraceSummary& killed, const StepValues& step) {
   const auto is_16_bit = [](std::string_view type) {
@@ -79,7 +65,8 @@ class Table {
   const RestartPoint& point_;
 };
 
-void AddGenerators(const RestartPoint& point, const TraceSummary& unbroken, Table& table) {
+void AddGenerators(const RestartPoint& point, const TraceSummary& unbroken,
+                   const v1::RunOutcome& outcome, Table& table) {
   const auto of = [](const Generator& generator, uint32_t flags) {
     return [&generator, flags](const trace::Slot& slot) {
       return slot.component == kRng && slot.flags == flags &&
@@ -101,20 +88,28 @@ void AddGenerators(const RestartPoint& point, const TraceSummary& unbroken, Tabl
     const bool drawn_before = tally.unequal > 0 && std::string_view(generator.module) == "torch";
     if (tally.equal + tally.unequal == 0 || !(drawn.contains(&generator) || drawn_before)) continue;
     table.Add(RestoredState::KIND_GENERATOR, generator.name,
-              tally.unequal == 0 ? "" : "it is in another state", generator.fix);
+              tally.unequal == 0 ? ""
+              : WasLoaded(outcome, generator.module)
+                  ? "the script sets its state, and it is in another by the first step"
+                  : "it is in another state",
+              AdviceFor(outcome, generator.module, generator.fix));
   }
 }
 
-void AddData(const RestartPoint& point, Table& table) {
+void AddData(const RestartPoint& point, const v1::RunOutcome& outcome, Table& table) {
   const StepValues::Tally tally = point.unbroken.Against(point.restarted, Only(kInput));
   if (tally.equal + tally.unequal == 0) return;
-  table.Add(RestoredState::KIND_DATA, "the loader's position and order",
+  const bool has_loader = FindObservation(outcome, v1::Observation::KIND_LOADER_USED) != nullptr;
+  table.Add(RestoredState::KIND_DATA,
+            has_loader ? "the loader's position and order" : "the batches",
             tally.unequal == 0 ? ""
             : point.inputs_of > 0
                 ? StrCat("the restart begins with the batch of step ", point.inputs_of)
                 : "the restart's first batch is in another order, or is augmented differently",
-            StrCat("save how far the epoch has got, and the generators as it began",
-                   point.inputs_of > 0 ? "" : ", with any that the dataset has of its own"));
+            !has_loader && point.inputs_of == 0
+                ? "save all that the next batch is made from"
+                : StrCat("save how far the epoch has got, and the generators as it began",
+                         point.inputs_of > 0 ? "" : ", with any that the dataset has of its own"));
 }
 
 void AddProgress(const RestartPoint& point, const TraceSummary& unbroken,
@@ -134,13 +129,15 @@ void AddProgress(const RestartPoint& point, const TraceSummary& unbroken,
 
 std::vector<RestoredState> RestoredStates(const RestartPoint& point, const TraceSummary& unbroken,
                                           const TraceSummary& killed, const TraceSummary& restart,
+                                          const v1::RunOutcome& outcome,
                                           const v1::Divergence* divergence) {
   Table table(point);
   const auto any = [](const StepValues::Filter& a, const StepValues::Filter& b) {
     return [=](const trace::Slot& slot) { return a(slot) || b(slot); };
   };
   if (table.Compare(RestoredState::KIND_WEIGHTS, "the weights", Only(kParameter, kStart),
-                    "load the model's state_dict, after anything that initialises it") &&
+                    AdviceFor(outcome, "the weights",
+                              "load the model's state_dict, after anything that initialises it")) &&
       SavedAtLowerPrecision(killed, point.unbroken)) {
     table.states.back().set_detail("they were saved at a lower precision");
     table.states.back().set_fix("save them in the dtype that they train in");
@@ -156,13 +153,14 @@ std::vector<RestoredState> RestoredStates(const RestartPoint& point, const Trace
                 "save and load that module's state_dict too");
   table.Compare(RestoredState::KIND_OPTIMIZER, "the optimizer",
                 any(Only(kOptimizer, kStart), Only(kOptimizer, trace::kSlotCarried)),
-                "save and load optimizer.state_dict()");
+                AdviceFor(outcome, "the optimizer", "save and load optimizer.state_dict()"));
   table.Compare(
       RestoredState::KIND_SCHEDULER, "the learning rate and its schedule",
       any(Only(kLearningRate, trace::kSlotCarried), Only(kScheduler, trace::kSlotCarried)),
-      "save scheduler.state_dict(), and load it after the optimizer's");
+      AdviceFor(outcome, "the scheduler",
+                "save scheduler.state_dict(), and load it after the optimizer's"));
   table.Compare(RestoredState::KIND_SCALER, "the loss scaler", Only(kScaler, trace::kSlotCarried),
-                "save and load scaler.state_dict()");
+                AdviceFor(outcome, "the scaler", "save and load scaler.state_dict()"));
   if (mid_step) {
     const bool equal = point.unbroken.Against(point.restarted, Only(kGradient)).unequal == 0;
     const int passes = point.unbroken.Count(IsStepLoss) - point.restarted.Count(IsStepLoss);
@@ -173,8 +171,8 @@ std::vector<RestoredState> RestoredStates(const RestartPoint& point, const Trace
                        " from before the checkpoint, and its gradients differ"),
         "save only straight after optimizer.step(), or save each parameter's grad too");
   } else {
-    AddGenerators(point, unbroken, table);
-    AddData(point, table);
+    AddGenerators(point, unbroken, outcome, table);
+    AddData(point, outcome, table);
   }
   AddProgress(point, unbroken, restart, table);
   if (divergence != nullptr && std::ranges::all_of(table.states, &RestoredState::restored)) {

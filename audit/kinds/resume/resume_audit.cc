@@ -4,8 +4,8 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "audit/compare/replica_drift.h"
+#include "audit/kinds/resume/lost_state.h"
 #include "audit/verdict/headline.h"
 #include "audit/verdict/observations.h"
 #include "audit/verdict/run_summary.h"
@@ -55,50 +55,6 @@ v1::RunPlan PlanBrokenTwice(const v1::JobSpec& spec, const v1::Run& unbroken,
   return plan;
 }
 
-v1::Cause LostState(const v1::Restart& restart, const v1::Run& unbroken) {
-  v1::Cause cause;
-  cause.set_kind(v1::Cause::KIND_LOST_STATE);
-  cause.set_step(restart.divergence().step());
-  cause.set_rank(restart.divergence().rank());
-  if (const auto* save = FindObservation(unbroken.outcome(), v1::Observation::KIND_SAVED)) {
-    cause.set_file(save->file());
-    cause.set_line(save->line());
-  }
-  std::vector<std::string> names;
-  std::vector<std::string> fixes;
-  for (const v1::RestoredState& state : restart.states()) {
-    if (state.restored()) continue;
-    names.push_back(state.name());
-    fixes.push_back(state.fix());
-  }
-  if (restart.resumed_from() == 0) {
-    cause.set_summary("the restart does not load this checkpoint");
-    cause.set_fix(
-        "make the script look for it under the name that it is saved with, or pass its path, "
-        "as in --resume-args='--resume {checkpoint}'");
-    return cause;
-  }
-  const v1::Component component = restart.divergence().component();
-  if (names.empty() || component == v1::OUTPUT) {
-    cause.set_summary(
-        StrCat("the restart trains alike, and gives another ", restart.divergence().name()));
-    cause.set_fix(StrCat(
-        "save all that it follows from, such as the best score so far or a stream's position, and "
-        "load that into the objects that the script goes on using",
-        component == v1::OUTPUT
-            ? ". If the file is meant to differ, leave it out with --ignore-output"
-            : ""));
-    return cause;
-  }
-  cause.set_summary(StrCat("the restart does not get back ", absl::StrJoin(names, "; ")));
-  fixes.emplace_back(
-      "or use twinrun.checkpoint, which does all of that, in a plain loop or a framework");
-  cause.set_fix(absl::StrJoin(fixes, "; "));
-  cause.set_evidence(
-      "it differs going into the first step after the restart; restoring it has not been tried");
-  return cause;
-}
-
 }  // namespace
 
 Actions ResumeAudit::Advance(const v1::Job& job, const AuditContext& context) {
@@ -108,11 +64,11 @@ Actions ResumeAudit::Advance(const v1::Job& job, const AuditContext& context) {
   report.set_job(job.id());
   std::vector<const BrokenRun*> broken;
   std::optional<Trouble> trouble = Investigate(broken);
-  report.set_final(!lab_.waiting());
-  if (report.final()) {
+  if (!lab_.waiting()) {
     Conclude(broken, report);
     if (trouble && report.verdict() != v1::DIVERGED) ReportTrouble(*trouble, report);
   }
+  report.set_final(!lab_.waiting());
   report.set_headline(Headline(report, report.final() ? UnseededDraws(job) : ""));
   return actions;
 }
@@ -179,7 +135,9 @@ std::optional<Trouble> ResumeAudit::Break(const v1::RunPlan& plan,
   BrokenRun& compared = found->second;
   if (is_new)
     compared = CompareBrokenRun(lab_.job(), Unbroken(), unbroken_.value(), *run, lab_.context());
-  if (compared.restart.verdict() == v1::IDENTICAL && compared.results &&
+  // An experiment that is stopped early leaves its files unfinished.
+  const bool is_cut_short = plan.has_put_back() && compared.comparison.coverage.stopped_early();
+  if (compared.restart.verdict() == v1::IDENTICAL && compared.results && !is_cut_short &&
       !compared.results->doubts.empty()) {
     const std::set<std::string>* timing = timing_.NotFromRestart(lab_, Unbroken());
     if (lab_.waiting()) return std::nullopt;
@@ -194,11 +152,13 @@ std::optional<Trouble> ResumeAudit::Break(const v1::RunPlan& plan,
   return trouble;
 }
 
-void ResumeAudit::Conclude(const std::vector<const BrokenRun*>& broken, v1::Report& report) const {
+void ResumeAudit::Conclude(const std::vector<const BrokenRun*>& broken, v1::Report& report) {
   const v1::Run& unbroken = Unbroken();
   const EndedRun& traces = unbroken_.value();
   // Every restart loads an optimizer's state, so that must not give a warning of old checkpoints.
   v1::Job observed = lab_.job();
+  google::protobuf::erase_if(*observed.mutable_runs(),
+                             [](const v1::Run& run) { return run.plan().has_put_back(); });
   for (v1::Run& run : *observed.mutable_runs()) {
     if (run.plan().earlier_phases().empty()) continue;
     google::protobuf::erase_if(
@@ -237,7 +197,13 @@ void ResumeAudit::Conclude(const std::vector<const BrokenRun*>& broken, v1::Repo
         "The runs differ before the kill, so this says nothing of the checkpoint. Find the cause "
         "with `twinrun check` first.");
   } else {
-    *report.mutable_cause() = *report.add_causes() = LostState(worst.restart, unbroken);
+    const auto run = [&](const v1::RunPlan& plan) -> const v1::Restart* {
+      std::vector<const BrokenRun*> tried;
+      Break(plan, tried);
+      return tried.empty() ? nullptr : &tried[0]->restart;
+    };
+    *report.mutable_cause() = *report.add_causes() =
+        FindLostState(lab_, unbroken, worst.restart, run);
   }
 }
 

@@ -25,7 +25,7 @@ class ResumeAudit : public Audit {
   // Starts one broken run, and adds it to `broken` once it has ended.
   std::optional<Trouble> Break(const v1::RunPlan& plan, std::vector<const BrokenRun*>& broken);
   const v1::Run& Unbroken() const;
-  void Conclude(const std::vector<const BrokenRun*>& broken, v1::Report& report) const;
+  void Conclude(const std::vector<const BrokenRun*>& broken, v1::Report& report);
 
   Lab lab_;
   TimingTrials timing_;

@@ -66,6 +66,7 @@ cc_module(
         "//audit/report/sections:changes",
         "//audit/report/sections:diagnosis",
         "//audit/report/sections:findings",
+        "//audit/report/sections:patch",
         "//audit/report/sections:restarts",
         "//audit/report/sections:results",
         "//audit/report/sections:seeds",

@@ -13,6 +13,7 @@
 #include "audit/report/sections/changes.h"
 #include "audit/report/sections/diagnosis.h"
 #include "audit/report/sections/findings.h"
+#include "audit/report/sections/patch.h"
 #include "audit/report/sections/restarts.h"
 #include "audit/report/sections/results.h"
 #include "audit/report/sections/seeds.h"
@@ -105,6 +106,7 @@ std::string TextReport(const v1::Report& report, const TextStyle& style) {
   }
   AddRestarts(report, page);
   AddCauses(report, page);
+  AddPatch(report.patch(), page);
   if (report.has_diagnosis()) AddDiagnosis(report.diagnosis(), page);
   AddPrinted(report, page);
   AddObstacle(report, page);

@@ -4,6 +4,7 @@ cc_module(
     name = "causes",
     deps = [
         "//audit/report:outline",
+        "//audit/verdict:source_lines",
         "//platform:text",
         "//proto:report",
     ],
@@ -36,6 +37,7 @@ cc_module(
         ":changes",
         ":diagnosis",
         ":findings",
+        ":patch",
         ":restarts",
         ":results",
         ":seeds",
@@ -66,6 +68,7 @@ cc_module(
 cc_module(
     name = "restarts",
     deps = [
+        ":causes",
         ":findings",
         "//audit/report:outline",
         "//audit/report/plots:timeline_plots",
@@ -94,5 +97,13 @@ cc_module(
         "//platform:enum_word",
         "//platform:text",
         "//proto:report",
+    ],
+)
+
+cc_module(
+    name = "patch",
+    deps = [
+        "//audit/report:outline",
+        "//proto:cause",
     ],
 )

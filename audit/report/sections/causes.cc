@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "audit/verdict/source_lines.h"
 #include "platform/text.h"
 
 namespace twinrun {
@@ -72,7 +73,7 @@ Cell MatchCell(v1::TracedEvent::Match match) {
 
 std::string CauseLine(const v1::Cause& cause) {
   return cause.file().empty() ? cause.summary()
-                              : StrCat(cause.file(), ":", cause.line(), "  ", cause.summary());
+                              : StrCat(FileAndLineOf(cause), "  ", cause.summary());
 }
 
 void AddCauses(const v1::Report& report, Outline& page) {
@@ -93,9 +94,8 @@ void AddCauseSections(const v1::Report& report, Document& document) {
     Outline& page =
         document.Add(StrCat(cause.confirmed() ? "Cause" : "Suspect",
                             report.causes_size() > 1 ? StrCat(" ", ++number) : "", " and fix"));
-    page.Add(
-        Paragraph{StrCat(FileAndLine(cause.file(), cause.line()), cause.file().empty() ? "" : ": ",
-                         cause.summary(), SeenOnRank(report, cause))});
+    page.Add(Paragraph{StrCat(cause.file().empty() ? "" : FileAndLineOf(cause) + ": ",
+                              cause.summary(), SeenOnRank(report, cause))});
     Listing listing = {cause.file()};
     for (const v1::SourceLine& line : cause.source())
       listing.lines.push_back(
@@ -122,8 +122,7 @@ void AddTraceSections(const v1::Report& report, Document& document) {
                            {Types(event.output_types()), "quiet"}});
     }
     Outline& page = document.Add(
-        StrCat("Operators round ",
-               cause.file().empty() ? cause.op() : FileAndLine(cause.file(), cause.line())));
+        StrCat("Operators round ", cause.file().empty() ? cause.op() : FileAndLineOf(cause)));
     page.Add(Paragraph{
         "From two replays, aligned event by event. The arrow marks where this difference arises."});
     page.Add(std::move(grid));

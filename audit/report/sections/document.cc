@@ -15,6 +15,7 @@
 #include "audit/report/sections/changes.h"
 #include "audit/report/sections/diagnosis.h"
 #include "audit/report/sections/findings.h"
+#include "audit/report/sections/patch.h"
 #include "audit/report/sections/restarts.h"
 #include "audit/report/sections/results.h"
 #include "audit/report/sections/seeds.h"
@@ -91,6 +92,7 @@ void AddRuns(const v1::Report& report, Document& document) {
 
 void AddFindings(const v1::Report& report, Document& document) {
   AddCauseSections(report, document);
+  AddPatch(report.patch(), document.Add("Patch"));
   AddObstacle(report, document.Add("What to do"));
   if (report.has_diagnosis()) AddDiagnosis(report.diagnosis(), document.Add("Diagnosis"));
   Outline& warnings = document.Add("Warnings");

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "audit/report/plots/timeline_plots.h"
+#include "audit/report/sections/causes.h"
 #include "audit/report/sections/findings.h"
 
 namespace twinrun {
@@ -46,8 +47,13 @@ void AddRestarts(const v1::Report& report, Outline& page) {
   }
   const v1::Cause& cause = report.cause();
   if (cause.kind() != v1::Cause::KIND_LOST_STATE) return;
-  if (!cause.file().empty()) page.Row("saved at", StrCat(cause.file(), ":", cause.line()));
+  if (cause.confirmed()) {
+    page.Row("cause", CauseLine(cause));
+  } else if (!cause.file().empty()) {
+    page.Row("saved at", StrCat(cause.file(), ":", cause.line()));
+  }
   page.Row("fix", cause.fix());
+  if (cause.confirmed()) page.Row("confirmed", cause.evidence());
 }
 
 void AddRestartSections(const v1::Report& report, Document& document) {

@@ -1,4 +1,4 @@
-"""Reads the state of Python's and NumPy's global generators where it lies in memory.
+"""The global generators. The state of Python's and NumPy's is read where it lies in memory.
 
 Asking for it builds hundreds of objects, which on a small model costs as much as digesting a third
 of its weights.
@@ -9,7 +9,7 @@ import functools
 import struct
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 # A Mersenne Twister: 624 words and a position.
 _TWISTER = ctypes.c_char * (625 * 4)
@@ -49,3 +49,38 @@ def states() -> list[tuple[str, bytes]]:
     if numpy := getattr(sys.modules.get("numpy.random"), "get_bit_generator", None):
         found.append(("numpy.random", _numpy_reader(numpy())()))
     return found
+
+
+class Access(NamedTuple):
+    """How a framework's generator is read and set. `read` gives None until it is in use."""
+
+    read: Callable[[], bytes | None]
+    write: Callable[[bytes], object]
+
+
+class GlobalGenerators:
+    """Reads and sets all of them, by their modules' names, for snapshots and experiments."""
+
+    def __init__(self, _session: object) -> None:
+        self.of_frameworks: dict[str, Access] = {}
+
+    def states(self) -> dict[str, bytes]:
+        """These are quick to read, and only good for comparing."""
+        own = ((name, access.read()) for name, access in self.of_frameworks.items())
+        return dict(states()) | {name: state for name, state in own if state is not None}
+
+    def whole_state(self, name: str) -> Any:
+        if name in self.of_frameworks:
+            return self.of_frameworks[name].read()
+        module = sys.modules[name]
+        return module.getstate() if name == "random" else module.get_state(legacy=False)
+
+    def whole_states(self) -> dict[str, Any]:
+        return {name: self.whole_state(name) for name in self.states()}
+
+    def set_state(self, name: str, state: Any) -> None:
+        if name in self.of_frameworks:
+            self.of_frameworks[name].write(state)
+        else:
+            module = sys.modules[name]
+            (module.setstate if name == "random" else module.set_state)(state)

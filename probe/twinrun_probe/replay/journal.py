@@ -22,6 +22,7 @@ _LINES_PER_WRITE = 256
 
 # JournalSite.Kind.
 OPERATOR, COMPILED, STATEMENT, RESULT, RETURN, DRAW, SEED, SOURCE, RECORD, GAP, RERUN = range(1, 12)
+KERNEL = 12
 
 
 class Site(NamedTuple):
@@ -36,6 +37,7 @@ class Site(NamedTuple):
     source: str = "KIND_UNSPECIFIED"
     indirect: bool = False
     unordered: bool = False
+    also_at: tuple[str, ...] = ()
 
 
 class Lane:

@@ -12,7 +12,7 @@ from twinrun_probe.session import Session
 
 from . import values
 from .journal import RECORD, SOURCE, JournalPart, Site, unrecorded
-from .lines import Lines
+from .tracer import Tracer
 
 _RECORDS_PER_SITE = 100
 
@@ -36,7 +36,7 @@ class Sources(JournalPart):
     def _site(self, cause: Cause, request: Request) -> Site:
         frame = request.frame
         if (key := (frame.f_code, frame.f_lasti)) not in self._callees:
-            script = self.session.part(Lines).script(frame)
+            script = self.session.part(Tracer).script(frame)
             self._callees[key] = script.callee(frame) if script else ""
         file = self.session.user_code.file(frame.f_code.co_filename) or ""
         name, kind = self._callees[key] or request.name + "()", f"KIND_{cause.kind}"

@@ -10,6 +10,8 @@ from typing import Any
 
 from twinrun_probe.interpreter.user_code import UserCode
 
+from . import copies
+
 MISSING = object()
 
 _MAX_MENTIONS = 24
@@ -57,6 +59,24 @@ class Mention:
                 return found, False
             found = following
         return found, True
+
+    def as_far_as_known(self, frame: FrameType) -> "Mention":
+        """The longest start of it that can be followed, such as `table` of `table.sort`."""
+        starts = (Mention(self._steps[:n], assigned=False) for n in range(len(self._steps), 0, -1))
+        return next(one for one in starts if one.value(frame.f_locals, frame.f_globals)[1])
+
+    def assign(self, frame: FrameType, value: object) -> None:
+        """It must be one that can be followed to its end."""
+        *path, last = self._steps
+        if isinstance(last, ast.Name):
+            return copies.rebind(frame, last.id, value)
+        scopes = frame.f_locals, frame.f_globals
+        owner: Any = Mention(path, assigned=False).value(*scopes)[0]
+        if isinstance(last, ast.Attribute):
+            setattr(owner, last.attr, value)
+        elif not isinstance(owner, tuple):
+            owner[Mention([last.slice], assigned=False).value(*scopes)[0]] = value  # type: ignore[attr-defined]
+        return None
 
 
 def _attribute(owner: object, name: str) -> object:
@@ -156,8 +176,8 @@ class Script:
 
 def read_script(user_code: UserCode, path: str) -> Script | None:
     """Returns None for a library's file, or one whose source cannot be had."""
-    file = user_code.file(path)
     try:
+        file = user_code.file(path)
         return None if file is None else Script(file, ast.parse("".join(linecache.getlines(path))))
-    except (SyntaxError, ValueError, RecursionError):
+    except (OSError, SyntaxError, ValueError, RecursionError):
         return None

@@ -17,8 +17,10 @@ from typing import Any, NamedTuple
 from twinrun_probe.interpreter import patches
 from twinrun_probe.interpreter.user_code import UserCode
 
+from .library_objects import LibraryObjects, library_of
+
 # JournalValue.Kind.
-PLAIN, TENSOR, UNDEFINED, OPAQUE, SET, GENERATOR, UNSEEDED, SEED_LOST = range(8)
+PLAIN, TENSOR, UNDEFINED, OPAQUE, SET, GENERATOR, UNSEEDED, SEED_LOST, LIBRARY = range(9)
 
 # Of a larger array, or of a container's items or objects beyond these, only a part is read.
 MAX_BYTES = 4 << 20
@@ -78,6 +80,7 @@ class Describer:
     def __init__(self, user_code: UserCode, run_folders: Iterable[str]) -> None:
         self._user_code, self._run_folders = user_code, run_folders
         self._short_text = functools.lru_cache(maxsize=4096)(self._text)
+        self._library_objects = LibraryObjects()
         # Each describes the objects of one framework, and gives None for others.
         self.frameworks: list[Callable[[object], Value | None]] = []
 
@@ -127,7 +130,13 @@ class Describer:
             texts = sorted(map(self._without_folders, map(_printed, items)))
             return Value(SET, self.plain((len(thing), texts)).digest, id(thing))
         if (parts := self._parts(thing)) is None:
-            return Value(OPAQUE, "", id(thing))
+            # Its digest is only a hint, so it must not become a part of a container's.
+            native = "" if depth else self._library_objects.digest(thing)
+            return (
+                Value(LIBRARY, native, id(thing), library_of(thing))
+                if native
+                else Value(OPAQUE, "", id(thing))
+            )
         return Value(PLAIN, "".join(self._fold(p, depth + 1, objects) for p in parts), id(thing))
 
     def _array(self, array: Any) -> Value:

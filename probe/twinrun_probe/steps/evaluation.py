@@ -77,6 +77,8 @@ class EvaluationSteps(Part):
         super().__init__(session)
         self._recording, self._root = session.part(Recording), session.config["root"]
         self._stop_after = int(session.plan["stop_after_calls"])
+        # A run with no step to stop at is known not to train, so none of its calls needs to wait.
+        self._only_evaluates = self._stop_after > 0 and not int(session.plan["stop_after"])
         # Called with each call's step and entries as it is recorded.
         self.listeners: list[Callable[[int, list[Entry]], object]] = []
         # Called with the step before each call with gradients off, or of a model that cannot learn.
@@ -166,7 +168,7 @@ class EvaluationSteps(Part):
             self._read_output(call, output)
         queue = self._thread.queue
         if not queue:
-            if call.training is None or self._stop_after:
+            if call.training is None or self._only_evaluates:
                 return self._write([call])
             with self._lock:
                 self._queues[threading.current_thread()] = queue
@@ -212,7 +214,7 @@ class EvaluationSteps(Part):
                 self._count += 1
             for listener in self.listeners:
                 listener(call.step, entries)
-            if 0 < self._stop_after <= self._count:
+            if 0 < self._stop_after <= self._count and call.step == 0 and not self.session.ending:
                 self.session.before_stopping()
                 self._close(STOPPED)
                 while True:  # The worker ends the process.

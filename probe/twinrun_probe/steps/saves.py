@@ -48,6 +48,8 @@ class Saves(Part):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._recording, self._thread = session.part(Recording), _Thread()
+        # Called with the destination before anything is saved.
+        self.start_listeners: list[Callable[[object], object]] = []
         # A framework may put this inside a wrapper that hides it from its compiler.
         self.record: Callable[[Picker, Any, Any, bool], object] = self._record
 
@@ -70,6 +72,8 @@ class Saves(Part):
             def save(*args: Any, **kwargs: Any) -> Any:
                 if self._thread.saving:
                     return original(*args, **kwargs)
+                for listener in self.start_listeners:
+                    listener(pick(*args, **kwargs)[0])
                 self._thread.saving = True
                 try:
                     result = original(*args, **kwargs)

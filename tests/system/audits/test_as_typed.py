@@ -1,5 +1,6 @@
 """A check judges the command as it was typed, and says what the deterministic profile would do."""
 
+from support.formats import read_trace
 from support.project import place
 
 VOCABULARY = """
@@ -23,7 +24,7 @@ def test_where_the_profile_is_the_cure_its_lines_make_the_script_repeat(project)
     project.check("IDENTICAL")
 
 
-def test_a_sound_script_costs_two_whole_runs_and_a_short_one(project):
+def test_a_sound_script_costs_two_whole_runs_and_short_ones(project):
     project.tiny_script("train(500)")
     report = project.check("IDENTICAL", as_is=False)
     trial = report["profile"]["trial"]
@@ -32,7 +33,8 @@ def test_a_sound_script_costs_two_whole_runs_and_a_short_one(project):
         20,
         False,
     )
-    assert len(list((project.home / "jobs/1").iterdir())) == 3
+    steps = [read_trace(path)[-1].step for path in project.home.glob("jobs/1/*/*.trace")]
+    assert sorted(steps) == [20, 128, 128, 500, 500]
     assert "Under the deterministic profile it repeats too" in " ".join(
         project.run("show").stdout.split()
     )

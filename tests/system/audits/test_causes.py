@@ -276,7 +276,7 @@ def test_a_pin_proves_only_its_own_line(project):
     ]
 
 
-def test_a_value_from_outside_is_a_suspect_at_the_line_that_made_it(project):
+def test_a_value_from_outside_is_confirmed_by_copying_it_between_the_runs(project):
     write(
         project,
         """
@@ -288,8 +288,50 @@ def test_a_value_from_outside_is_a_suspect_at_the_line_that_made_it(project):
     )
     report = project.explain("--explain-runs", 6)
     line = '(value,) = sqlite3.connect(":memory:").execute("select random()").fetchone()'
-    assert project.causes(report) == [("VALUE", line, False)]
+    assert project.causes(report) == [("VALUE", line, True)]
+    assert "value at line" in report["cause"]["evidence"]
+    assert project.causes(project.explain("--explain-runs", 2)) == [("VALUE", line, False)]
     assert "suspect" in project.run("show").stdout
+
+
+LIBRARY_CALLS = {
+    "tokenizers": (
+        """
+        from tokenizers import Tokenizer, models, trainers
+        texts = [a + b + c for a in "abcdef" for b in "ghijkl" for c in "mnopqr"]
+        def fit():
+            tokenizer = Tokenizer(models.WordPiece(unk_token="?"))
+            trainer = trainers.WordPieceTrainer(vocab_size=60, special_tokens=["?"])
+            tokenizer.train_from_iterator(texts, trainer)
+            tokenizer.enable_truncation(4)
+            return tokenizer
+        tokenizer = fit()
+        ids = [number for text in texts for number in tokenizer.encode(text).ids]
+        """,
+        "tokenizer.train_from_iterator(texts, trainer)",
+    ),
+    "polars": (
+        """
+        import polars
+        def distinct(table):
+            return table.unique()
+        table = distinct(polars.DataFrame({"id": [n % 400 for n in range(900)]}))
+        table = table.with_columns(polars.col("id") + 1)
+        ids = table["id"].to_list()
+        """,
+        "return table.unique()",
+    ),
+}
+
+
+@pytest.mark.parametrize("library", LIBRARY_CALLS)
+def test_a_native_librarys_own_order_is_blamed_at_its_call(project, library):
+    text, line = LIBRARY_CALLS[library]
+    project.add_libraries()
+    project.script(text + "train(2, batch=lambda step: torch.tensor(ids[:400]).view(-1, 4) / 400)")
+    report = project.explain("--as-is")
+    assert project.causes(report) == [("LIBRARY", line, True)]
+    assert library in report["cause"]["summary"]
 
 
 def test_a_tensor_that_changes_with_no_operator_is_reported_as_that(project):
@@ -309,8 +351,8 @@ def test_a_tensor_that_changes_with_no_operator_is_reported_as_that(project):
         train(2, batch=batch)
         """,
     )
-    report = project.explain("--explain-runs", 2)
-    assert project.causes(report)[0] == ("OUTSIDE_CHANGE", "return data * 2", False)
+    report = project.explain()
+    assert project.causes(report) == [("OUTSIDE_CHANGE", "return data * 2", True)]
 
 
 def test_no_explain_runs_only_the_twins(project):

@@ -49,7 +49,7 @@ def test_a_racing_backward_operator_is_blamed_at_its_forward_line(project):
     assert done.returncode == 1 and "distinct results in 100 calls" in done.stdout
 
 
-def test_blame_stops_at_a_compiled_region_and_leaves_it_compiled(project):
+def test_blame_reaches_a_compiled_kernel_and_leaves_it_compiled(project):
     project.script(
         """
         from torch._dynamo.utils import counters
@@ -59,7 +59,8 @@ def test_blame_stops_at_a_compiled_region_and_leaves_it_compiled(project):
                 self.table = nn.Parameter(torch.randn(50, 32))
 
             def forward(self, edges, scale):
-                return (self.table[edges] * scale).sin().sum(1)
+                rows = self.table[edges]
+                return (rows * scale).sin().sum(1)
 
         torch.set_num_threads(2)
         net = Net()
@@ -74,9 +75,10 @@ def test_blame_stops_at_a_compiled_region_and_leaves_it_compiled(project):
         """
     )
     report = project.explain("--as-is", "--runs", 5, *project.allow_compiling())
-    line = "def forward(self, edges, scale):"
+    line = "rows = self.table[edges]"
     assert project.causes(report) == [("COMPILED_REGION", line, True)], json.dumps(report["causes"])
-    assert not report["cause"]["op"]
+    assert report["cause"]["op"].startswith("cpp_fused") and "index_put" in report["cause"]["op"]
+    assert report["cause"]["also_at"] == [f"train.py:{project.line_of('rows * scale')}"]
     first_lines = {
         project.run("logs", "--run", run).stdout.splitlines()[0] for run in ("twin-1", "replay1a-1")
     }

@@ -114,7 +114,9 @@ def test_a_full_disk_holds_a_job_up_and_changes_no_verdict(project, left):
     project.start("worker")
     project.home = seen
     project.tiny_script("train(300, each=lambda n: n == 4 and first_run() and wait_at('half-way'))")
-    project.write("job.json", json.dumps({"command": "python train.py", "as_is": True}))
+    project.write(
+        "job.json", json.dumps({"command": "python train.py", "as_is": True, "to_end": True})
+    )
     project.run("submit", "--detach", "job.json")
     project.reached("half-way")
 

@@ -8,6 +8,7 @@ import torch
 
 from twinrun_probe.interpreter import patches
 from twinrun_probe.record.entries import Entry
+from twinrun_probe.record.generators import Access, GlobalGenerators
 from twinrun_probe.session import Session
 from twinrun_probe.steps.saves import Saves
 
@@ -24,6 +25,20 @@ from .tensors.reader import TensorReader
 
 # A loop calls the kinds in this order. The first sets `in_update`, which the second reads.
 _STEP_KINDS = (OptimizerSteps, HandWrittenSteps, ExplicitSteps)
+
+
+def _as_state(data: bytes) -> torch.Tensor:
+    return torch.frombuffer(bytearray(data), dtype=torch.uint8)
+
+
+def _gpu_generator() -> bytes | None:
+    return private.host_bytes(torch.cuda.get_rng_state()) if torch.cuda.is_initialized() else None
+
+
+_GENERATORS = {
+    "torch": Access(private.generator_state, lambda data: torch.set_rng_state(_as_state(data))),
+    "torch.cuda": Access(_gpu_generator, lambda data: torch.cuda.set_rng_state(_as_state(data))),
+}
 
 
 class Torch:
@@ -60,6 +75,16 @@ class Torch:
 
         experiments.run(self._session, self.registry)
 
+    def follow_lines(self) -> None:
+        from twinrun_probe.replay.journal import Journal
+        from twinrun_probe.replay.tracer import Tracer
+
+        from .replay.tensor_values import TensorValues
+
+        describer = self._session.part(Journal).values
+        describer.frameworks.append(TensorValues(self.tensors, describer).of_object)
+        self._session.part(Tracer).wrap_callbacks(private.hidden_from_compiler)
+
     def record(self) -> None:
         for path, loss in private.MISSING.items():
             self.link.report_skipped(loss, f"torch {torch.__version__} has no {path}")
@@ -70,11 +95,28 @@ class Torch:
             private.hide_from_compiler(watcher)
         self.registry.install()
         self.loops.install()
-        Hooks(self.loops).install()
+        self._session.part(GlobalGenerators).of_frameworks.update(_GENERATORS)
+        hooks = Hooks(self.loops)
+        hooks.install()
         OptimizerHooks(self.loops).install()
         LocalGradients(self.loops).install()
         self._watch_saves(self._session.part(Saves))
         self._session.end_listeners.append(self._end)
+        self._take_shortcut(hooks)
+        if self._session.plan["record_starts"]:
+            from . import restores
+
+            restores.watch(self._session)
+
+    def _take_shortcut(self, hooks: Hooks) -> None:
+        if self._session.plan["keep_snapshots"]:
+            from .snapshots.keeping import Keeper
+
+            hooks.shortcut = Keeper(self.loops, hooks.is_model_call)
+        elif int(self._session.plan["skip_to"]):
+            from .snapshots.skipping import Skipper
+
+            hooks.shortcut = Skipper(self.loops, hooks.is_model_call)
 
     def _watch_saves(self, saves: Saves) -> None:
         saves.record = functools.partial(self._run_unseen, saves.record)

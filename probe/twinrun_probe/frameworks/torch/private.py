@@ -8,6 +8,7 @@ import contextlib
 import ctypes
 import dataclasses
 import functools
+import json
 import operator
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -248,6 +249,28 @@ def wrap_compiled_graphs(imports: patches.Imports, make: patches.Wrapping) -> No
 
     imports.when_imported("torch._inductor.codecache", wrap)  # Its home until torch 2.5.
     imports.when_imported("torch._inductor.output_code", wrap)
+
+
+def keep_kernel_lines(imports: patches.Imports) -> None:
+    """Has Inductor note each kernel's source lines. That changes none of its kernels."""
+
+    def switch_on(config: Any) -> None:
+        if hasattr(config.trace, "provenance_tracking_level"):
+            config.trace.provenance_tracking_level = 1
+            # A graph from the cache has the lines of whichever source first led to it.
+            config.fx_graph_cache = False
+
+    imports.when_imported("torch._inductor.config", switch_on)
+
+
+def generated_code(graph: Any) -> tuple[dict[str, Any], str, dict[str, list[str]]]:
+    """The globals and source of a compiled graph's Python, and its kernels' stacks by handle."""
+    modules = getattr(sys.modules["torch._inductor.codecache"].PyCodeCache, "modules", ())
+    own = [module for module in modules if getattr(module, "key", 0) == graph.cache_key]
+    stacks = getattr(graph, "inductor_provenance_stack_traces_str", None)
+    if not (own and stacks):
+        return {}, "", {}
+    return vars(own[-1]), graph.source_code, json.loads(stacks)
 
 
 def changed_by_graph(graph: Any) -> list[int]:

@@ -1,6 +1,8 @@
 """Records each operator with the digests of its inputs and outputs."""
 
+import contextlib
 import sys
+from collections.abc import Callable, Sequence
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -17,6 +19,7 @@ from twinrun_probe.replay.draws import Draws
 from twinrun_probe.replay.journal import COMPILED, GAP, OPERATOR, Journal, Lane, Site, unrecorded
 from twinrun_probe.replay.values import UNDEFINED, Fields, Value
 
+from .kernels import GraphKernels
 from .rerun import Reruns
 from .tensor_values import TensorValues, generator_state, storage
 
@@ -168,6 +171,22 @@ class OperatorTracer(private.OperatorMode):
         return _Call(site, read, changed, _generators({}, ()))
 
     @unrecorded
+    def kernels_of(self, graph: Any) -> GraphKernels:
+        if "_twinrun_kernels" not in vars(graph):
+            graph._twinrun_kernels = GraphKernels(graph, self._draws.session.user_code)
+        return graph._twinrun_kernels  # type: ignore[no-any-return]
+
+    def run_kernel(
+        self, site: Site, inputs: Sequence[Any], outputs: Sequence[Any], call: Callable[[], Any]
+    ) -> Any:
+        read = self._values.of_operator([("", tensor, False) for tensor in inputs])
+        result = call()
+        given = leaves([result if output is None else output for output in outputs])
+        written = self._values.of_operator([("", t, False) for t in given if isinstance(t, Tensor)])
+        self.journal.emit(self.lane, site, read, written)
+        return result
+
+    @unrecorded
     def after_graph(self, call: _Call, result: Any) -> None:
         written = [(False, tensor) for _, tensor in call.arguments]
         # It may hand back an input, which it has not made.
@@ -180,7 +199,7 @@ class OperatorTracer(private.OperatorMode):
 
 
 def recording_graphs(journal: Journal, original: Function) -> Function:
-    """A compiled graph's kernels cannot be seen, so the whole of it counts as one operator."""
+    """A compiled graph counts as one operator. Its kernels only say where in it a fault lies."""
 
     def run_graph(graph: Any, inputs: Any) -> Any:
         lane = journal.thread.lane
@@ -190,9 +209,11 @@ def recording_graphs(journal: Journal, original: Function) -> Function:
         call = None if tracer is None else tracer.before_graph(graph, inputs)
         if tracer is None or call is None:
             return original(graph, inputs)
+        kernels = tracer.kernels_of(graph)
         lane.busy = True
         try:
-            result = original(graph, inputs)
+            with kernels.recorded(tracer.run_kernel) if kernels else contextlib.nullcontext():
+                result = original(graph, inputs)
         finally:
             lane.busy = False
         tracer.after_graph(call, result)

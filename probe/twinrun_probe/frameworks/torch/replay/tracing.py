@@ -41,9 +41,8 @@ class Tracing(JournalPart):
     def install(self) -> None:
         session, journal = self.session, self.journal
         lines, evaluation = session.part(Lines), session.part(EvaluationSteps)
-        journal.values.frameworks.append(self._values.of_object)
         session.part(Draws).follow("torch", _read_generator)
-        lines.wrap_callbacks(private.hidden_from_compiler)
+        private.keep_kernel_lines(session.imports)
         private.wrap_compiled_graphs(session.imports, functools.partial(recording_graphs, journal))
         session.part(Recording).record_listeners.append(self.record)
         evaluation.listeners.append(self._record_call)

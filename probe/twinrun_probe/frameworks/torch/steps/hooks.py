@@ -5,6 +5,7 @@ Each wrapper calls the original exactly once and with the same arguments, and do
 hooks would miss keyword arguments, and make torch.compile warn.
 """
 
+import functools
 import sys
 from collections.abc import Sequence
 from types import FrameType
@@ -42,6 +43,8 @@ class Hooks:
         self._is_capturing = loops.reader.gpus.is_capturing
         self._evaluation = self._session.part(EvaluationSteps)
         self._records_results: bool = self._session.plan["record_results"]
+        # The `Keeper` or the `Skipper` of snapshots, if the plan asks for one.
+        self.shortcut: Any = None
 
     def install(self) -> None:
         def new_scheduler(cls: type, /, *_args: Any, **_kwargs: Any) -> object:
@@ -127,6 +130,14 @@ class Hooks:
             known.holds_weights = found
         return found
 
+    def is_model_call(self, module: nn.Module) -> bool:
+        """Whether an outermost call of the module now is a model's work, after the first step."""
+        if self._loops.current().steps_written() == 0 or private.in_backward():
+            return False
+        return (
+            self._loops.is_recorded() and not self._is_capturing() and self._holds_weights(module)
+        )
+
     @unseen
     def _before_call(
         self, module: nn.Module, args: Sequence[Any], kwargs: object, caller: FrameType
@@ -164,8 +175,13 @@ class Hooks:
                 return original(module, *args, **kwargs)
             thread.in_call = True
             try:
+                if (shortcut := self.shortcut) is not None and shortcut.skips(module):
+                    return shortcut.stand_in(functools.partial(original, module, *args, **kwargs))
                 begun = before(module, args, kwargs, sys._getframe())
+                is_kept = shortcut is not None and shortcut.before_call(module)
                 output = original(module, *args, **kwargs)
+                if is_kept:
+                    shortcut.after_call(output)
                 if begun is not None:
                     after(module, output, *begun)
                 return output
@@ -232,6 +248,7 @@ class Hooks:
 
     @unseen
     def _after_scaling(self, scaler: object, loss: object, scaled: object) -> None:
+        self._loops.scalers[id(scaler)] = scaler
         if not self._is_capturing():
             self._loops.current().after_scaling(scaler, loss, scaled)
 

@@ -82,8 +82,11 @@ class Loop:
     def records_start(self) -> bool:
         return self.recording.records_starts or self.stream is None or self.stream.steps == 0
 
+    def steps_written(self) -> int:
+        return 0 if self.stream is None else self.stream.steps
+
     def steps_so_far(self) -> int:
-        steps = 0 if self.stream is None else self.stream.steps
+        steps = self.steps_written()
         for kind in self._kinds:
             steps += kind.steps_due()
         return steps
@@ -104,6 +107,8 @@ class Loop:
 
     def write(self, stream: TorchStream, activity: Activity, update: Update) -> None:
         """It does not return from the step at which the run is to stop."""
+        if self.loops.is_skipping:
+            return
         self.stream = stream
         with self.recording.lock:
             self.recording.write(stream, stream.describe(activity, update))
@@ -254,6 +259,9 @@ class Loops:
         # Called with a module that is about to run, and the parameters of its model, when their
         # starting state is read.
         self.model_listeners: list[Callable[[nn.Module, list[Tensor]], object]] = []
+        self.scalers = weakref.WeakValueDictionary[int, Any]()
+        # Whether the run is on its way to a snapshot. Its steps are then only counted.
+        self.is_skipping = False
         self.thread = _Thread()
         self._start()
 

@@ -20,6 +20,7 @@ from twinrun_probe.interpreter import patches
 from twinrun_probe.interpreter.patches import Function
 from twinrun_probe.link import perf_counter_ns
 from twinrun_probe.record.entries import GRADIENT, PARAMETER, Entry
+from twinrun_probe.steps.restores import Restores
 
 from .loop import Loop, Loops, StepKind
 from .stream import TorchStream, Update
@@ -174,14 +175,16 @@ class OptimizerHooks:
         self._loops.stepping().kind(OptimizerSteps).after_step(optimizer)
 
     @unseen
-    def _note_loaded(self, saved: Any) -> None:
+    def _note_loaded(self, optimizer: object, saved: Any) -> None:
         # Accelerate loads an optimizer's own empty state into it again, to move it to a device.
         if isinstance(saved, dict) and saved.get("state"):
             self.link.observe("OPTIMIZER_LOADED")
+            if self._loops.recording.records_starts:
+                self._loops.session.part(Restores).note("the optimizer", optimizer)
 
     def _loading(self, original: Function) -> Function:
         def load_state_dict(optimizer: object, /, *args: Any, **kwargs: Any) -> Any:
-            self._note_loaded(args[0] if args else kwargs.get("state_dict"))
+            self._note_loaded(optimizer, args[0] if args else kwargs.get("state_dict"))
             return original(optimizer, *args, **kwargs)
 
         return load_state_dict
