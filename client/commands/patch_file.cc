@@ -30,7 +30,7 @@ absl::Status PreparePatchFile(const fs::path& path) {
 absl::StatusOr<std::string> WritePatchFile(const fs::path& path, const fs::path& folder,
                                            fs::file_time_type submitted, const v1::Report& report) {
   std::error_code missing;
-  const std::string none = absl::StrCat(
+  std::string none = absl::StrCat(
       "no patch was written",
       fs::exists(path, missing) ? ", and " + path.string() + " is an earlier one" : "");
   if (report.patch().edits().empty()) return none;
