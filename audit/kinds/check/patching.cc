@@ -95,6 +95,9 @@ class PatchSearch {
   const v1::Report* TryLuck(const v1::Report& twins, const std::string& name) {
     const v1::Run& twin = *lab_.Find(twins.runs(0).name());
     v1::RunPlan plan = PlanLike(lab_.job(), twin, 0, furthest_ + kStepsPastDivergence);
+    // Stopping one stream of a pool can keep another from ever starting.
+    if (twins.coverage().streams() > twins.coverage().ranks())
+      plan.set_stop_after(lab_.job().spec().steps());
     plan.set_scramble_memory(true);
     std::vector<v1::RunPlan> plans = Copies(plan, name + "-luck", kShortRuns);
     plans.insert(plans.begin(), twin.plan());
