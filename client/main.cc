@@ -26,9 +26,12 @@
 #include "client/commands/init.h"
 #include "client/commands/python_script.h"
 #include "client/commands/queries.h"
+#include "client/commands/recheck.h"
 #include "client/commands/send.h"
 #include "client/commands/show.h"
 #include "client/commands/verify.h"
+#include "client/record/follower.h"
+#include "client/record/left_parts.h"
 #include "client/terminal/interrupts.h"
 #include "client/terminal/terminal.h"
 #include "platform/text.h"
@@ -218,6 +221,37 @@ absl::StatusOr<ExitCode> RunAudit(const CommandLine& line, const std::string& to
              : AddSeeds(*session.client, line, old);
 }
 
+absl::StatusOr<ExitCode> Record(const CommandLine& line, const std::string& token) {
+  ABSL_ASSIGN_OR_RETURN(const JobToSubmit job, ReadJob(line));
+  const auto connect = [&]() -> absl::StatusOr<std::shared_ptr<Client>> {
+    ABSL_ASSIGN_OR_RETURN(Session opened, Connect(line, token));
+    const auto session = std::make_shared<Session>(std::move(opened));
+    return std::shared_ptr<Client>(session, session->client.get());
+  };
+  RecordRequest request = {job.spec, Home(), line.server, {}, connect};
+  if (!line.token_file.empty()) request.own_files.emplace_back(line.token_file);
+  RunInPlace({job.spec.command().begin(), job.spec.command().end()},
+             [&](Waiter& waiter) { FollowCommand(request, waiter); });
+}
+
+absl::StatusOr<ExitCode> Recheck(const Session& session, const CommandLine& line) {
+  ABSL_ASSIGN_OR_RETURN(const v1::RecheckJobRequest request, ReadRecheck(*session.client, line));
+  std::unique_ptr<Worker> worker;
+  if (session.server) {
+    ABSL_ASSIGN_OR_RETURN(
+        worker, StartOwnWorker(line, *session.server, session.home, request.options(), ""));
+  }
+  return RunRecheck(*session.client, line, request);
+}
+
+absl::StatusOr<ExitCode> Delete(const Session& session, const CommandLine& line) {
+  ABSL_ASSIGN_OR_RETURN(
+      const ExitCode code,
+      (line.command == Command::kGc ? CollectGarbage : DeleteJob)(*session.client, line));
+  if (!line.dry_run) RemoveSpoolsOfDeletedJobs(*session.client, session.home, line.server);
+  return code;
+}
+
 // The sign-off is kept even if no audit log can record it, as when a reviewer has only the export.
 absl::Status Sign(const CommandLine& line, const std::string& token) {
   ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> envelopes, SignExport(line));
@@ -247,15 +281,17 @@ absl::Status Open(const Session& session, const CommandLine& line) {
 absl::StatusOr<ExitCode> RunClientCommand(const CommandLine& line, const std::string& token) {
   ABSL_ASSIGN_OR_RETURN(const Session session, Connect(line, token));
   Client& client = *session.client;
+  for (const std::string& note : SendLeftParts(client, session.home, line.server)) PrintNote(note);
   switch (line.command) {
+    case Command::kRecheck:
+      return Recheck(session, line);
     case Command::kToken:
       return ManageTokens(client, line);
     case Command::kLog:
       return ShowAuditLog(client, line);
     case Command::kDelete:
-      return DeleteJob(client, line);
     case Command::kGc:
-      return CollectGarbage(client, line);
+      return Delete(session, line);
     case Command::kKey:
       return Done(ManageServiceKeys(client, line));
     case Command::kExport: {
@@ -285,6 +321,8 @@ absl::StatusOr<ExitCode> Run(const CommandLine& line) {
     case Command::kAudit:
     case Command::kSubmit:
       return RunAudit(line, token);
+    case Command::kRecord:
+      return Record(line, token);
     case Command::kSelftest:
     case Command::kDemo: {
       ABSL_ASSIGN_OR_RETURN(const fs::path installation, FindInstallation());

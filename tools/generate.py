@@ -111,6 +111,8 @@ def typed_form(field: Any) -> tuple[str, dict[str, Any]]:
         return "str | float | datetime.timedelta", {"type": ["string", "number"]}
     if field.enum_type:
         full = [value.name for value in field.enum_type.values[1:]]
+        # A record is made by running its command in place, and has no spec file.
+        full = [name for name in full if name != "AUDIT_KIND_RECORD"]
         short = [name.rpartition("_")[2].lower() for name in full]
         return f"Literal{short}", {"enum": short + full}
     kind = one_value(field)[0]

@@ -19,15 +19,17 @@ cc_module(
         "//worker/output:run_output",
         "//worker/output:run_secrets",
         "//worker/output:server_link",
+        "//worker/probe:attachment",
         "//worker/probe:installation",
         "//worker/probe:launch",
         "//worker/probe:probe_notes",
         "//worker/probe:result_reader",
-        "//worker/workspace:data_digest",
         "//worker/workspace:file_use",
+        "//worker/workspace:input_digests",
         "//worker/workspace:left_files",
         "//worker/workspace:metric_file",
         "//worker/workspace:patched_files",
+        "//worker/workspace:rewound_files",
     ],
 )
 

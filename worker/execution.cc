@@ -19,15 +19,17 @@
 #include "worker/machine/machine.h"
 #include "worker/output/run_output.h"
 #include "worker/output/run_secrets.h"
+#include "worker/probe/attachment.h"
 #include "worker/probe/installation.h"
 #include "worker/probe/probe_notes.h"
 #include "worker/probe/result_reader.h"
 #include "worker/run_watch.h"
-#include "worker/workspace/data_digest.h"
 #include "worker/workspace/file_use.h"
+#include "worker/workspace/input_digests.h"
 #include "worker/workspace/left_files.h"
 #include "worker/workspace/metric_file.h"
 #include "worker/workspace/patched_files.h"
+#include "worker/workspace/rewound_files.h"
 
 namespace twinrun {
 namespace {
@@ -50,6 +52,10 @@ v1::JobSpec WithTimeLimit(v1::JobSpec spec, const v1::RunPlan& plan) {
     *spec.mutable_timeout() = plan.timeout();
   }
   return spec;
+}
+
+absl::Time RecordedAt(const v1::RunPlan& plan) {
+  return plan.has_rewind() ? FromProto(plan.rewind().time()) : absl::InfiniteFuture();
 }
 
 // Turns the path at which the worker finds one of the run's files into the path that the run sees.
@@ -78,20 +84,6 @@ bool HandOver(const LeftFiles& left, const RunFolder& run, v1::RunPlan& next, Ru
     return false;
   }
   return true;
-}
-
-void NoteLaunch(const Launch& launch, ProbeNotes& notes, v1::Fingerprint& fingerprint) {
-  for (const v1::Setting setting : launch.own_settings) {
-    Observation own;
-    own.set_kind(Observation::KIND_SETTING_OWN);
-    own.set_setting(setting);
-    notes.Observe(own);
-  }
-  for (const std::string& name : launch.lacked_by_shell)
-    notes.Observe(Observation::KIND_LACKED, "$" + name);
-  for (const auto& [name, value] : launch.environment) {
-    if (CanChangeBits(name)) (*fingerprint.mutable_environment())[name] = ValidUtf8(value);
-  }
 }
 
 void NoteEnd(const v1::Job& job, const RunFolder& run, const Process& process,
@@ -230,8 +222,11 @@ absl::Status Execution::Execute(RunOutcome& outcome) {
       Process::Prepare(workplace_.installation / kSupervisorFile, workspace->run().protection,
                        workspace->run().top, workspace->scratch(), workspace->writable()));
   ABSL_RETURN_IF_ERROR(FillWorkspace(*workspace, *outcome.mutable_fingerprint()));
+  ABSL_RETURN_IF_ERROR(RewindFiles(assignment_, *workspace, ProbeFolder(workspace->scratch()),
+                                   [&] { return Wanted(); }));
   ABSL_RETURN_IF_ERROR(PatchFiles(assignment_.plan(), *workspace));
-  ABSL_RETURN_IF_ERROR(DigestData(*outcome.mutable_fingerprint()));
+  ABSL_RETURN_IF_ERROR(AddDataDigests(
+      job, workplace_.home, [&] { return Wanted(); }, *outcome.mutable_fingerprint()));
   environment_ = EnvironmentOf(assignment_, workplace_.environment);
   LearnInherited(environment_, job, workspace->snapshot(), secrets_);
   workspace->Ready(CommandOf(assignment_), environment_);
@@ -302,7 +297,11 @@ absl::Status Execution::RunPhase(const v1::Assignment& phase, const std::string&
   }
   ProbeNotes notes(ProbeFolder(scratch), run.folder, outcome);
   NoteLaunch(launch, notes, *outcome.mutable_fingerprint());
-  RunOutput output(ProbeFolder(scratch), phase.lease(), suffix, secrets_);
+  RunOutput output(ProbeFolder(scratch), suffix, secrets_);
+  const auto append = [&](v1::AppendRequest& request) {
+    *request.mutable_lease() = phase.lease();
+    return workplace_.server.Append(request);
+  };
   const CpuLoad load(phase.plan().vary() == v1::FACTOR_CPU_LOAD ? workplace_.machine.cores() : 0);
   const absl::Time launched = absl::Now();
   ABSL_RETURN_IF_ERROR(process.Launch(run.folder, launch.command, launch.environment));
@@ -316,12 +315,12 @@ absl::Status Execution::RunPhase(const v1::Assignment& phase, const std::string&
     const v1::Orders now = orders();
     if (!Wanted()) watch.End(now.cancel() ? RunOutcome::END_CANCELLED : RunOutcome::END_LOST);
     if (suffix.empty() && now.stop_after() != stop_after &&
-        SetStopStep(scratch, now.stop_after()).ok()) {
+        SetStopStep(ProbeFolder(scratch), now.stop_after()).ok()) {
       stop_after = now.stop_after();
     }
     if (SteadyTime() - sent < interval) continue;
     // Whatever cannot be sent here goes with the final Send, whose result is checked.
-    const absl::Status status = output.Send(workplace_.server);
+    const absl::Status status = output.Send(append);
     if (absl::IsOutOfRange(status)) watch.End(RunOutcome::END_OVER_LIMIT);
     interval = absl::IsResourceExhausted(status) ? kDiskFullInterval : kSendInterval;
     sent = SteadyTime();
@@ -347,7 +346,7 @@ absl::Status Execution::RunPhase(const v1::Assignment& phase, const std::string&
   for (const std::string& name : output.ResultNames()) outcome.add_results(name);
   outcome.set_model_calls(output.model_calls());
   steps_ = std::max(steps_, output.steps());
-  absl::Status status = Retry([&] { return output.Send(workplace_.server); });
+  absl::Status status = Retry([&] { return output.Send(append); });
   over_limit_ = absl::IsOutOfRange(status);
   return status;
 }
@@ -363,26 +362,18 @@ void Execution::NoteFileUse(const Workspace& workspace, ProbeNotes& notes,
                    .start = start_,
                    .ignored = {workspace.run().top, workspace.ScratchInRun(),
                                workplace_.installation, RealPath(workplace_.home)},
-                   .earlier_inputs = memory_->inputs()});
+                   .earlier_inputs = memory_->inputs(),
+                   .recorded = RecordedAt(assignment_.plan())});
   memory_->AddInputs(use.inputs);
   for (const Observation& seen : use.observations) notes.Observe(seen);
-  const auto digests = DigestReads(use.data, workplace_.home / "cache/data", job.source().origin(),
-                                   [&] { return Wanted(); });
-  if (!digests.ok()) return;
-  for (const auto& [path, digest] : *digests) {
-    const std::string name = secrets_.Hide(NameOfInput(job, path));
-    fingerprint.mutable_data_sha256()->emplace(name, digest.sha256);
-    if (digest.unread == 0) continue;
-    (*fingerprint.mutable_unreadable())["data." + name] =
-        absl::StrCat("its digest has only the size and time of ", Counted(digest.unread, "file"));
-  }
+  AddReadDigests(job, use, workplace_.home, secrets_, [&] { return Wanted(); }, fingerprint);
 }
 
 absl::Status Execution::FillWorkspace(Workspace& workspace, v1::Fingerprint& fingerprint) {
   v1::GetSnapshotRequest request;
   *request.mutable_lease() = assignment_.lease();
   absl::StatusOr<v1::GetSnapshotResponse> found = v1::GetSnapshotResponse();
-  if (!assignment_.job().source().snapshot().empty()) {
+  if (!assignment_.job().source().snapshot().empty() || assignment_.plan().has_rewind()) {
     ABSL_RETURN_IF_ERROR(
         Retry([&] { return (found = workplace_.server.GetSnapshot(request)).status(); }));
   }
@@ -402,21 +393,6 @@ absl::Status Execution::FillWorkspace(Workspace& workspace, v1::Fingerprint& fin
     return chunks;
   };
   return workspace.Fill(std::move(*found->mutable_snapshot()), fetch);
-}
-
-absl::Status Execution::DigestData(v1::Fingerprint& fingerprint) {
-  for (const std::string& data : assignment_.job().spec().data()) {
-    const absl::StatusOr<std::string> sha256 =
-        DataSha256(OriginalPath(assignment_.job(), data), workplace_.home / "cache/data",
-                   [&] { return Wanted(); });
-    if (absl::IsCancelled(sha256.status())) return sha256.status();
-    if (sha256.ok()) {
-      (*fingerprint.mutable_data_sha256())[data] = *sha256;
-    } else {
-      (*fingerprint.mutable_unreadable())["data." + data] = ValidUtf8(sha256.status().message());
-    }
-  }
-  return absl::OkStatus();
 }
 
 }  // namespace twinrun

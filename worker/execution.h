@@ -60,7 +60,6 @@ class Execution {
   void Report(v1::FinishRequest& finish);
   absl::Status Execute(v1::RunOutcome& outcome);
   absl::Status FillWorkspace(Workspace& workspace, v1::Fingerprint& fingerprint);
-  absl::Status DigestData(v1::Fingerprint& fingerprint);
   absl::Status RunPhases(const Workspace& workspace, Process& process, v1::RunOutcome& outcome);
   // Runs the command once. The files of all but the last phase get a `suffix`.
   absl::Status RunPhase(const v1::Assignment& phase, const std::string& suffix,

@@ -46,7 +46,8 @@ SearchRuns::SearchRuns(Lab& lab, const v1::Report& twins, std::string prefix)
   if (twins.coverage().streams() != 1) return;
   for (const std::string& name : twins.divergence().runs()) {
     const v1::Run& twin = *lab.Find(name);
-    if (twin.plan().keep_snapshots() && HasAbility(twin, v1::Probe::ABILITY_ANSWER_CALLS) &&
+    const bool has_snapshots = twin.plan().keep_snapshots() || twin.plan().skip_to() > 0;
+    if (has_snapshots && HasAbility(twin, v1::Probe::ABILITY_ANSWER_CALLS) &&
         (keeper_ == nullptr || twin.end_time().seconds() > keeper_->end_time().seconds()))
       keeper_ = &twin;
   }
@@ -96,8 +97,11 @@ const v1::Report* SearchRuns::Run(std::vector<v1::RunPlan>& plans, const v1::Div
   // The twins agree only up to their own divergence, even if pins have moved it on since.
   int64_t first_step = twins_.divergence().step() - kStepsBeforeTrial;
   if (plans[0].has_replay()) first_step = std::min(first_step, plans[0].replay().first_step());
-  const int64_t skip_to = first_step - 1 - kCheckedSteps;
-  if (keeper_ == nullptr || skip_to <= kFirstSnapshot) return InOrder(plans);
+  const int64_t latest = first_step - 1 - kCheckedSteps;
+  if (keeper_ == nullptr || latest <= kFirstSnapshot) return InOrder(plans);
+  // Twins that repeat a window of a record have only the snapshot that they began at.
+  const int64_t skip_to = keeper_->plan().has_rewind() ? keeper_->plan().skip_to() : latest;
+  if (skip_to > latest) return InOrder(plans);
 
   std::vector<v1::RunPlan> near = plans;
   for (v1::RunPlan& plan : near) {

@@ -40,7 +40,7 @@ v1::RunPlan Trials::Plan(const std::vector<v1::Pin>& pins) const {
     furthest = std::max(furthest, trial.report->divergence().step());
   // A file is compared as the run leaves it, so the trial must take every step.
   if (twins().report->divergence().may_be_timing()) furthest = std::max(furthest, first_.steps());
-  const double seconds = OutlastsLook(first_) ? 0 : kTrialSeconds;
+  const double seconds = OutlastsLook(first_) || first_.plan().has_rewind() ? 0 : kTrialSeconds;
   v1::RunPlan plan = PlanLike(lab_.job(), first_, seconds, furthest + kStepsAfterDivergence);
   plan.set_level(v1::LEVEL_FULL);
   plan.set_scramble_memory(plan.settings().empty());

@@ -141,11 +141,18 @@ bool StreamComparison::IsLight(int side) const {
   return (scans_[side].reader().stream().flags & trace::kStreamLight) != 0;
 }
 
+// Whether only the full side of a light and a full trace has the entry, as is to be expected.
+bool StreamComparison::IsLeftOut(const EntryPair& pair, const trace::Record& record) const {
+  return record.kind == RecordKind::kStep && !trace::IsFullStep(steps_) &&
+         IsLight(0) != IsLight(1) && pair.slots[IsLight(1)] == nullptr;
+}
+
 void StreamComparison::NoteUnseenSteps() {
   if (!divergence_ || !(IsLight(0) || IsLight(1))) return;
   const int64_t next = divergence_->step() + (divergence_->after_last_step() ? 1 : 0);
   int64_t earliest = next;
   while (!trace::IsFullStep(earliest - 1)) --earliest;
+  earliest = std::max({earliest, state_matched_at_ + 1, next > 1 ? skip_to_ + 1 : 0});
   if (earliest < next) divergence_->set_earliest_step(earliest);
 }
 
@@ -168,7 +175,8 @@ bool StreamComparison::OnlyUnreadInputsDiffer(const trace::Record& record) {
   };
   if (rules_ < kRulesWithResults || std::ranges::none_of(different, is_input)) return false;
   const auto is_harmless = [&](const EntryPair& pair) {
-    return is_input(pair) || IsIdleBystander(pair, record.kind == RecordKind::kStep ? steps_ : -1);
+    return is_input(pair) || IsLeftOut(pair, record) ||
+           IsIdleBystander(pair, record.kind == RecordKind::kStep ? steps_ : -1);
   };
   const auto inputs = std::ranges::count_if(record.entries, [&](const trace::Entry& entry) {
     return scans_[0].reader().slot(entry).component == Component::kInput;
@@ -196,9 +204,8 @@ void StreamComparison::CompareRecords(const std::array<const trace::Record*, 2>&
     const bool follows_passes =
         slot.component == Component::kInput || slot.component == Component::kLoss ||
         (slot.component == Component::kBuffer && (slot.flags & trace::kSlotCarried) != 0);
-    const bool left_out = is_step && !trace::IsFullStep(steps_) && IsLight(0) != IsLight(1) &&
-                          pair.slots[IsLight(1)] == nullptr;
-    if (left_out || (inside && follows_passes) || IsIdleBystander(pair, is_step ? steps_ : -1))
+    if (IsLeftOut(pair, *records[0]) || (inside && follows_passes) ||
+        IsIdleBystander(pair, is_step ? steps_ : -1))
       return;
     const int order = unread_inputs_.contains(pair.key) ? kLastOrder - 1 : CausalOrder(slot);
     if (first != nullptr && order > divergence_order_) return;
@@ -210,7 +217,13 @@ void StreamComparison::CompareRecords(const std::array<const trace::Record*, 2>&
     divergence_order_ = order;
   };
   std::ranges::for_each(diff_.different(), consider);
-  if (first == nullptr) return;
+  if (first == nullptr) {
+    // A record has the whole state at some steps besides the light level's own.
+    const auto is_left_out = [&](const EntryPair& pair) { return IsLeftOut(pair, *records[0]); };
+    if (is_step && IsLight(0) != IsLight(1) && std::ranges::none_of(diff_.different(), is_left_out))
+      state_matched_at_ = steps_;
+    return;
+  }
   std::ranges::for_each(diff_.clues(), consider);
 
   if (const auto known = bystanders_.find(first->key); known != bystanders_.end()) {

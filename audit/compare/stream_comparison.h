@@ -80,6 +80,7 @@ class StreamComparison {
   bool ResumesInsideStep(const std::array<const trace::Record*, 2>& records) const;
   bool OnlyUnreadInputsDiffer(const trace::Record& record);
   bool IsLight(int side) const;
+  bool IsLeftOut(const EntryPair& pair, const trace::Record& record) const;
   void NoteUnseenSteps();
   bool IsIdleBystander(const EntryPair& pair, int64_t step);
 
@@ -91,6 +92,8 @@ class StreamComparison {
   RecordDiff diff_;
   int64_t steps_ = 0;
   int64_t skip_to_ = 0;
+  // For a light and a full trace: the last step at which both had the whole state.
+  int64_t state_matched_at_ = -1;
   bool ends_count_ = false;
   bool closings_compared_ = false;
   // Set for a restart.

@@ -48,6 +48,7 @@ cc_module(
         ":bag",
         ":derived_files",
         ":evidence_document",
+        ":provenance",
         ":recomputation",
         ":statement",
         "//audit",
@@ -111,6 +112,7 @@ cc_module(
         ":bag",
         ":derived_files",
         ":log_chain",
+        ":provenance",
         ":recomputation",
         ":sign_off",
         ":statement",
@@ -156,10 +158,12 @@ cc_module(
     name = "saved_weights",
     deps = [
         ":bag",
+        ":provenance",
         ":weights_files",
         "//audit/compare:trace_scan",
         "//platform:files",
         "//platform:json",
+        "//platform/crypto:file_sha256",
         "//platform/crypto:sha256",
         "//proto:evidence",
         "//proto:results",
@@ -171,5 +175,19 @@ cc_module(
     deps = [
         "//platform/crypto:sha256",
         "//proto:access",
+    ],
+)
+
+cc_module(
+    name = "provenance",
+    deps = [
+        ":bag",
+        ":statement",
+        "//audit/kinds/record:chain",
+        "//platform:files",
+        "//platform:json",
+        "//platform:proto_time",
+        "//proto:job",
+        "@conda//:nlohmann_json",
     ],
 )

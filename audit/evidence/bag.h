@@ -27,6 +27,7 @@ inline constexpr char kDigests[] = "data/digests.json";
 inline constexpr char kLog[] = "data/audit-log.json";
 inline constexpr char kBaseline[] = "data/baseline.binpb";
 inline constexpr char kSource[] = "data/source.tar";
+inline constexpr char kProvenance[] = "data/provenance.dsse.json";
 inline constexpr char kRuns[] = "data/runs";
 // These two are in each run's folder under kRuns.
 inline constexpr char kLosses[] = "losses.csv";

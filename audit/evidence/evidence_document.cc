@@ -23,6 +23,9 @@ std::string Question(const v1::JobSpec& spec) {
     case v1::AUDIT_KIND_SEEDS:
       return "How much does the result vary from seed to seed, and is a variant's difference "
              "larger than that?";
+    case v1::AUDIT_KIND_RECORD:
+      return "Which files did this run write, from which code and data, and do its steps give the "
+             "same bits when they are run again?";
     case v1::AUDIT_KIND_DIAGNOSE:
       return "Which settings does the command need in order to give the same bits twice, and what "
              "else changes its bits?";
@@ -31,29 +34,37 @@ std::string Question(const v1::JobSpec& spec) {
   }
 }
 
-void AddSubject(const v1::Job& job, const v1::Report& report, Outline& page) {
+std::string Method(const v1::Job& job, const v1::Report& report) {
   const v1::JobSpec& spec = job.spec();
-  page.Row("question", Question(spec));
-  page.Row(
-      "method",
-      StrCat("Each run starts from its own copy of the stored code. Other files that it reads get "
-             "a digest. The loss, and digests of the "
-             "inputs, gradients, weights and optimizer state, are recorded ",
-             spec.level() == v1::LEVEL_LIGHT ? "(the last three at every 16th step and at the end)"
-                                             : "at every step",
-             " and compared exactly, with no tolerance. ",
-             !job.runs().empty() && job.runs(0).plan().record_results()
-                 ? "So are its evaluation and the files that it writes, times aside. "
-                 : "",
-             job.runs().empty() || job.runs(0).plan().settings().empty()
-                 ? "The script runs with its own settings."
-                 : "twinrun enforces seeds and deterministic settings.",
-             spec.steps() > 0
-                 ? StrCat(" Runs are stopped after ", Counted(spec.steps(), "step"), ".")
-                 : "",
-             report.has_seeds() ? " Variants are paired by seed and compared with two-sided tests "
-                                  "at 5%, with Holm's correction."
-                                : ""));
+  if (report.has_record()) {
+    return "The command ran once, in place. Each step's loss and digests of its inputs were "
+           "recorded, and at least at every 16th step those of the gradients, weights and "
+           "optimizer state. Each file that it read or wrote got a SHA-256. A recheck runs windows "
+           "of steps again from the stored code, and compares them exactly, with no tolerance.";
+  }
+  return StrCat(
+      "Each run starts from its own copy of the stored code. Other files that it reads get "
+      "a digest. The loss, and digests of the "
+      "inputs, gradients, weights and optimizer state, are recorded ",
+      spec.level() == v1::LEVEL_LIGHT ? "(the last three at every 16th step and at the end)"
+                                      : "at every step",
+      " and compared exactly, with no tolerance. ",
+      !job.runs().empty() && job.runs(0).plan().record_results()
+          ? "So are its evaluation and the files that it writes, times aside. "
+          : "",
+      job.runs().empty() || job.runs(0).plan().settings().empty()
+          ? "The script runs with its own settings."
+          : "twinrun enforces seeds and deterministic settings.",
+      spec.steps() > 0 ? StrCat(" Runs are stopped after ", Counted(spec.steps(), "step"), ".")
+                       : "",
+      report.has_seeds() ? " Variants are paired by seed and compared with two-sided tests "
+                           "at 5%, with Holm's correction."
+                         : "");
+}
+
+void AddSubject(const v1::Job& job, const v1::Report& report, Outline& page) {
+  page.Row("question", Question(job.spec()));
+  page.Row("method", Method(job, report));
   if (report.runs().empty()) return;
   const v1::Fingerprint& fingerprint = report.runs(0).fingerprint();
   page.Block("code SHA-256", fingerprint.code_sha256());
@@ -105,7 +116,15 @@ void AddPeople(const v1::LogExcerpt& log, const std::string& key_id, Outline& pa
       "Run twinrun verify on the export, with --key and a public key that you got from its owner.");
 }
 
-void AddLimits(Outline& page) {
+void AddLimits(const v1::Report& report, Outline& page) {
+  if (report.has_record()) {
+    page.Row("not all steps",
+             "Only the windows that are listed were run again, and a sample can miss a single bad "
+             "one. Whoever chose a recheck's seed may have tried others first, so give your own.");
+    page.Row("not the origin",
+             "The record starts from the files that the run found. It says nothing of how those "
+             "were made, nor of data that came over the network.");
+  }
   page.Row("not for ever",
            "Runs that matched here may differ on other hardware, with other libraries or settings, "
            "or in steps that were not run. A rare race can go unseen in a few runs.");
@@ -157,7 +176,7 @@ Document EvidenceDocument(const v1::Job& job, const v1::Report& report,
   AddSubject(job, report,
              document.sections.emplace_front("What was tested, how, and on what").body);
   AddPeople(log, key_id, document.Add("By whom"));
-  AddLimits(document.Add("What a match does not prove"));
+  AddLimits(report, document.Add("What a match does not prove"));
   AddRules(document.Add("The EU AI Act and 21 CFR Part 11"));
   return document;
 }

@@ -14,6 +14,7 @@
 #include "audit/evidence/bag.h"
 #include "audit/evidence/derived_files.h"
 #include "audit/evidence/evidence_document.h"
+#include "audit/evidence/provenance.h"
 #include "audit/evidence/recomputation.h"
 #include "audit/evidence/statement.h"
 #include "audit/report/formats/html.h"
@@ -50,6 +51,7 @@ Export::Export(const v1::Job& job, const v1::Report& report, const Extras& extra
       report_(secrets_.Hidden(report)),
       extras_(extras),
       folder_(std::move(folder)) {
+  report_.clear_last_recheck();
   if (extras.source == nullptr) {
     for (v1::Cause& cause : *report_.mutable_causes()) cause.clear_source();
     if (report_.has_patch()) report_.mutable_patch()->clear_diff();
@@ -83,6 +85,7 @@ absl::Status Export::CopyRunFile(const fs::path& from, const fs::path& to) {
     return Put(to, secrets_.Hide(whole ? text : LinesWith(text, RE2(pattern))));
   }
   if (!absl::StrContains(name, trace::kFileSuffix) && name != trace::kResultsFile &&
+      name != trace::kPartLogFile && name != trace::kFileListFile &&
       !(extras_.reproducers && name == "reproducer"))
     return absl::OkStatus();
   std::error_code error;
@@ -141,6 +144,8 @@ absl::Status Export::WriteReport(const v1::LogExcerpt& log, const std::vector<Lo
 }
 
 absl::Status Export::Sign(const PrivateKey& key, absl::Time now) {
+  if (const std::string provenance = ProvenanceOf(job_, report_, folder_); !provenance.empty())
+    ABSL_RETURN_IF_ERROR(Put(bag::kProvenance, SignStatement(provenance, key)));
   ABSL_ASSIGN_OR_RETURN(bag::Hashes files, bag::HashFiles(folder_));
   uintmax_t bytes = 0;
   std::error_code ignored;

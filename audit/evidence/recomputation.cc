@@ -68,8 +68,8 @@ bool AddRuns(const std::vector<v1::RunPlan>& plans,
 
 bool IsWording(const FieldDescriptor& field) {
   static const std::set<std::string_view> anywhere = {
-      "detail",        "summary", "next_step", "sentence", "fix",  "stderr_tail",
-      "metric_source", "skipped", "lines",     "args",     "timed"};
+      "detail",        "summary", "next_step", "sentence", "fix",   "stderr_tail",
+      "metric_source", "skipped", "lines",     "args",     "timed", "gaps"};
   const std::string_view owner = field.containing_type()->name();
   return anywhere.contains(field.name()) ||
          (field.name() == "name" && (owner == "RestoredState" || owner == "Sensitivity"));
@@ -91,6 +91,8 @@ void ClearWording(Message& message) {
 }
 
 v1::Report Findings(v1::Report report) {
+  // The record's own list of rechecks has the findings of the last.
+  report.clear_last_recheck();
   report.clear_headline();
   report.clear_warnings();
   report.clear_timelines();
@@ -135,6 +137,8 @@ absl::StatusOr<v1::Report> Recompute(const v1::Job& recorded, const fs::path& fo
   *job.mutable_spec() = *std::move(spec);
   std::map<std::string, const v1::Run*> runs;
   for (const v1::Run& run : recorded.runs()) runs[run.plan().name()] = &run;
+  // No planner asks for a record's parts, nor for the runs of its earlier rechecks.
+  if (job.spec().audit() == v1::AUDIT_KIND_RECORD) *job.mutable_runs() = recorded.runs();
   const AuditContext context = ContextFromBag(recorded, folder);
   const std::unique_ptr<Audit> audit = MakeAudit(job.spec());
   for (int round = 0; round < kMostRounds; ++round) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <set>
 #include <string>
 
@@ -13,7 +14,9 @@
 #include "absl/strings/strip.h"
 #include "audit/compare/trace_scan.h"
 #include "audit/evidence/bag.h"
+#include "audit/evidence/provenance.h"
 #include "audit/evidence/weights_files.h"
+#include "platform/crypto/file_sha256.h"
 #include "platform/crypto/sha256.h"
 #include "platform/json.h"
 #include "twinrun/v1/results.pb.h"
@@ -34,16 +37,10 @@ struct Shipped {
 using PathsByStep = std::map<int64_t, std::string>;
 
 absl::StatusOr<Shipped> ReadShipped(const fs::path& path) {
-  constexpr int64_t kPiece = 1 << 22;
-  Sha256 bytes;
-  for (int64_t at = 0;; at += kPiece) {
-    ABSL_ASSIGN_OR_RETURN(const std::string piece, ReadFile(path, at, kPiece));
-    if (piece.empty()) break;
-    bytes.Add(piece);
-  }
+  ABSL_ASSIGN_OR_RETURN(const std::string sha256, FileSha256(path));
   // A download that failed must not pass for an empty marker that the run has left.
   std::error_code ignored;
-  Shipped shipped = {fs::is_empty(path, ignored) ? "none" : bytes.Hex(), {}};
+  Shipped shipped = {fs::is_empty(path, ignored) ? "none" : sha256, {}};
   WeightsFiles file;
   if (!file.Add(path).ok()) return shipped;
   for (const auto& [name, tensor] : file.tensors()) {
@@ -113,6 +110,28 @@ std::vector<PathsByStep> LookInRun(const fs::path& folder, int64_t steps,
   return found;
 }
 
+// The files of one model may have been written one after another, but after the same step.
+std::optional<v1::WeightsMatch> MatchWrittenFiles(const fs::path& folder, const v1::Report& report,
+                                                  const std::vector<Shipped>& files) {
+  const std::vector<v1::WrittenFile> written = FilesOfRecord(folder, report.record());
+  for (const v1::WrittenFile& last : std::views::reverse(written)) {
+    if (last.sha256() != files[0].sha256) continue;
+    v1::WeightsMatch match;
+    for (const Shipped& file : files) {
+      const auto same = std::ranges::find_if(written, [&](const v1::WrittenFile& one) {
+        return one.sha256() == file.sha256 && one.step() == last.step();
+      });
+      if (same != written.end()) match.add_saved_as(same->path());
+    }
+    if (match.saved_as_size() < std::ssize(files)) continue;
+    match.set_audited(true);
+    match.set_saved_after(last.step());
+    match.add_runs(last.run());
+    return match;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 absl::StatusOr<std::optional<v1::WeightsMatch>> MatchSavedFiles(
@@ -124,6 +143,7 @@ absl::StatusOr<std::optional<v1::WeightsMatch>> MatchSavedFiles(
   for (const fs::path& file : files) {
     ABSL_ASSIGN_OR_RETURN(shipped.emplace_back(), ReadShipped(file));
   }
+  if (report.has_record()) return MatchWrittenFiles(folder, report, shipped);
   std::optional<v1::WeightsMatch> match;
   for (const v1::RunSummary& run : report.runs()) {
     // A restart counts its steps from another start.

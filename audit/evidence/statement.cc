@@ -11,7 +11,6 @@ namespace twinrun {
 namespace {
 
 constexpr char kPayloadType[] = "application/vnd.in-toto+json";
-constexpr char kStatementType[] = "https://in-toto.io/Statement/v1";
 
 std::string SignedBytes(const v1::Envelope& envelope) {
   return absl::StrCat("DSSEv1 ", envelope.payload_type().size(), " ", envelope.payload_type(), " ",
@@ -33,9 +32,13 @@ std::string Seal(std::string_view predicate_type, v1::Predicate predicate,
   predicate.set_twinrun(kVersion);
   predicate.set_public_key(key.public_key().Pem());
   *statement.mutable_predicate() = std::move(predicate);
+  return SignStatement(ToJson(statement, JsonStyle::kLowerCamelCase), key);
+}
+
+std::string SignStatement(const std::string& statement, const PrivateKey& key) {
   v1::Envelope envelope;
   envelope.set_payload_type(kPayloadType);
-  envelope.set_payload(ToJson(statement, JsonStyle::kLowerCamelCase));
+  envelope.set_payload(statement);
   v1::EnvelopeSignature& signature = *envelope.add_signatures();
   signature.set_keyid(key.public_key().Id());
   signature.set_sig(key.Sign(SignedBytes(envelope)));

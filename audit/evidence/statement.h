@@ -13,12 +13,16 @@
 
 namespace twinrun {
 
+inline constexpr char kStatementType[] = "https://in-toto.io/Statement/v1";
 inline constexpr char kAuditPredicate[] = "urn:twinrun:audit:v1";
 inline constexpr char kSignOffPredicate[] = "urn:twinrun:sign-off:v1";
 
 // Returns the signed envelope as JSON. The public key and twinrun's version join the predicate.
 std::string Seal(std::string_view predicate_type, v1::Predicate predicate,
                  const bag::Hashes& subjects, const PrivateKey& key);
+
+// As Seal, for a statement that is JSON already.
+std::string SignStatement(const std::string& statement, const PrivateKey& key);
 
 struct Sealed {
   v1::Predicate predicate;

@@ -13,6 +13,7 @@
 #include "absl/strings/str_split.h"
 #include "audit/evidence/derived_files.h"
 #include "audit/evidence/log_chain.h"
+#include "audit/evidence/provenance.h"
 #include "audit/evidence/recomputation.h"
 #include "audit/evidence/sign_off.h"
 #include "audit/evidence/statement.h"
@@ -172,7 +173,8 @@ class Verifier {
     if (again->headline().starts_with(verdict) && !report_.headline().starts_with(verdict))
       Fault(bag::kReport, wrong);
     if (job_.verdict() != again->verdict()) Fault(bag::kJob, wrong);
-    if (VerdictShownIn(Text(bag::kPage)) != verdict) Fault(bag::kPage, wrong);
+    const bool has_verdict = again->verdict() != v1::VERDICT_UNSPECIFIED;
+    if (VerdictShownIn(Text(bag::kPage)) != (has_verdict ? verdict : "")) Fault(bag::kPage, wrong);
     if (statement_.predicate.verdict() != again->verdict()) Fault(bag::kStatement, wrong);
     if (statement_.predicate.job() != job_.id()) Fault(bag::kStatement, "names another job");
   }
@@ -183,6 +185,10 @@ class Verifier {
       Fault(bag::kSpec, differs);
     if (!MessageDifferencer::Equals(Read<v1::Digests>(bag::kDigests), DigestsOf(report_)))
       Fault(bag::kDigests, differs);
+    const std::string provenance = ProvenanceOf(job_, report_, folder_);
+    if ((!provenance.empty() || files_.contains(bag::kProvenance)) &&
+        Read<v1::Envelope>(bag::kProvenance).payload() != provenance)
+      Fault(bag::kProvenance, differs);
     for (const v1::RunSummary& run : report_.runs()) {
       if (!WeightsAreTheTraces(folder_, run))
         Fault(bag::kReport, StrCat("gives other final weights than the traces of ", run.name()));

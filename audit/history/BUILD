@@ -53,3 +53,15 @@ cc_module(
         "//proto:cause",
     ],
 )
+
+cc_module(
+    name = "written_file",
+    deps = [
+        "//audit",
+        "//platform:files",
+        "//platform:json",
+        "//proto:part",
+        "//proto:results",
+        "//recorder/trace:trace_format",
+    ],
+)

@@ -7,6 +7,7 @@ cc_module(
         "//audit/kinds/baseline:baseline_audit",
         "//audit/kinds/check:check_audit",
         "//audit/kinds/diagnose:diagnose_audit",
+        "//audit/kinds/record:record_audit",
         "//audit/kinds/resume:resume_audit",
         "//audit/kinds/seeds:seeds_audit",
     ],
@@ -19,6 +20,7 @@ cc_module(
         "//audit/kinds/seeds:plan",
         "//platform:proto_time",
         "//platform:unknown_fields",
+        "//proto:record",
         "//proto:spec",
     ],
 )

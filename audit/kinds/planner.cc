@@ -4,6 +4,7 @@
 #include "audit/kinds/baseline/baseline_audit.h"
 #include "audit/kinds/check/check_audit.h"
 #include "audit/kinds/diagnose/diagnose_audit.h"
+#include "audit/kinds/record/record_audit.h"
 #include "audit/kinds/resume/resume_audit.h"
 #include "audit/kinds/seeds/seeds_audit.h"
 
@@ -15,6 +16,7 @@ std::unique_ptr<Audit> MakeAudit(const v1::JobSpec& spec) {
   if (spec.audit() == v1::AUDIT_KIND_CHECK) return std::make_unique<CheckAudit>();
   if (spec.audit() == v1::AUDIT_KIND_DIAGNOSE) return std::make_unique<DiagnoseAudit>();
   if (spec.audit() == v1::AUDIT_KIND_RESUME) return std::make_unique<ResumeAudit>();
+  if (spec.audit() == v1::AUDIT_KIND_RECORD) return std::make_unique<RecordAudit>();
   LOG(FATAL) << "no planner for audit kind " << spec.audit();
 }
 

@@ -18,6 +18,8 @@ constexpr size_t kMaxSpecSize = size_t{1} << 20;
 constexpr int kMaxGpus = 1024;
 constexpr char kReferenceProgram[] = "twinrun-reference";
 constexpr int kDefaultExplainRuns = 24;
+constexpr int kDefaultWindows = 5;
+constexpr size_t kMaxRecheckSize = 16 << 10;
 constexpr absl::Duration kDefaultStallTimeout = absl::Minutes(30);
 
 bool HasNul(std::string_view text) { return absl::StrContains(text, '\0'); }
@@ -51,7 +53,9 @@ absl::Status SetReferenceCommand(v1::JobSpec& spec) {
 absl::StatusOr<v1::JobSpec> CompleteSpec(v1::JobSpec spec) {
   if (spec.version() == 0) spec.set_version(kSpecVersion);
   if (spec.audit() == v1::AUDIT_KIND_UNSPECIFIED) spec.set_audit(v1::AUDIT_KIND_CHECK);
-  if (spec.level() == v1::LEVEL_UNSPECIFIED) spec.set_level(v1::LEVEL_FULL);
+  const bool is_record = spec.audit() == v1::AUDIT_KIND_RECORD;
+  if (spec.level() == v1::LEVEL_UNSPECIFIED)
+    spec.set_level(is_record ? v1::LEVEL_LIGHT : v1::LEVEL_FULL);
   if (spec.runs() == 0) spec.set_runs(2);
   if (spec.explain_runs() == 0) spec.set_explain_runs(kDefaultExplainRuns);
   if (!spec.has_stall_timeout()) *spec.mutable_stall_timeout() = ToProto(kDefaultStallTimeout);
@@ -123,7 +127,7 @@ absl::StatusOr<v1::JobSpec> CompleteSpec(v1::JobSpec spec) {
     return Invalid("the spec asks for a level that this twinrun lacks. Upgrade twinrun.");
   }
   if (spec.level() == v1::LEVEL_LIGHT && spec.audit() != v1::AUDIT_KIND_CHECK &&
-      spec.audit() != v1::AUDIT_KIND_SEEDS) {
+      spec.audit() != v1::AUDIT_KIND_SEEDS && !is_record) {
     return Invalid("resume and diagnose need each step's state, so the full level. Drop level.");
   }
   if (spec.audit() != v1::AUDIT_KIND_CHECK && uses_baseline) {
@@ -156,6 +160,34 @@ absl::StatusOr<v1::JobSpec> CompleteSpec(v1::JobSpec spec) {
     }
   }
   return spec;
+}
+
+absl::StatusOr<v1::JobSpec> WithRecheckOptions(v1::JobSpec spec, const v1::JobSpec& options) {
+  if (spec.audit() != v1::AUDIT_KIND_RECORD)
+    return Invalid("that job is no record. Make one: twinrun record -- python train.py");
+  *spec.mutable_allow_write() = options.allow_write();
+  *spec.mutable_env() = options.env();
+  spec.set_explain_runs(options.explain_runs());
+  spec.clear_gpus();
+  spec.clear_timeout();
+  spec.clear_stall_timeout();
+  if (options.has_gpus()) spec.set_gpus(options.gpus());
+  if (options.has_timeout()) *spec.mutable_timeout() = options.timeout();
+  if (options.has_stall_timeout()) *spec.mutable_stall_timeout() = options.stall_timeout();
+  return CompleteSpec(std::move(spec));
+}
+
+absl::StatusOr<v1::Recheck> CompleteRecheck(v1::Recheck recheck) {
+  if (recheck.at() < 0 || (recheck.at() > 0 && recheck.windows() != 0))
+    return Invalid("give a number of windows, or one step from 1 to look at, and not both.");
+  if (recheck.at() == 0 && recheck.windows() == 0) recheck.set_windows(kDefaultWindows);
+  if (recheck.at() == 0 && (recheck.windows() < 2 || recheck.windows() > kMaxRuns)) {
+    return Invalid("give from 2 to ", kMaxRuns,
+                   " windows, since the first and the last are always run. For one, pass --at.");
+  }
+  if (recheck.ByteSizeLong() > kMaxRecheckSize || HasNul(recheck.python()))
+    return Invalid("the seed and the paths of a recheck are over 16 KiB together, or hold a NUL.");
+  return recheck;
 }
 
 absl::StatusOr<v1::JobSpec> WithMoreSeeds(v1::JobSpec spec, int seeds) {

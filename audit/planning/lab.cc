@@ -193,7 +193,9 @@ v1::RunPlan PlanLike(const v1::Job& job, const v1::Run& run, double seconds, int
   if (took > seconds) steps = static_cast<int64_t>(run.steps() * seconds / took);
   steps = std::max({steps, least_steps, int64_t{2}});
   plan.set_stop_after(job.spec().steps() > 0 ? std::min(steps, job.spec().steps()) : steps);
-  *plan.mutable_timeout() = ToProto(absl::Seconds(took) * kSlowestRatio + kLeastTimeout);
+  // The time of a run that skipped steps says nothing of how long they take.
+  if (run.plan().skip_to() == 0)
+    *plan.mutable_timeout() = ToProto(absl::Seconds(took) * kSlowestRatio + kLeastTimeout);
   return plan;
 }
 

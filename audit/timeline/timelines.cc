@@ -164,6 +164,26 @@ class TimelineReader {
     second.Finish(restart != nullptr ? other + ", from the restart" : other, timeline);
   }
 
+  // One curve for each part that leads to the record's end, and one for a run that differed from
+  // it.
+  void AddRecord(v1::Report& report) const {
+    v1::Timeline& timeline = *report.add_timelines();
+    const v1::Divergence& divergence = report.divergence();
+    const std::set<int64_t> kept = {divergence.step() - 1, divergence.step()};
+    for (const v1::RecordedPart& part : report.record().parts()) {
+      std::vector<std::string> names = {part.run()};
+      if (divergence.runs_size() == 2 && divergence.runs(0) == part.run())
+        names.push_back(divergence.runs(1));
+      for (const std::string& name : names) {
+        const std::vector<Stream> streams = Streams(name, "", divergence.stream());
+        if (part.kept_steps() == 0 || streams.empty()) continue;
+        timeline.add_runs(name);
+        timeline.set_stream(streams[0].key);
+        Track(streams[0].path, part.after_step(), kept).Finish(name, timeline);
+      }
+    }
+  }
+
  private:
   std::vector<Stream> Streams(const std::string& name, std::string_view phase,
                               const std::string& key) const {
@@ -182,6 +202,7 @@ void AddTimelines(const std::map<std::string, const v1::Run*>& runs, const Audit
                   v1::Report& report) {
   if (report.runs().empty() || (report.has_seeds() && !report.has_divergence())) return;
   const TimelineReader reader(runs, context);
+  if (report.has_record()) return reader.AddRecord(report);
   for (const v1::Restart& restart : report.restarts()) {
     reader.Add({report.runs(0).name(), restart.run()},
                restart.has_divergence() ? &restart.divergence() : nullptr, &restart, report);

@@ -80,9 +80,8 @@ class GrpcClient final : public Client {
     return response.job();
   }
 
-  absl::StatusOr<std::vector<v1::Job>> Jobs(int limit) override {
+  absl::StatusOr<std::vector<v1::Job>> Jobs(int limit, v1::ListJobsRequest request) override {
     std::vector<v1::Job> jobs;
-    v1::ListJobsRequest request;
     do {
       request.set_page_size(limit - static_cast<int>(jobs.size()));
       ABSL_ASSIGN_OR_RETURN(const auto page, Call(&Stub::ListJobs, request));
@@ -152,6 +151,19 @@ class GrpcClient final : public Client {
   absl::StatusOr<v1::ReadScalarsResponse> ReadScalars(
       const v1::ReadScalarsRequest& request) override {
     return Call(&Stub::ReadScalars, request);
+  }
+
+  absl::StatusOr<v1::StartPartResponse> StartPart(const v1::StartPartRequest& request) override {
+    return Call(&Stub::StartPart, request);
+  }
+
+  absl::Status AppendPart(const v1::AppendPartRequest& request) override {
+    return Call(&Stub::AppendPart, request).status();
+  }
+
+  absl::StatusOr<v1::Job> Recheck(const v1::RecheckJobRequest& request) override {
+    ABSL_ASSIGN_OR_RETURN(const auto response, CallOnce(&Stub::RecheckJob, request));
+    return response.job();
   }
 
   absl::StatusOr<v1::CreateTokenResponse> CreateToken(

@@ -34,8 +34,8 @@ class Client {
 
   virtual absl::StatusOr<v1::Job> Submit(const v1::JobSpec& spec, const v1::Source& source) = 0;
   virtual absl::StatusOr<v1::Job> Job(const std::string& job) = 0;
-  // Returns up to `limit` jobs, newest first.
-  virtual absl::StatusOr<std::vector<v1::Job>> Jobs(int limit) = 0;
+  // Returns up to `limit` jobs, newest first, of those that `request` selects.
+  virtual absl::StatusOr<std::vector<v1::Job>> Jobs(int limit, v1::ListJobsRequest request) = 0;
   // Calls `changed` with each state of the job and returns the last. Survives a server's restart.
   virtual absl::StatusOr<v1::Job> Watch(const std::string& job,
                                         absl::FunctionRef<void(const v1::Job&)> changed) = 0;
@@ -50,6 +50,10 @@ class Client {
   virtual absl::StatusOr<v1::GetHistoryResponse> History(const std::string& job) = 0;
   virtual absl::StatusOr<v1::ReadScalarsResponse> ReadScalars(
       const v1::ReadScalarsRequest& request) = 0;
+
+  virtual absl::StatusOr<v1::StartPartResponse> StartPart(const v1::StartPartRequest& request) = 0;
+  virtual absl::Status AppendPart(const v1::AppendPartRequest& request) = 0;
+  virtual absl::StatusOr<v1::Job> Recheck(const v1::RecheckJobRequest& request) = 0;
 
   virtual absl::StatusOr<v1::CreateTokenResponse> CreateToken(
       const v1::CreateTokenRequest& request) = 0;

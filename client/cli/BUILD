@@ -12,6 +12,7 @@ cc_module(
 cc_module(
     name = "command_tree",
     copts = ["-O0"],
+    more_srcs = ["command_builder.h"],
     deps = [
         ":command_line",
         ":spec_flags",

@@ -31,7 +31,8 @@ Words FlagsOf(const CLI::App& app) {
 }
 
 bool IsAudit(const std::string& command) {
-  return std::set<std::string_view>{"check", "resume", "diagnose", "seeds"}.contains(command);
+  return std::set<std::string_view>{"check", "resume", "diagnose", "seeds", "record"}.contains(
+      command);
 }
 
 // Returns the index of "--", or of the first word that is neither a flag nor a flag's value. The

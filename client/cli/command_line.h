@@ -31,6 +31,8 @@ struct CommandLine {
     // check, resume, diagnose or seeds.
     kAudit,
     kSubmit,
+    kRecord,
+    kRecheck,
     kList,
     kShow,
     kWatch,
@@ -72,6 +74,13 @@ struct CommandLine {
 
   // seeds: how many seeds to add to `job`.
   int add_seeds = 0;
+
+  // recheck. It also uses `path` for --snapshots, and `python`.
+  int windows = 0;
+  int64_t at = 0;
+  std::string seed;
+  // list.
+  std::optional<std::string> wrote;
 
   // submit and init.
   std::string spec_file = "twinrun.yaml";

@@ -1,25 +1,20 @@
 #include "client/cli/command_tree.h"
 
-#include <set>
-
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
-#include "client/cli/spec_flags.h"
+#include "client/cli/command_builder.h"
 #include "client/spec/spec_values.h"
 #include "platform/version.h"
 
 namespace twinrun {
 namespace {
 
-using Command = CommandLine::Command;
-
-class Builder {
+class Builder : public CommandBuilder {
  public:
-  explicit Builder(CommandTree& tree) : app_(tree.app), line_(tree.line), choices_(tree.choices) {}
+  using CommandBuilder::CommandBuilder;
 
   void AddAll() {
     app_.name("twinrun");
@@ -46,6 +41,7 @@ class Builder {
              "twinrun diagnose -- python train.py\ntwinrun diagnose --steps 50 -- python train.py");
 
     AddSeeds();
+    AddRecordAndRecheck();
 
     CLI::App& submit = Add(Command::kSubmit, "submit", "Run the audit that a spec file describes",
                            "twinrun submit\ntwinrun submit --server HOST:PORT --detach audit.yaml");
@@ -58,8 +54,11 @@ class Builder {
     AddJson(submit, "Print the report as JSON, or with --detach the job");
     for (const char* name : {"check", "resume", "submit"}) AddCiFlags(*app_.get_subcommand(name));
 
-    CLI::App& list =
-        Add(Command::kList, "list", "List jobs, newest first", "twinrun list --limit 100");
+    CLI::App& list = Add(Command::kList, "list", "List jobs, newest first",
+                         "twinrun list --limit 100\ntwinrun list --wrote model.pt");
+    list.add_option("--wrote", line_.wrote,
+                    "Only those that wrote a file with these contents. Exit 1 if none did")
+        ->type_name("FILE");
     AddCount(list, "--limit", line_.limit, 1'000'000, "How many (20)");
     AddJson(list, "Print them as JSON");
 
@@ -128,78 +127,16 @@ class Builder {
     AddJson(selftest, "Print the results as JSON");
   }
 
-  // Makes the option required, and accepts only one of `words` for it.
-  void Restrict(CLI::Option* option, const std::vector<std::string>& words) {
-    choices_[option] = words;
-    option->required()->transform(CLI::IsMember(words, CLI::ignore_case).description(""));
-  }
-
-  CLI::App& Add(Command command, const std::string& name, const std::string& purpose,
-                std::string_view examples) {
-    CLI::App& app = *app_.add_subcommand(name, purpose);
-    app.footer(
-        absl::StrCat("Examples:\n  ", absl::StrReplaceAll(examples, {{"\n", "\n  "}}), "\n"));
-    app.callback([&line = line_, command] { line.command = command; });
-    if (!std::set{Command::kServe, Command::kBackup, Command::kSelftest, Command::kVerify,
-                  Command::kInit, Command::kDemo, Command::kCompletions}
-             .contains(command)) {
-      app.add_option("--server", line_.server, "The address of a shared server")
-          ->type_name("ADDRESS")
-          ->envname("TWINRUN_SERVER");
-      app.add_option("--token-file", line_.token_file,
-                     "A file with your token for it, in place of TWINRUN_TOKEN")
-          ->type_name("FILE")
-          ->envname("TWINRUN_TOKEN_FILE");
-      app.add_option("--ca", line_.authorities,
-                     "The certificate that signed the server's, if it is a private one")
-          ->type_name("FILE")
-          ->envname("TWINRUN_CA");
-    }
-    return app;
-  }
-
-  CLI::App& AddJob(CLI::App& app) {
-    app.add_option("JOB", line_.job, "The job's id (the newest)")->type_name("");
-    return app;
-  }
-
-  void AddPython(CLI::App& app, const std::string& package) {
-    const std::string help = "A Python that has " + package + " (twinrun's own, or python3)";
-    app.add_option("--python", line_.python, help)->type_name("PATH");
-  }
-
-  void AddJson(CLI::App& app, const std::string& help) { app.add_flag("--json", line_.json, help); }
-
   void AddAudit(const std::string& audit, const std::string& purpose, std::string_view examples) {
     CLI::App& check = Add(Command::kAudit, audit, purpose, examples);
     check.usage(absl::StrCat("Usage: twinrun ", audit, " [OPTIONS] -- COMMAND..."));
     for (const SpecFlag& flag : kSpecFlags) {
-      if (!flag.audits.empty() && !absl::StrContains(flag.audits, audit)) continue;
-      const std::string name = absl::StrCat("--", flag.name);
-      const std::string field =
-          absl::StrReplaceAll(flag.name, {{"-", "_"}, {"variant", "variants"}});
-      const auto set = [&line = line_, field](const std::string& text) {
-        line.spec_fields.emplace_back(field, text);
-      };
-      if (flag.value == nullptr) {
-        check.add_flag_callback(name, [set] { set("true"); }, flag.help);
-      } else {
-        check.add_option_function<std::string>(name, set, flag.help)
-            ->type_name(flag.value)
-            ->trigger_on_parse();
-      }
+      if (flag.audits.empty() || absl::StrContains(flag.audits, audit)) AddSpecFlag(check, flag);
     }
     choices_[check.get_option_no_throw("--level")] = {"full", "light"};
     choices_[check.get_option_no_throw("--direction")] = {"lower", "higher"};
     choices_[check.get_option("--reference")] = {"mlp", "cnn", "transformer"};
     AddJson(check, "Print the report as JSON");
-  }
-
-  void AddCiFlags(CLI::App& app) {
-    app.add_option("--junit", line_.junit, "Also write the verdict as JUnit XML, for CI")
-        ->type_name("FILE");
-    app.add_flag("--bisect", line_.bisect,
-                 "Exit as git bisect needs: 125 if INCONCLUSIVE, and 128 for an error");
   }
 
   void AddSeeds() {
@@ -215,6 +152,47 @@ class Builder {
     seeds.add_option("--job", line_.job, "That job's id (the newest seeds audit)")
         ->type_name("JOB")
         ->needs(add);
+  }
+
+  void AddRecordAndRecheck() {
+    CLI::App& record =
+        Add(Command::kRecord, "record",
+            "Run a command for real, and keep a record of its steps and files",
+            "twinrun record -- python train.py\ntwinrun record --enforce -- torchrun train.py");
+    record.usage("Usage: twinrun record [OPTIONS] -- COMMAND...");
+    AddSpecFlag(record, {"enforce", nullptr, "Run it under the deterministic profile"});
+    AddSpecFlag(record, {"level", "LEVEL",
+                         "light, or full: the model's state at every step, which costs more"});
+    AddSpecFlag(record, {"exclude", "PATTERN", "Leave matching files out of the stored code"});
+    AddSpecFlags(record, {"seed", "data", "root", "name"});
+    choices_[record.get_option("--level")] = {"full", "light"};
+
+    CLI::App& recheck = Add(
+        Command::kRecheck, "recheck", "Run windows of a record again, and compare them bit for bit",
+        "twinrun recheck\ntwinrun recheck 7 --windows 61 --seed 'any words'\n"
+        "twinrun recheck 7 --at 630\ntwinrun recheck evidence.zip --snapshots records");
+    recheck.add_option("JOB", line_.job, "The record's id, or its export (the newest record)")
+        ->type_name("");
+    recheck.add_option("--windows", line_.windows, "How many, with the first and the last (5)")
+        ->type_name("N")
+        ->check(CLI::Range(1, INT32_MAX).description(""));
+    recheck.add_option("--at", line_.at, "Only the window that holds this step")
+        ->type_name("STEP")
+        ->check(CLI::Range(1, INT32_MAX).description(""))
+        ->excludes("--windows");
+    recheck.add_option("--seed", line_.seed, "Draw the windows from this text (a random one)")
+        ->type_name("TEXT")
+        ->excludes("--at");
+    recheck
+        .add_option("--snapshots", line_.path,
+                    "A folder that holds the record's own folders, if they have moved")
+        ->type_name("DIR");
+    recheck.add_option("--python", line_.python, "Run this in place of the command's first word")
+        ->type_name("PATH");
+    AddSpecFlags(recheck, {"no-explain", "explain-runs", "gpus", "allow-write", "env", "timeout",
+                           "stall-timeout"});
+    AddJson(recheck, "Print the report as JSON");
+    AddCiFlags(recheck);
   }
 
   void AddServe() {
@@ -269,13 +247,6 @@ class Builder {
     worker.add_option("--one-run-of", line_.one_run_of, "Take one run of this job, and exit")
         ->type_name("JOB")
         ->envname("TWINRUN_ONE_RUN_OF");
-  }
-
-  static CLI::Option* AddCount(CLI::App& app, const std::string& flag, int& count, int most,
-                               const std::string& help) {
-    return app.add_option(flag, count, help)
-        ->type_name("N")
-        ->check(CLI::Range(1, most).description(""));
   }
 
   void AddKeep(CLI::App& app, const std::string& help) {
@@ -422,10 +393,6 @@ class Builder {
         ->type_name("NAME");
     AddPython(send, "the tracker");
   }
-
-  CLI::App& app_;
-  CommandLine& line_;
-  CommandTree::Choices& choices_;
 };
 
 }  // namespace

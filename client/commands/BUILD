@@ -30,7 +30,6 @@ cc_module(
         "//client/spec:spec_values",
         "//client/spec:users_file",
         "//client/terminal",
-        "//client/terminal:interrupts",
         "//platform:files",
         "//platform:text",
         "//platform/crypto:sha256",
@@ -74,6 +73,7 @@ cc_module(
         "//client/cli:command_line",
         "//client/spec:users_file",
         "//client/terminal",
+        "//client/terminal:interrupts",
         "//client/terminal:progress",
     ],
 )
@@ -113,6 +113,7 @@ cc_module(
         "//platform:enum_word",
         "//platform:proto_time",
         "//platform:text",
+        "//platform/crypto:file_sha256",
     ],
 )
 
@@ -172,5 +173,33 @@ cc_module(
         "//platform:files",
         "//platform:text",
         "//proto:report",
+    ],
+)
+
+cc_module(
+    name = "recheck",
+    deps = [
+        ":audits",
+        ":follow",
+        ":import_record",
+        "//audit/kinds:spec",
+        "//client/api:client",
+        "//client/cli:command_line",
+        "//platform:text",
+    ],
+)
+
+cc_module(
+    name = "import_record",
+    deps = [
+        ":exported",
+        "//client/api:client",
+        "//client/snapshot",
+        "//platform:files",
+        "//platform:json",
+        "//platform:text",
+        "//platform/crypto:random_id",
+        "//platform/net:rpc",
+        "//recorder/trace:trace_format",
     ],
 )

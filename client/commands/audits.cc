@@ -20,7 +20,6 @@
 #include "client/spec/spec_file.h"
 #include "client/spec/spec_values.h"
 #include "client/spec/users_file.h"
-#include "client/terminal/interrupts.h"
 #include "client/terminal/terminal.h"
 #include "platform/crypto/sha256.h"
 #include "platform/text.h"
@@ -28,38 +27,7 @@
 namespace twinrun {
 namespace {
 
-constexpr int kJobsSearched = 1000;
 constexpr absl::Duration kLongestPlanning = absl::Seconds(10);
-
-absl::Status SetFlags(const CommandLine& line, v1::JobSpec& spec) {
-  for (const auto& [name, text] : line.spec_fields) {
-    const absl::Status status = (name == "resume_args" ? SetSpecWords : SetSpecField)(
-        spec, *v1::JobSpec::descriptor()->FindFieldByName(name), text);
-    const bool lacks_path = (name.ends_with("baseline") || name == "fix") && text.empty();
-    if (status.ok() && !lacks_path) continue;
-    const std::string flag =
-        name == "command" ? "the command"
-                          : "--" + absl::StrReplaceAll(name, {{"_", "-"}, {"variants", "variant"}});
-    return absl::InvalidArgumentError(
-        absl::StrCat(flag, ": ", lacks_path ? "the file's name is empty" : status.message()));
-  }
-  return absl::OkStatus();
-}
-
-// Removes an earlier JUnit report, so that it is not taken for this command's if the command fails.
-absl::Status PrepareJunit(const fs::path& path) {
-  ABSL_RETURN_IF_ERROR(PrepareUsersFile(path));
-  const std::string start = ReadFile(path, 0, 256).value_or("");
-  if (start.empty()) return absl::OkStatus();
-  if (!absl::StrContains(start, "<testsuite")) {
-    return absl::InvalidArgumentError(
-        path.string() + " is there already, and is no JUnit report. Give --junit another name.");
-  }
-  std::error_code error;
-  fs::remove(fs::canonical(path, error), error);
-  return error ? absl::ErrnoToStatus(error.value(), "cannot remove " + path.string())
-               : absl::OkStatus();
-}
 
 // If the file to check against or to save to has entries, the job adopts that file's conditions.
 absl::Status ReadBaseline(JobToSubmit& job) {
@@ -126,15 +94,6 @@ void TellIfWaiting(Client& client, const std::string& id) {
   if (job.ok()) PrintWaitReason(*job);
 }
 
-absl::StatusOr<v1::Report> FollowOwnJob(Client& client, const CommandLine& line,
-                                        const std::string& job) {
-  const InterruptHandler on_interrupt([&](int) {
-    if (const absl::Status status = client.Cancel(job).status(); !status.ok())
-      PrintNote(status.message());
-  });
-  return Follow(client, line, job);
-}
-
 // A job's secrets are not stored, so `seeds --add` takes them from the command and options that the
 // user has typed again, or from environment variables of the same names.
 absl::StatusOr<SecretValues> RetypedSecrets(const CommandLine& line, const v1::Job& job) {
@@ -175,6 +134,35 @@ absl::StatusOr<SecretValues> RetypedSecrets(const CommandLine& line, const v1::J
 
 }  // namespace
 
+absl::Status SetFlags(const CommandLine& line, v1::JobSpec& spec) {
+  for (const auto& [name, text] : line.spec_fields) {
+    const absl::Status status = (name == "resume_args" ? SetSpecWords : SetSpecField)(
+        spec, *v1::JobSpec::descriptor()->FindFieldByName(name), text);
+    const bool lacks_path = (name.ends_with("baseline") || name == "fix") && text.empty();
+    if (status.ok() && !lacks_path) continue;
+    const std::string flag =
+        name == "command" ? "the command"
+                          : "--" + absl::StrReplaceAll(name, {{"_", "-"}, {"variants", "variant"}});
+    return absl::InvalidArgumentError(
+        absl::StrCat(flag, ": ", lacks_path ? "the file's name is empty" : status.message()));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status PrepareJunit(const fs::path& path) {
+  ABSL_RETURN_IF_ERROR(PrepareUsersFile(path));
+  const std::string start = ReadFile(path, 0, 256).value_or("");
+  if (start.empty()) return absl::OkStatus();
+  if (!absl::StrContains(start, "<testsuite")) {
+    return absl::InvalidArgumentError(
+        path.string() + " is there already, and is no JUnit report. Give --junit another name.");
+  }
+  std::error_code error;
+  fs::remove(fs::canonical(path, error), error);
+  return error ? absl::ErrnoToStatus(error.value(), "cannot remove " + path.string())
+               : absl::OkStatus();
+}
+
 absl::StatusOr<JobToSubmit> ReadJob(const CommandLine& line) {
   JobToSubmit job = {.spec = {}, .folder = ".", .baseline = {}};
   if (!line.junit.empty()) ABSL_RETURN_IF_ERROR(PrepareJunit(line.junit));
@@ -197,6 +185,8 @@ absl::StatusOr<JobToSubmit> ReadJob(const CommandLine& line) {
     return absl::InvalidArgumentError(
         "--junit, --bisect, fix and save_baseline wait for the verdict. Drop --detach.");
   }
+  if (line.command == CommandLine::Command::kSubmit && job.spec.audit() == v1::AUDIT_KIND_RECORD)
+    return absl::InvalidArgumentError("a record cannot be submitted. Run: twinrun record");
   ABSL_RETURN_IF_ERROR(CompleteSpec(job.spec).status());
   ABSL_RETURN_IF_ERROR(ReadBaseline(job));
   ABSL_ASSIGN_OR_RETURN(job.spec, CompleteSpec(job.spec));
@@ -247,10 +237,10 @@ absl::StatusOr<ExitCode> RunJob(Client& client, const CommandLine& line, JobToSu
 
 absl::StatusOr<v1::Job> JobToExtend(Client& client, const CommandLine& line) {
   if (!line.job.empty()) return client.Job(line.job);
-  ABSL_ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs, client.Jobs(kJobsSearched));
-  for (const v1::Job& job : jobs) {
-    if (job.spec().audit() == v1::AUDIT_KIND_SEEDS) return job;
-  }
+  v1::ListJobsRequest seeds;
+  seeds.set_audit(v1::AUDIT_KIND_SEEDS);
+  ABSL_ASSIGN_OR_RETURN(const std::vector<v1::Job> newest, client.Jobs(1, seeds));
+  if (!newest.empty()) return newest[0];
   return absl::NotFoundError(
       "there is no seeds audit to add to. Start one: twinrun seeds -- python train.py");
 }

@@ -21,6 +21,12 @@ struct JobToSubmit {
   std::optional<v1::Baseline> baseline;
 };
 
+// Sets the fields of the spec that the command line gives.
+absl::Status SetFlags(const CommandLine& line, v1::JobSpec& spec);
+
+// Removes an earlier JUnit report, so that it is not taken for this command's if the command fails.
+absl::Status PrepareJunit(const fs::path& path);
+
 // Builds and validates the job of an audit command or of `submit`, before anything is started.
 absl::StatusOr<JobToSubmit> ReadJob(const CommandLine& line);
 

@@ -8,6 +8,7 @@
 #include "audit/report/formats/text.h"
 #include "audit/report/sections/findings.h"
 #include "client/spec/users_file.h"
+#include "client/terminal/interrupts.h"
 #include "client/terminal/progress.h"
 #include "client/terminal/terminal.h"
 
@@ -16,7 +17,8 @@ namespace {
 
 bool IsExplaining(const v1::Job& job) {
   return job.verdict() == v1::DIVERGED && !HasEnded(job) && !job.cancelling() &&
-         !job.spec().no_explain() && job.spec().audit() != v1::AUDIT_KIND_RESUME;
+         !job.spec().no_explain() && job.spec().audit() != v1::AUDIT_KIND_RESUME &&
+         job.spec().audit() != v1::AUDIT_KIND_RECORD;
 }
 
 std::string FirstFinding(const v1::Job& job, const v1::Report& report) {
@@ -60,6 +62,8 @@ void PrintReport(const v1::Report& report, const CommandLine& line) {
 ExitCode ExitCodeOf(const v1::Report& report, const CommandLine& line) {
   if (report.has_diagnosis()) return report.diagnosis().complete() ? kExitSuccess : kExitTrouble;
   if (report.has_seeds()) return report.seeds().answered() ? kExitSuccess : kExitTrouble;
+  if (report.has_record() && report.verdict() == v1::VERDICT_UNSPECIFIED)
+    return report.record().gaps().empty() ? kExitSuccess : kExitTrouble;
   if (report.verdict() == v1::IDENTICAL) return kExitSuccess;
   if (report.verdict() == v1::DIVERGED) return kExitDiverged;
   const bool cancelled = report.obstacle().kind() == v1::Obstacle::KIND_CANCELLED;
@@ -69,10 +73,21 @@ ExitCode ExitCodeOf(const v1::Report& report, const CommandLine& line) {
 absl::StatusOr<v1::Report> Follow(Client& client, const CommandLine& line, const std::string& job) {
   ABSL_ASSIGN_OR_RETURN(const v1::Job ended, ShowProgress(client, job));
   ABSL_ASSIGN_OR_RETURN(v1::Report report, client.Report(job));
+  if (line.command == CommandLine::Command::kRecheck && report.has_last_recheck())
+    report = v1::Report(report.last_recheck());
   PrintReport(report, line);
   if (!line.junit.empty())
     ABSL_RETURN_IF_ERROR(WriteUsersFile(line.junit, JunitReport(ended, report)));
   return report;
+}
+
+absl::StatusOr<v1::Report> FollowOwnJob(Client& client, const CommandLine& line,
+                                        const std::string& job) {
+  const InterruptHandler on_interrupt([&](int) {
+    if (const absl::Status status = client.Cancel(job).status(); !status.ok())
+      PrintNote(status.message());
+  });
+  return Follow(client, line, job);
 }
 
 }  // namespace twinrun

@@ -20,6 +20,9 @@ ExitCode ExitCodeOf(const v1::Report& report, const CommandLine& line);
 
 // Shows the job's progress until it ends. Then prints its report, and writes the --junit file.
 absl::StatusOr<v1::Report> Follow(Client& client, const CommandLine& line, const std::string& job);
+// As Follow, and Ctrl-C cancels the job.
+absl::StatusOr<v1::Report> FollowOwnJob(Client& client, const CommandLine& line,
+                                        const std::string& job);
 
 }  // namespace twinrun
 

@@ -17,6 +17,7 @@
 #include "client/commands/follow.h"
 #include "client/commands/show.h"
 #include "client/terminal/terminal.h"
+#include "platform/crypto/file_sha256.h"
 #include "platform/enum_word.h"
 #include "platform/proto_time.h"
 #include "platform/text.h"
@@ -29,8 +30,12 @@ using Command = CommandLine::Command;
 constexpr size_t kMostReasons = 5;
 constexpr char kNoJobs[] = "there are no jobs yet. Start one: twinrun check -- python train.py";
 
-absl::Status List(Client& client, const CommandLine& line) {
-  ABSL_ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs, client.Jobs(line.limit));
+absl::StatusOr<ExitCode> List(Client& client, const CommandLine& line) {
+  v1::ListJobsRequest request;
+  if (line.wrote) {
+    ABSL_ASSIGN_OR_RETURN(*request.mutable_wrote_sha256(), FileSha256(*line.wrote));
+  }
+  ABSL_ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs, client.Jobs(line.limit, request));
   v1::ListJobsResponse all;
   std::vector<std::vector<std::string>> rows = {
       {"JOB", "SUBMITTED", "AUDIT", "STATE", "VERDICT", "COMMAND"}};
@@ -46,7 +51,7 @@ absl::Status List(Client& client, const CommandLine& line) {
   if (line.json) {
     PrintJson(all);
   } else if (jobs.empty()) {
-    PrintNote(kNoJobs);
+    PrintNote(line.wrote ? "no job wrote a file with the contents of " + *line.wrote : kNoJobs);
   } else {
     PrintTable(rows);
     std::set<std::string> told;
@@ -54,7 +59,7 @@ absl::Status List(Client& client, const CommandLine& line) {
       if (told.size() < kMostReasons && told.insert(job.wait_reason()).second) PrintWaitReason(job);
     }
   }
-  return absl::OkStatus();
+  return line.wrote && jobs.empty() ? kExitDiverged : kExitSuccess;
 }
 
 absl::Status ListWorkers(Client& client, const CommandLine& line) {
@@ -109,6 +114,9 @@ absl::Status PrintLogs(Client& client, const CommandLine& line, const std::strin
     for (const v1::Run& run : job.runs()) {
       if (out.run().empty()) out.set_run(run.plan().name());
       if (run.plan().name() != out.run()) continue;
+      if (run.plan().has_part())
+        return absl::NotFoundError(
+            "a recorded command prints to its own terminal, so no log is kept.");
       ended = run.state() == v1::Run::STATE_ENDED;
       if (std::exchange(attempt, run.attempt()) == run.attempt()) continue;
       out.set_offset(0);
@@ -184,17 +192,16 @@ absl::Status PrintHistory(Client& client, const CommandLine& line, const std::st
 
 absl::StatusOr<std::string> JobOrNewest(Client& client, const CommandLine& line) {
   if (!line.job.empty()) return line.job;
-  ABSL_ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs, client.Jobs(1));
+  ABSL_ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs, client.Jobs(1, {}));
   if (jobs.empty()) return absl::NotFoundError(kNoJobs);
   return jobs[0].id();
 }
 
 absl::StatusOr<ExitCode> RunQuery(Client& client, const CommandLine& line) {
   if (line.command == Command::kCompare) return Compare(client, line);
+  if (line.command == Command::kList) return List(client, line);
   absl::Status status;
-  if (line.command == Command::kList) {
-    status = List(client, line);
-  } else if (line.command == Command::kWorkers) {
+  if (line.command == Command::kWorkers) {
     status = ListWorkers(client, line);
   } else {
     ABSL_ASSIGN_OR_RETURN(const std::string job, JobOrNewest(client, line));

@@ -29,7 +29,8 @@ const Run* FirstIn(const v1::Job& job, Run::State state) {
 
 // The steps that the run will take, or 0 if that is not known.
 int64_t ExpectedSteps(const v1::Job& job, const Run& run) {
-  if (!run.plan().earlier_phases().empty()) return 0;
+  if (!run.plan().earlier_phases().empty() || run.plan().has_part()) return 0;
+  if (run.plan().has_rewind()) return run.plan().stop_after();
   const Run* ended = FirstIn(job, Run::STATE_ENDED);
   const int64_t limit = run.plan().stop_after();
   // The order to stop may have come after the run had passed that step.
@@ -48,6 +49,7 @@ int64_t ExpectedSteps(const v1::Job& job, const Run& run) {
 std::string Title(const v1::Job& job, int index) {
   const Run& run = job.runs(index);
   if (!job.spec().baseline().empty()) return "one run against the baseline";
+  if (run.plan().has_part()) return "recording " + run.plan().name();
   if (IsTwin(run)) return absl::StrCat(run.plan().name(), " of ", job.spec().runs());
   return absl::StrCat(run.plan().purpose(), " (run ", index + 1,
                       IsSeeds(job) ? absl::StrCat(" of ", job.runs_size()) : "", ")");
@@ -69,7 +71,7 @@ std::string Stage(const v1::Job& job) {
 std::optional<absl::Duration> TimeLeft::Estimate(const v1::Job& job, absl::Time now) {
   const Run* run = FirstIn(job, Run::STATE_RUNNING);
   // How many experiments will follow is not known.
-  if (run == nullptr || !(IsTwin(*run) || IsSeeds(job)) ||
+  if (run == nullptr || !(IsTwin(*run) || IsSeeds(job)) || run->plan().has_part() ||
       job.spec().audit() == v1::AUDIT_KIND_DIAGNOSE)
     return std::nullopt;
   const absl::Duration spent = now - FromProto(run->start_time());

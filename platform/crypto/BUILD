@@ -17,3 +17,11 @@ cc_module(
     name = "random_id",
     deps = ["@conda//:openssl"],
 )
+
+cc_module(
+    name = "file_sha256",
+    deps = [
+        ":sha256",
+        "//platform:files",
+    ],
+)

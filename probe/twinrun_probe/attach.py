@@ -124,7 +124,8 @@ def _install(session: Session) -> None:
         session.part(part).install()
     if session.plan["record_starts"]:
         session.part(Restores).install()
-    trackers.install(session.imports, session.config["given_variables"], session.link.observe)
+    if not session.is_record:
+        trackers.install(session.imports, session.config["given_variables"], session.link.observe)
     _answer_scripts(session)
     for name in FRAMEWORKS:
         importlib.import_module(f"{__package__}.frameworks.{name}").prepare(session)

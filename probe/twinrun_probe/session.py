@@ -39,6 +39,8 @@ class Session:
         self.config = link.config
         # A twinrun.v1.RunPlan.
         self.plan: dict[str, Any] = link.config["plan"]
+        # In a record the run is the user's real one, so nothing may be kept from it or added to it.
+        self.is_record = "part" in self.plan
         start = os.stat(os.path.join(folder, "config.json")).st_mtime
         self.user_code = UserCode(self.config["root"], self.config["folder"], start)
         self.imports = Imports(self.user_code.file, link.fail)
@@ -128,7 +130,10 @@ class Session:
                 signal.signal(number, signal.SIG_DFL)
                 os.kill(os.getpid(), number)
 
-        if not in_side_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+        # A handler would put the process's end off until its Python runs again.
+        if self.is_record or in_side_thread():
+            return
+        if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
             signal.signal(signal.SIGTERM, handle)
 
 

@@ -24,6 +24,7 @@ cc_binary(
         "notes.cc",
         "notes.h",
         "settings.cc",
+        "write_hooks.cc",
     ],
     copts = [
         "-O2",

@@ -17,6 +17,9 @@ namespace {
 using twinrun::preload::AfterFailedChange;
 using twinrun::preload::AfterFailedLookup;
 using twinrun::preload::AfterOpen;
+using twinrun::preload::AfterWrite;
+using twinrun::preload::IsNewPath;
+using twinrun::preload::Write;
 
 bool IsLinkToItsNamesake(int at, const char* path) {
   char target[PATH_MAX] = {};
@@ -31,14 +34,17 @@ bool RemoveIfInTheWay(int at, const char* path) {
   const twinrun::preload::KeepErrno keep;
   const bool is_in_the_way =
       errno == EOVERFLOW || (errno == EACCES && IsLinkToItsNamesake(at, path));
-  return is_in_the_way && unlinkat(at, path, 0) == 0;
+  return is_in_the_way && !twinrun::preload::IsRecord() && unlinkat(at, path, 0) == 0;
 }
 
 int Open(int at, const char* path, int flags, mode_t mode) {
+  const bool is_new = (flags & O_CREAT) != 0 && IsNewPath(at, path);
   int fd = TWINRUN_REAL(openat)(at, path, flags, mode);
   if (fd < 0 && (flags & O_TRUNC) != 0 && (flags & O_CREAT) != 0 && RemoveIfInTheWay(at, path))
     fd = TWINRUN_REAL(openat)(at, path, flags, mode);
   AfterOpen(fd, at, path, flags);
+  if (fd >= 0 && (flags & O_ACCMODE) != O_RDONLY && (flags & O_TMPFILE) != O_TMPFILE)
+    AfterWrite(at, path, is_new, (flags & O_APPEND) != 0 ? Write::kAppending : Write::kWhole);
   return fd;
 }
 
@@ -81,12 +87,15 @@ TWINRUN_HOOK [[gnu::alias("__openat_2")]] int __openat64_2(int, const char*, int
 // NOLINTEND(bugprone-reserved-identifier)
 
 TWINRUN_HOOK FILE* fopen(const char* path, const char* mode) {
+  const bool is_new = mode[0] != 'r' && IsNewPath(AT_FDCWD, path);
   FILE* file = TWINRUN_REAL(fopen)(path, mode);
   if (file == nullptr && mode[0] == 'w' && RemoveIfInTheWay(AT_FDCWD, path))
     file = TWINRUN_REAL(fopen)(path, mode);
   const bool both = mode[0] != 'w' && std::strchr(mode, '+') != nullptr;
   const int flags = both ? O_RDWR : mode[0] == 'r' ? O_RDONLY : O_WRONLY;
   AfterOpen(file == nullptr ? -1 : fileno(file), AT_FDCWD, path, flags);
+  if (file != nullptr && flags != O_RDONLY)
+    AfterWrite(AT_FDCWD, path, is_new, mode[0] == 'a' ? Write::kAppending : Write::kWhole);
   return file;
 }
 
@@ -99,6 +108,7 @@ TWINRUN_HOOK DIR* opendir(const char* path) {
 TWINRUN_HOOK int mkdir(const char* path, mode_t mode) noexcept {
   const int result = TWINRUN_REAL(mkdir)(path, mode);
   if (result != 0) AfterFailedChange(AT_FDCWD, path, "create");
+  if (result == 0) AfterWrite(AT_FDCWD, path, /*is_new=*/true, Write::kNoContents);
   return result;
 }
 

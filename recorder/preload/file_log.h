@@ -26,6 +26,11 @@ enum class FileEvent : char {
   kMissed = 'm',
   // The detail is what the run tried to do, such as "overwrite".
   kRefused = 'w',
+  // Only a record logs these two. The first is for a path that was not there before. The second is
+  // for one that was opened for writing or moved into place, and its detail is the process's step,
+  // which is -1 if it takes none, a space, and the file's inode.
+  kCreated = 'c',
+  kWritten = 'x',
 };
 
 inline void LogFile(int log, FileEvent event, const char* detail, const char* path) {

@@ -18,18 +18,28 @@
 #include "recorder/preload/hook.h"
 #include "recorder/preload/settings.h"
 
+extern "C" {
+__attribute__((visibility("default"))) std::atomic<int64_t> twinrun_preload_step = -1;
+}
+
 namespace twinrun::preload {
 namespace {
 
 using Slot = std::atomic<uint64_t>;
 
+// A record's log takes no more reads beyond this size.
+constexpr off_t kLongestLog = off_t{256} << 20;
+
+// A record's table is in memory, and shared only with forked children: writing to a mapped file
+// kills a process if the disk is full.
 Slot* SeenTable() {
   static std::atomic<Slot*> table = nullptr;
   if (table != nullptr) return table;
-  const int file = OpenInProbeFolder(kSeenFile, O_RDWR);
+  const int file = IsRecord() ? -1 : OpenInProbeFolder(kSeenFile, O_RDWR);
   void* mapped =
-      mmap(nullptr, kSeenSlots * sizeof(Slot), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-  close(file);
+      mmap(nullptr, kSeenSlots * sizeof(Slot), PROT_READ | PROT_WRITE,
+           IsRecord() ? MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE : MAP_SHARED, file, 0);
+  if (file >= 0) close(file);
   return table = mapped == MAP_FAILED ? nullptr : static_cast<Slot*>(mapped);
 }
 
@@ -47,7 +57,8 @@ bool IsNew(uint64_t hash) {
 void Log(FileEvent event, const char* detail, const char* path) {
   const int log = OpenInProbeFolder(kFileLog, O_WRONLY | O_APPEND);
   if (log < 0) return;
-  LogFile(log, event, detail, path);
+  if (event != FileEvent::kRead || !IsRecord() || lseek(log, 0, SEEK_END) < kLongestLog)
+    LogFile(log, event, detail, path);
   close(log);
 }
 
@@ -94,6 +105,31 @@ void AfterRead(int fd) {
 
 }  // namespace
 
+bool IsRecord() {
+  return AnySetting(Tag::kRecord, [](std::string_view) { return true; });
+}
+
+bool IsNewPath(int at, const char* path) {
+  if (!IsRecord()) return false;
+  const KeepErrno keep;
+  struct stat file = {};
+  return syscall(SYS_newfstatat, at, path, &file, AT_SYMLINK_NOFOLLOW) != 0;
+}
+
+void AfterWrite(int at, const char* path, bool is_new, Write how) {
+  if (!IsRecord() || IsOfPython(path)) return;
+  const KeepErrno keep;
+  const FullPath full(at, path);
+  if (is_new) Log(FileEvent::kCreated, "", full.c_str());
+  struct stat file = {};
+  syscall(SYS_newfstatat, at, path, &file, 0);
+  char detail[48];
+  std::snprintf(detail, sizeof detail, "%ld %lu", twinrun_preload_step.load(), file.st_ino);
+  if (how == Write::kWhole) Log(FileEvent::kWritten, detail, full.c_str());
+  // A log may be opened at every step, and is followed from the first time on.
+  if (how == Write::kAppending) LogOnce(FileEvent::kWritten, detail, full);
+}
+
 void AfterOpen(int fd, int at, const char* path, int flags) {
   if (Settings().empty() || (fd < 0 && errno == EFAULT) || IsOfPython(path)) return;
   const KeepErrno keep;
@@ -117,7 +153,8 @@ void AfterFailedLookup(int at, const char* path) {
 
 void AfterFailedChange(int at, const char* path, const char* verb) {
   // A view gives EOVERFLOW for a file whose group is not mapped in its user namespace.
-  if (Settings().empty() || (errno != EROFS && errno != EACCES && errno != EOVERFLOW)) return;
+  if (Settings().empty() || IsRecord() || (errno != EROFS && errno != EACCES && errno != EOVERFLOW))
+    return;
   const KeepErrno keep;
   LogOnce(FileEvent::kRefused, verb, FullPath(at, path));
 }

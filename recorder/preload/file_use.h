@@ -17,6 +17,14 @@ void AfterFailedLookup(int at, const char* path);
 // Call this after a change has failed. `verb` names the change, such as "create".
 void AfterFailedChange(int at, const char* path, const char* verb);
 
+bool IsRecord();
+
+// In a record, these note what the run writes. IsNewPath must precede the call that may make the
+// path, and AfterWrite must follow that call if it succeeds.
+bool IsNewPath(int at, const char* path);
+enum class Write { kNoContents, kWhole, kAppending };
+void AfterWrite(int at, const char* path, bool is_new, Write how);
+
 }  // namespace twinrun::preload
 
 #endif  // RECORDER_PRELOAD_FILE_USE_H_

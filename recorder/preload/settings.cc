@@ -1,7 +1,6 @@
 #include "recorder/preload/settings.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -22,9 +21,10 @@ char probe_folder[PATH_MAX];
   std::snprintf(probe_folder, sizeof probe_folder, "%s", folder);
   const int fd = OpenInProbeFolder(kSettingsFile, O_RDONLY);
   if (fd < 0) return;
-  const off_t size = lseek(fd, 0, SEEK_END);
-  const void* bytes = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fd, 0);
-  if (bytes != MAP_FAILED) settings = {static_cast<const char*>(bytes), static_cast<size_t>(size)};
+  // The file is not mapped, since a fault of its disk would then kill the process.
+  static char bytes[8 * PATH_MAX];
+  const ssize_t size = read(fd, bytes, sizeof bytes - 1);
+  if (size > 0) settings = {bytes, static_cast<size_t>(size)};
   close(fd);
 }
 

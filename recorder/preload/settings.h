@@ -21,6 +21,8 @@ using session::kNotesFile;
 enum class Tag : char {
   // Paths that are looked for and not found are noted too. It has no value.
   kLogMisses = 'm',
+  // The run is a record, so its writes are noted, and it is helped with none. It has no value.
+  kRecord = 'r',
   // NAME=VALUE: set in each new program's environment unless NAME is.
   kDefault = 'd',
   // NAME=VALUE: put at the front of the colon-separated list NAME unless it is there.

@@ -14,6 +14,9 @@ inline constexpr char kRecorderLink[] = "recorder.so";
 inline constexpr char kStopFile[] = "stop";
 inline constexpr char kNotesFile[] = "notes";
 
+// An atomic int64_t of the preloaded library, which a record's session keeps at the latest step.
+inline constexpr char kStepSymbol[] = "twinrun_preload_step";
+
 }  // namespace twinrun::session
 
 #endif  // RECORDER_SESSION_CONTRACT_H_

@@ -1,5 +1,6 @@
 #include "recorder/session/session.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/mman.h>
@@ -56,6 +57,11 @@ Session::Session(std::string folder) : folder_(std::move(folder)) {
   const json config = json::parse(config_);
   Require(config.value("version", 0) == kVersion, EPROTO);
   plan_ = config.at("plan");
+  // Nothing stops a record. A mapped file could kill its process, if twinrun's disk failed.
+  if (plan_.contains("part")) {
+    step_ = static_cast<std::atomic<int64_t>*>(dlsym(RTLD_DEFAULT, kStepSymbol));
+    return;
+  }
   const int stop = open((folder_ + "/" + kStopFile).c_str(), O_RDONLY | O_CLOEXEC);
   Require(stop >= 0, errno);
   void* mapped = mmap(nullptr, sizeof(int64_t), PROT_READ, MAP_SHARED, stop, 0);
@@ -64,7 +70,9 @@ Session::Session(std::string folder) : folder_(std::move(folder)) {
   stop_after_ = static_cast<const int64_t*>(mapped);
 }
 
-Session::~Session() { munmap(const_cast<int64_t*>(stop_after_), sizeof(int64_t)); }
+Session::~Session() {
+  if (stop_after_ != nullptr) munmap(const_cast<int64_t*>(stop_after_), sizeof(int64_t));
+}
 
 int64_t Session::Plan(const char* path, const char* word) const {
   const json::json_pointer pointer(path);
@@ -86,7 +94,8 @@ uint32_t Session::Seed() const {
 }
 
 bool Session::MustStop(int64_t steps) const {
-  const int64_t last = *stop_after_;
+  if (step_ != nullptr) *step_ = steps;
+  const int64_t last = stop_after_ == nullptr ? 0 : *stop_after_;
   return last > 0 && steps >= last;
 }
 

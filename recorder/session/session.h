@@ -6,6 +6,7 @@
 #ifndef RECORDER_SESSION_SESSION_H_
 #define RECORDER_SESSION_SESSION_H_
 
+#include <atomic>
 #include <cstdint>
 #include <set>
 #include <string>
@@ -43,6 +44,8 @@ class Session {
   nlohmann::json plan_;
   // The worker changes the file behind this mapping while the run goes on.
   const volatile int64_t* stop_after_ = nullptr;
+  // In a record, the step that the preloaded library gives to the files that are written.
+  std::atomic<int64_t>* step_ = nullptr;
   int files_ = 0;
   std::set<std::string> observed_;
 };

@@ -18,6 +18,10 @@ inline constexpr std::string_view kFileSuffix = ".trace";
 inline constexpr std::string_view kCallsSuffix = ".trace-calls";
 // The name of the twinrun.v1.Results that lie beside a run's traces.
 inline constexpr std::string_view kResultsFile = "results";
+// Beside the traces of a record's part lie its twinrun.v1.PartLog, and the twinrun.v1.Snapshot that
+// lists the files of its folder.
+inline constexpr std::string_view kPartLogFile = "part";
+inline constexpr std::string_view kFileListFile = "file-list";
 inline constexpr std::string_view kMagic = "twinrun trace\n";
 inline constexpr uint16_t kVersion = 1;
 inline constexpr size_t kFileHeaderSize = kMagic.size() + sizeof(kVersion);

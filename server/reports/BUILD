@@ -9,6 +9,7 @@ cc_module(
         "//audit/history:patch_text",
         "//audit/history:series",
         "//audit/history:stored_runs",
+        "//audit/history:written_file",
         "//audit/job:secrets",
         "//audit/report/sections:document",
         "//audit/verdict:source_lines",

@@ -21,6 +21,7 @@
 #include "audit/history/patch_text.h"
 #include "audit/history/series.h"
 #include "audit/history/stored_runs.h"
+#include "audit/history/written_file.h"
 #include "audit/job/secrets.h"
 #include "audit/verdict/source_lines.h"
 #include "platform/kinds_of_file.h"
@@ -130,6 +131,10 @@ absl::StatusOr<v1::ListJobsResponse> JobReader::ListJobs(const v1::ListJobsReque
       before = RowId(job.id());
       if (IsStoredWithSecrets(job)) job = WithoutSecrets(job, job);
       if (!Matches(request, job)) continue;
+      if (!request.wrote_sha256().empty()) {
+        const absl::StatusOr<v1::Job> whole = store_.Get(&Tables::Job, job.id());
+        if (!whole.ok() || !WroteFile(*whole, request.wrote_sha256(), context_)) continue;
+      }
       if (response.jobs_size() == size) {
         response.set_next_page_token(response.jobs(size - 1).id());
         return response;
@@ -146,6 +151,8 @@ absl::StatusOr<v1::Report> JobReader::GetReport(const std::string& id) const {
   if (!report.causes().empty()) {
     ABSL_ASSIGN_OR_RETURN(const v1::Snapshot snapshot, SnapshotOf(job));
     AddSourceLines(job.source(), snapshot, context_, report);
+    if (report.has_last_recheck())
+      AddSourceLines(job.source(), snapshot, context_, *report.mutable_last_recheck());
     if (!report.patch().edits().empty()) {
       const auto read = [&](const std::string& name) {
         return ReadSourceFile(job.source(), snapshot, context_, name);

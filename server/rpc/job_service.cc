@@ -19,6 +19,7 @@ namespace {
 using grpc::ServerContext;
 
 constexpr size_t kMaxSourceSize = 64 << 10;
+constexpr size_t kMaxPartSize = 4 << 20;
 // How often a watch rechecks what can change without a new revision, such as the wait reason.
 constexpr absl::Duration kLookAgain = absl::Seconds(1);
 
@@ -148,6 +149,8 @@ class JobService final
                          v1::SubmitJobResponse* response) override {
     return As(v1::ROLE_SUBMITTER, core_, context, [&](const Caller& caller) -> absl::Status {
       ABSL_ASSIGN_OR_RETURN(const v1::JobSpec spec, CompleteSpec(request->spec()));
+      if (spec.audit() == v1::AUDIT_KIND_RECORD)
+        return absl::InvalidArgumentError("a record cannot be submitted. Run: twinrun record");
       if (request->source().ByteSizeLong() + request->request_id().size() > kMaxSourceSize) {
         return absl::InvalidArgumentError("the source and the request id are over 64 KiB together");
       }
@@ -256,6 +259,57 @@ class JobService final
                            v1::ReadScalarsResponse* response) override {
     return As(v1::ROLE_VIEWER, core_, context,
               [&](const Caller&) { return Reply(jobs_.ReadScalars(*request), response); });
+  }
+
+  grpc::Status StartPart(ServerContext* context, const v1::StartPartRequest* request,
+                         v1::StartPartResponse* response) override {
+    return As(v1::ROLE_SUBMITTER, core_, context, [&](const Caller& caller) -> absl::Status {
+      v1::StartPartRequest complete = *request;
+      ABSL_ASSIGN_OR_RETURN(*complete.mutable_spec(), CompleteSpec(request->spec()));
+      if (complete.spec().audit() != v1::AUDIT_KIND_RECORD || request->plan().part().id().empty())
+        return absl::InvalidArgumentError("a part needs a record's spec, and a plan with its id");
+      if (request->ByteSizeLong() > kMaxPartSize)
+        return absl::InvalidArgumentError("the part's description is over 4 MiB");
+      ABSL_RETURN_IF_ERROR(core_.files.CheckRoom());
+      ABSL_RETURN_IF_ERROR(MayRun(caller, request->source().snapshot()));
+      if (!request->job().empty()) ABSL_RETURN_IF_ERROR(MayChange(caller, request->job()));
+      ABSL_ASSIGN_OR_RETURN(const v1::Run run, core_.scheduler.StartPart(caller.name, complete));
+      response->set_job(run.job());
+      response->mutable_lease()->set_run_id(run.id());
+      response->mutable_lease()->set_attempt(run.attempt());
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::Status AppendPart(ServerContext* context, const v1::AppendPartRequest* request,
+                          v1::AppendPartResponse*) override {
+    return As(v1::ROLE_SUBMITTER, core_, context, [&](const Caller& caller) -> absl::Status {
+      const v1::AppendRequest& append = request->append();
+      ABSL_ASSIGN_OR_RETURN(const v1::Run run, core_.scheduler.HeldRun(append.lease()));
+      ABSL_RETURN_IF_ERROR(MayChange(caller, run.job()));
+      if (!run.plan().has_part())
+        return absl::PermissionDeniedError(absl::StrCat("a worker holds run ", run.id()));
+      core_.scheduler.HearOfPart(run);
+      ABSL_RETURN_IF_ERROR(AppendToRun(core_, run, append));
+      if (!request->has_outcome()) return absl::OkStatus();
+      return core_.scheduler.Finish(append.lease(), request->outcome(), append.steps());
+    });
+  }
+
+  grpc::Status RecheckJob(ServerContext* context, const v1::RecheckJobRequest* request,
+                          v1::RecheckJobResponse* response) override {
+    return As(v1::ROLE_SUBMITTER, core_, context, [&](const Caller& caller) -> absl::Status {
+      ABSL_ASSIGN_OR_RETURN(const v1::Job job, core_.store.Get(&Tables::Job, request->job()));
+      ABSL_RETURN_IF_ERROR(caller.MayChange(job));
+      ABSL_RETURN_IF_ERROR(core_.files.CheckRoom());
+      ABSL_ASSIGN_OR_RETURN(v1::JobSpec spec, WithRecheckOptions(job.spec(), request->options()));
+      ABSL_ASSIGN_OR_RETURN(v1::Recheck recheck, CompleteRecheck(request->recheck()));
+      ABSL_RETURN_IF_ERROR(core_.scheduler
+                               .Recheck(caller.name, job.id(), request->request_id(),
+                                        std::move(spec), std::move(recheck))
+                               .status());
+      return Reply(jobs_.GetJob(job.id()), response->mutable_job());
+    });
   }
 
  private:

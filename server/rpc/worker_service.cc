@@ -75,11 +75,7 @@ class WorkerService final
                       v1::AppendResponse*) override {
     return As(v1::ROLE_WORKER, core_, context, [&](const Caller&) -> absl::Status {
       ABSL_ASSIGN_OR_RETURN(const v1::Run run, HeldRun(*context, request->lease()));
-      for (const v1::FilePiece& piece : request->pieces()) {
-        ABSL_RETURN_IF_ERROR(core_.files.Append(run, piece.name(), piece.offset(), piece.data()));
-        core_.metrics.NoteReceived(std::ssize(piece.data()));
-      }
-      return core_.scheduler.Progress(request->lease(), request->steps());
+      return AppendToRun(core_, run, *request);
     });
   }
 
@@ -118,13 +114,23 @@ class WorkerService final
                                             const v1::Lease& lease) const {
     ABSL_ASSIGN_OR_RETURN(const v1::Run run, HeldRun(context, lease));
     ABSL_ASSIGN_OR_RETURN(const v1::Job job, core_.store.Get(&Tables::Job, run.job()));
-    return core_.store.Get(&Tables::Snapshot, job.source().snapshot());
+    return core_.store.Get(&Tables::Snapshot, run.plan().has_rewind()
+                                                  ? run.plan().rewind().snapshot()
+                                                  : job.source().snapshot());
   }
 
   Core core_;
 };
 
 }  // namespace
+
+absl::Status AppendToRun(const Core& core, const v1::Run& run, const v1::AppendRequest& request) {
+  for (const v1::FilePiece& piece : request.pieces()) {
+    ABSL_RETURN_IF_ERROR(core.files.Append(run, piece.name(), piece.offset(), piece.data()));
+    core.metrics.NoteReceived(std::ssize(piece.data()));
+  }
+  return core.scheduler.Progress(request.lease(), request.steps());
+}
 
 std::unique_ptr<grpc::Service> MakeWorkerService(const Core& core) {
   return std::make_unique<WorkerService>(core);

@@ -2,18 +2,24 @@ load("//tools/bazel:layers.bzl", "cc_module")
 
 cc_module(
     name = "scheduler",
-    more_srcs = ["scheduler_leases.cc"],
+    more_srcs = [
+        "scheduler_leases.cc",
+        "scheduler_reopening.cc",
+    ],
     deps = [
         ":job_secrets",
         ":queue",
         ":run_states",
+        "//audit/job:secrets",
         "//platform:enum_word",
         "//platform:limits",
         "//platform:proto_time",
         "//platform:text",
         "//platform:version",
+        "//platform/crypto:random_id",
         "//platform/crypto:sha256",
         "//proto:job",
+        "//proto:job_service",
         "//proto:worker_service",
         "//server/storage:store",
         "@conda//:protobuf",
@@ -83,5 +89,6 @@ exports_files(
         "scheduler.cc",
         "scheduler.h",
         "scheduler_leases.cc",
+        "scheduler_reopening.cc",
     ],
 )

@@ -37,13 +37,18 @@ void EndRun(Run& run, const RunOutcome& outcome, absl::Time now) {
 }
 
 void CancelRun(Run& run, absl::Time now) {
-  if (run.state() == Run::STATE_QUEUED) EndRun(run, MakeOutcome(RunOutcome::END_CANCELLED), now);
+  // Cancelling a part ends only its record, since the training is the user's own.
+  if (run.state() == Run::STATE_QUEUED ||
+      (run.state() == Run::STATE_RUNNING && run.plan().has_part()))
+    EndRun(run, MakeOutcome(RunOutcome::END_CANCELLED), now);
   if (run.state() == Run::STATE_RUNNING) run.set_cancelling(true);
 }
 
 void LoseRun(Run& run, const std::string& how, int attempts, absl::Time now) {
   if (run.cancelling()) {
     EndRun(run, MakeOutcome(RunOutcome::END_CANCELLED), now);
+  } else if (run.plan().has_part()) {
+    EndRun(run, MakeOutcome(RunOutcome::END_LOST, "the command that records it went quiet"), now);
   } else if (run.attempt() - run.looks() >= attempts) {
     EndRun(run,
            MakeOutcome(RunOutcome::END_LOST,

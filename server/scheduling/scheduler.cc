@@ -20,7 +20,9 @@ using google::protobuf::util::MessageDifferencer;
 using v1::Run;
 using v1::RunOutcome;
 
-absl::Status CheckSource(Tables& tables, const v1::Source& source) {
+}  // namespace
+
+absl::Status Scheduler::CheckSource(Tables& tables, const v1::Source& source) {
   ABSL_ASSIGN_OR_RETURN(const bool has_snapshot, tables.HasSnapshot(source.snapshot()));
   ABSL_ASSIGN_OR_RETURN(const auto baseline, tables.ChunkSize(source.baseline_sha256()));
   if ((has_snapshot || source.snapshot().empty()) && (baseline || source.baseline_sha256().empty()))
@@ -28,8 +30,6 @@ absl::Status CheckSource(Tables& tables, const v1::Source& source) {
   return absl::FailedPreconditionError(
       "the server lacks the job's snapshot or baseline. Send it with PutChunks and PutSnapshot.");
 }
-
-}  // namespace
 
 Scheduler::Scheduler(Store& store, Options options)
     : store_(store), options_(std::move(options)), started_(options_.now()) {}
@@ -146,53 +146,6 @@ absl::StatusOr<v1::Job> Scheduler::Submit(const std::string& who, v1::JobSpec sp
   return job;
 }
 
-absl::StatusOr<v1::Job> Scheduler::Reopen(
-    const std::string& who, std::string_view id, std::string_view request_id,
-    absl::FunctionRef<absl::StatusOr<v1::JobSpec>(const v1::JobSpec&)> change,
-    const SecretValues& secrets) {
-  const absl::MutexLock writing(writing_);
-  v1::Job before;
-  v1::Job job;
-  ABSL_RETURN_IF_ERROR(store_.Write([&](Tables& tables) -> absl::Status {
-    ABSL_ASSIGN_OR_RETURN(before, tables.Job(id));
-    job = before;
-    if (!request_id.empty() &&
-        std::ranges::count(job.reopenings(), request_id, &v1::Reopening::request_id) > 0) {
-      return absl::OkStatus();
-    }
-    ABSL_ASSIGN_OR_RETURN(*job.mutable_spec(), change(before.spec()));
-    if (IsOpen(job)) {
-      return absl::FailedPreconditionError(
-          absl::StrCat("job ", job.id(), " has not ended. Wait for it: twinrun watch ", job.id()));
-    }
-    if (std::ssize(secrets) < job.secret_count()) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("job ", job.id(), " had secrets, which were not kept. Give them again."));
-    }
-    ABSL_RETURN_IF_ERROR(secrets_.Put(job.id(), secrets));
-    v1::Reopening& reopening = *job.add_reopenings();
-    *reopening.mutable_time() = ToProto(options_.now());
-    reopening.set_request_id(request_id);
-    job.set_state(v1::Job::STATE_RUNNING);
-    job.clear_end_time();
-    job.clear_cancelling();
-    job.clear_verdict();
-    job.clear_headline();
-    v1::Report report;
-    report.set_job(job.id());
-    ABSL_RETURN_IF_ERROR(tables.PutReport(report));
-    ABSL_RETURN_IF_ERROR(tables.SetOwner(job.id(), options_.owner));
-    ABSL_RETURN_IF_ERROR(
-        tables.Log({options_.now(), who, "add-seeds", "job " + job.id(),
-                    absl::StrCat(before.spec().seeds(), " to ", job.spec().seeds())}));
-    return tables.UpdateJob(before, job);
-  }));
-  if (job.revision() == before.revision()) return job;
-  Remember(job);
-  options_.changed({before, job});
-  return job;
-}
-
 absl::StatusOr<v1::Job> Scheduler::Cancel(const std::string& who, std::string_view id) {
   return ChangeJob(id, [&](Tables& tables, v1::Job& job) {
     if (job.cancelling()) return absl::OkStatus();
@@ -215,6 +168,12 @@ absl::StatusOr<v1::Job> Scheduler::Abandon(std::string_view id) {
 
 absl::Status Scheduler::Update(std::string_view id, const JobUpdate& update) {
   const auto change = [&](Tables& tables, v1::Job& job) -> absl::Status {
+    // A part that has begun since the audit looked keeps its record open.
+    const auto is_recording = [](const Run& run) {
+      return run.plan().has_part() && run.state() == Run::STATE_RUNNING;
+    };
+    if (update.report.final() && std::ranges::any_of(job.runs(), is_recording))
+      return absl::OkStatus();
     for (const v1::RunPlan& plan : update.start) {
       const auto has_name = [&](const Run& run) { return run.plan().name() == plan.name(); };
       if (std::ranges::any_of(job.runs(), has_name)) continue;

@@ -22,6 +22,7 @@
 #include "server/scheduling/queue.h"
 #include "server/storage/store.h"
 #include "twinrun/v1/job.pb.h"
+#include "twinrun/v1/job_service.pb.h"
 #include "twinrun/v1/worker_service.pb.h"
 
 namespace twinrun {
@@ -82,7 +83,7 @@ class Scheduler {
 
   Scheduler(Store& store, Options options);
 
-  // Submit, Reopen, Cancel, and an Update with a final report each write to the audit log.
+  // Those that open or cancel a job, and an Update with a final report, write to the audit log.
   //
   // Queues a job. The spec must have its defaults filled in, and is stored without its secrets. A
   // second call with the same request id returns the first one's job.
@@ -94,6 +95,12 @@ class Scheduler {
       const std::string& who, std::string_view job, std::string_view request_id,
       absl::FunctionRef<absl::StatusOr<v1::JobSpec>(const v1::JobSpec&)> change,
       const SecretValues& secrets = {});
+  // Reopens a record as JobService.RecheckJob says. `spec` and `recheck` must be complete.
+  absl::StatusOr<v1::Job> Recheck(const std::string& who, std::string_view job,
+                                  std::string_view request_id, v1::JobSpec spec,
+                                  v1::Recheck recheck);
+  // Returns the part's run, as JobService.StartPart says. The request's spec must be complete.
+  absl::StatusOr<v1::Run> StartPart(const std::string& who, const v1::StartPartRequest& request);
   absl::StatusOr<v1::Job> Cancel(const std::string& who, std::string_view job);
   absl::Status Update(std::string_view job, const JobUpdate& update);
   // Ends every run of a job whose owner has died.
@@ -101,6 +108,8 @@ class Scheduler {
 
   // Notes that the worker is alive, which renews its leases.
   absl::Status Hear(const v1::PollRequest& request);
+  // Notes that the command which records a part is alive.
+  void HearOfPart(const v1::Run& part);
   // Returns new assignments and changed orders for the worker. The response is often empty.
   absl::StatusOr<v1::PollResponse> Instruct(const v1::PollRequest& request);
   // Whether Instruct may have something new for the worker. `seen` is the caller's copy of
@@ -141,6 +150,11 @@ class Scheduler {
   // The one way in which an open job or its runs change.
   absl::StatusOr<v1::Job> ChangeJob(std::string_view id, Change change, Sync sync = Sync::kNow,
                                     const v1::Report* report = nullptr);
+  // Stores a change that may open a job, and makes this its owner. `change` finds the job itself,
+  // and leaves it as it was stored in its second argument and as it is to be in its third.
+  absl::StatusOr<v1::Job> OpenJob(
+      absl::FunctionRef<absl::Status(Tables&, v1::Job&, v1::Job&)> change);
+  static absl::Status CheckSource(Tables& tables, const v1::Source& source);
   absl::Status ChangeHeldRun(const v1::Lease& lease, Sync sync,
                              absl::FunctionRef<void(v1::Run&)> change);
   // Brings memory up to date with one of the owner's jobs.
@@ -159,6 +173,8 @@ class Scheduler {
 
   absl::Mutex mutex_;
   std::map<std::string, Worker> workers_;
+  // When each part that is being recorded was last heard of, by its run's id.
+  std::map<std::string, absl::Time> parts_heard_;
   // The revision of each open job, by its id.
   std::map<int64_t, int64_t> open_;
   std::map<std::string, int> open_by_submitter_;

@@ -17,6 +17,8 @@ using google::protobuf::util::MessageDifferencer;
 using v1::Run;
 using v1::RunOutcome;
 
+constexpr int kLeasesOfAPart = 10;
+
 absl::Status LeaseLost(const v1::Lease& lease) {
   return absl::AbortedError(
       absl::StrCat("attempt ", lease.attempt(), " of run ", lease.run_id(), " is over"));
@@ -48,6 +50,11 @@ absl::Status Scheduler::Hear(const v1::PollRequest& request) {
   worker.request = request;
   worker.heard = options_.now();
   return absl::OkStatus();
+}
+
+void Scheduler::HearOfPart(const Run& part) {
+  const absl::MutexLock lock(mutex_);
+  parts_heard_[part.id()] = options_.now();
 }
 
 bool Scheduler::HasNews(const std::string& id, int64_t& seen) {
@@ -174,8 +181,14 @@ absl::Status Scheduler::ExpireLeases() {
   {
     const absl::MutexLock lock(mutex_);
     std::erase_if(workers_, [&](const auto& worker) { return worker.second.heard < too_old; });
+    // A record's command may be busy for a long time with the digest of a checkpoint.
+    const absl::Time part_too_old = options_.now() - kLeasesOfAPart * options_.lease;
+    std::erase_if(parts_heard_, [&](const auto& part) { return part.second < part_too_old; });
     for (const Run& run : running) {
-      if (workers_.contains(run.worker())) continue;
+      const bool is_alive = run.plan().has_part()
+                                ? parts_heard_.contains(run.id()) || started_ >= part_too_old
+                                : workers_.contains(run.worker());
+      if (is_alive) continue;
       lost.emplace_back().set_run_id(run.id());
       lost.back().set_attempt(run.attempt());
     }

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -104,6 +105,7 @@ class Collection {
         jobs_.insert(last_job_);
         snapshots_.insert(job.source().snapshot());
         chunks_.insert(job.source().baseline_sha256());
+        if (job.spec().audit() == v1::AUDIT_KIND_RECORD) records_.push_back(job.id());
         continue;
       }
       result_.set_jobs(result_.jobs() + 1);
@@ -114,9 +116,21 @@ class Collection {
     return std::ssize(jobs) == kJobsSweptAtOnce;
   }
 
+  // A record can gain a part at any time, so each is read afresh.
+  absl::Status MarkParts(Tables& tables) {
+    for (const std::string& id : records_) {
+      ABSL_ASSIGN_OR_RETURN(const auto jobs, tables.JobsAfter(RowId(id) - 1, 1));
+      for (const v1::Job& job : jobs)
+        snapshots_.insert(job.part_snapshots().begin(), job.part_snapshots().end());
+    }
+    return absl::OkStatus();
+  }
+
   absl::StatusOr<bool> SweepSnapshots(Tables& tables) {
     if (auto behind = SortJobs(tables); !behind.ok() || *behind) return behind;
     ABSL_ASSIGN_OR_RETURN(const auto all, tables.SnapshotsAfter(last_swept_, kBlobsAtOnce));
+    const auto is_marked = [&](const Tables::Stored& one) { return snapshots_.contains(one.id); };
+    if (!std::ranges::all_of(all, is_marked)) ABSL_RETURN_IF_ERROR(MarkParts(tables));
     for (const Tables::Stored& snapshot : all) {
       last_swept_ = snapshot.row;
       if (snapshots_.contains(snapshot.id)) continue;
@@ -161,6 +175,7 @@ class Collection {
   absl::flat_hash_set<int64_t> jobs_;
   absl::flat_hash_set<std::string> snapshots_;
   absl::flat_hash_set<std::string> chunks_;
+  std::vector<std::string> records_;
   // The last row that each pass has handled.
   int64_t last_job_ = 0;
   int64_t last_swept_ = 0;

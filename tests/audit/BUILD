@@ -114,3 +114,13 @@ cc_test(
         "@conda//:gtest",
     ],
 )
+
+cc_test(
+    name = "windows_test",
+    size = "small",
+    srcs = ["windows_test.cc"],
+    deps = [
+        "//audit/kinds/record:windows",
+        "@conda//:gtest",
+    ],
+)

@@ -8,7 +8,7 @@ from torch import nn
 
 from support.formats import read_trace
 from twinrun_probe.frameworks.torch.framework import load
-from twinrun_probe.frameworks.torch.snapshots.keeping import least_useful
+from twinrun_probe.frameworks.torch.snapshots.for_twin import least_useful
 from twinrun_probe.frameworks.torch.steps.optimizer import OptimizerSteps
 from twinrun_probe.steps.evaluation import EvaluationSteps
 

@@ -305,6 +305,9 @@ class Project:
         flags += () if explain else ("--no-explain",)
         return self.report(self.start("resume", "--json", *flags, "--", *command), verdict)
 
+    def recheck(self, verdict, *flags):
+        return self.report(self.start("recheck", "--json", *flags), verdict)
+
     def seeds(self, *flags, command=("python", "train.py"), code=0):
         done = self.run("seeds", "--json", *flags, *(("--", *command) if command else ()))
         assert done.returncode == code, done.stderr + done.stdout[:1000]

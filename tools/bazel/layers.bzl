@@ -3,21 +3,23 @@
 # The packages of each top folder, from the bottom up. A package may use those before it.
 LAYERS = {
     "audit": ["", "job", "statistics", "compare", "verdict", "planning", "journals", "causes", "timeline"] +
-             ["kinds/baseline", "kinds/diagnose", "kinds/check", "kinds/resume", "kinds/seeds", "kinds"] +
+             ["kinds/baseline", "kinds/diagnose", "kinds/check", "kinds/record", "kinds/resume", "kinds/seeds", "kinds"] +
              ["history", "report", "report/plots", "report/sections", "report/formats", "evidence"],
-    "client": ["terminal", "api", "spec", "snapshot", "cli", "commands", ""],
+    "client": ["terminal", "api", "spec", "snapshot", "cli", "record", "commands", ""],
     "platform": ["", "crypto", "net"],
     "proto": [""],
     "recorder": ["", "digest", "trace", "cuda", "session", "abi", "preload", "libtorch"],
     "server": ["storage", "auth", "reports", "scheduling", "monitoring", "slurm", "core", "rpc", "web", ""],
-    "worker": ["supervisor", "workspace", "process", "machine", "probe", "output", ""],
+    "worker": ["supervisor", "workspace", "process", "machine", "probe", "output", "record", ""],
 }
 
-# What each top folder may use of the others. Only the program's `main` knows the server and the worker.
+# What each top folder may use of the others. Of the client, only `main` knows the server, and
+# only it and `record` know the worker.
 USES = {
     "//audit:__subpackages__": ["platform", "proto", "recorder/digest", "recorder/trace"],
+    "//client/record:__pkg__": ["worker"],
     "//client:__pkg__": ["server", "worker"],
-    "//client:__subpackages__": ["audit", "platform", "proto"],
+    "//client:__subpackages__": ["audit", "platform", "proto", "recorder/trace"],
     "//server:__subpackages__": ["audit", "platform", "proto", "recorder/trace"],
     "//worker:__subpackages__": ["platform", "proto", "recorder/digest", "recorder/preload", "recorder/session", "recorder/trace"],
 }

@@ -208,7 +208,7 @@ void List(const std::vector<const char*>& addresses) {
     std::vector<double> times;
     times.reserve(clients.size());
     for (const auto& client : clients)
-      times.push_back(Milliseconds([&] { return client->Jobs(kListed).status(); }));
+      times.push_back(Milliseconds([&] { return client->Jobs(kListed, {}).status(); }));
     rounds.push_back(absl::StrCat("[", absl::StrJoin(times, ", "), "]"));
   }
   std::printf("[%s]", absl::StrJoin(rounds, ", ").c_str());

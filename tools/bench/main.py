@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import page
+import records
 import scale
 import service
 import step_costs
@@ -13,12 +14,14 @@ from program import Row, Twinrun
 FOR_EACH_WORKLOAD = {
     "full": step_costs.full,
     "light": step_costs.light,
+    "record": records.time_added,
     "evaluation": step_costs.evaluation,
     "replay": step_costs.replay,
     "msprobe": step_costs.msprobe,
 }
 ONCE = {
     "memory": scale.memory,
+    "record-memory": records.memory,
     "comparison": scale.comparison,
     "page": page.opening,
     "check": scale.check,

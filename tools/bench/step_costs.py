@@ -40,7 +40,7 @@ def full(twinrun: Twinrun, workload: str) -> Iterator[Row]:
     yield Row(
         f"{workload}: full, over reading once",
         own / added[READ_ONCE],
-        1.6 if workload == "mlp" else 1.2,
+        1.5 if workload == "mlp" else 1.2,
     )
     yield Row(f"{workload}: full, over torch.hash_tensor", own / added["torch.hash_tensor"], 1)
 

@@ -13,7 +13,6 @@ cc_module(
     name = "run_output",
     deps = [
         ":hidden_log",
-        ":server_link",
         "//platform:files",
         "//platform:limits",
         "//platform:text",

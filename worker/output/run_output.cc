@@ -42,9 +42,11 @@ RunOutput::Growth RunOutput::Follow(bool run_is_over) {
     const bool is_trace = is_calls || name.ends_with(trace::kFileSuffix);
     const bool is_log = name == "stdout" || name == "stderr";
     // The probe may replace a reproducer as long as it runs.
-    const bool is_other = name.ends_with(".journal") ||
-                          (run_is_over && (name == "reproducer" || name == "patch" ||
-                                           name == kMetricsFile || name == trace::kResultsFile));
+    const bool is_other =
+        name.ends_with(".journal") ||
+        (run_is_over && (name == "reproducer" || name == "patch" || name == kMetricsFile ||
+                         name == trace::kResultsFile || name == trace::kPartLogFile ||
+                         name == trace::kFileListFile));
     if (!is_trace && !is_log && !is_other) continue;
     File& file = files_[name];
     if (is_trace && !file.reader) file.reader.emplace(folder_ / name);
@@ -65,7 +67,7 @@ RunOutput::Growth RunOutput::Follow(bool run_is_over) {
   return growth;
 }
 
-absl::Status RunOutput::Send(ServerLink& server) {
+absl::Status RunOutput::Send(absl::FunctionRef<absl::Status(v1::AppendRequest&)> append) {
   for (auto& [name, file] : files_) {
     if (file.text) ABSL_RETURN_IF_ERROR(file.text->CatchUp(secrets_, run_is_over_));
   }
@@ -85,9 +87,8 @@ absl::Status RunOutput::Send(ServerLink& server) {
       room -= size;
     }
     if (request.pieces().empty()) return absl::OkStatus();
-    *request.mutable_lease() = lease_;
     request.set_steps(steps_);
-    ABSL_RETURN_IF_ERROR(server.Append(request));
+    ABSL_RETURN_IF_ERROR(append(request));
     for (const v1::FilePiece& piece : request.pieces())
       files_[std::string(absl::StripSuffix(piece.name(), suffix_))].sent +=
           std::ssize(piece.data());

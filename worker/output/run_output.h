@@ -9,13 +9,13 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "platform/files.h"
 #include "platform/limits.h"
 #include "recorder/trace/trace_reader.h"
 #include "twinrun/v1/worker_service.pb.h"
 #include "worker/output/hidden_log.h"
-#include "worker/output/server_link.h"
 
 namespace twinrun {
 
@@ -24,8 +24,8 @@ namespace twinrun {
 class RunOutput {
  public:
   // The server gets each file under its name and `suffix`, and text with its secrets hidden.
-  RunOutput(fs::path folder, const v1::Lease& lease, std::string suffix, const Secrets& secrets)
-      : folder_(std::move(folder)), lease_(lease), suffix_(std::move(suffix)), secrets_(secrets) {}
+  RunOutput(fs::path folder, std::string suffix, const Secrets& secrets)
+      : folder_(std::move(folder)), suffix_(std::move(suffix)), secrets_(secrets) {}
 
   struct Growth {
     bool traces = false;
@@ -34,8 +34,8 @@ class RunOutput {
   // Looks at what has been written since the last call.
   Growth Follow(bool run_is_over);
 
-  // Sends all that Follow has seen and the server has not acknowledged.
-  absl::Status Send(ServerLink& server);
+  // Sends all that Follow has seen and the server has not acknowledged. `append` adds the lease.
+  absl::Status Send(absl::FunctionRef<absl::Status(v1::AppendRequest&)> append);
 
   // Whether a stream has reached the step to stop at, and whether every stream has ended.
   bool any_stopped() const;
@@ -69,7 +69,6 @@ class RunOutput {
   };
 
   fs::path folder_;
-  v1::Lease lease_;
   std::string suffix_;
   const Secrets& secrets_;
   bool run_is_over_ = false;

@@ -38,17 +38,30 @@ cc_module(
 cc_module(
     name = "launch",
     deps = [
+        ":attachment",
         ":installation",
+        ":probe_notes",
         "//platform:files",
         "//platform:text",
         "//proto:probe",
         "//proto:worker_service",
-        "//recorder/preload:file_log",
-        "//recorder/preload:settings",
-        "//recorder/session:contract",
         "//worker/process",
         "//worker/workspace",
         "@conda//:protobuf",
         "@conda//:re2",
+    ],
+)
+
+cc_module(
+    name = "attachment",
+    deps = [
+        ":installation",
+        "//platform:files",
+        "//proto:probe",
+        "//recorder/preload:file_log",
+        "//recorder/preload:settings",
+        "//recorder/session:contract",
+        "//worker/process",
+        "@conda//:protobuf",
     ],
 )

@@ -1,6 +1,5 @@
 #include "worker/probe/launch.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,24 +9,14 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "google/protobuf/json/json.h"
 #include "platform/text.h"
 #include "re2/re2.h"
-#include "recorder/preload/file_log.h"
-#include "recorder/preload/settings.h"
-#include "recorder/session/contract.h"
 #include "twinrun/v1/probe.pb.h"
+#include "worker/probe/attachment.h"
 #include "worker/probe/installation.h"
 
 namespace twinrun {
 namespace {
-
-using preload::Tag;
-
-std::string Lookup(const Environment& environment, const std::string& name) {
-  const auto found = environment.find(name);
-  return found == environment.end() ? "" : found->second;
-}
 
 // These keep trackers from publishing an audit's runs. The probe handles scripts that override
 // them.
@@ -86,29 +75,10 @@ void AddOwnScript(const v1::Assignment& assignment, const fs::path& library,
   }
 }
 
-// The plan in version 1 of the contract, which LibTorch programs built with that version read.
-std::string PlainPlan(const v1::RunPlan& plan, const fs::path& recorder) {
-  std::string text = absl::StrCat("version 1\nrecorder ", recorder.string(), "\nseed ", plan.seed(),
-                                  "\n", v1::Level_Name(plan.level()), "\n");
-  for (const int setting : plan.settings()) absl::StrAppend(&text, v1::Setting_Name(setting), "\n");
-  for (const v1::Pin& pin : plan.pins())
-    absl::StrAppend(&text, "PIN_", v1::Pin::Kind_Name(pin.kind()), "\n");
-  absl::StrAppend(&text, v1::Factor_Name(plan.vary()), "\n", plan.lenient() ? "lenient\n" : "",
-                  plan.record_starts() ? "record_starts\n" : "");
-  if (plan.has_replay()) {
-    absl::StrAppend(&text, "first_step ", plan.replay().first_step(), "\nlast_step ",
-                    plan.replay().last_step(), "\n");
-  }
-  return text;
-}
-
-absl::Status WriteProbeConfig(const v1::Assignment& assignment, const Workspace& workspace,
-                              const fs::path& library, const Launch& launch) {
-  const v1::RunPlan& plan = assignment.plan();
-  const fs::path folder = ProbeFolder(workspace.scratch());
+v1::ProbeConfig ConfigOf(const v1::Assignment& assignment, const Workspace& workspace,
+                         const Launch& launch) {
   v1::ProbeConfig config;
-  config.set_version(session::kVersion);
-  *config.mutable_plan() = plan;
+  *config.mutable_plan() = assignment.plan();
   config.set_root(workspace.run().root.string());
   config.set_origin(OriginalRoot(assignment.job()).string());
   config.set_folder(workspace.run().folder.string());
@@ -122,20 +92,7 @@ absl::Status WriteProbeConfig(const v1::Assignment& assignment, const Workspace&
     if (path.starts_with('/')) config.add_named_paths(ValidUtf8(path));
   }
   for (const fs::path& path : workspace.writable()) config.add_writable(ValidUtf8(path.native()));
-  google::protobuf::json::PrintOptions options;
-  options.preserve_proto_field_names = true;
-  options.always_print_fields_with_no_presence = true;
-  std::string json;
-  ABSL_RETURN_IF_ERROR(google::protobuf::json::MessageToJsonString(config, &json, options));
-  ABSL_RETURN_IF_ERROR(WriteFile(folder / session::kConfigFile, json));
-  ABSL_RETURN_IF_ERROR(MakeLink(library / kRecorderFile, folder / session::kRecorderLink));
-  ABSL_RETURN_IF_ERROR(WriteFile(folder / "plan", PlainPlan(plan, library / kRecorderFile)));
-  for (const char* name : {session::kNotesFile, preload::kFileLog, preload::kSeenFile})
-    ABSL_RETURN_IF_ERROR(WriteFile(folder / name, ""));
-  const fs::path seen = folder / preload::kSeenFile;
-  if (truncate(seen.c_str(), preload::kSeenSlots * sizeof(uint64_t)) != 0)
-    return FileError("make", seen);
-  return SetStopStep(workspace.scratch(), plan.stop_after());
+  return config;
 }
 
 }  // namespace
@@ -189,56 +146,42 @@ absl::StatusOr<Launch> PrepareLaunch(const v1::Assignment& assignment, const Wor
     if (!job.spec().env().contains(name)) environment[name] = value;
   }
 
-  std::string settings;
-  const auto add_setting = [&](Tag tag, std::string_view value) {
-    settings.append(1, static_cast<char>(tag)).append(value).push_back('\0');
-  };
-  const auto keep = [&](const std::string& name, const std::string& value) {
-    environment[name] = value;
-    add_setting(Tag::kDefault, absl::StrCat(name, "=", value));
-  };
-  const auto enforce = [&](v1::Setting setting, const std::string& name, bool own,
-                           const std::string& value) {
-    if (std::ranges::count(assignment.plan().settings(), setting) == 0) return;
-    if (own) launch.own_settings.push_back(setting);
-    keep(name, own ? environment[name] : value);
-  };
-  keep(session::kFolderVariable, ProbeFolder(workspace.ScratchInRun()));
-  keep("TMPDIR", Lookup(environment, "TMPDIR"));
-  uint32_t hash_seed = 0;
-  enforce(v1::SETTING_HASH_SEED, "PYTHONHASHSEED",
-          absl::SimpleAtoi(Lookup(environment, "PYTHONHASHSEED"), &hash_seed),
-          absl::StrCat(assignment.plan().seed()));
+  std::vector<std::string> kept = {"TMPDIR"};
   if (uint64_t run_id = 0; assignment.plan().scramble_memory() &&
                            absl::SimpleAtoi(assignment.lease().run_id(), &run_id)) {
     // glibc fills fresh memory with the complement of this. As floats, these bytes are near 1.
-    keep("MALLOC_PERTURB_", absl::StrCat(0xff - 0x3c - run_id % 5));
+    environment["MALLOC_PERTURB_"] = absl::StrCat(0xff - 0x3c - run_id % 5);
+    kept.emplace_back("MALLOC_PERTURB_");
   }
-  const std::string cublas = Lookup(environment, "CUBLAS_WORKSPACE_CONFIG");
-  enforce(v1::SETTING_CUBLAS_WORKSPACE, "CUBLAS_WORKSPACE_CONFIG",
-          cublas == ":4096:8" || cublas == ":16:8", ":4096:8");
-  for (const auto& [name, path] : {std::pair("PYTHONPATH", library / kBootFolder),
-                                   std::pair("LD_PRELOAD", library / kPreloadFile)}) {
-    std::string& list = environment[name];
-    list = absl::StrCat(path.string(), list.empty() ? "" : ":", list);
-    add_setting(Tag::kPrepend, absl::StrCat(name, "=", path.string()));
-  }
-  if (!run.lacking.empty()) add_setting(Tag::kLogMisses, "");
   for (const std::string& name : job.source().variables()) {
-    if (!environment.contains(name) && !IsOfTheSession(name))
+    if (!environment.contains(name) && !IsOfTheSession(name) &&
+        !IsSetWithProbe(name, assignment.plan()))
       launch.lacking_variables.push_back(name);
   }
   if (!launch.lacking_variables.empty()) launch.lacked_by_shell = UsedByShell(launch, run);
-  ABSL_RETURN_IF_ERROR(WriteProbeConfig(assignment, workspace, library, launch));
-  ABSL_RETURN_IF_ERROR(WriteFile(ProbeFolder(scratch) / preload::kSettingsFile, settings));
+  ABSL_ASSIGN_OR_RETURN(launch.own_settings,
+                        AttachProbe(ConfigOf(assignment, workspace, launch),
+                                    {.folder = ProbeFolder(scratch),
+                                     .folder_in_run = ProbeFolder(workspace.ScratchInRun()),
+                                     .library = library,
+                                     .kept_variables = kept,
+                                     .logs_misses = !run.lacking.empty()},
+                                    environment));
   return launch;
 }
 
-absl::Status SetStopStep(const fs::path& scratch, int64_t step) {
-  // The file is overwritten rather than replaced, since the probe has it mapped.
-  const fs::path path = ProbeFolder(scratch) / session::kStopFile;
-  ABSL_ASSIGN_OR_RETURN(const Fd file, OpenFile(path, O_WRONLY | O_CREAT));
-  return WriteAt(file, path, 0, {reinterpret_cast<const char*>(&step), sizeof step});
+void NoteLaunch(const Launch& launch, ProbeNotes& notes, v1::Fingerprint& fingerprint) {
+  for (const v1::Setting setting : launch.own_settings) {
+    v1::Observation own;
+    own.set_kind(v1::Observation::KIND_SETTING_OWN);
+    own.set_setting(setting);
+    notes.Observe(own);
+  }
+  for (const std::string& name : launch.lacked_by_shell)
+    notes.Observe(v1::Observation::KIND_LACKED, "$" + name);
+  for (const auto& [name, value] : launch.environment) {
+    if (CanChangeBits(name)) (*fingerprint.mutable_environment())[name] = ValidUtf8(value);
+  }
 }
 
 Environment OwnEnvironment() {

@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "platform/files.h"
 #include "twinrun/v1/worker_service.pb.h"
+#include "worker/probe/probe_notes.h"
 #include "worker/process/process.h"
 #include "worker/workspace/workspace.h"
 
@@ -39,8 +40,8 @@ Environment EnvironmentOf(const v1::Assignment& assignment, Environment base);
 absl::StatusOr<Launch> PrepareLaunch(const v1::Assignment& assignment, const Workspace& workspace,
                                      const fs::path& installation, Environment given);
 
-// Tells the probe, at any time, which step to stop after.
-absl::Status SetStopStep(const fs::path& scratch, int64_t step);
+// Notes what the launch shows of the run's settings and variables.
+void NoteLaunch(const Launch& launch, ProbeNotes& notes, v1::Fingerprint& fingerprint);
 
 // All of this process's environment, or only what any program needs in order to run here.
 Environment OwnEnvironment();

@@ -12,6 +12,7 @@ cc_module(
     name = "data_digest",
     deps = [
         "//platform:files",
+        "//platform/crypto:file_sha256",
         "//platform/crypto:sha256",
     ],
 )
@@ -19,8 +20,8 @@ cc_module(
 cc_module(
     name = "downloads",
     deps = [
-        ":data_digest",
         "//platform:files",
+        "//platform/crypto:file_sha256",
         "@conda//:re2",
     ],
 )
@@ -134,4 +135,24 @@ cc_module(
 cc_module(
     name = "real_writes",
     deps = ["//platform:files"],
+)
+
+cc_module(
+    name = "rewound_files",
+    deps = [
+        ":layer",
+        ":workspace",
+        "//platform/crypto:file_sha256",
+        "//proto:worker_service",
+    ],
+)
+
+cc_module(
+    name = "input_digests",
+    deps = [
+        ":data_digest",
+        ":file_use",
+        "//platform:secrets",
+        "//platform:text",
+    ],
 )

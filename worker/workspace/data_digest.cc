@@ -14,12 +14,12 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
+#include "platform/crypto/file_sha256.h"
 #include "platform/crypto/sha256.h"
 
 namespace twinrun {
 namespace {
 
-constexpr size_t kPieceSize = size_t{1} << 20;
 constexpr size_t kHexLength = 64;
 // A file can change again within the tick of its file system's clock, and keep the same times.
 constexpr absl::Duration kTooFreshToCache = absl::Seconds(2);
@@ -116,17 +116,6 @@ std::vector<std::string> KeysOf(const std::set<std::string>& paths, size_t most)
 }
 
 }  // namespace
-
-absl::StatusOr<std::string> FileSha256(const fs::path& path, absl::FunctionRef<bool()> wanted) {
-  ABSL_ASSIGN_OR_RETURN(const Fd file, OpenFile(path, O_RDONLY));
-  Sha256 digest;
-  for (int64_t offset = 0; wanted(); offset += kPieceSize) {
-    ABSL_ASSIGN_OR_RETURN(const std::string piece, ReadAt(file, path, offset, kPieceSize));
-    digest.Add(piece);
-    if (piece.size() < kPieceSize) return digest.Hex();
-  }
-  return absl::CancelledError("the run is no longer wanted");
-}
 
 absl::StatusOr<std::string> DataSha256(const fs::path& data, const fs::path& cache_folder,
                                        absl::FunctionRef<bool()> wanted) {

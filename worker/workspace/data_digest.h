@@ -16,8 +16,6 @@ namespace twinrun {
 
 // Each of these gives CANCELLED as soon as `wanted` returns false.
 
-absl::StatusOr<std::string> FileSha256(const fs::path& path, absl::FunctionRef<bool()> wanted);
-
 // Digests a file's contents, or the paths and SHA-256s of a folder's files. Links are followed.
 absl::StatusOr<std::string> DataSha256(const fs::path& data, const fs::path& cache_folder,
                                        absl::FunctionRef<bool()> wanted);

@@ -2,8 +2,8 @@
 
 #include <string>
 
+#include "platform/crypto/file_sha256.h"
 #include "re2/re2.h"
-#include "worker/workspace/data_digest.h"
 
 namespace twinrun {
 namespace {
@@ -29,8 +29,7 @@ std::vector<fs::path> FindDownloads(const fs::path& own) {
 
 void KeepDownload(const fs::path& path, const fs::path& kept) {
   std::error_code error;
-  if (!fs::exists(kept, error) &&
-      FileSha256(path, [] { return true; }).value_or("").starts_with(PromisedSha256(path)) &&
+  if (!fs::exists(kept, error) && FileSha256(path).value_or("").starts_with(PromisedSha256(path)) &&
       MakeFolders(kept.parent_path()).ok()) {
     fs::rename(path, kept, error);
   }

@@ -22,26 +22,6 @@ using preload::FileEvent;
 using v1::Observation;
 using Entry = v1::SnapshotEntry;
 
-// Matches installed software, which the fingerprint covers, and caches derived from it or the code.
-bool IsOfTheSystem(std::string_view path) {
-  static const RE2 pattern(
-      R"(^/(?:proc|sys|etc|run/(?:user|systemd|udev|nvidia[^/]*|secrets)|bin|sbin|lib(?:64)?|nix/store|var/cache)"
-      R"(|usr/(?:local/)?(?:bin|include|lib[^/]*|share|cuda[^/]*))(?:/|$))"
-      R"(|/(?:(?:site|dist)-packages|lib/python3[^/]*|torchinductor_[^/]*|torch_extensions)"
-      R"(|[^/]*\.(?:dist|egg)-info|\.triton|\.nv|fontconfig|matplotlib|\.cache/(?:pip|uv))(?:/|$))"
-      R"(|\.(?:so(?:\.\d+)*|pyc|lock)$|\(deleted\)$)",
-      RE2::Latin1);
-  return RE2::PartialMatch(path, pattern) ||
-         (path.starts_with("/dev/") && !path.starts_with("/dev/shm/"));
-}
-
-bool IsCheckpointName(const fs::path& path) {
-  static constexpr std::string_view kSuffixes[] = {".pt",          ".pth",   ".ckpt",
-                                                   ".safetensors", ".keras", ".pth.tar"};
-  return std::ranges::any_of(kSuffixes,
-                             [&](auto suffix) { return path.native().ends_with(suffix); });
-}
-
 bool IsBelowAny(const fs::path& path, const std::vector<fs::path>& folders) {
   return std::ranges::any_of(folders, [&](const fs::path& top) {
     return std::ranges::mismatch(top, path).in1 == top.end() || top == "/";
@@ -49,6 +29,13 @@ bool IsBelowAny(const fs::path& path, const std::vector<fs::path>& folders) {
 }
 
 absl::Time Changed(const struct stat& file) { return absl::TimeFromTimespec(file.st_ctim); }
+
+// A record is older than its rechecks, and its own run has changed files since.
+absl::Time StartOf(const v1::Job& job) {
+  return FromProto(job.rechecks().empty() || job.reopenings().empty()
+                       ? job.create_time()
+                       : job.reopenings().rbegin()->time());
+}
 
 // A file as it was when the run opened it.
 struct Opened {
@@ -63,7 +50,7 @@ class Reader {
       : context_(context),
         run_(context.run),
         origin_(OriginalRoot(context.job)),
-        job_start_(FromProto(context.job.create_time())),
+        job_start_(StartOf(context.job)),
         writable_(WritablePaths(context.job)) {
     for (const std::string& path : context.job.spec().data())
       declared_.push_back(RealPath(OriginalPath(context.job, path)));
@@ -152,6 +139,7 @@ class Reader {
       return;
     }
     if (Changed(file) > job_start_) Observe(Observation::KIND_INPUT_CHANGED, real);
+    if (modified > context_.recorded) Observe(Observation::KIND_NEWER_THAN_RECORD, real);
     if (IsWithin(real, origin_) && !IsBelowAny(real, declared_)) NoteIfCheckpoint(real);
     use_.inputs.insert(real);
     // The probe digests outside modules itself. A password could be guessed from its digest.
@@ -250,6 +238,25 @@ class Reader {
 };
 
 }  // namespace
+
+bool IsOfTheSystem(std::string_view path) {
+  static const RE2 pattern(
+      R"(^/(?:proc|sys|etc|run/(?:user|systemd|udev|nvidia[^/]*|secrets)|bin|sbin|lib(?:64)?|nix/store|var/cache)"
+      R"(|usr/(?:local/)?(?:bin|include|lib[^/]*|share|cuda[^/]*))(?:/|$))"
+      R"(|/(?:(?:site|dist)-packages|lib/python3[^/]*|torchinductor_[^/]*|torch_extensions)"
+      R"(|[^/]*\.(?:dist|egg)-info|\.triton|\.nv|fontconfig|matplotlib|\.cache/(?:pip|uv))(?:/|$))"
+      R"(|\.(?:so(?:\.\d+)*|pyc|lock)$|\(deleted\)$)",
+      RE2::Latin1);
+  return RE2::PartialMatch(path, pattern) ||
+         (path.starts_with("/dev/") && !path.starts_with("/dev/shm/"));
+}
+
+bool IsCheckpointName(const fs::path& path) {
+  static constexpr std::string_view kSuffixes[] = {".pt",          ".pth",   ".ckpt",
+                                                   ".safetensors", ".keras", ".pth.tar"};
+  return std::ranges::any_of(kSuffixes,
+                             [&](auto suffix) { return path.native().ends_with(suffix); });
+}
 
 FileUse ReadFileUse(std::string_view log, const FileUseContext& context) {
   Reader reader(context);

@@ -35,9 +35,15 @@ struct FileUseContext {
   std::vector<fs::path> ignored;
   // The inputs of the job's earlier runs. This run may have found one of them gone.
   std::set<std::string> earlier_inputs = {};
+  // For a run that repeats a part of a record: when that part began.
+  absl::Time recorded = absl::InfiniteFuture();
 };
 
 FileUse ReadFileUse(std::string_view log, const FileUseContext& context);
+
+// Matches installed software, which the fingerprint covers, and caches derived from it or the code.
+bool IsOfTheSystem(std::string_view path);
+bool IsCheckpointName(const fs::path& path);
 
 // Returns the path relative to the job's folder if it is within the snapshot's root, else as it is.
 std::string NameOfInput(const v1::Job& job, const fs::path& path);

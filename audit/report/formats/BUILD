@@ -67,6 +67,7 @@ cc_module(
         "//audit/report/sections:diagnosis",
         "//audit/report/sections:findings",
         "//audit/report/sections:patch",
+        "//audit/report/sections:record",
         "//audit/report/sections:restarts",
         "//audit/report/sections:results",
         "//audit/report/sections:seeds",

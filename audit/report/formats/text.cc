@@ -14,6 +14,7 @@
 #include "audit/report/sections/diagnosis.h"
 #include "audit/report/sections/findings.h"
 #include "audit/report/sections/patch.h"
+#include "audit/report/sections/record.h"
 #include "audit/report/sections/restarts.h"
 #include "audit/report/sections/results.h"
 #include "audit/report/sections/seeds.h"
@@ -104,15 +105,20 @@ std::string TextReport(const v1::Report& report, const TextStyle& style) {
   } else {
     AddDivergence(report, page);
   }
+  AddMismatch(report, page);
   AddRestarts(report, page);
   AddCauses(report, page);
   AddPatch(report.patch(), page);
   if (report.has_diagnosis()) AddDiagnosis(report.diagnosis(), page);
   AddPrinted(report, page);
   AddObstacle(report, page);
+  AddRechecks(report, page);
+  AddRecord(report.record(), page);
   AddConditions(report, page);
   AddChanges(report, page);
   for (const std::string& warning : report.warnings()) page.Row("warning", warning);
+  if (report.record().steps() > 0 && report.record().rechecks().empty())
+    page.Row("next", "twinrun recheck " + report.job());
   if (style.names_job) page.Row("report", StrCat("twinrun show ", report.job(), " --open"));
   return Title(report, style) + TextOf(page, style);
 }

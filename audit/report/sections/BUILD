@@ -38,6 +38,7 @@ cc_module(
         ":diagnosis",
         ":findings",
         ":patch",
+        ":record",
         ":restarts",
         ":results",
         ":seeds",
@@ -105,5 +106,14 @@ cc_module(
     deps = [
         "//audit/report:outline",
         "//proto:cause",
+    ],
+)
+
+cc_module(
+    name = "record",
+    deps = [
+        "//audit/report:outline",
+        "//platform:text",
+        "//proto:report",
     ],
 )

@@ -16,6 +16,7 @@
 #include "audit/report/sections/diagnosis.h"
 #include "audit/report/sections/findings.h"
 #include "audit/report/sections/patch.h"
+#include "audit/report/sections/record.h"
 #include "audit/report/sections/restarts.h"
 #include "audit/report/sections/results.h"
 #include "audit/report/sections/seeds.h"
@@ -100,9 +101,11 @@ void AddFindings(const v1::Report& report, Document& document) {
   AddPrinted(report, document.Add("What the runs printed"));
   if (report.has_seeds()) AddSeedSections(report, document);
   AddRestartSections(report, document);
+  AddRecordSections(report, document);
   if (report.restarts().empty()) {
     Outline& page = document.Add(report.has_divergence() ? "Where the runs part" : "Over training");
     AddDivergence(report, page);
+    AddMismatch(report, page);
     for (const v1::Timeline& timeline : report.timelines())
       AddTimelinePlots(timeline, report.has_divergence() ? &report.divergence() : nullptr, nullptr,
                        page);

@@ -127,7 +127,7 @@ void AddDivergence(const v1::Report& report, Outline& page) {
   if (report.coverage().runs() > 2 && report.restarts().empty())
     page.Row("between", absl::StrJoin(divergence.runs(), " and "));
   page.Row("loss", LossLine(report));
-  if (divergence.component() == v1::OUTPUT && !report.cause().confirmed() &&
+  if (divergence.component() == v1::OUTPUT && !report.cause().confirmed() && !report.has_record() &&
       report.restarts().empty()) {
     page.Row("next", "If that file is meant to differ, leave it out with --ignore-output.");
   }
@@ -151,8 +151,10 @@ void AddObstacle(const v1::Report& report, Outline& page) {
 }
 
 void AddConditions(const v1::Report& report, Outline& page) {
-  if (!report.has_seeds()) page.Row("checked", Checked(report));
-  if (!report.has_seeds()) AddMatches(report, page);
+  if (!report.has_seeds() && !report.has_record()) {
+    page.Row("checked", Checked(report));
+    AddMatches(report, page);
+  }
   AddProfile(report, page);
   if (!report.runs().empty()) page.Row("stack", DescribeStack(report.runs(0).fingerprint()));
 }

@@ -13,8 +13,13 @@ from . import own_copy, trackers
 
 
 def attach() -> None:
-    with open(os.path.join(os.environ["TWINRUN_PROBE_FOLDER"], "config.json"), "rb") as file:
-        config = json.load(file)
+    try:
+        with open(os.path.join(os.environ["TWINRUN_PROBE_FOLDER"], "config.json"), "rb") as file:
+            config = json.load(file)
+    except OSError:  # A process can outlive its record, or that record's disk.
+        return
+    if "part" in config["plan"]:
+        return
     sys.meta_path.insert(0, imports := Imports(bool, bool))
     own_copy.install(config["origin"], config["root"])
     trackers.install(imports, config["given_variables"], lambda *_, **__: None)

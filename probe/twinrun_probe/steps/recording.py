@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from types import FunctionType, MethodType
 from typing import Any, TypeVar
 
-from twinrun_probe.link import script_name, sleep
+from twinrun_probe.link import perf_counter_ns, script_name, sleep
 from twinrun_probe.record import recorder, weights
 from twinrun_probe.record.entries import BUFFER, CARRIED, CLUE, Entry, Group, Tensors
 from twinrun_probe.record.recorder import CLOSING, FAILED, FINISHED, SAVE, STEP, STOPPED
@@ -17,6 +17,8 @@ from twinrun_probe.session import Part, Session, in_side_thread
 from . import fingerprint
 
 _STEPS_PER_ROUND_STEP = 16
+# A record has all state at every step until that has taken this long, which no run would notice.
+_SPARE_NS_OF_A_RECORD = 500_000_000
 
 
 def is_round_step(step: int) -> bool:
@@ -120,6 +122,9 @@ class Recording(Part):
         # Whether each step records the state that goes into it, as the first always does.
         self.records_starts: bool = session.plan["record_starts"]
         self.is_light: bool = session.plan["level"] == "LEVEL_LIGHT"
+        # At the light level, these give further steps in full.
+        self.spare_ns = _SPARE_NS_OF_A_RECORD if session.is_record else 0
+        self.also_full_step = 0
         # Python has read it by now, and a script that sets it later changes nothing.
         self._hash_seed = os.environ.get("PYTHONHASHSEED") or "random"
         # What `twinrun.watch` was given, by name.
@@ -147,7 +152,8 @@ class Recording(Part):
 
     def is_full_step(self, step: int) -> bool:
         """Whether the step records gradients, parameters, buffers and optimizer state."""
-        return not self.is_light or is_round_step(step)
+        is_extra = self.spare_ns > 0 or step == self.also_full_step
+        return not self.is_light or is_extra or is_round_step(step)
 
     def key(self) -> str:
         rank = self.session.rank()
@@ -181,6 +187,8 @@ class Recording(Part):
         if stream.closed or self._ended:
             return
         stream.write(step)
+        if self.spare_ns > 0 and stream.steps > 1:
+            self.spare_ns -= perf_counter_ns() - step.since_ns
         for listener in self.step_listeners:
             listener()
         if not self._trains:

@@ -48,9 +48,15 @@ class Saves(Part):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._recording, self._thread = session.part(Recording), _Thread()
+        # Only a twin's saves need a SHA-256. A record's files get theirs outside the process.
+        self._is_evidence = not any(map(session.plan.get, ("pins", "replay", "part", "rewind")))
         # Called with the destination before anything is saved.
         self.start_listeners: list[Callable[[object], object]] = []
-        # A framework may put this inside a wrapper that hides it from its compiler.
+        # Called with the path and the tensors of each save, and with no tensors if it goes on to
+        # another path.
+        self.listeners: list[Callable[[str, list[Entry]], object]] = []
+        # A framework may put these inside a wrapper that hides them from its compiler.
+        self.before_saving: Callable[[], object] = self._record_steps_due
         self.record: Callable[[Picker, Any, Any, bool], object] = self._record
 
     def install(self) -> None:
@@ -64,6 +70,14 @@ class Saves(Part):
         writes.open_listeners.append(self._follow_buffer)
         writes.rename_listeners.append(self._follow_move)
         self._recording.step_listeners.append(writes.note_step)
+        if self.session.is_record:
+            self.start_listeners.append(lambda _: self.before_saving())
+
+    @contained
+    def _record_steps_due(self) -> None:
+        """A hand-written loop's step shows late, and a file must be opened after its own."""
+        for framework in () if self.session.in_loader_worker() else self.session.frameworks:
+            framework.current_stream(catch_up=True)
 
     def saving(self, pick: Picker, with_numpy: bool = True) -> Wrapping:
         """Wraps a function that saves. Those that it calls in turn are not recorded again."""
@@ -127,7 +141,7 @@ class Saves(Part):
             if entries := [
                 e for e in entries if (e.dtype, tuple(e.shape)) not in _GENERATOR_STATES
             ]:
-                if contents.tensors and not session.plan["pins"] and "replay" not in session.plan:
+                if contents.tensors and self._is_evidence:
                     entries += self._sha256s(framework.tensors, saved)
                 found.append((framework, framework.current_stream(catch_up=True), entries))
         # Native code opens the file unseen. A save to a file that is open has been noted already.
@@ -147,6 +161,8 @@ class Saves(Part):
         name = os.path.relpath(path, config["folder"]) if inside else path
         self._recording.write_save(stream, framework.tensors, prefix + name, entries)
         self._thread.last_save = (path, stream.steps if stream else 0, framework)
+        for listener in self.listeners:
+            listener(path, entries)
 
     def _follow_move(self, source: str, target: str) -> None:
         """A save with no tensors, whose label starts with ">", says where the last one went."""

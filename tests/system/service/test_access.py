@@ -25,7 +25,7 @@ ALLOWED = {
     **dict.fromkeys(("GetJob", "ListJobs", "WatchJob", "ReadLog", "GetReport"), READ),
     **dict.fromkeys(("ListWorkers", "CompareRuns", "GetHistory", "ReadScalars"), READ),
     **dict.fromkeys(("FindMissingChunks", "PutChunks", "PutSnapshot", "SubmitJob"), SUBMIT),
-    **dict.fromkeys(("CancelJob", "AddSeeds"), SUBMIT),
+    **dict.fromkeys(("CancelJob", "AddSeeds", "StartPart", "AppendPart", "RecheckJob"), SUBMIT),
     **dict.fromkeys(("Poll", "GetSnapshot", "GetChunks", "Append", "Finish"), WORK),
     **dict.fromkeys(("CreateToken", "ListTokens", "RevokeToken"), ADMINISTER),
     **dict.fromkeys(("DeleteJob", "CollectGarbage", "RotateKey"), ADMINISTER),

@@ -110,16 +110,28 @@ class Torch:
 
     def _take_shortcut(self, hooks: Hooks) -> None:
         if self._session.plan["keep_snapshots"]:
-            from .snapshots.keeping import Keeper
+            from .snapshots.for_twin import TwinKeeper
 
-            hooks.shortcut = Keeper(self.loops, hooks.is_model_call)
+            hooks.shortcut = TwinKeeper(self.loops, hooks.is_model_call)
+        elif self._session.is_record:
+            from .snapshots.for_record import RecordKeeper
+
+            hooks.shortcut = RecordKeeper(self.loops, hooks.is_model_call)
+            self.loops.model_listeners.append(self._note_device)
         elif int(self._session.plan["skip_to"]):
             from .snapshots.skipping import Skipper
 
             hooks.shortcut = Skipper(self.loops, hooks.is_model_call)
 
+    def _note_device(self, _module: object, parameters: list[torch.Tensor]) -> None:
+        for tensor in (one for one in parameters[:1] if one.is_cuda):
+            about = torch.cuda.get_device_properties(tensor.device)
+            name = f"{tensor.device} ({about.name}, GPU-{getattr(about, 'uuid', '?')})"
+            self.link.observe("DEVICE", subject=str(self._session.rank() or 0), detail=name)
+
     def _watch_saves(self, saves: Saves) -> None:
         saves.record = functools.partial(self._run_unseen, saves.record)
+        saves.before_saving = functools.partial(self._run_unseen, saves.before_saving)
         saving = saves.saving(lambda obj, f, *_, **__: (f, obj))
         torch.serialization.save = patches.wrap(torch, "save", saving)
         # TorchScript is on its way out of torch.

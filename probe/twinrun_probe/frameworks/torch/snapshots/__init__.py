@@ -1,1 +1,1 @@
-"""Lets a replay start near the divergence: a twin keeps snapshots, and the replay skips to one."""
+"""Lets a run start near a step: an earlier run keeps snapshots, and it skips to one."""

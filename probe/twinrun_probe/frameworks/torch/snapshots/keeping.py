@@ -1,4 +1,4 @@
-"""Keeps snapshots of a twin, within a budget of time and disk. A fault only ends the keeping."""
+"""Keeps snapshots of a run, within a budget of time and disk. A fault only ends the keeping."""
 
 import contextlib
 import inspect
@@ -6,148 +6,141 @@ import os
 import pickle
 import shutil
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from twinrun_probe.frameworks.torch import private
 from twinrun_probe.frameworks.torch.steps.loop import Loops
 from twinrun_probe.link import monotonic_ns
 from twinrun_probe.record.generators import GlobalGenerators
-from twinrun_probe.results.writes import Writes
 
 from .shortcut import CALLS, Entry, Shortcut, Site, form_of
 from .state import TrainingState
 
-_LEAST_STEPS_APART = 32
-_MOST_SNAPSHOTS = 64
-# Snapshots may take this share of the run's time, and a second more.
-_SHARE_OF_TIME = 0.03
 _SHARE_OF_FREE_DISK = 0.1
 # The part of that room which is set aside for the file of calls.
 _SHARE_FOR_CALLS = 0.25
 # The first snapshot's cost is guessed from this speed.
 _BYTES_PER_SECOND = 500e6
 _NUMBERS_PER_SITE = 64
-_MOST_PATHS = 64
+_CALLS_BUFFER = 64 << 10
 
 
-def least_useful(steps: list[int], now: int) -> int:
-    """Which snapshot to drop, so that the gaps between them grow with their age."""
-    around = zip([0, *steps], steps, [*steps[1:], now], strict=False)
-    return min(around, key=lambda three: (three[2] - three[0]) / (now - three[1]))[1]
-
-
-def _bytes_in(thing: object) -> int:
-    if isinstance(thing, (dict, list, tuple)):
-        return sum(map(_bytes_in, thing.values() if isinstance(thing, dict) else thing))
-    return thing.numel() * thing.element_size() if isinstance(thing, Tensor) else 0
-
-
-def _seconds() -> float:
+def seconds() -> float:
     return monotonic_ns() / 1e9
 
 
 class Keeper(Shortcut):
+    """Writes the file of calls. A subclass decides when to take a snapshot, and which to drop."""
+
+    # Snapshots may take this share of the run's time, and this many seconds more.
+    share_of_time: float
+    spare_seconds: float
+
     def __init__(self, loops: Loops, is_model_call: Callable[[nn.Module], bool]) -> None:
         super().__init__(loops.session, loops.thread, is_model_call)
         self.loops = loops
         self._generators = loops.session.part(GlobalGenerators)
-        self._state = TrainingState(loops.registry, loops.reader, loops.scalers)
-        self._started, self._spent = _seconds(), 0.0
-        # The size of each snapshot by its step, and what the last one cost.
-        self._sizes: dict[int, int] = {}
-        self._cost = 0.0
-        self._calls = 0
+        self.state = TrainingState(loops.registry, loops.reader, loops.scalers)
+        self._started, self.spent = seconds(), 0.0
+        # The size of each snapshot by its step, and what the last whole one cost.
+        self.sizes: dict[int, int] = {}
+        self.cost = 0.0
         # The latest call. It is written when the next begins, with the numbers read since.
-        self._entry: Entry | None = None
+        self.entry: Entry | None = None
+        self.is_in_call = False
+        self._calls = self._calls_size = 0
+        # A file object would be flushed again by a forked child.
+        self._unwritten = bytearray()
+        # The generators' states before and after the latest call, those that the script had moved
+        # before it, and the whole states that calls have led to and that no entry has yet.
         self._before: dict[str, bytes] = {}
+        self._after: dict[str, bytes] = {}
+        self._moved_before: list[str] = []
+        self._unwritten_draws: dict[str, Any] = {}
         self._unskippable: set[str] = set()
-        # The files that have been opened for writing inside a skippable call, and those outside.
-        self._written: tuple[set[str], set[str]] = (set(), set())
-        self._is_in_call = False
-        loops.session.part(Writes).open_listeners.append(self._note_write)
+
+    def start(self) -> None:
+        """Makes the folder. It raises an error if this process is not to keep snapshots."""
+        raise NotImplementedError
+
+    def consider(self, steps: int, *, is_first_call: bool) -> None:
+        """May take a snapshot before a call, which may be the first since the last step."""
+        raise NotImplementedError
 
     @private.hidden_from_compiler
     def skips(self, _module: nn.Module) -> bool:
         return False
 
-    def _start(self) -> None:
-        # This fails if another process has begun to keep snapshots.
-        os.mkdir(self.folder)
-        self._room = shutil.disk_usage(self.folder).free * _SHARE_OF_FREE_DISK
-        self._file = open(os.path.join(self.folder, CALLS), "wb")  # noqa: SIM115
-        self._leave("start", [])
-        self._state.mark_start()
-        self.watch_numbers()
+    def measure_room(self, sharers: int = 1) -> None:
+        """Sets `room`, the bytes that this process's snapshots may take in all."""
+        free = shutil.disk_usage(self.folder).free / sharers + sum(self.sizes.values())
+        self._room_for_calls = free * _SHARE_OF_FREE_DISK * _SHARE_FOR_CALLS
+        self.room = free * _SHARE_OF_FREE_DISK - self._room_for_calls
 
-    def _leave(self, name: str, paths: Iterable[str]) -> None:
-        with open(os.path.join(self.folder, name), "wb") as file:
-            file.writelines(os.fsencode(os.path.realpath(path)) + b"\0" for path in paths)
+    def is_affordable(self, size: int = 0) -> bool:
+        """Whether there is time for a whole snapshot. `size` is for guessing the first's cost."""
+        self.cost = self.cost or size / _BYTES_PER_SECOND
+        allowed = self.spare_seconds + self.share_of_time * (seconds() - self._started)
+        return self.spent + self.cost <= allowed
 
-    def _note_write(self, path: str) -> None:
-        """Tells the worker which files a replay would not write in the steps that it skips."""
-        inside, outside = self._written
-        if self._entry is None or path in outside:
-            return
-        if self._is_in_call and self.is_own_thread():
-            if path in inside or len(inside) == _MOST_PATHS:
-                return
-            inside.add(path)
-        else:
-            outside.add(path)
-            if path not in inside:
-                return
-        with contextlib.suppress(OSError):
-            self._leave("written-in-models", inside - outside)
+    def _flush(self) -> None:
+        with open(self._file, "ab", closefd=False) as file:
+            file.write(self._unwritten)
+        self._calls_size += len(self._unwritten)
+        self._unwritten.clear()
 
-    def end(self) -> None:
-        super().end()
-        with contextlib.suppress(AttributeError, OSError):
-            self._file.close()
-
-    def _is_affordable(self, cost: float) -> bool:
-        return self._spent + cost <= 1 + _SHARE_OF_TIME * (_seconds() - self._started)
-
-    def _keep(self, steps: int) -> None:
-        began, state = _seconds(), self._state.take()
-        size = _bytes_in(state)
-        self._cost = self._cost or size / _BYTES_PER_SECOND
-        room = self._room * (1 - _SHARE_FOR_CALLS)
-        if 2 * size > room:
-            return self.end()
-        if self._is_affordable(self._cost):
-            sizes = self._sizes
-            while len(sizes) >= _MOST_SNAPSHOTS or sum(sizes.values()) + size > room:
-                del sizes[dropped := least_useful(list(sizes), steps)]
-                os.remove(os.path.join(self.folder, str(dropped)))
-            self._file.flush()
-            state |= {"calls": self._calls, "generators": self._generators.whole_states()}
-            path = os.path.join(self.folder, str(steps))
+    def save(self, steps: int, state: dict[str, Any]) -> None:
+        self._flush()
+        state |= {"calls": self._calls, "generators": self._generators.whole_states()}
+        path = self.path_of(steps)
+        try:
             inspect.unwrap(torch.save)(state, path + ".part")
             os.link(path + ".part", path)
-            os.remove(path + ".part")
-            sizes[steps], self._cost = os.path.getsize(path), _seconds() - began
-        self._spent += _seconds() - began
-        return None
+        finally:
+            with contextlib.suppress(OSError):
+                os.remove(path + ".part")
+        self.sizes[steps] = os.path.getsize(path)
+
+    def drop(self, steps: int) -> None:
+        del self.sizes[steps]
+        os.remove(self.path_of(steps))
+
+    def _write_entry(self, entry: Entry, now: dict[str, bytes]) -> None:
+        """`now` are the generators' states as the next call begins."""
+        moved = [name for name, state in now.items() if self._after.get(name) != state]
+        # Without them a later window may be out of reach, but an earlier one is not.
+        has_room = self._calls_size < self._room_for_calls / 2
+        for name in (*self._moved_before, *moved):
+            if (state := self._unwritten_draws.pop(name, None)) is not None and has_room:
+                entry.draws[name] = (zlib.crc32(self._before.get(name, b"")), state)
+        self._moved_before = moved
+        self._unwritten += pickle.dumps(tuple(entry))
+        self._calls += 1
+        if len(self._unwritten) > _CALLS_BUFFER:
+            self._flush()
 
     def _note_call(self, module: nn.Module) -> None:
-        steps, last = self.loops.current().steps_written(), self._entry
+        steps, last = self.loops.current().steps_written(), self.entry
+        now = self._generators.states()
         if last is None:
-            self._start()
+            self.start()
+            flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_CLOEXEC
+            self._file = os.open(self.path_of(CALLS), flags, 0o600)
+            self.state.mark_start()
+            self.watch_numbers()
+            # The first entry has every generator, so that a replay can tell which of them repeat.
+            self._moved_before = list(now)
         else:
-            self._file.write(pickle.dumps(tuple(last)))
-            if self._file.tell() > self._room * _SHARE_FOR_CALLS:
+            self._write_entry(last, now)
+            if self._calls_size > self._room_for_calls:
                 return self.end()
-            self._calls += 1
-            is_due = steps - max(self._sizes, default=0) >= _LEAST_STEPS_APART
-            if steps > last.steps and is_due and self._is_affordable(self._cost):
-                self._keep(steps)
-        self._entry = Entry(steps, type(module).__name__, None, {}, {})
-        self._before = self._generators.states()
-        self._is_in_call = self._entry.kind not in self._unskippable
+            self.consider(steps, is_first_call=steps > last.steps)
+        self.entry, self._before = Entry(steps, type(module).__name__, None, {}, {}), now
+        self.is_in_call = self.entry.kind not in self._unskippable
         return None
 
     @private.hidden_from_compiler
@@ -171,21 +164,22 @@ class Keeper(Shortcut):
             self.end()
 
     def _note_output(self, output: object) -> None:
-        entry, generators = self._entry, self._generators
+        entry, generators = self.entry, self._generators
         assert entry is not None
-        self._is_in_call = False
-        for name, state in generators.states().items():
-            # The first entry has every generator, so that a replay can tell which of them repeat.
-            if (before := self._before.get(name, b"")) != state or self._calls == 0:
-                entry.draws[name] = (zlib.crc32(before), generators.whole_state(name))
+        self.is_in_call = False
+        self._after = generators.states()
+        for name, state in self._after.items():
+            if self._before.get(name) != state or self._calls == 0:
+                is_whole = name in generators.of_frameworks
+                self._unwritten_draws[name] = state if is_whole else generators.whole_state(name)
         if entry.kind not in self._unskippable:
-            self._entry = entry._replace(form=form_of(output))
-            if self._entry.form is None:
+            self.entry = Entry(entry.steps, entry.kind, form_of(output), *entry[3:])
+            if self.entry.form is None:
                 self._unskippable.add(entry.kind)
 
     def on_number(self, site: Site, value: Any) -> Any:
-        if self._entry is not None:
-            values = self._entry.numbers.setdefault(site, [])
+        if self.entry is not None:
+            values = self.entry.numbers.setdefault(site, [])
             if len(values) < _NUMBERS_PER_SITE:
                 # The script may change a list that it gets.
                 values.append(pickle.dumps(value))

@@ -5,12 +5,13 @@ gives the form of the call's output, the generators that the call moved, and the
 script then read from tensors. With that, the script's own loop can run without its models.
 """
 
+import functools
 import io
 import os
 import pickle
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -41,7 +42,8 @@ class Entry(NamedTuple):
     kind: str
     # See `form_of`. It is None if the call cannot be skipped.
     form: bytes | None
-    # For each generator that it moved: a checksum of the state before, and the state after.
+    # For generators that calls have moved: a checksum of the state before this call, and the state
+    # after it. They are left out unless the script itself draws just before or after the call.
     draws: dict[str, tuple[int, Any]]
     numbers: dict[Site, list[Any]]
 
@@ -64,8 +66,17 @@ class _FormReader(pickle.Unpickler):
         return zeros.clone() if has_gradient else zeros
 
 
+@functools.lru_cache(maxsize=256)
+def _form_of_tensor(shape: Sequence[int], dtype: object, device: object, learns: bool) -> bytes:
+    """As `_FormWriter` writes a lone tensor, which is what most models give."""
+    form = pickle.dumps((tuple(shape), str(dtype), str(device), learns), 2)
+    return form.removesuffix(pickle.STOP) + pickle.BINPERSID + pickle.STOP
+
+
 def form_of(output: object) -> bytes | None:
     """The output with only the shapes of its tensors, or None if that cannot be had."""
+    if type(output) is Tensor and not (output.is_sparse or output.is_nested):
+        return _form_of_tensor(output.shape, output.dtype, output.device, output.requires_grad)
     written = io.BytesIO()
     try:
         _FormWriter(written).dump(output)
@@ -79,7 +90,7 @@ def zeros_in_form(form: bytes) -> object:
 
 
 class Shortcut:
-    """It follows only the main thread of the first process that trains."""
+    """It follows only the main thread of the first process that trains, or of each rank."""
 
     def __init__(
         self, session: Session, thread: Any, is_model_call: Callable[[nn.Module], bool]
@@ -91,6 +102,12 @@ class Shortcut:
         self.is_over = False
         self._thread = threading.main_thread().ident
         self._originals: dict[str, object] = {}
+
+    def path_of(self, name: object) -> str:
+        """In a record, each rank but the first has files of its own."""
+        plan = self._session.plan
+        rank = self._session.rank() if "part" in plan or "rewind" in plan else None
+        return os.path.join(self.folder, f"{name}.{rank}" if rank else str(name))
 
     def is_own_thread(self) -> bool:
         return not self._session.forked and threading.current_thread().ident == self._thread

@@ -29,6 +29,7 @@ from twinrun_probe.record.generators import GlobalGenerators
 from twinrun_probe.steps.recording import Step
 from twinrun_probe.steps.saves import Saves
 
+from . import checkpoints
 from .shortcut import CALLS, Entry, Shortcut, Site, zeros_in_form
 from .state import TrainingState
 
@@ -47,8 +48,10 @@ class Skipper(Shortcut):
         self.loops = loops
         self._generators = loops.session.part(GlobalGenerators)
         self._state = TrainingState(loops.registry, loops.reader, loops.scalers)
-        # The worker provides the calls and one snapshot, or nothing.
-        names = set(os.listdir(self.folder)) - {CALLS} if os.path.isdir(self.folder) else set()
+        # The worker provides the calls and one step's snapshot with its checkpoints, or nothing.
+        given = os.listdir(self.folder) if os.path.isdir(self.folder) else []
+        names = [name for name in given if name.isdecimal()]
+        self._checkpoints = [self.folder + "/" + n for n in given if n.startswith("checkpoint-")]
         self.is_over, self._step = not names, min(names, default="")
         self._entry = Entry(0, "", None, {}, {})
         self._calls = 0
@@ -97,9 +100,10 @@ class Skipper(Shortcut):
             group["params"] = tensors
 
     def _start(self) -> None:
-        self._file = open(os.path.join(self.folder, CALLS), "rb")  # noqa: SIM115
-        path = os.path.join(self.folder, self._step)
+        self._file = open(self.path_of(CALLS), "rb")  # noqa: SIM115
+        path = self.path_of(self._step)
         self._snapshot = torch.load(path, map_location="cpu", weights_only=False, mmap=True)
+        checkpoints.fill_in(self._snapshot, self._checkpoints, self.loops)
         self._trained = [tensor for tensor in self._state.tensors().values() if tensor.is_leaf]
         self._hooks = (
             register_optimizer_step_pre_hook(self._empty),

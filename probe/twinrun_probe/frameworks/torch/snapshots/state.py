@@ -55,12 +55,33 @@ def _overwritten(old: object, saved: object) -> object:
     ):
         old.data.copy_(tensor)
         return old
-    return tensor.to(device)
+    # A checkpoint has one tensor for all that have the same contents.
+    return tensor.to(device, copy=True)
 
 
 def _placed(value: object) -> object:
     """A snapshot is loaded on the host, so each tensor goes with its device."""
     return (value.detach(), str(value.device)) if isinstance(value, Tensor) else value
+
+
+def _tables(saved: dict[str, Any]) -> Iterator[dict[Any, Any]]:
+    """The parts of a snapshot whose values may be placed tensors."""
+    yield from (saved["tensors"], saved["gradients"], saved["attributes"])
+    for tables in saved["optimizers"].values():
+        yield from tables
+
+
+def places(saved: dict[str, Any], kind: type) -> Iterator[tuple[dict[Any, Any], Any]]:
+    """Each table and key at which a snapshot has a tensor, or a dict that stands for one."""
+    for table in _tables(saved):
+        for key, value in list(table.items()):
+            if type(value) is tuple and len(value) == 2 and isinstance(value[0], kind):
+                yield table, key
+
+
+def size_of(saved: dict[str, Any]) -> int:
+    tensors = (table[key][0] for table, key in places(saved, Tensor))
+    return sum(tensor.numel() * tensor.element_size() for tensor in tensors)
 
 
 class TrainingState:

@@ -1,0 +1,169 @@
+#include "audit/kinds/record/window_comparison.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <tuple>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "audit/compare/fingerprint_diff.h"
+#include "platform/text.h"
+
+namespace twinrun {
+namespace {
+
+using absl::StrCat;
+using trace::RecordKind;
+
+constexpr size_t kChangesNamed = 3;
+
+// The step that a save follows, its number among that step's saves, and a tensor's name.
+using SavedTensor = std::tuple<int64_t, int, std::string>;
+
+// Returns the digests of what a trace saved after the step `start`. With `only_state`, they are
+// those that were part of the training's state: a run that skips steps lacks the history of losses
+// that a checkpoint may also hold.
+std::map<SavedTensor, Digest> SavedAfter(const std::string& path, int64_t start, bool only_state) {
+  std::map<SavedTensor, Digest> saved;
+  std::set<Digest> state;
+  int number = 0;
+  trace::Reader reader(path);
+  while (const trace::Record* record = reader.Next()) {
+    if (record->step <= start) continue;
+    number = record->kind == RecordKind::kSave ? number + 1 : 0;
+    if (number == 0) state.clear();
+    for (const trace::Entry& entry : record->entries) {
+      const trace::Slot& slot = reader.slot(entry);
+      if (number == 0) {
+        if (only_state && slot.component >= trace::Component::kParameter) state.insert(entry.value);
+      } else if (!IsSha256OfSaved(slot) && (!only_state || state.contains(entry.value))) {
+        saved[{record->step, number, slot.name}] = entry.value;
+      }
+    }
+  }
+  return saved;
+}
+
+std::optional<v1::Divergence> CompareSaves(const EndedRun& recorded, const EndedRun& repeated,
+                                           int64_t start) {
+  for (const TraceSummary* trace : TrainedStreams(repeated.traces)) {
+    const auto is_partner = [&](const TraceSummary& other) {
+      return other.steps > 0 && other.stream.key == trace->stream.key;
+    };
+    if (trace->saves.empty() || std::ranges::count_if(recorded.traces, is_partner) != 1) continue;
+    const auto first =
+        SavedAfter(std::ranges::find_if(recorded.traces, is_partner)->path, start, false);
+    for (const auto& [tensor, digest] : SavedAfter(trace->path, start, true)) {
+      if (!first.contains(tensor) || first.at(tensor) == digest) continue;
+      v1::Divergence divergence;
+      divergence.set_step(std::get<int64_t>(tensor));
+      divergence.set_component(v1::OUTPUT);
+      divergence.set_name(ValidUtf8(std::get<std::string>(tensor)));
+      divergence.set_stream(trace->stream.key);
+      divergence.set_rank(trace->stream.rank);
+      return divergence;
+    }
+  }
+  return std::nullopt;
+}
+
+// Says which of the code, the data, the stack or the settings a field is of, if it can matter.
+std::string_view KindOf(std::string_view field) {
+  if (field.starts_with("outside_modules.") || field == "code_sha256") return "code";
+  if (field.starts_with("data_sha256.")) return "data";
+  if (field.starts_with("machine.") || field.starts_with("software.")) return "stack";
+  return field.starts_with("settings.") || field.starts_with("environment.") ? "settings" : "";
+}
+
+void FindChanges(const PartFiles& part, const v1::Run& run, WindowComparison& result) {
+  v1::Fingerprint recorded = part.run.outcome().fingerprint();
+  v1::Fingerprint repeated = run.outcome().fingerprint();
+  if (recorded.stack_id().empty() || repeated.stack_id().empty()) return;
+  ForgetHost(recorded);
+  ForgetHost(repeated);
+  std::map<std::string_view, std::vector<std::string>> changed;
+  for (v1::FingerprintDifference& difference : DiffFingerprints(recorded, repeated)) {
+    const std::string& field = difference.field();
+    const std::string_view kind = KindOf(field);
+    const bool in_one = difference.first().empty() || difference.second().empty();
+    if (kind.empty() || FollowsFromWhatWasRead(difference) ||
+        (in_one && (kind == "code" || field.starts_with("software.packages."))))
+      continue;
+    changed[kind].push_back(field == "code_sha256" ? "the job's folder"
+                                                   : field.substr(field.find('.') + 1));
+    result.differences.push_back(std::move(difference));
+  }
+  const auto is_own = [&](const std::string& path) {
+    return std::ranges::count(part.log.written(), path, &v1::WrittenFile::path) > 0;
+  };
+  for (const v1::Observation& seen : run.outcome().observations()) {
+    // A file that has a digest of its own on both sides has been compared by that.
+    const std::string& path = seen.subject();
+    if (seen.kind() == v1::Observation::KIND_NEWER_THAN_RECORD && !is_own(path) &&
+        !(recorded.data_sha256().contains(path) && repeated.data_sha256().contains(path)))
+      changed["data"].push_back(path + " is newer");
+  }
+  for (auto& [kind, names] : changed) {
+    const size_t more = names.size() - std::min(names.size(), kChangesNamed);
+    names.resize(names.size() - more);
+    result.changes.push_back(StrCat("the ", kind, " (", absl::StrJoin(names, ", "),
+                                    more == 0 ? "" : StrCat(" and ", more, " more"), ")"));
+  }
+}
+
+Trouble Explained(Trouble trouble, const v1::Run& run) {
+  v1::Obstacle& obstacle = trouble.obstacle;
+  const std::string& error = run.outcome().error();
+  if (obstacle.kind() == v1::Obstacle::KIND_NOT_STARTED && error.starts_with("the record needs")) {
+    obstacle.set_kind(v1::Obstacle::KIND_NO_CHECKPOINT);
+    obstacle.set_summary(error);
+    obstacle.set_next_step(
+        "Put that file back. If the record's own folder has moved, pass --snapshots.");
+  } else if (obstacle.kind() == v1::Obstacle::KIND_CRASHED) {
+    obstacle.set_next_step(
+        StrCat("A recheck needs the variables and the data that the run had. All its output: "
+               "twinrun logs ",
+               run.job(), "/", run.plan().name()));
+  }
+  return trouble;
+}
+
+}  // namespace
+
+WindowComparison CompareWindow(const v1::Job& job, const PartFiles& part, const Window& window,
+                               const v1::Run& run, const AuditContext& context) {
+  EndedRun repeated = {ScanTraces(context.files(run, trace::kFileSuffix))};
+  const std::optional<Trouble> trouble = FindTrouble(job, run, repeated.traces);
+  repeated.sound = !trouble;
+  repeated.stopped =
+      run.outcome().end() == v1::RunOutcome::END_STOPPED || AnyStopped(repeated.traces);
+  WindowComparison result = {
+      RunComparison(0, job.rules(), window.start())
+          .Finish(part.recorded, repeated, {}, RunComparison::Saves::kLeftOut)};
+  Comparison& found = result.comparison;
+  if (!found.divergence) found.divergence = CompareSaves(part.recorded, repeated, window.start());
+  FindChanges(part, run, result);
+  // A run that failed on its way to the window has empty steps there, which are no difference.
+  const bool arrived =
+      window.start() == 0 ||
+      FindObservation(run.outcome(), v1::Observation::KIND_SNAPSHOT_LOADED) != nullptr;
+  if (found.divergence && (arrived || found.divergence->step() <= 1)) return result;
+  found.divergence.reset();
+  const size_t streams = TrainedStreams(part.recorded.traces).size();
+  if (trouble) {
+    result.trouble = Explained(*trouble, run);
+  } else if (found.fell_short) {
+    result.trouble = UnreadTrace();
+  } else if (!arrived || found.steps_compared < window.last_step ||
+             static_cast<size_t>(found.coverage.streams()) < streams) {
+    result.trouble = MakeTrouble(
+        v1::Obstacle::KIND_WINDOW_NOT_REACHED,
+        StrCat(run.plan().name(), " ended before it had repeated ", run.plan().purpose()),
+        StrCat("See what it printed: twinrun logs ", job.id(), "/", run.plan().name()));
+  }
+  return result;
+}
+
+}  // namespace twinrun
