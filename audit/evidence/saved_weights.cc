@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <ranges>
 #include <set>
 #include <string>
 
@@ -113,8 +112,9 @@ std::vector<PathsByStep> LookInRun(const fs::path& folder, int64_t steps,
 // The files of one model may have been written one after another, but after the same step.
 std::optional<v1::WeightsMatch> MatchWrittenFiles(const fs::path& folder, const v1::Report& report,
                                                   const std::vector<Shipped>& files) {
-  const std::vector<v1::WrittenFile> written = FilesOfRecord(folder, report.record());
-  for (const v1::WrittenFile& last : std::views::reverse(written)) {
+  std::vector<v1::WrittenFile> written = FilesOfRecord(folder, report.record());
+  std::ranges::reverse(written);
+  for (const v1::WrittenFile& last : written) {
     if (last.sha256() != files[0].sha256) continue;
     v1::WeightsMatch match;
     for (const Shipped& file : files) {

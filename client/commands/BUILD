@@ -156,6 +156,7 @@ cc_module(
         "//client/cli:command_line",
         "//client/spec:users_file",
         "//client/terminal",
+        "//platform:json",
         "//platform:text",
     ],
 )

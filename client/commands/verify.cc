@@ -16,6 +16,7 @@
 #include "client/commands/exported.h"
 #include "client/spec/users_file.h"
 #include "client/terminal/terminal.h"
+#include "platform/json.h"
 #include "platform/text.h"
 
 namespace twinrun {
@@ -96,11 +97,12 @@ std::string DescribeProblems(const v1::Verification& result) {
   return text;
 }
 
-std::string Describe(const v1::Verification& result, bool keys_given) {
+std::string Describe(const v1::Verification& result, const v1::Report& report, bool keys_given) {
   if (result.too_new()) return "not checked: the export is too new\n" + DescribeProblems(result);
   if (!result.intact()) return "FAILED: the export is not intact\n" + DescribeProblems(result);
   Outline page;
   page.Row("audit", StrCat("job ", result.job(), ": ", result.headline()));
+  for (const std::string& gap : report.record().gaps()) page.Row("gap", gap);
   page.Row("checked", StrCat(Counted(result.files(), "file"),
                              " against their signatures; the verdict and the statistics, worked "
                              "out again from the traces"));
@@ -137,7 +139,10 @@ absl::StatusOr<ExitCode> VerifyExport(const CommandLine& line) {
   if (result.intact() && !line.weights.empty()) {
     ABSL_ASSIGN_OR_RETURN(*result.mutable_weights(), CheckWeights(checked.folder, line.weights));
   }
-  line.json ? PrintJson(result) : PrintOut(Describe(result, !keys.empty()));
+  v1::Report report;
+  if (result.intact())
+    ParseJson(bag::ReadText(checked.folder / bag::kReport).value_or(""), report).IgnoreError();
+  line.json ? PrintJson(result) : PrintOut(Describe(result, report, !keys.empty()));
   const bool passed = result.intact() && (keys.empty() || result.signer_known()) &&
                       (line.weights.empty() || result.weights().audited());
   return passed ? kExitSuccess : result.too_new() ? kExitTrouble : kExitDiverged;

@@ -104,6 +104,16 @@ class Link:
             finally:
                 os.close(fd)
 
+    def note_saved(self, path: str, steps: int) -> None:
+        """Logs the event kSaved of recorder/preload/file_log.h."""
+        file = os.stat(path)
+        event = f"s{steps} {file.st_ino} {file.st_size} {file.st_mtime_ns}\0{path}\0"
+        fd = os.open(os.path.join(self.folder, "files"), os.O_WRONLY | os.O_APPEND)
+        try:
+            os.write(fd, os.fsencode(event))
+        finally:
+            os.close(fd)
+
     def fail(self, error: BaseException) -> None:
         self.failed = True
         # If even this note is lost, the worker still finds a trace that is missing or cut short.

@@ -18,8 +18,8 @@ using twinrun::preload::AfterFailedChange;
 using twinrun::preload::AfterFailedLookup;
 using twinrun::preload::AfterOpen;
 using twinrun::preload::AfterWrite;
+using twinrun::preload::FileEvent;
 using twinrun::preload::IsNewPath;
-using twinrun::preload::Write;
 
 bool IsLinkToItsNamesake(int at, const char* path) {
   char target[PATH_MAX] = {};
@@ -44,7 +44,10 @@ int Open(int at, const char* path, int flags, mode_t mode) {
     fd = TWINRUN_REAL(openat)(at, path, flags, mode);
   AfterOpen(fd, at, path, flags);
   if (fd >= 0 && (flags & O_ACCMODE) != O_RDONLY && (flags & O_TMPFILE) != O_TMPFILE)
-    AfterWrite(at, path, is_new, (flags & O_APPEND) != 0 ? Write::kAppending : Write::kWhole);
+    AfterWrite(at, path, is_new,
+               (flags & O_APPEND) != 0  ? FileEvent::kAppended
+               : (flags & O_TRUNC) != 0 ? FileEvent::kEmptied
+                                        : FileEvent::kUpdated);
   return fd;
 }
 
@@ -95,7 +98,10 @@ TWINRUN_HOOK FILE* fopen(const char* path, const char* mode) {
   const int flags = both ? O_RDWR : mode[0] == 'r' ? O_RDONLY : O_WRONLY;
   AfterOpen(file == nullptr ? -1 : fileno(file), AT_FDCWD, path, flags);
   if (file != nullptr && flags != O_RDONLY)
-    AfterWrite(AT_FDCWD, path, is_new, mode[0] == 'a' ? Write::kAppending : Write::kWhole);
+    AfterWrite(AT_FDCWD, path, is_new,
+               mode[0] == 'a'   ? FileEvent::kAppended
+               : mode[0] == 'w' ? FileEvent::kEmptied
+                                : FileEvent::kUpdated);
   return file;
 }
 
@@ -108,7 +114,7 @@ TWINRUN_HOOK DIR* opendir(const char* path) {
 TWINRUN_HOOK int mkdir(const char* path, mode_t mode) noexcept {
   const int result = TWINRUN_REAL(mkdir)(path, mode);
   if (result != 0) AfterFailedChange(AT_FDCWD, path, "create");
-  if (result == 0) AfterWrite(AT_FDCWD, path, /*is_new=*/true, Write::kNoContents);
+  if (result == 0) AfterWrite(AT_FDCWD, path, /*is_new=*/true, FileEvent::kCreated);
   return result;
 }
 

@@ -26,11 +26,17 @@ enum class FileEvent : char {
   kMissed = 'm',
   // The detail is what the run tried to do, such as "overwrite".
   kRefused = 'w',
-  // Only a record logs these two. The first is for a path that was not there before. The second is
-  // for one that was opened for writing or moved into place, and its detail is the process's step,
-  // which is -1 if it takes none, a space, and the file's inode.
+  // Only a record logs the rest. This is for a path that was not there before.
   kCreated = 'c',
-  kWritten = 'x',
+  // The file was emptied or made, opened for appending, opened for other changes, or moved into
+  // place. The detail is the process's step, which is -1 if it takes none, and then the file's
+  // inode, size and time of modification, with spaces between them.
+  kEmptied = 'x',
+  kAppended = 'a',
+  kUpdated = 'u',
+  kMoved = 'v',
+  // The probe logs this, with the same detail, once a saving function has finished the file.
+  kSaved = 's',
 };
 
 inline void LogFile(int log, FileEvent event, const char* detail, const char* path) {

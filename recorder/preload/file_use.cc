@@ -116,18 +116,20 @@ bool IsNewPath(int at, const char* path) {
   return syscall(SYS_newfstatat, at, path, &file, AT_SYMLINK_NOFOLLOW) != 0;
 }
 
-void AfterWrite(int at, const char* path, bool is_new, Write how) {
+void AfterWrite(int at, const char* path, bool is_new, FileEvent how) {
   if (!IsRecord() || IsOfPython(path)) return;
   const KeepErrno keep;
   const FullPath full(at, path);
   if (is_new) Log(FileEvent::kCreated, "", full.c_str());
   struct stat file = {};
-  syscall(SYS_newfstatat, at, path, &file, 0);
-  char detail[48];
-  std::snprintf(detail, sizeof detail, "%ld %lu", twinrun_preload_step.load(), file.st_ino);
-  if (how == Write::kWhole) Log(FileEvent::kWritten, detail, full.c_str());
-  // A log may be opened at every step, and is followed from the first time on.
-  if (how == Write::kAppending) LogOnce(FileEvent::kWritten, detail, full);
+  if (how == FileEvent::kCreated || syscall(SYS_newfstatat, at, path, &file, 0) != 0) return;
+  char detail[96];
+  std::snprintf(detail, sizeof detail, "%ld %lu %ld %ld", twinrun_preload_step.load(), file.st_ino,
+                file.st_size, Nanoseconds(file.st_mtim));
+  if (is_new && how == FileEvent::kUpdated) how = FileEvent::kEmptied;
+  // A log or a dataset may be opened at every step, and is followed from the first time on.
+  if (how == FileEvent::kAppended || how == FileEvent::kUpdated) return LogOnce(how, detail, full);
+  Log(how, detail, full.c_str());
 }
 
 void AfterOpen(int fd, int at, const char* path, int flags) {

@@ -6,6 +6,8 @@
 #ifndef RECORDER_PRELOAD_FILE_USE_H_
 #define RECORDER_PRELOAD_FILE_USE_H_
 
+#include "recorder/preload/file_log.h"
+
 namespace twinrun::preload {
 
 // `flags` are those of open, and `fd` its result.
@@ -20,10 +22,10 @@ void AfterFailedChange(int at, const char* path, const char* verb);
 bool IsRecord();
 
 // In a record, these note what the run writes. IsNewPath must precede the call that may make the
-// path, and AfterWrite must follow that call if it succeeds.
+// path, and AfterWrite must follow that call if it succeeds. `how` is kCreated for a path with no
+// contents of its own.
 bool IsNewPath(int at, const char* path);
-enum class Write { kNoContents, kWhole, kAppending };
-void AfterWrite(int at, const char* path, bool is_new, Write how);
+void AfterWrite(int at, const char* path, bool is_new, FileEvent how);
 
 }  // namespace twinrun::preload
 

@@ -33,9 +33,13 @@ twinrun check --level light --steps 4 -- python train.py
 twinrun check -- python train.py crash || [[ $? == 2 ]]
 twinrun check -- python train.py evaluate
 twinrun check --fix fix.patch -- python train.py noisy long || [[ $? == 1 ]]
+twinrun record -- python train.py long
+twinrun recheck
+rm last.pt
+tar -czf /out/records.tar.gz --numeric-owner -C /tmp/home records
 twinrun token create reader --role viewer >/tmp/viewer.token
 twinrun key create /tmp/my.key
-for job in {1..10}; do
+for job in {1..11}; do
   twinrun export "$job" -o "/out/export-$job.zip"
   twinrun show "$job" --format json
 done | gzip >/out/reports.json.gz

@@ -147,6 +147,23 @@ def test_the_trace_behind_a_baseline_still_gives_its_digests(project, samples):
     assert (new["streams"], new["outputs"]) == (old["streams"], old["outputs"])
 
 
+@each_with("records.tar.gz")
+def test_a_records_snapshot_still_starts_its_window(project, samples):
+    shutil.unpack_archive(samples / "records.tar.gz", project.base)
+    shutil.copy(HERE / "train.py", project.folder)
+    flags = ("--at", 140, "--snapshots", project.base / "records")
+    report = project.json("recheck", samples / "export-11.zip", *flags)
+    assert project.run("export", "-o", "../again").returncode == 0
+    run = json.loads((project.base / "again/data/job.json").read_text())["runs"][1]
+    seen = {one["kind"]: one["subject"] for one in run["outcome"]["observations"]}
+    assert seen["KIND_SNAPSHOT_LOADED"] == "128"
+    # Arithmetic can differ between CPUs.
+    is_alike = (
+        run["outcome"]["fingerprint"]["stack_id"] == report["runs"][0]["fingerprint"]["stack_id"]
+    )
+    assert report["verdict"] == "IDENTICAL" or (not is_alike and "the stack" in report["headline"])
+
+
 @each_with("home.tar.gz")
 def test_a_checkpoint_is_restored(samples, tmp_path):
     model = torch.nn.Linear(2, 1)

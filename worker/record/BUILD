@@ -22,6 +22,8 @@ cc_module(
         "//platform:text",
         "//platform/crypto:file_sha256",
         "//proto:part",
+        "//recorder/preload:file_log",
+        "//worker/supervisor:process_tree",
         "//worker/workspace:file_use",
     ],
 )

@@ -4,11 +4,15 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <functional>
 #include <limits>
+#include <set>
 #include <utility>
 
 #include "absl/status/status_macros.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "platform/clock.h"
 #include "platform/crypto/file_sha256.h"
@@ -34,6 +38,19 @@ constexpr absl::Duration kChoreInterval = absl::Seconds(2);
 constexpr absl::Duration kLongestLastWrite = absl::Minutes(10);
 
 bool Always() { return true; }
+
+// A later command does not know the run's secrets, so it keeps no text that could hold one.
+void DropFreeText(v1::RunOutcome& outcome) {
+  for (v1::Observation& seen : *outcome.mutable_observations()) {
+    if (seen.kind() == v1::Observation::KIND_EXCEPTION)
+      seen.mutable_detail()->resize(std::min(seen.detail().find(':'), seen.detail().size()));
+  }
+  for (auto& [name, value] : *outcome.mutable_fingerprint()->mutable_hyperparameters()) {
+    double number = 0;
+    bool truth = false;
+    if (!absl::SimpleAtod(value, &number) && !absl::SimpleAtob(value, &truth)) value = kHidden;
+  }
+}
 
 // Calls back with each whole record of a file log, and returns how many bytes those take.
 size_t ForEachEvent(
@@ -94,25 +111,30 @@ PartWatch::PartWatch(Spool& spool, Secrets secrets)
       written_(spool.AsJob(), spool.home(), *spool.state().mutable_log()),
       loaded_(spool) {}
 
+void PartWatch::Take(FileEvent event, const std::string& detail, const fs::path& path) {
+  Opening opening = {event};
+  FileStamp& stamp = opening.stamp;
+  // NOLINTBEGIN(bugprone-unchecked-string-to-number-conversion)
+  if (event == FileEvent::kCreated) {
+    written_.NoteCreated(path);
+  } else if (event == FileEvent::kRead) {
+    if (!is_placed_ && !written_.WasWritten(path) &&
+        std::sscanf(detail.c_str(), "%ld %ld", &stamp.size, &stamp.modified_ns) == 2)
+      loaded_.NoteRead(path, stamp);
+  } else if (std::sscanf(detail.c_str(), "%ld %lu %ld %ld", &opening.step, &opening.inode,
+                         &stamp.size, &stamp.modified_ns) == 4) {
+    if (opening.step < 0) opening.step = output_.steps();
+    event == FileEvent::kSaved ? written_.NoteSaved(path, opening)
+                               : written_.NoteWritten(path, opening);
+  }
+  // NOLINTEND(bugprone-unchecked-string-to-number-conversion)
+}
+
 void PartWatch::ReadFileLog() {
   const std::string log =
       ReadFile(spool_.path() / preload::kFileLog, file_log_offset_).value_or("");
-  file_log_offset_ += static_cast<int64_t>(
-      ForEachEvent(log, [&](FileEvent event, const std::string& detail, const fs::path& path) {
-        int64_t step = 0;
-        uint64_t inode = 0;
-        FileStamp stamp;
-        if (event == FileEvent::kCreated) {
-          written_.NoteCreated(path);
-        } else if (event == FileEvent::kWritten &&
-                   std::sscanf(detail.c_str(), "%ld %lu", &step, &inode) == 2) {  // NOLINT
-          written_.NoteWritten(path, step < 0 ? output_.steps() : step, inode);
-        } else if (event == FileEvent::kRead && !is_placed_ && !written_.WasWritten(path) &&
-                   std::sscanf(detail.c_str(), "%ld %ld", &stamp.size, &stamp.modified_ns) ==
-                       2) {  // NOLINT
-          loaded_.NoteRead(path, stamp);
-        }
-      }));
+  file_log_offset_ +=
+      static_cast<int64_t>(ForEachEvent(log, std::bind_front(&PartWatch::Take, this)));
 }
 
 void PartWatch::CatchUp() {
@@ -129,7 +151,7 @@ void PartWatch::CatchUp() {
 
 void PartWatch::Look() {
   CatchUp();
-  is_unsaved_ = written_.Look(output_.steps()) || is_unsaved_;
+  is_unsaved_ = written_.Look(output_.steps(), spool_.state().pid()) || is_unsaved_;
   if (SteadyTime() - last_chores_ < kChoreInterval) return;
   std::vector<Descendant> processes = Descendants(spool_.state().pid());
   processes.insert(processes.begin(), {spool_.state().pid(), getpid()});
@@ -144,14 +166,31 @@ void PartWatch::DigestInputs(const v1::Snapshot& snapshot) {
   const v1::Job job = spool_.AsJob();
   // What the run wrote itself, and the checkpoints that it resumed from, are listed apart.
   std::string reads;
-  ForEachEvent(
-      ReadFile(spool_.path() / preload::kFileLog).value_or(""),
-      [&](FileEvent event, const std::string& detail, const fs::path& path) {
-        if (event != FileEvent::kRead || written_.WasWritten(path) || loaded_.WasLoaded(path))
-          return;
-        reads.append(1, static_cast<char>(event)).append(detail).append(1, '\0');
-        reads.append(path.native()).append(1, '\0');
-      });
+  std::set<fs::path> known;
+  for (const v1::SnapshotEntry& entry : snapshot.entries()) {
+    if (entry.kind() == v1::SnapshotEntry::KIND_FILE)
+      known.insert(OriginalRoot(job) / entry.path());
+  }
+  v1::PartLog& log = *spool_.state().mutable_log();
+  const auto take = [&](FileEvent event, const std::string& detail, const fs::path& path) {
+    if (event != FileEvent::kRead || loaded_.WasLoaded(path)) return;
+    if (!written_.WasWritten(path)) {
+      reads.append(1, static_cast<char>(event)).append(detail).append(1, '\0');
+      reads.append(path.native()).append(1, '\0');
+      return;
+    }
+    const std::vector<std::string> fields = absl::StrSplit(detail, ' ');
+    int64_t changed_ns = 0;
+    if (!absl::SimpleAtoi(fields.back(), &changed_ns) ||
+        absl::FromUnixNanos(changed_ns) > FromProto(job.create_time()) ||
+        !known.insert(path).second)
+      return;
+    log.add_lost_inputs(NameOfInput(job, path));
+    if (IsCheckpointName(path))
+      log.add_gaps(absl::StrCat("it read ", NameOfInput(job, path),
+                                " and then changed it, so what it read has no digest"));
+  };
+  ForEachEvent(ReadFile(spool_.path() / preload::kFileLog).value_or(""), take);
   const RunFolder in_place = {
       .top = spool_.path(), .root = OriginalRoot(job), .folder = OriginalPath(job, ".")};
   const FileUse use = ReadFileUse(
@@ -167,6 +206,7 @@ void PartWatch::DigestInputs(const v1::Snapshot& snapshot) {
 
 absl::Status PartWatch::Seal(std::optional<int> status, bool is_late) {
   const absl::Time end = is_late ? absl::FromUnixNanos(spool_.LastActivity()) : absl::Now();
+  const absl::Duration followed = SteadyTime() - start_;
   spool_.FreeReserve();
   CatchUp();
   v1::PartLog& log = *spool_.state().mutable_log();
@@ -196,10 +236,11 @@ absl::Status PartWatch::Seal(std::optional<int> status, bool is_late) {
   notes_.Conclude();
   outcome_.mutable_fingerprint()->set_stack_id(StackId(outcome_.fingerprint()));
   outcome_.set_end(v1::RunOutcome::END_EXITED);
-  outcome_.set_seconds(
-      absl::ToDoubleSeconds(end - FromProto(spool_.state().plan().part().start_time())));
+  outcome_.set_seconds(absl::ToDoubleSeconds(
+      is_late ? end - FromProto(spool_.state().plan().part().start_time()) : followed));
   if (status && WIFSIGNALED(*status)) outcome_.set_signal(WTERMSIG(*status));
   if (status && WIFEXITED(*status)) outcome_.set_exit_code(WEXITSTATUS(*status));
+  if (is_late) DropFreeText(outcome_);
   secrets_.HideIn(outcome_);
   ABSL_RETURN_IF_ERROR(
       WriteFile(spool_.path() / trace::kPartLogFile, ToJson(log, JsonStyle::kAsTyped)));

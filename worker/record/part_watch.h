@@ -7,6 +7,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "platform/clock.h"
 #include "platform/secrets.h"
 #include "twinrun/v1/snapshot.pb.h"
 #include "worker/output/run_output.h"
@@ -44,6 +45,7 @@ class PartWatch {
  private:
   void CatchUp();
   void ReadFileLog();
+  void Take(preload::FileEvent event, const std::string& detail, const fs::path& path);
   void DigestInputs(const v1::Snapshot& snapshot);
 
   Spool& spool_;
@@ -56,6 +58,7 @@ class PartWatch {
   int64_t file_log_offset_ = 0;
   bool is_placed_ = false;
   bool is_unsaved_ = false;
+  const absl::Duration start_ = SteadyTime();
   absl::Duration last_chores_;
 };
 

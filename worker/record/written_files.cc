@@ -10,6 +10,7 @@
 #include "platform/crypto/file_sha256.h"
 #include "platform/kinds_of_file.h"
 #include "platform/text.h"
+#include "worker/supervisor/process_tree.h"
 #include "worker/workspace/file_use.h"
 
 namespace twinrun {
@@ -21,6 +22,19 @@ constexpr int kMostFiles = 100'000;
 constexpr absl::Duration kQuietTime = absl::Minutes(1);
 // A file that keeps changing waits this many times as long as its digest took, and a second more.
 constexpr int kRestPerDigest = 10;
+
+std::set<fs::path> OpenFiles(pid_t command) {
+  std::vector<Descendant> processes = Descendants(command);
+  processes.push_back({command, 0});
+  std::set<fs::path> paths;
+  std::error_code ignored;
+  for (const Descendant& process : processes) {
+    const fs::path folder = absl::StrCat("/proc/", process.pid, "/fd");
+    for (const std::string& name : ListFolder(folder).value_or(std::vector<std::string>()))
+      paths.insert(fs::read_symlink(folder / name, ignored));
+  }
+  return paths;
+}
 
 }  // namespace
 
@@ -54,16 +68,25 @@ void WrittenFiles::NoteCreated(const fs::path& given) {
   created_.insert(real);
 }
 
-void WrittenFiles::NoteWritten(const fs::path& given, int64_t step, uint64_t inode) {
+void WrittenFiles::NoteWritten(const fs::path& given, const Opening& opening) {
+  using preload::FileEvent;
+  const bool is_reused =
+      opening.event == FileEvent::kAppended || opening.event == FileEvent::kUpdated;
+  const auto saved = saved_.extract(opening.inode);
   const auto note = [&](const fs::path& real) {
     if (!Counts(real)) return;
     if (std::ssize(files_) == kMostFiles && !files_.contains(real)) {
       is_over_limit_ = true;
       return;
     }
+    const bool is_first = !files_.contains(real);
     File& file = files_[real];
-    file.step = step;
-    file.inode = inode;
+    file.step = opening.step;
+    file.inode = opening.inode;
+    file.is_reused = file.is_reused || is_reused;
+    file.untouched = is_first && is_reused ? std::optional(opening.stamp) : std::nullopt;
+    file.finished.reset();
+    if (saved && opening.event == FileEvent::kMoved) file.finished = saved.mapped();
     file.is_reopened = true;
     file.last_change = SteadyTime();
     busy_.insert(real);
@@ -72,6 +95,17 @@ void WrittenFiles::NoteWritten(const fs::path& given, int64_t step, uint64_t ino
   std::error_code ignored;
   // A checkpoint is often a folder that is renamed once it is whole.
   fs::is_directory(real, ignored) ? ForEachFileBelow(real, note) : note(real);
+}
+
+void WrittenFiles::NoteSaved(const fs::path& given, const Opening& opening) {
+  const fs::path real = RealPath(given);
+  if (!files_.contains(real) || files_.at(real).finished) {
+    // The saving function has put the file in place by system calls of its own.
+    if (!files_.contains(real)) NoteCreated(real);
+    NoteWritten(real, opening);
+  }
+  if (files_.contains(real)) files_.at(real).finished = opening.stamp;
+  saved_[opening.inode] = opening.stamp;
 }
 
 // A library may rename its temporary file by a system call of its own, as safetensors does.
@@ -94,7 +128,7 @@ void WrittenFiles::FollowUnseenMoves() {
       // The run may have used a freed inode again, for a file that is known already.
       if (known != files_.end() && known->second.inode == file.st_ino) continue;
       if (known == files_.end()) NoteCreated(real);
-      NoteWritten(real, steps.at(file.st_ino), /*inode=*/0);
+      NoteWritten(real, {preload::FileEvent::kEmptied, steps.at(file.st_ino), file.st_ino});
     }
   }
 }
@@ -104,6 +138,7 @@ bool WrittenFiles::IsDigested(const File& file, const FileStamp& stamp) const {
 }
 
 bool WrittenFiles::Digest(const fs::path& real, const FileStamp& stamp, File& file) {
+  if (file.finished.value_or(stamp) != stamp && !file.is_reused) return false;
   const absl::Duration start = SteadyTime();
   const absl::StatusOr<std::string> sha256 = FileSha256(real);
   file.next_digest = SteadyTime() + kRestPerDigest * (SteadyTime() - start) + absl::Seconds(1);
@@ -122,9 +157,10 @@ bool WrittenFiles::Digest(const fs::path& real, const FileStamp& stamp, File& fi
   return true;
 }
 
-bool WrittenFiles::Look(int64_t steps) {
+bool WrittenFiles::Look(int64_t steps, pid_t command) {
   FollowUnseenMoves();
   bool has_changed = false;
+  std::optional<std::set<fs::path>> open;
   std::erase_if(busy_, [&](const fs::path& real) {
     File& file = files_.at(real);
     const std::optional<FileStamp> stamp = FileStamp::Of(real);
@@ -133,8 +169,13 @@ bool WrittenFiles::Look(int64_t steps) {
       file.last_change = SteadyTime();
       return false;
     }
-    if (!stamp || IsDigested(file, *stamp)) return SteadyTime() - file.last_change > kQuietTime;
-    if (SteadyTime() >= file.next_digest) has_changed = Digest(real, *stamp, file) || has_changed;
+    if (!stamp || stamp == file.untouched || IsDigested(file, *stamp))
+      return SteadyTime() - file.last_change > kQuietTime;
+    if (SteadyTime() < file.next_digest) return false;
+    if (!open) open = OpenFiles(command);
+    if (!Digest(real, *stamp, file)) return false;
+    has_changed = true;
+    if (!open->contains(real)) file.finished = stamp;
     return false;
   });
   steps_ = steps;
@@ -143,6 +184,10 @@ bool WrittenFiles::Look(int64_t steps) {
 
 void WrittenFiles::Finish(int64_t steps, int64_t latest_ns) {
   FollowUnseenMoves();
+  std::erase_if(files_, [&](const auto& one) {
+    return one.second.untouched && !created_.contains(one.first) &&
+           FileStamp::Of(one.first) == one.second.untouched;
+  });
   std::vector<std::string> missed;
   std::set<std::string> lasting;
   for (auto& [real, file] : files_) {
@@ -179,8 +224,10 @@ void WrittenFiles::Finish(int64_t steps, int64_t latest_ns) {
     return IsCheckpointName(path) || !path.has_extension();
   });
   if (!missed.empty()) {
-    log_.add_gaps(absl::StrCat("it has no SHA-256 of ", Counted(std::ssize(missed), "file"),
-                               " that changed after the run, such as ", missed[0]));
+    log_.add_gaps(
+        absl::StrCat("something else changed ", missed[0],
+                     missed.size() > 1 ? absl::StrCat(" and ", missed.size() - 1, " more") : "",
+                     " after the run had written it, and that version is not listed"));
   }
   if (is_over_limit_) log_.add_gaps("it lists only the first 100,000 files that were written");
 }

@@ -11,6 +11,7 @@
 
 #include "absl/time/time.h"
 #include "platform/files.h"
+#include "recorder/preload/file_log.h"
 #include "twinrun/v1/part.pb.h"
 
 namespace twinrun {
@@ -25,6 +26,14 @@ struct FileStamp {
   bool operator==(const FileStamp&) const = default;
 };
 
+// How a file came to be written, and what it was like just then.
+struct Opening {
+  preload::FileEvent event;
+  int64_t step = 0;
+  uint64_t inode = 0;
+  FileStamp stamp = {};
+};
+
 // It adds to `written` and `created` of the log, which must outlive it. Not thread-safe.
 class WrittenFiles {
  public:
@@ -33,14 +42,16 @@ class WrittenFiles {
 
   // These take the events of recorder/preload/file_log.h, in their order.
   void NoteCreated(const fs::path& given);
-  void NoteWritten(const fs::path& given, int64_t step, uint64_t inode);
+  void NoteWritten(const fs::path& given, const Opening& opening);
+  void NoteSaved(const fs::path& given, const Opening& opening);
 
-  // Digests the files that have stopped changing. `steps` is how far the run has got. Returns
-  // whether the log has changed.
-  bool Look(int64_t steps);
+  // Digests the files that have stopped changing. `steps` is how far the run has got, and `command`
+  // is its first process. Returns whether the log has changed.
+  bool Look(int64_t steps, pid_t command);
   // Digests all that is left. A file that changed after `latest_ns` was not the run's doing.
   void Finish(int64_t steps, int64_t latest_ns);
 
+  // After Finish, this is false for a file that the run only could have written.
   bool WasWritten(const fs::path& real) const { return files_.contains(real); }
   // Returns the version that the file has now, or null if the run did not leave it so.
   const v1::WrittenFile* Current(const fs::path& real) const;
@@ -55,6 +66,12 @@ class WrittenFiles {
     std::optional<FileStamp> seen = {};
     // That of its latest opening. It is 0 once the file has been looked for under other names.
     uint64_t inode = 0;
+    // A file that was opened without being emptied is not written for as long as it has this.
+    std::optional<FileStamp> untouched = {};
+    // The run has finished it with this stamp, so until it is opened again a change is another's.
+    std::optional<FileStamp> finished = {};
+    // The run may open it again unseen.
+    bool is_reused = false;
     absl::Duration last_change = {};
     absl::Duration next_digest = {};
   };
@@ -71,6 +88,8 @@ class WrittenFiles {
   // The files that have changed lately, and so are looked at each time.
   std::set<fs::path> busy_;
   std::set<fs::path> created_;
+  // By inode, the files that a saving function has finished, which may yet be moved into place.
+  std::map<uint64_t, FileStamp> saved_;
   int64_t steps_ = 0;
   bool is_over_limit_ = false;
 };

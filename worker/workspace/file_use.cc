@@ -75,6 +75,9 @@ class Reader {
                     &opened.changed_ns) != 3) {
       return;
     }
+    if (context_.recorded != absl::InfiniteFuture() && IsCheckpointName(real) &&
+        absl::FromUnixNanos(opened.modified_ns) > context_.start)
+      Observe(Observation::KIND_OWN_CHECKPOINT_READ, real);
     const auto stored = relative ? stored_.find(*relative) : stored_.end();
     if (stored != stored_.end()) {
       if (event == FileEvent::kListed) NoteLackingIn(*relative);

@@ -43,18 +43,21 @@ absl::Status Check(const fs::path& path, const v1::GivenFile& file,
   if (absl::IsCancelled(sha256.status())) return sha256.status();
   if (sha256.value_or("") == file.sha256() && sha256.ok()) return absl::OkStatus();
   return absl::FailedPreconditionError(
-      absl::StrCat("the record needs ", file.from(), ", which ",
+      absl::StrCat("the record needs ", file.source(), ", which ",
                    sha256.ok() ? "has changed" : "cannot be read"));
 }
 
 // The copy is what is checked, so the file cannot change between the check and its use.
 absl::Status Give(const v1::Job& job, const v1::GivenFile& file, const fs::path& own,
                   absl::FunctionRef<bool()> wanted) {
-  const fs::path from = OriginalPath(job, file.from());
+  const fs::path from = OriginalPath(job, file.source());
   std::error_code error;
+  // The part's own snapshot may hold the file, even if the script overwrote it at once.
+  if (fs::is_regular_file(fs::symlink_status(own, error)) && Check(own, file, wanted).ok())
+    return absl::OkStatus();
   if (!fs::is_regular_file(from, error))
     return absl::NotFoundError(
-        absl::StrCat("the record needs ", file.from(), ", which is missing"));
+        absl::StrCat("the record needs ", file.source(), ", which is missing"));
   if (own.empty()) return Check(from, file, wanted);
   RemoveTree(own);
   if (!fs::copy_file(from, own, error))
@@ -95,18 +98,18 @@ absl::Status RewindFiles(const v1::Assignment& assignment, const Workspace& work
     if (run.has_view()) mknod(own.c_str(), S_IFCHR, 0);
   }
   for (const v1::GivenFile& file : rewind.loaded()) {
-    const fs::path real = OriginalPath(job, file.to());
+    const fs::path real = OriginalPath(job, file.target());
     const bool can_replace = !is_writable(real) && !IsWithin(OriginalRoot(job), real);
     ABSL_RETURN_IF_ERROR(Give(job, file, can_replace ? OwnPlace(job, run, real) : "", wanted));
   }
   if (assignment.plan().skip_to() == 0) return absl::OkStatus();
   for (const v1::GivenFile& file : rewind.state()) {
     const fs::path folder = probe_folder / "snapshots";
-    if (file.to().empty() || file.to().starts_with('.') || !SplitPath(file.to()).first.empty() ||
-        file.to().starts_with('/'))
-      return absl::InvalidArgumentError(absl::StrCat("'", file.to(), "' is no plain name"));
+    if (file.target().empty() || file.target().starts_with('.') ||
+        !SplitPath(file.target()).first.empty() || file.target().starts_with('/'))
+      return absl::InvalidArgumentError(absl::StrCat("'", file.target(), "' is no plain name"));
     ABSL_RETURN_IF_ERROR(MakeFolders(folder));
-    ABSL_RETURN_IF_ERROR(Give(job, file, folder / file.to(), wanted));
+    ABSL_RETURN_IF_ERROR(Give(job, file, folder / file.target(), wanted));
   }
   return absl::OkStatus();
 }

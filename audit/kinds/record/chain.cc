@@ -1,8 +1,7 @@
 #include "audit/kinds/record/chain.h"
 
 #include <algorithm>
-#include <cstring>
-#include <ranges>
+#include <map>
 #include <set>
 
 #include "absl/strings/str_cat.h"
@@ -58,21 +57,27 @@ std::string FaultOf(const v1::Job& job, const PartFiles& part) {
   return trouble ? trouble->obstacle.summary() : "";
 }
 
+// The weights that its first step trains. A checkpoint may well lack the frozen ones.
 std::set<Digest> StartingWeights(const PartFiles& part) {
-  std::set<Digest> weights;
   const std::vector<const TraceSummary*> streams = TrainedStreams(part.recorded.traces);
-  if (streams.empty()) return weights;
-  TraceScan scan(streams[0]->path);
-  for (const trace::Entry& entry :
-       scan.Peek() ? scan.Peek()->entries : std::vector<trace::Entry>()) {
-    if (scan.reader().slot(entry).component == trace::Component::kParameter)
-      weights.insert(entry.value);
+  if (streams.empty()) return {};
+  std::map<std::string, Digest> start;
+  std::set<Digest> weights;
+  for (TraceScan scan(streams[0]->path); scan.Peek() != nullptr && scan.Peek()->step <= 1;
+       scan.Pop()) {
+    for (const trace::Entry& entry : scan.Peek()->entries) {
+      const trace::Slot& slot = scan.reader().slot(entry);
+      if (scan.Peek()->step == 0 && slot.component == trace::Component::kParameter)
+        start[slot.name] = entry.value;
+      if (slot.component == trace::Component::kGradient && start.contains(slot.name))
+        weights.insert(start[slot.name]);
+    }
   }
   return weights;
 }
 
-// Returns the step after which the part saved all of these tensors: the last up to `near`, or else
-// the first.
+// Returns the step after which the part had or saved all of these tensors: the last up to `near`,
+// or else the first.
 std::optional<int64_t> StepThatSaved(const PartFiles& part, const std::set<Digest>& weights,
                                      int64_t near) {
   const std::vector<const TraceSummary*> streams = TrainedStreams(part.recorded.traces);
@@ -82,10 +87,10 @@ std::optional<int64_t> StepThatSaved(const PartFiles& part, const std::set<Diges
   trace::Reader reader(streams[0]->path);
   for (const trace::Record* record = reader.Next();
        record != nullptr && (record->step <= near || !found); record = reader.Next()) {
-    if (record->kind != trace::RecordKind::kSave) saved.clear();
-    if (record->kind != trace::RecordKind::kSave) continue;
+    if (record->kind == trace::RecordKind::kStep) saved.clear();
     for (const trace::Entry& entry : record->entries) {
-      if (weights.contains(entry.value)) saved.insert(entry.value);
+      const bool is_from_before = (reader.slot(entry).flags & trace::kSlotCarried) != 0;
+      if (weights.contains(entry.value) && !is_from_before) saved.insert(entry.value);
     }
     if (saved.size() == weights.size()) found = record->step;
   }
@@ -206,7 +211,7 @@ Chain JoinParts(std::span<const PartFiles* const> parts) {
     next_is_tied = doubts[*i].empty();
     if (next_is_tied) continue;
     chain.gaps.push_back(StrCat(link.part->run.plan().name(), ": ", doubts[*i]));
-    if (!link.earlier && chain.missing_steps.empty()) chain.missing_steps = chain.gaps.back();
+    if (chain.missing_steps.empty()) chain.missing_steps = chain.gaps.back();
   }
   // A later part that seems to have taken no step may only have failed to record them.
   for (size_t i = chain.last + 1; i < parts.size(); ++i) {

@@ -1,6 +1,7 @@
 #include "audit/kinds/record/recheck.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -106,8 +107,15 @@ void Recheck::ReportMismatch(const Attempt& attempt, RecheckResult::Mismatch why
   divergence.add_runs(attempt.plan.name());
   report.set_verdict(v1::DIVERGED);
   ResultIn(report).set_mismatch(why);
-  if (why == RecheckResult::MISMATCH_RECORD_ALONE)
+  if (why == RecheckResult::MISMATCH_RECORD_ALONE) {
     ResultIn(report).set_detail(DeviceOf(link.part->run, divergence.rank()));
+    if (attempt.window.start() > 0 && divergence.step() > link.after_step + 1) {
+      report.add_warnings(StrCat("No replay computed the steps before ",
+                                 link.after_step + attempt.window.start(),
+                                 ". A value from those that the script keeps outside its modules "
+                                 "would have this effect too."));
+    }
+  }
   if (why == RecheckResult::MISMATCH_CHANGED)
     ResultIn(report).set_detail(absl::StrJoin(attempt.result->changes, " and "));
   report.mutable_fingerprint_diff()->Assign(attempt.result->differences.begin(),
@@ -145,6 +153,13 @@ bool Recheck::LookInto(const std::vector<Window>& windows, size_t index, const A
       ReportUnrepeatable(first, *twins, report);
       return false;
     }
+    const auto& lost = chain_->links[first.window.link].part->log.lost_inputs();
+    if (!has_changed && !lost.empty() && divergence->step() <= 1) {
+      return give_up(MakeTrouble(Obstacle::KIND_INPUT_CHANGED,
+                                 StrCat("the recorded run read ", lost[0],
+                                        " and then changed it, so its start cannot be repeated"),
+                                 "Have the script save under another name, and record it again."));
+    }
     if (has_changed || !may_be_the_skip) {
       ReportMismatch(
           first,
@@ -161,13 +176,18 @@ bool Recheck::LookInto(const std::vector<Window>& windows, size_t index, const A
   const v1::Report* both = divergence ? lab_.Compare({second.plan, first.plan}) : nullptr;
   if (divergence && both == nullptr) return false;
   // Two starts that give the same bits have both reached the window.
+  // That does not hold for what they have made from the steps that both skipped.
   const bool is_confirmed = both != nullptr && both->verdict() == v1::IDENTICAL;
-  if (!is_confirmed && second.window.start() > 0) {
+  const bool may_rest_on_skipped_steps =
+      (divergence && ShowsAtEnd(*divergence)) ||
+      FindObservation(lab_.Find(second.plan.name())->outcome(),
+                      v1::Observation::KIND_OWN_CHECKPOINT_READ) != nullptr;
+  if (second.window.start() > 0 && (!is_confirmed || may_rest_on_skipped_steps)) {
     return give_up(MakeTrouble(
         Obstacle::KIND_WINDOW_NOT_REACHED,
         StrCat("runs from two saved states did not lead to ", first.plan.purpose()),
         "The training may depend on something that no snapshot holds, such as a tensor outside "
-        "all modules. `twinrun check` runs it from its start."));
+        "all modules, or an earlier checkpoint that it loads again."));
   }
   const v1::Report* twins = is_confirmed ? both : RepeatAgain(second);
   if (twins == nullptr) return false;
@@ -243,8 +263,10 @@ void Recheck::RunWindows(v1::Report& report) {
     result.set_matched_steps(result.matched_steps() + shown.last_step() -
                              std::max(matched_up_to, shown.first_step() - 1));
     matched_up_to = shown.last_step();
-    for (const std::string& change : first.result->changes) {
-      const std::string warning = StrCat("Since the record, ", change, " changed.");
+    std::set<std::string> warnings = first.result->warnings;
+    for (const std::string& change : first.result->changes)
+      warnings.insert(StrCat("Since the record, ", change, " changed."));
+    for (const std::string& warning : warnings) {
       if (std::ranges::count(report.warnings(), warning) == 0) report.add_warnings(warning);
     }
   }
@@ -252,7 +274,7 @@ void Recheck::RunWindows(v1::Report& report) {
     return ReportTrouble(
         MakeTrouble(
             Obstacle::KIND_GAP, StrCat("the windows match, but ", chain.missing_steps),
-            "Start the script again from a checkpoint before that, under `twinrun record`."),
+            "Start the script again under `twinrun record`, from a checkpoint before the gap."),
         report);
   }
   report.set_verdict(v1::IDENTICAL);

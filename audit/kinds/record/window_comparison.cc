@@ -20,13 +20,17 @@ using trace::RecordKind;
 constexpr size_t kChangesNamed = 3;
 
 // The step that a save follows, its number among that step's saves, and a tensor's name.
-using SavedTensor = std::tuple<int64_t, int, std::string>;
+using SavedName = std::tuple<int64_t, int, std::string>;
 
-// Returns the digests of what a trace saved after the step `start`. With `only_state`, they are
-// those that were part of the training's state: a run that skips steps lacks the history of losses
-// that a checkpoint may also hold.
-std::map<SavedTensor, Digest> SavedAfter(const std::string& path, int64_t start, bool only_state) {
-  std::map<SavedTensor, Digest> saved;
+struct SavedTensor {
+  Digest digest;
+  // It is part of the training's state, or has the shape of weights. Any other may be a time, or a
+  // history of losses, which a run that skips steps lacks.
+  bool counts;
+};
+
+std::map<SavedName, SavedTensor> SavedAfter(const std::string& path, int64_t start) {
+  std::map<SavedName, SavedTensor> saved;
   std::set<Digest> state;
   int number = 0;
   trace::Reader reader(path);
@@ -37,36 +41,73 @@ std::map<SavedTensor, Digest> SavedAfter(const std::string& path, int64_t start,
     for (const trace::Entry& entry : record->entries) {
       const trace::Slot& slot = reader.slot(entry);
       if (number == 0) {
-        if (only_state && slot.component >= trace::Component::kParameter) state.insert(entry.value);
-      } else if (!IsSha256OfSaved(slot) && (!only_state || state.contains(entry.value))) {
-        saved[{record->step, number, slot.name}] = entry.value;
+        if (slot.component >= trace::Component::kParameter) state.insert(entry.value);
+      } else if (!IsSha256OfSaved(slot)) {
+        saved[{record->step, number, slot.name}] = {
+            entry.value, slot.shape.size() > 1 || state.contains(entry.value)};
       }
     }
   }
   return saved;
 }
 
-std::optional<v1::Divergence> CompareSaves(const EndedRun& recorded, const EndedRun& repeated,
-                                           int64_t start) {
+// Calls back with each stream that only one trace on each side has.
+void ForEachPair(const EndedRun& recorded, const EndedRun& repeated,
+                 absl::FunctionRef<void(const TraceSummary&, const TraceSummary&)> visit) {
   for (const TraceSummary* trace : TrainedStreams(repeated.traces)) {
     const auto is_partner = [&](const TraceSummary& other) {
       return other.steps > 0 && other.stream.key == trace->stream.key;
     };
-    if (trace->saves.empty() || std::ranges::count_if(recorded.traces, is_partner) != 1) continue;
-    const auto first =
-        SavedAfter(std::ranges::find_if(recorded.traces, is_partner)->path, start, false);
-    for (const auto& [tensor, digest] : SavedAfter(trace->path, start, true)) {
-      if (!first.contains(tensor) || first.at(tensor) == digest) continue;
-      v1::Divergence divergence;
-      divergence.set_step(std::get<int64_t>(tensor));
-      divergence.set_component(v1::OUTPUT);
-      divergence.set_name(ValidUtf8(std::get<std::string>(tensor)));
-      divergence.set_stream(trace->stream.key);
-      divergence.set_rank(trace->stream.rank);
-      return divergence;
+    if (std::ranges::count_if(recorded.traces, is_partner) == 1)
+      visit(*std::ranges::find_if(recorded.traces, is_partner), *trace);
+  }
+}
+
+void CompareSaves(const TraceSummary& recorded, const TraceSummary& repeated, int64_t start,
+                  WindowComparison& result) {
+  std::optional<v1::Divergence>& divergence = result.comparison.divergence;
+  if (divergence || repeated.saves.empty()) return;
+  const auto first = SavedAfter(recorded.path, start);
+  for (const auto& [key, tensor] : SavedAfter(repeated.path, start)) {
+    if (!first.contains(key) || first.at(key).digest == tensor.digest) continue;
+    const std::string name = ValidUtf8(std::get<std::string>(key));
+    if (!tensor.counts) {
+      result.warnings.insert(
+          StrCat("The saved value ", name,
+                 " differs from the record's. It is no weight, and is not counted."));
+      continue;
+    }
+    divergence.emplace().set_step(std::get<int64_t>(key));
+    divergence->set_component(v1::OUTPUT);
+    divergence->set_name(name);
+    divergence->set_stream(repeated.stream.key);
+    divergence->set_rank(repeated.stream.rank);
+    return;
+  }
+}
+
+std::map<std::string, Digest> WeightsAt(const std::string& path, int64_t step, RecordKind kind) {
+  std::map<std::string, Digest> weights;
+  trace::Reader reader(path);
+  while (const trace::Record* record = reader.Next()) {
+    if (record->step != step || record->kind != kind) continue;
+    for (const trace::Entry& entry : record->entries) {
+      const trace::Slot& slot = reader.slot(entry);
+      if (slot.component == trace::Component::kParameter && (slot.flags & trace::kSlotCarried) == 0)
+        weights[slot.name] = entry.value;
     }
   }
-  return std::nullopt;
+  return weights;
+}
+
+// For a recorded run that ended where its replay goes on: whether it ended with that step's
+// weights.
+bool EndedOnTheWay(const TraceSummary& recorded, const TraceSummary& repeated) {
+  const auto last = WeightsAt(recorded.path, recorded.steps, RecordKind::kClosing);
+  const auto passed = WeightsAt(repeated.path, recorded.steps, RecordKind::kStep);
+  return std::ranges::all_of(passed, [&](const auto& weight) {
+    return last.contains(weight.first) && last.at(weight.first) == weight.second;
+  });
 }
 
 // Says which of the code, the data, the stack or the settings a field is of, if it can matter.
@@ -143,7 +184,19 @@ WindowComparison CompareWindow(const v1::Job& job, const PartFiles& part, const 
       RunComparison(0, job.rules(), window.start())
           .Finish(part.recorded, repeated, {}, RunComparison::Saves::kLeftOut)};
   Comparison& found = result.comparison;
-  if (!found.divergence) found.divergence = CompareSaves(part.recorded, repeated, window.start());
+  bool ends_alike = true;
+  const bool goes_on = found.divergence && found.divergence->component() == v1::STEP_COUNT &&
+                       found.divergence->step() == part.steps + 1;
+  if (goes_on) {
+    found.divergence.reset();
+    result.warnings.insert(
+        StrCat(part.run.plan().name(),
+               " ended before the script's own end, as it would on a signal or a time limit."));
+  }
+  ForEachPair(part.recorded, repeated, [&](const TraceSummary& first, const TraceSummary& second) {
+    CompareSaves(first, second, window.start(), result);
+    ends_alike = ends_alike && (!goes_on || EndedOnTheWay(first, second));
+  });
   FindChanges(part, run, result);
   // A run that failed on its way to the window has empty steps there, which are no difference.
   const bool arrived =
@@ -156,6 +209,13 @@ WindowComparison CompareWindow(const v1::Job& job, const PartFiles& part, const 
     result.trouble = Explained(*trouble, run);
   } else if (found.fell_short) {
     result.trouble = UnreadTrace();
+  } else if (!ends_alike) {
+    result.trouble =
+        MakeTrouble(v1::Obstacle::KIND_UNSUPPORTED,
+                    StrCat(part.run.plan().name(),
+                           " ended early, with other weights than those of its last step"),
+                    "Its replay goes on, so what it did then cannot be repeated. Use a checkpoint "
+                    "from before.");
   } else if (!arrived || found.steps_compared < window.last_step ||
              static_cast<size_t>(found.coverage.streams()) < streams) {
     result.trouble = MakeTrouble(

@@ -4,6 +4,7 @@
 #define AUDIT_KINDS_RECORD_WINDOW_COMPARISON_H_
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,7 @@ struct WindowComparison {
   // How the run's code, data and stack are known to differ from the part's, in a few words each.
   std::vector<std::string> changes = {};
   std::vector<v1::FingerprintDifference> differences = {};
+  std::set<std::string> warnings = {};
 
   bool matches() const { return !comparison.divergence && !trouble; }
 };

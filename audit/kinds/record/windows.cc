@@ -48,8 +48,8 @@ std::vector<const v1::SavedState*> UsableStates(const Chain& chain, size_t index
 
 void Give(const std::string& from, const std::string& to, const std::string& sha256,
           v1::GivenFile& given) {
-  given.set_from(from);
-  given.set_to(to);
+  given.set_source(from);
+  given.set_target(to);
   given.set_sha256(sha256);
 }
 
@@ -137,7 +137,8 @@ v1::RunPlan PlanWindow(const Chain& chain, const Window& window, const v1::Reche
   if (!recheck.python().empty() && !plan.command().empty()) plan.set_command(0, recheck.python());
   plan.set_level(v1::LEVEL_FULL);
   plan.set_skip_to(window.start());
-  plan.set_stop_after(window.runs_to_end ? 0 : window.last_step);
+  // A script that was told to end early, as when it is pre-empted, would otherwise train on.
+  plan.set_stop_after(window.last_step + (window.runs_to_end ? 1 : 0));
   plan.set_purpose(StrCat("steps ", link.after_step + window.start() + 1, " to ",
                           link.after_step + window.last_step));
   *plan.mutable_rewind() = PlanRewind(chain, window, recheck);

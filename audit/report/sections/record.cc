@@ -39,7 +39,7 @@ std::string WhatItProves(const RecheckResult& recheck) {
   const auto same =
       std::ranges::count(recheck.windows(), v1::Window::MATCH_SAME, &v1::Window::match);
   if (same == 0 || same < recheck.windows_size()) return "";
-  if (same == recheck.all_windows()) return "every recorded step follows from the one before";
+  if (same == recheck.all_windows()) return "every recorded step repeats";
   if (recheck.bad_share() == 0) return "only these steps, since none were drawn at random";
   return StrCat("had ", std::ceil(100 * recheck.bad_share()),
                 "% of the windows been bad, this draw would have found one with 95% confidence");

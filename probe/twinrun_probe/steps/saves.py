@@ -147,6 +147,8 @@ class Saves(Part):
         # Native code opens the file unseen. A save to a file that is open has been noted already.
         if isinstance(destination, (str, os.PathLike)) and os.path.exists(destination):
             session.part(Writes).note_write(destination, sys._getframe())
+            if session.is_record and os.path.isfile(destination):
+                self.link.note_saved(os.path.realpath(destination), session.steps_so_far())
         for framework, stream, entries in found:
             self._write(framework, stream, "", _path_of(destination), entries)
             if self._recording.records_starts and stream is not None:

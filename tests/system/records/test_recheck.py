@@ -183,6 +183,107 @@ def test_each_rank_has_its_snapshots_and_a_glitch_names_its_rank(project):
     assert (found["step"], found["rank"], found["component"]) == (280, 1, "INPUT")
 
 
+RESUMING = """
+model, done = nn.Linear(4, 1), 0
+model.bias.requires_grad_(False)
+model.parameters = lambda: [model.weight]
+signal.signal(signal.SIGTERM, lambda *_: sys.argv.append("stop"))
+if os.path.exists("done.pt"):
+    done = torch.load("done.pt")
+    model.load_state_dict(torch.load("weight.pt"), strict=False)
+for step in range(done + 1, 41):
+    train(1, model)
+    if step == 25 and first_run():
+        os.kill(os.getpid(), signal.SIGTERM)
+    if "stop" in sys.argv:
+        torch.save({"weight": model.weight}, "weight.pt"), torch.save(step, "done.pt")
+        break
+"""
+
+
+@pytest.mark.parametrize("swapped", [False, True])
+def test_a_run_that_stops_on_a_signal_matches_unless_its_weights_are_swapped(project, swapped):
+    project.script(RESUMING)
+    project.run("record", "--", *COMMAND)
+    assert "before the script's own end" in project.recheck("IDENTICAL")["warnings"][0]
+    if swapped:
+        torch.save({"weight": torch.ones(1, 4)}, project.folder / "weight.pt")
+    project.run("record", "--", *COMMAND)
+    assert project.json("list")["jobs"][0]["verdict"] == "VERDICT_UNSPECIFIED"
+    report = project.recheck("INCONCLUSIVE" if swapped else "IDENTICAL")
+    assert [part["steps"] for part in report["record"]["parts"]] == [25, 15]
+    assert ("starting weights" in report["headline"]) == swapped
+
+
+def test_weights_that_are_shipped_in_another_form_are_compared_and_times_are_not(project):
+    project.script("""
+        weights = {name: tensor.half() for name, tensor in train(5).state_dict().items()}
+        if "glitch" in sys.argv and first_run():
+            weights["weight"][0, 0] += 1
+        torch.save({**weights, "at": torch.tensor(time.time_ns())}, "model.pt")
+    """)
+    project.run("record", "--", *COMMAND)
+    assert '["at"]' in project.recheck("IDENTICAL")["warnings"][0]
+    project.run("record", "--", *COMMAND, "glitch")
+    assert place(project.recheck("DIVERGED")) == (5, "OUTPUT", '["weight"]')
+
+
+def test_files_that_are_both_read_and_written_are_told_apart(project):
+    model = project.base / "model.pt"
+    torch.save(torch.nn.Linear(4, 1).state_dict(), model)
+    (project.base / "rows").write_bytes(bytes(32))
+    project.script("""
+        import numpy as np
+        rows, model = np.memmap("../rows", "float32").reshape(2, 4), nn.Linear(4, 1)
+        model.load_state_dict(torch.load("../model.pt"))
+        train(5, model, batch=lambda step: torch.tensor(rows) + 1)
+        torch.save(model.state_dict(), "../model.pt")
+    """)
+    project.run("record", "--", *COMMAND)
+    report = project.recheck("INCONCLUSIVE")
+    assert f"read {model} and then changed it" in report["headline"]
+    assert [file["path"] for file in report["record"]["files"]] == [str(model)]
+    assert list(report["runs"][0]["fingerprint"]["data_sha256"]) == [str(project.base / "rows")]
+
+
+def test_a_long_run_that_ends_with_its_best_checkpoint_is_not_blamed_on_hardware(project):
+    project.script("""
+        def each(step):
+            if step == 20:
+                torch.save(model.state_dict(), "best.pt")
+            if step == 30 and first_run():
+                wait_at("long")
+        model = nn.Linear(4, 1)
+        train(270, model, each)
+        model.load_state_dict(torch.load("best.pt"))
+    """)
+    process = project.start("record", "--", *COMMAND)
+    project.reached("long")
+    project.skip(3600)
+    project.go_on()
+    process.communicate()
+    assert (
+        project.recheck("INCONCLUSIVE", "--at", 270)["obstacle"]["kind"]
+        == "KIND_WINDOW_NOT_REACHED"
+    )
+
+
+def test_a_compiled_script_keeps_its_bits_and_its_windows(project):
+    project.script("""
+        import pickle
+        scaled = torch.compile(lambda x: x * x.sum().item(), backend="eager", fullgraph=True)
+        model = nn.Sequential(nn.Linear(4, 4), nn.Dropout(0.2), nn.Linear(4, 1))
+        model = torch.compile(model, backend="aot_eager")
+        train(140, model, batch=lambda step: (scaled if step > 5 else abs)(torch.rand(2, 4) / 9))
+        pickle.dumps(torch.Tensor.item)
+        print([weight.tolist() for weight in model.parameters()])
+    """)
+    project.env["TORCHDYNAMO_CAPTURE_SCALAR_OUTPUTS"] = "1"
+    assert project.run("record", "--", *COMMAND).stdout == project.bare_output()
+    (window,) = last_recheck(project.recheck("IDENTICAL", "--at", 135))["windows"]
+    assert (window["first_step"], window["detail"]) == (129, "")
+
+
 ACCEPTS = """
 import json, sys
 from cryptography.hazmat.primitives.serialization import load_pem_public_key

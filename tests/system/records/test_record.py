@@ -224,15 +224,37 @@ def test_cancelling_a_record_does_not_touch_its_training(project):
     assert "cancelled" in project.recheck("INCONCLUSIVE")["headline"]
 
 
-def test_a_records_secrets_reach_its_command_and_no_file_of_the_home(project):
+@pytest.mark.parametrize("sealed_late", [False, True])
+def test_a_records_secrets_reach_its_command_and_no_file_of_the_home(project, sealed_late):
     project.env["HF_TOKEN"] = "inherited-0123456789"
-    project.script(
-        "train(2); print(sys.argv[1]); raise ValueError(sys.argv, os.environ['HF_TOKEN'])"
-    )
-    done = project.run("record", "--", *COMMAND, "--api-key=typed-0123456789")
-    assert done.stdout == "--api-key=typed-0123456789\n" and done.returncode == 1
+    project.script("""
+        train(2), print(sys.argv[1]), wait_at("trained")
+        raise ValueError(sys.argv[1].partition("=")[2], os.environ["HF_TOKEN"])
+    """)
+    process = project.start("record", "--", *COMMAND, "--api-key=typed-0123456789")
+    kill(*helpers(process, project.reached("trained")) * sealed_late)
+    project.go_on()
+    assert process.communicate(timeout=PATIENCE)[0] == "--api-key=typed-0123456789\n"
+    del project.env["HF_TOKEN"]
+    assert project.json("show")["record"]["steps"] > 0
     stored = b"".join(path.read_bytes() for path in project.home.rglob("*") if path.is_file())
     assert b"ValueError" in stored and b"0123456789" not in stored
+
+
+@pytest.mark.parametrize(
+    "saving", ["torch.save(model, 'best.pt')", "open('best.pt', 'w').write('1')"]
+)
+def test_a_file_that_another_program_overwrites_is_not_taken_for_the_runs(project, saving):
+    project.script(f"model = train(2); {saving}; wait_at('saved')")
+    process = project.start("record", "--", *COMMAND)
+    project.reached("saved")
+    if "open" in saving:
+        (state,) = project.home.glob("records/*/state")
+        project.hurry(lambda: "best.pt" in state.read_text())
+    project.write("best.pt", "foreign")
+    project.go_on()
+    assert "something else changed best.pt" in process.communicate(timeout=PATIENCE)[1]
+    assert project.run("list", "--wrote", "best.pt").returncode == 1
 
 
 def test_a_file_leads_back_to_the_jobs_that_wrote_it(project):

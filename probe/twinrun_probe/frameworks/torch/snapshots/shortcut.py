@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.compiler import is_compiling, is_dynamo_compiling
 from torch.overrides import handle_torch_function, has_torch_function
 
 from twinrun_probe.frameworks.torch import private
@@ -28,6 +29,7 @@ from twinrun_probe.session import Session
 FOLDER, CALLS = "snapshots", "calls"
 _LARGEST_FORM = 64 << 10
 _LONGEST_LIST = 256
+_PLAIN = (float, int, bool, list, complex)
 _READERS = ("item", "tolist", "__bool__", "__float__", "__int__")
 
 # The function and the line that read a number from a tensor.
@@ -127,28 +129,39 @@ class Shortcut:
         with private.without_torch_function():
             return self.is_own_thread() and tensor.numel() <= _LONGEST_LIST
 
-    def _reading(self, original: Function) -> Function:
-        thread = self._calls_of_thread
+    def _reading(self, name: str) -> Function:
+        thread, original = self._calls_of_thread, getattr(Tensor, name)
 
         def read(tensor: Tensor, /) -> Any:
+            if is_dynamo_compiling():
+                return original(tensor)
             # A subclass knows torch's own function, and would otherwise be handed this one.
-            is_overridden, caller = has_torch_function((tensor,)), sys._getframe(1)
             value = (
                 handle_torch_function(original, (tensor,), tensor)
-                if is_overridden
+                if has_torch_function((tensor,))
                 else original(tensor)
             )
-            if thread.in_call or not self._is_scripts_read(tensor, caller):
+            # The compiler reads symbols from tensors that have no data.
+            if thread.in_call or type(value) not in _PLAIN or is_compiling():
                 return value
-            return self.on_number((caller.f_code.co_name, caller.f_lineno), value)
+            try:
+                caller = sys._getframe(1)
+                if self._is_scripts_read(tensor, caller):
+                    return self.on_number((caller.f_code.co_name, caller.f_lineno), value)
+            except Exception:  # The script has its value, and a replay is checked in any case.
+                pass
+            return value
 
         private.hide_from_compiler(read, with_callees=True)
+        # The compiler may trace through it, and pickle must find it in torch.
+        del read._torchdynamo_disable  # type: ignore[attr-defined]
+        read.__module__, read.__qualname__, read.__name__ = "torch", f"Tensor.{name}", name
         return read
 
     def watch_numbers(self) -> None:
         for name in _READERS:
             self._originals[name] = vars(Tensor).get(name)
-            setattr(Tensor, name, self._reading(getattr(Tensor, name)))
+            setattr(Tensor, name, self._reading(name))
 
     def end(self) -> None:
         self.is_over = True
