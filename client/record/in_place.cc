@@ -88,7 +88,8 @@ Fd StartHelper(absl::FunctionRef<void(Fd)> work, pid_t& pid) {
   const sigset_t blocked = PassedOn();
   sigset_t before;
   sigprocmask(SIG_BLOCK, &blocked, &before);
-  if ((pid = fork()) == 0) {
+  pid = fork();
+  if (pid == 0) {
     CloseAllBut(other.get());
     std::signal(SIGPIPE, SIG_IGN);
     std::signal(SIGXFSZ, SIG_IGN);

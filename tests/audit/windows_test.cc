@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cmath>
 #include <string>
 #include <vector>
 
@@ -34,7 +35,7 @@ TEST(Windows, FiftyNineRandomOnesFindABadShareOfFivePercent) {
 TEST(Windows, TheStatedShareIsFoundAsOftenAsStated) {
   constexpr size_t kCount = 40;
   constexpr int kSeeds = 4000;
-  const auto bad = static_cast<size_t>(BadShareFound(kCount, 10) * kCount + 0.5);
+  const auto bad = static_cast<size_t>(std::lround(BadShareFound(kCount, 10) * kCount));
   const auto share_found = [&](size_t last_bad) {
     int found = 0;
     for (int seed = 0; seed < kSeeds; ++seed)

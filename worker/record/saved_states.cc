@@ -24,7 +24,7 @@ std::vector<std::string> NamesIn(const Spool& spool) {
 }
 
 // Returns whether the file has a digest now.
-bool Digest(Spool& spool, const std::string& name) {
+bool DigestSnapshot(Spool& spool, const std::string& name) {
   auto& digests = *spool.state().mutable_log()->mutable_snapshot_files();
   if (digests.contains(name)) return true;
   const absl::StatusOr<std::string> sha256 = FileSha256(FolderOf(spool) / name);
@@ -49,7 +49,7 @@ std::optional<v1::SavedState> StateAfter(int64_t step, const std::vector<std::st
     state.add_files(absl::StrCat(kCalls, rank));
   }
   const auto is_there = [&](const std::string& name) {
-    return FileStamp::Of(FolderOf(spool) / name) && Digest(spool, name);
+    return FileStamp::Of(FolderOf(spool) / name) && DigestSnapshot(spool, name);
   };
   if (ranks.empty() || !std::ranges::all_of(state.files(), is_there)) return std::nullopt;
   return state;
@@ -62,7 +62,7 @@ void DigestNextSnapshot(Spool& spool) {
   for (const std::string& name : NamesIn(spool)) {
     if (spool.state().log().snapshot_files().contains(name) || !RE2::FullMatch(name, of_a_step))
       continue;
-    if (Digest(spool, name)) return;
+    if (DigestSnapshot(spool, name)) return;
   }
 }
 

@@ -99,7 +99,7 @@ std::optional<int64_t> StepThatSaved(const PartFiles& part, const std::set<Diges
 
 // Finds the latest file of an earlier part that the part loaded. A script may also read the files
 // of earlier steps, such as a log or its best model.
-void FindCheckpoint(const std::vector<Link>& earlier, Link& link) {
+void FindCheckpoint(const std::vector<ChainLink>& earlier, ChainLink& link) {
   const auto order = [](int64_t step, const v1::WrittenFile& file) {
     return std::pair(step, file.size());
   };
@@ -118,13 +118,13 @@ void FindCheckpoint(const std::vector<Link>& earlier, Link& link) {
   }
 }
 
-void Tie(const std::vector<Link>& earlier, Link& link, std::string& doubt) {
+void Tie(const std::vector<ChainLink>& earlier, ChainLink& link, std::string& doubt) {
   FindCheckpoint(earlier, link);
   if (!link.earlier) {
     doubt = "it loaded no file that an earlier part is known to have written";
     return;
   }
-  const Link& from = earlier[*link.earlier];
+  const ChainLink& from = earlier[*link.earlier];
   const std::optional<int64_t> step =
       StepThatSaved(*from.part, StartingWeights(*link.part), link.checkpoint.step());
   if (step) {
@@ -146,7 +146,7 @@ std::string HowItEnded(const PartFiles& part) {
 }
 
 // `next_is_tied` says that the next kept part starts from weights that this one's trace has.
-void AddGaps(const Link& link, bool is_last, bool next_is_tied, Chain& chain) {
+void AddGaps(const ChainLink& link, bool is_last, bool next_is_tied, Chain& chain) {
   const PartFiles& part = *link.part;
   const std::string& name = part.run.plan().name();
   std::string lost = part.fault;
@@ -191,7 +191,7 @@ Chain JoinParts(std::span<const PartFiles* const> parts) {
   std::vector<std::string> doubts(parts.size());
   Sha256 seal;
   for (size_t i = 0; i < parts.size(); ++i) {
-    Link link = {parts[i]};
+    ChainLink link = {parts[i]};
     if (i > 0 && parts[i]->steps > 0) Tie(chain.links, link, doubts[i]);
     if (parts[i]->steps > 0) chain.last = i;
     chain.links.push_back(std::move(link));
@@ -203,7 +203,7 @@ Chain JoinParts(std::span<const PartFiles* const> parts) {
   int64_t end = chain.links[chain.last].after_step + parts[chain.last]->steps;
   bool next_is_tied = false;
   for (std::optional<size_t> i = chain.last; i; i = chain.links[*i].earlier) {
-    Link& link = chain.links[*i];
+    ChainLink& link = chain.links[*i];
     link.is_kept = true;
     link.kept_steps = std::min(end - link.after_step, link.part->steps);
     end = link.after_step;
@@ -244,7 +244,7 @@ std::vector<v1::WrittenFile> FilesWritten(const v1::Record& record,
 
 v1::Record DescribeChain(const Chain& chain) {
   v1::Record record;
-  for (const Link& link : chain.links) {
+  for (const ChainLink& link : chain.links) {
     v1::RecordedPart& part = *record.add_parts();
     part.set_run(link.part->run.plan().name());
     part.set_after_step(link.after_step);

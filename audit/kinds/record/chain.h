@@ -32,7 +32,7 @@ struct PartFiles {
 PartFiles ReadPart(const v1::Job& job, const v1::Run& run, const AuditContext& context);
 
 // A part's place in its record.
-struct Link {
+struct ChainLink {
   const PartFiles* part;
   // Its step 1 follows this step of the record.
   int64_t after_step = 0;
@@ -47,7 +47,7 @@ struct Link {
 // It points into the parts that it was made from.
 struct Chain {
   // One for each part, in their order.
-  std::vector<Link> links;
+  std::vector<ChainLink> links;
   // The index of the last part that took a step. The record ends where that does.
   size_t last = 0;
   std::vector<std::string> gaps = {};

@@ -97,7 +97,7 @@ Window Recheck::FromEarlier(const std::vector<Window>& windows, size_t index) co
 
 void Recheck::ReportMismatch(const Attempt& attempt, RecheckResult::Mismatch why,
                              v1::Report& report) {
-  const Link& link = chain_->links[attempt.window.link];
+  const ChainLink& link = chain_->links[attempt.window.link];
   v1::Divergence& divergence = *report.mutable_divergence() =
       attempt.result->comparison.divergence.value();
   divergence.set_step(link.after_step + divergence.step());
@@ -232,7 +232,7 @@ void Recheck::RunWindows(v1::Report& report) {
   RecheckResult& result = ResultIn(report);
   result.set_all_windows(static_cast<int>(windows.size()));
   for (const size_t index : drawn) {
-    const Link& link = chain.links[windows[index].link];
+    const ChainLink& link = chain.links[windows[index].link];
     v1::Window& shown = *result.add_windows();
     shown.set_first_step(first_step(windows[index]));
     shown.set_last_step(link.after_step + std::min(windows[index].last_step, link.kept_steps));

@@ -37,7 +37,7 @@ void AddRecord(const v1::Job& job, const Chain& chain, const v1::Record& record,
   v1::Job last_part;
   *last_part.mutable_spec() = job.spec();
   last_part.set_rules(job.rules());
-  for (const Link& link : chain.links) {
+  for (const ChainLink& link : chain.links) {
     if (link.is_kept) *report.add_runs() = Summarise(link.part->run, link.part->recorded.traces);
   }
   v1::Run& run = *last_part.add_runs() = chain.links[chain.last].part->run;

@@ -92,7 +92,7 @@ v1::Rewind PlanRewind(const Chain& chain, const Window& window, const v1::Rechec
 std::vector<Window> WindowsOf(const Chain& chain) {
   std::vector<Window> windows;
   for (size_t i = 0; i < chain.links.size(); ++i) {
-    const Link& link = chain.links[i];
+    const ChainLink& link = chain.links[i];
     if (link.kept_steps == 0) continue;
     std::vector<const v1::SavedState*> states = UsableStates(chain, i);
     if (!CanSkip(*link.part)) states.resize(1);
@@ -130,7 +130,7 @@ double BadShareFound(size_t count, size_t drawn) {
 
 v1::RunPlan PlanWindow(const Chain& chain, const Window& window, const v1::Recheck& recheck,
                        const AuditContext& context) {
-  const Link& link = chain.links[window.link];
+  const ChainLink& link = chain.links[window.link];
   const v1::Run& part = link.part->run;
   v1::RunPlan plan = part.plan();
   plan.clear_part();
