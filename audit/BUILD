@@ -2,5 +2,8 @@ load("//tools/bazel:layers.bzl", "cc_module")
 
 cc_module(
     name = "audit",
-    deps = ["//proto:job"],
+    deps = [
+        "//proto:job",
+        "//proto:snapshot",
+    ],
 )

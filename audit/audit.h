@@ -14,6 +14,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "twinrun/v1/job.pb.h"
+#include "twinrun/v1/snapshot.pb.h"
 
 namespace twinrun {
 
@@ -26,6 +27,8 @@ struct AuditContext {
   std::vector<v1::Machine> machines;
   // The contents of a stored chunk, by its SHA-256.
   std::function<absl::StatusOr<std::string>(const std::string&)> chunk = nullptr;
+  // A stored snapshot, by its id. It is null where there are none.
+  std::function<absl::StatusOr<v1::Snapshot>(const std::string&)> snapshot = nullptr;
   // False where there are no journals, and only the verdict is wanted.
   bool finds_causes = true;
   // The present time, where runs are under way.

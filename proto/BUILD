@@ -13,6 +13,10 @@ IMPORTS = {
         "spec",
     ],
     "cause": [],
+    "diff": [
+        "cause",
+        "settings",
+    ],
     "evidence": [
         "access",
         "report",
@@ -24,6 +28,7 @@ IMPORTS = {
         "report",
     ],
     "job": [
+        "diff",
         "record",
         "report",
         "run",
@@ -56,6 +61,7 @@ IMPORTS = {
     "report": [
         "baseline",
         "cause",
+        "diff",
         "fingerprint",
         "record",
         "seeds",
@@ -66,6 +72,7 @@ IMPORTS = {
     "results": [],
     "run": [
         "cause",
+        "diff",
         "fingerprint",
         "record",
         "settings",
@@ -76,6 +83,7 @@ IMPORTS = {
     "snapshot": [],
     "spec": [],
     "timeline": [],
+    "values": [],
     "worker_service": [
         "fingerprint",
         "job",

@@ -18,7 +18,7 @@ extern "C" {
 #define TWINRUN_EXPORT __attribute__((visibility("default")))
 
 // Grows when functions are added. None is ever changed or removed.
-#define TWINRUN_ABI_VERSION 2
+#define TWINRUN_ABI_VERSION 3
 #define TWINRUN_DIGEST_SIZE 16
 
 // A tensor, which is never written. One on the host is read during the call. One on a GPU is read
@@ -64,6 +64,34 @@ typedef struct twinrun_stream twinrun_stream;
 // A process's side of the contract with its worker, which twinrun/v1/probe.proto describes. Any
 // thread may use it, and so may a forked child.
 typedef struct twinrun_session twinrun_session;
+
+#define TWINRUN_SKETCH_FEATURES 4
+
+// Sums over a tensor's elements in float64, and over those that were really computed. Sketches add
+// up field by field. recorder/digest/sketch.h explains them.
+typedef struct twinrun_sketch {
+  // All elements, and those that are NaN or beyond 1e30, which only `bits` includes.
+  double count;
+  double extremes;
+  double sum;
+  double square;
+  // The sum of the squares of the differences between the real and the precise elements.
+  double error_square;
+  // On a fine scale and on a coarse one: the features, and how fast they grow with the whole
+  // tensor.
+  double sums[2][TWINRUN_SKETCH_FEATURES];
+  double gains[2][TWINRUN_SKETCH_FEATURES];
+  // The sum of a hash of each real element that is not 0.
+  uint64_t bits;
+} twinrun_sketch;
+
+TWINRUN_EXPORT void twinrun_sketch_of(const double* precise, const double* real, size_t count,
+                                      twinrun_sketch* sketch);
+
+// Picks the distinct elements whose first 32 significant bits have the least hashes, and returns
+// how many it found. Each sample has 48 bits of that hash, above 16 of a hash of the real element.
+TWINRUN_EXPORT int twinrun_sample(const double* precise, const double* real, size_t count,
+                                  uint64_t* samples, int most);
 
 // One value of a JSON document.
 typedef struct twinrun_field {

@@ -34,6 +34,8 @@ COVERAGE = {
     "probe/*/snapshots/* worker/*/kept_files.*": "long_runs recheck layers",
     "*/kinds/record/* client/record/* worker/record/* */rewound_files.*": "record recheck samples",
     "*/provenance.* */commands/recheck.* */import_record.* */sections/record.*": "recheck samples",
+    "*/kinds/diff/* */precise/* */sketch.* */sections/diff.*": "diff sides samples layers",
+    "*/commands/sides.* */snapshot/revision.* */diff_command.*": "sides",
     "audit/kinds/seeds/* worker/workspace/metric_file.*": "seeds samples",
     "audit/compare/* audit/kinds/*": "check light result_files evaluation as_typed resume samples",
     "audit/evidence/*": "exports shipped_files samples",

@@ -15,6 +15,8 @@
 #include "platform/unknown_fields.h"
 #include "platform/version.h"
 #include "recorder/preload/file_log.h"
+#include "worker/inputs/file_use.h"
+#include "worker/inputs/input_digests.h"
 #include "worker/machine/cpu_load.h"
 #include "worker/machine/machine.h"
 #include "worker/output/run_output.h"
@@ -24,8 +26,6 @@
 #include "worker/probe/probe_notes.h"
 #include "worker/probe/result_reader.h"
 #include "worker/run_watch.h"
-#include "worker/workspace/file_use.h"
-#include "worker/workspace/input_digests.h"
 #include "worker/workspace/left_files.h"
 #include "worker/workspace/metric_file.h"
 #include "worker/workspace/patched_files.h"
@@ -163,7 +163,9 @@ void Execution::Run() {
   RunOutcome& outcome = *finish.mutable_outcome();
   *outcome.mutable_fingerprint()->mutable_machine() = workplace_.machine;
   outcome.mutable_fingerprint()->set_twinrun(kVersion);
-  outcome.mutable_fingerprint()->set_git_commit(assignment_.job().source().git_commit());
+  outcome.mutable_fingerprint()->set_git_commit(assignment_.plan().has_code()
+                                                    ? assignment_.plan().code().git_commit()
+                                                    : assignment_.job().source().git_commit());
   if (const absl::Status status = Execute(outcome); !status.ok()) {
     // If the command has run, it was the sending that failed, and another attempt may succeed.
     // Another worker may also succeed if the fault lies with this worker or with the server.
@@ -232,6 +234,7 @@ absl::Status Execution::Execute(RunOutcome& outcome) {
   workspace->Ready(CommandOf(assignment_), environment_);
   memory_->ProvideDownloads(workspace->DownloadsFolder());
   memory_->ProvideProbeFiles(assignment_.plan(), ProbeFolder(workspace->scratch()));
+  ABSL_RETURN_IF_ERROR(FetchWeights(ProbeFolder(workspace->scratch())));
 
   start_ = absl::Now();
   ABSL_RETURN_IF_ERROR(RunPhases(*workspace, *process, outcome));
@@ -292,7 +295,8 @@ absl::Status Execution::RunPhase(const v1::Assignment& phase, const std::string&
   ABSL_ASSIGN_OR_RETURN(Launch launch,
                         PrepareLaunch(phase, workspace, workplace_.installation, environment_));
   // GPUs are named by UUID, which means the same under any order of devices and in any container.
-  if (phase.job().spec().has_gpus() || !workplace_.shares_gpus) {
+  if (phase.job().spec().has_gpus() || phase.plan().hardware().has_gpus() ||
+      !workplace_.shares_gpus) {
     launch.environment["CUDA_VISIBLE_DEVICES"] = absl::StrJoin(phase.gpus(), ",");
   }
   ProbeNotes notes(ProbeFolder(scratch), run.folder, outcome);
@@ -367,6 +371,24 @@ void Execution::NoteFileUse(const Workspace& workspace, ProbeNotes& notes,
   memory_->AddInputs(use.inputs);
   for (const Observation& seen : use.observations) notes.Observe(seen);
   AddReadDigests(job, use, workplace_.home, secrets_, [&] { return Wanted(); }, fingerprint);
+}
+
+absl::Status Execution::FetchWeights(const fs::path& probe_folder) {
+  if (assignment_.plan().measure().weights_from().empty()) return absl::OkStatus();
+  ABSL_RETURN_IF_ERROR(MakeFolders(probe_folder));
+  const fs::path path = probe_folder / trace::kGivenWeightsFile;
+  ABSL_ASSIGN_OR_RETURN(const Fd file, OpenFile(path, O_WRONLY | O_CREAT));
+  v1::GetWeightsRequest request;
+  *request.mutable_lease() = assignment_.lease();
+  while (Wanted()) {
+    absl::StatusOr<v1::GetWeightsResponse> part;
+    ABSL_RETURN_IF_ERROR(
+        Retry([&] { return (part = workplace_.server.GetWeights(request)).status(); }));
+    if (part->data().empty()) break;
+    ABSL_RETURN_IF_ERROR(WriteAt(file, path, request.offset(), part->data()));
+    request.set_offset(request.offset() + std::ssize(part->data()));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Execution::FillWorkspace(Workspace& workspace, v1::Fingerprint& fingerprint) {

@@ -59,6 +59,8 @@ class Execution {
   void Run();
   void Report(v1::FinishRequest& finish);
   absl::Status Execute(v1::RunOutcome& outcome);
+  // Gets the weights of the other side of a diff, if the run is to go on from those.
+  absl::Status FetchWeights(const fs::path& probe_folder);
   absl::Status FillWorkspace(Workspace& workspace, v1::Fingerprint& fingerprint);
   absl::Status RunPhases(const Workspace& workspace, Process& process, v1::RunOutcome& outcome);
   // Runs the command once. The files of all but the last phase get a `suffix`.

@@ -26,6 +26,9 @@ std::string Question(const v1::JobSpec& spec) {
     case v1::AUDIT_KIND_RECORD:
       return "Which files did this run write, from which code and data, and do its steps give the "
              "same bits when they are run again?";
+    case v1::AUDIT_KIND_DIFF:
+      return "Do two commands give the same bits, and if not, do they differ by more than "
+             "rounding?";
     case v1::AUDIT_KIND_DIAGNOSE:
       return "Which settings does the command need in order to give the same bits twice, and what "
              "else changes its bits?";
@@ -36,6 +39,14 @@ std::string Question(const v1::JobSpec& spec) {
 
 std::string Method(const v1::Job& job, const v1::Report& report) {
   const v1::JobSpec& spec = job.spec();
+  if (report.has_diff()) {
+    return "Each command runs from its own copy of the stored code, and digests of their values "
+           "are "
+           "compared exactly. If those differ, each runs again with every operator also computed "
+           "in "
+           "float64. Sums over the gradients, weights and outputs in float64 are then compared, "
+           "against the rounding error that was measured for each.";
+  }
   if (report.has_record()) {
     return "The command ran once, in place. Each step's loss and digests of its inputs were "
            "recorded, and at least at every 16th step those of the gradients, weights and "

@@ -54,6 +54,10 @@ Export::Export(const v1::Job& job, const v1::Report& report, const Extras& extra
   report_.clear_last_recheck();
   if (extras.source == nullptr) {
     for (v1::Cause& cause : *report_.mutable_causes()) cause.clear_source();
+    for (int side = 0; side < report_.diff().sides_size(); ++side) {
+      if (report_.diff().sides(side).has_place())
+        report_.mutable_diff()->mutable_sides(side)->mutable_place()->clear_source();
+    }
     if (report_.has_patch()) report_.mutable_patch()->clear_diff();
     if (report_.has_cause()) report_.mutable_cause()->clear_source();
   }

@@ -107,6 +107,9 @@ v1::Report Findings(v1::Report report) {
   report.clear_causes();
   report.clear_explanation();
   report.clear_patch();
+  if (report.has_diff()) {
+    for (v1::DiffSide& side : *report.mutable_diff()->mutable_sides()) side.clear_place();
+  }
   if (report.has_diagnosis()) {
     report.mutable_diagnosis()->clear_runs();
     report.mutable_diagnosis()->clear_complete();

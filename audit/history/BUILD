@@ -35,6 +35,7 @@ cc_module(
         "//audit/compare:fingerprint_diff",
         "//audit/kinds/resume:broken_run",
         "//audit/timeline:timelines",
+        "//audit/verdict:diff_command",
         "//audit/verdict:headline",
         "//audit/verdict:observations",
         "//audit/verdict:obstacle",

@@ -16,6 +16,7 @@
 #include "audit/compare/fingerprint_diff.h"
 #include "audit/kinds/resume/broken_run.h"
 #include "audit/timeline/timelines.h"
+#include "audit/verdict/diff_command.h"
 #include "audit/verdict/headline.h"
 #include "audit/verdict/observations.h"
 #include "audit/verdict/obstacle.h"
@@ -187,6 +188,12 @@ v1::Report CompareStoredRuns(const StoredRun& first, const StoredRun& second,
   for (auto& difference : DiffRuns(first, second)) {
     *report.add_fingerprint_diff() = std::move(difference);
   }
+  const auto can_be_side = [](const StoredRun& one) {
+    return CanBeSide(one.run.plan()) && one.job.spec().reference().empty() &&
+           one.job.secret_count() == 0;
+  };
+  if (report.verdict() == v1::DIVERGED && can_be_side(first) && can_be_side(second))
+    report.set_next_step(DiffAdvice(StrCat(NameOf(first), " ", NameOf(second))));
   return report;
 }
 

@@ -13,7 +13,8 @@ namespace {
 using Words = google::protobuf::RepeatedPtrField<std::string>;
 
 std::vector<Words*> CommandsOf(v1::JobSpec& spec) {
-  std::vector<Words*> commands = {spec.mutable_command(), spec.mutable_resume_args()};
+  std::vector<Words*> commands = {spec.mutable_command(), spec.mutable_resume_args(),
+                                  spec.mutable_before()};
   for (v1::Variant& variant : *spec.mutable_variants()) commands.push_back(variant.mutable_args());
   return commands;
 }

@@ -7,6 +7,7 @@ cc_module(
         "//audit/kinds/baseline:baseline_audit",
         "//audit/kinds/check:check_audit",
         "//audit/kinds/diagnose:diagnose_audit",
+        "//audit/kinds/diff:diff_audit",
         "//audit/kinds/record:record_audit",
         "//audit/kinds/resume:resume_audit",
         "//audit/kinds/seeds:seeds_audit",
@@ -17,6 +18,7 @@ cc_module(
     name = "spec",
     deps = [
         "//audit/job:spec_rules",
+        "//audit/kinds/diff:sides",
         "//audit/kinds/seeds:plan",
         "//platform:proto_time",
         "//platform:unknown_fields",

@@ -7,6 +7,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "audit/job/spec_rules.h"
+#include "audit/kinds/diff/sides.h"
 #include "audit/kinds/seeds/plan.h"
 #include "platform/proto_time.h"
 #include "platform/unknown_fields.h"
@@ -128,7 +129,7 @@ absl::StatusOr<v1::JobSpec> CompleteSpec(v1::JobSpec spec) {
   }
   if (spec.level() == v1::LEVEL_LIGHT && spec.audit() != v1::AUDIT_KIND_CHECK &&
       spec.audit() != v1::AUDIT_KIND_SEEDS && !is_record) {
-    return Invalid("resume and diagnose need each step's state, so the full level. Drop level.");
+    return Invalid("resume, diagnose and diff need each step's state. Drop level.");
   }
   if (spec.audit() != v1::AUDIT_KIND_CHECK && uses_baseline) {
     return Invalid("baseline and save_baseline belong to a check. Run one, or drop them.");
@@ -140,6 +141,7 @@ absl::StatusOr<v1::JobSpec> CompleteSpec(v1::JobSpec spec) {
     return Invalid("one run is checked against a baseline. Drop runs.");
   }
   ABSL_RETURN_IF_ERROR(CompleteSeedsSpec(spec));
+  ABSL_RETURN_IF_ERROR(diff::CompleteDiffSpec(spec));
   if (spec.steps() < 0) return Invalid("steps is negative. Leave it out to run to the end.");
   if ((spec.has_timeout() && FromProto(spec.timeout()) <= absl::ZeroDuration()) ||
       FromProto(spec.stall_timeout()) <= absl::ZeroDuration()) {

@@ -31,6 +31,8 @@ struct Readout {
 
 struct Plot {
   std::string title;
+  // What the horizontal axis counts.
+  std::string unit = "step";
   std::vector<Tick> x_ticks = {};
   std::vector<Tick> y_ticks = {};
   std::vector<PlotLine> lines = {};

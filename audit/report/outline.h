@@ -47,6 +47,8 @@ struct ListingLine {
 struct Listing {
   std::string title;
   std::vector<ListingLine> lines = {};
+  // On a wide page, it stands beside the next or the last such listing.
+  bool is_half = false;
 };
 
 struct Paragraph {
@@ -106,8 +108,10 @@ struct Section {
 
 struct Document {
   std::string title;
-  // The name of a verdict, or empty. It is highlighted if the headline starts with it.
+  // The name of a verdict, or empty.
   std::string verdict = {};
+  // It is highlighted if the headline starts with it. Empty means the verdict.
+  std::string word = {};
   std::string headline = {};
   std::vector<Fact> about = {};
   std::vector<Link> links = {};

@@ -217,6 +217,8 @@ void AddTimelines(const std::map<std::string, const v1::Run*>& runs, const Audit
 }
 
 void AddTimelines(const v1::Job& job, const AuditContext& context, v1::Report& report) {
+  // The tensors of a diff's sides need not have the same names, and it has plots of its own.
+  if (report.has_diff()) return;
   std::map<std::string, const v1::Run*> runs;
   for (const v1::Run& run : job.runs()) runs[run.plan().name()] = &run;
   AddTimelines(runs, context, report);

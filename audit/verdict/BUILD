@@ -70,3 +70,8 @@ cc_module(
         "@conda//:nlohmann_json",
     ],
 )
+
+cc_module(
+    name = "diff_command",
+    deps = ["//proto:job"],
+)

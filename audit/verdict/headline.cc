@@ -51,6 +51,16 @@ std::string MatchedUntilCutOff(const v1::Report& report, std::string_view unit) 
 
 }  // namespace
 
+bool Passes(const v1::Report& report) {
+  return report.verdict() == v1::IDENTICAL ||
+         (report.agreement() == v1::ROUNDING && report.diff().allow_rounding());
+}
+
+std::string VerdictWord(const v1::Report& report) {
+  return report.agreement() == v1::AGREEMENT_UNSPECIFIED ? v1::Verdict_Name(report.verdict())
+                                                         : v1::Agreement_Name(report.agreement());
+}
+
 std::string Headline(const v1::Report& report, std::string_view unseeded_draws) {
   const bool trains = report.coverage().training() != v1::Coverage::MATCH_NONE;
   const char* unit = trains ? "step" : "model call";

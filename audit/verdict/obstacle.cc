@@ -262,7 +262,9 @@ bool OnlyEvaluates(const v1::Job& job, const v1::Run& run) {
   const auto has = [&](Observation::Kind kind) {
     return FindObservation(run.outcome(), kind) != nullptr;
   };
-  return run.outcome().model_calls() > 0 && job.spec().audit() == v1::AUDIT_KIND_CHECK &&
+  const v1::AuditKind audit = job.spec().audit();
+  return run.outcome().model_calls() > 0 &&
+         (audit == v1::AUDIT_KIND_CHECK || audit == v1::AUDIT_KIND_DIFF) &&
          job.spec().save_baseline().empty() &&
          !(has(Observation::KIND_CHECKPOINT_READ) && has(Observation::KIND_OPTIMIZER_LOADED));
 }

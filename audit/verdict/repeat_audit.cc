@@ -20,6 +20,7 @@ bool HasEnded(const v1::Run& run) { return run.state() == v1::Run::STATE_ENDED; 
 // Whether the twins get the deterministic profile. If not, the command is judged as it was typed.
 bool SuppliesProfile(const v1::Job& job) {
   const v1::JobSpec& spec = job.spec();
+  if (spec.audit() == v1::AUDIT_KIND_DIFF) return spec.enforce();
   return !spec.as_is() && (spec.enforce() || job.rules() < kRulesWithResults ||
                            spec.audit() != v1::AUDIT_KIND_CHECK || !spec.baseline().empty() ||
                            !spec.save_baseline().empty() || !spec.reference().empty());

@@ -85,6 +85,22 @@ absl::StatusOr<std::string> ReadSourceFile(const v1::Source& source, const v1::S
   return text;
 }
 
+const std::string& SnapshotOfSide(const v1::Source& source, int side) {
+  const bool has_own = side < source.sides_size() && source.sides(side).has_code();
+  return has_own ? source.sides(side).code().snapshot() : source.snapshot();
+}
+
+void AddSourceLinesOfSides(const v1::Source& source, const AuditContext& context, v1::Diff& diff) {
+  for (int side = 0; side < diff.sides_size(); ++side) {
+    if (diff.sides(side).place().file().empty()) continue;
+    v1::Cause& place = *diff.mutable_sides(side)->mutable_place();
+    const v1::Snapshot snapshot =
+        context.snapshot(SnapshotOfSide(source, side)).value_or(v1::Snapshot());
+    absl::StatusOr<std::string> text = ReadSourceFile(source, snapshot, context, place.file());
+    if (text.ok()) AddLines(*std::move(text), place);
+  }
+}
+
 void AddSourceLines(const v1::Source& source, const v1::Snapshot& snapshot,
                     const AuditContext& context, v1::Report& report) {
   for (v1::Cause& cause : *report.mutable_causes()) {

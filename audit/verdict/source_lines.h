@@ -17,6 +17,12 @@ std::string FileAndLineOf(const v1::Cause& cause);
 absl::StatusOr<std::string> ReadSourceFile(const v1::Source& source, const v1::Snapshot& snapshot,
                                            const AuditContext& context, const std::string& name);
 
+// The id of the snapshot that holds the code of a diff's side, where A is 0.
+const std::string& SnapshotOfSide(const v1::Source& source, int side);
+
+// For the places of a diff's sides. It needs the context's snapshots.
+void AddSourceLinesOfSides(const v1::Source& source, const AuditContext& context, v1::Diff& diff);
+
 // A cause whose file is not in the snapshot gets none.
 void AddSourceLines(const v1::Source& source, const v1::Snapshot& snapshot,
                     const AuditContext& context, v1::Report& report);

@@ -28,7 +28,7 @@ enum ExitCode : int {
 // A comment that lists commands says which of them use the fields below it.
 struct CommandLine {
   enum class Command {
-    // check, resume, diagnose or seeds.
+    // check, resume, diagnose, seeds or diff.
     kAudit,
     kSubmit,
     kRecord,
@@ -68,7 +68,9 @@ struct CommandLine {
 
   // For an audit, each pair is the name of a spec field and the text that was typed for it.
   std::vector<std::pair<std::string, std::string>> spec_fields;
-  // check, resume and submit.
+  // diff: each command in those fields is a whole line.
+  bool has_sides = false;
+  // check, resume, diff and submit.
   std::string junit;
   bool bisect = false;
 

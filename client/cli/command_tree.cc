@@ -41,6 +41,7 @@ class Builder : public CommandBuilder {
              "twinrun diagnose -- python train.py\ntwinrun diagnose --steps 50 -- python train.py");
 
     AddSeeds();
+    AddDiff();
     AddRecordAndRecheck();
 
     CLI::App& submit = Add(Command::kSubmit, "submit", "Run the audit that a spec file describes",
@@ -152,6 +153,35 @@ class Builder : public CommandBuilder {
     seeds.add_option("--job", line_.job, "That job's id (the newest seeds audit)")
         ->type_name("JOB")
         ->needs(add);
+  }
+
+  void AddDiff() {
+    CLI::App& diff = Add(Command::kAudit, "diff",
+                         "Tell whether two commands differ by more than rounding, and where",
+                         "twinrun diff 'python before.py' 'python train.py'\n"
+                         "twinrun diff --allow-rounding --revisions main 'python train.py'\n"
+                         "twinrun diff --workers cpu,gpu 'python train.py'\ntwinrun diff 3 5");
+    diff.usage("Usage: twinrun diff [OPTIONS] 'COMMAND A' 'COMMAND B'");
+    const auto set = [&line = line_](const std::vector<std::string>& sides) {
+      if (sides.size() > 2) throw CLI::ValidationError("put each of the two commands in quotes");
+      line.has_sides = true;
+      line.spec_fields.emplace_back("audit", "diff");
+      if (sides.size() == 2) line.spec_fields.emplace_back("before", sides[0]);
+      line.spec_fields.emplace_back("command", sides.back());
+    };
+    diff.add_option_function<std::vector<std::string>>(
+            "SIDES", set, "Two commands, or two stored runs as JOB or JOB/RUN")
+        ->required()
+        ->type_name("");
+    AddSpecFlag(diff, {"allow-rounding", nullptr, "Exit 0 if they differ only by rounding"});
+    AddSpecFlag(diff, {"revisions", "A[,B]", "Run A, and B too, at these git revisions"});
+    AddSpecFlag(diff, {"workers", "A,B",
+                       "Run them on these: cpu, gpu, a GPU's model or a kind of machine"});
+    AddSpecFlag(diff, {"enforce", nullptr, "Run both under the deterministic profile"});
+    AddSpecFlags(diff, {"training-only", "steps", "gpus", "seed", "data", "root", "exclude",
+                        "allow-write", "ignore-output", "env", "timeout", "stall-timeout", "name"});
+    AddJson(diff, "Print the report as JSON");
+    AddCiFlags(diff);
   }
 
   void AddRecordAndRecheck() {

@@ -19,6 +19,7 @@ cc_module(
     deps = [
         ":follow",
         ":patch_file",
+        ":sides",
         "//audit/job:secrets",
         "//audit/kinds:spec",
         "//audit/kinds/baseline:entries",
@@ -69,6 +70,7 @@ cc_module(
         "//audit/report/formats:junit",
         "//audit/report/formats:text",
         "//audit/report/sections:findings",
+        "//audit/verdict:headline",
         "//client/api:client",
         "//client/cli:command_line",
         "//client/spec:users_file",
@@ -202,5 +204,18 @@ cc_module(
         "//platform/crypto:random_id",
         "//platform/net:rpc",
         "//recorder/trace:trace_format",
+    ],
+)
+
+cc_module(
+    name = "sides",
+    deps = [
+        "//audit/history:stored_runs",
+        "//audit/verdict:diff_command",
+        "//client/api:client",
+        "//client/snapshot",
+        "//client/snapshot:revision",
+        "//platform:files",
+        "@conda//:re2",
     ],
 )

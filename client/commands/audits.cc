@@ -15,6 +15,7 @@
 #include "audit/kinds/spec.h"
 #include "client/commands/follow.h"
 #include "client/commands/patch_file.h"
+#include "client/commands/sides.h"
 #include "client/snapshot/snapshot.h"
 #include "client/spec/baseline_file.h"
 #include "client/spec/spec_file.h"
@@ -62,8 +63,9 @@ absl::StatusOr<v1::Source> SendSource(Client& client, const CommandLine& line, J
     if (v1::JobSpec spec = job.spec;
         line.command == CommandLine::Command::kSubmit && !TakeSecrets(spec).empty())
       left_out.emplace_back(line.spec_file);
-    ABSL_ASSIGN_OR_RETURN(
-        source, SendSnapshot(client, job.folder, left_out, line.server.empty(), job.spec));
+    const auto send = job.spec.audit() == v1::AUDIT_KIND_DIFF ? SendSides : SendSnapshot;
+    ABSL_ASSIGN_OR_RETURN(source,
+                          send(client, job.folder, left_out, line.server.empty(), job.spec));
   }
   if (job.baseline) {
     v1::PutChunksRequest request;
@@ -136,13 +138,17 @@ absl::StatusOr<SecretValues> RetypedSecrets(const CommandLine& line, const v1::J
 
 absl::Status SetFlags(const CommandLine& line, v1::JobSpec& spec) {
   for (const auto& [name, text] : line.spec_fields) {
-    const absl::Status status = (name == "resume_args" ? SetSpecWords : SetSpecField)(
+    // The sides of a diff are typed as whole lines.
+    const bool is_line =
+        name == "resume_args" || name == "before" || (name == "command" && line.has_sides);
+    const absl::Status status = (is_line ? SetSpecWords : SetSpecField)(
         spec, *v1::JobSpec::descriptor()->FindFieldByName(name), text);
     const bool lacks_path = (name.ends_with("baseline") || name == "fix") && text.empty();
     if (status.ok() && !lacks_path) continue;
     const std::string flag =
-        name == "command" ? "the command"
-                          : "--" + absl::StrReplaceAll(name, {{"_", "-"}, {"variants", "variant"}});
+        name == "command" || name == "before"
+            ? "the command"
+            : "--" + absl::StrReplaceAll(name, {{"_", "-"}, {"variants", "variant"}});
     return absl::InvalidArgumentError(
         absl::StrCat(flag, ": ", lacks_path ? "the file's name is empty" : status.message()));
   }
@@ -190,10 +196,12 @@ absl::StatusOr<JobToSubmit> ReadJob(const CommandLine& line) {
   ABSL_RETURN_IF_ERROR(CompleteSpec(job.spec).status());
   ABSL_RETURN_IF_ERROR(ReadBaseline(job));
   ABSL_ASSIGN_OR_RETURN(job.spec, CompleteSpec(job.spec));
-  const bool takes_ci_flags =
-      job.spec.audit() == v1::AUDIT_KIND_CHECK || job.spec.audit() == v1::AUDIT_KIND_RESUME;
+  const bool takes_ci_flags = job.spec.audit() == v1::AUDIT_KIND_CHECK ||
+                              job.spec.audit() == v1::AUDIT_KIND_RESUME ||
+                              job.spec.audit() == v1::AUDIT_KIND_DIFF;
   if (!takes_ci_flags && (line.bisect || !line.junit.empty())) {
-    return absl::InvalidArgumentError("--junit and --bisect are for check and resume. Drop them.");
+    return absl::InvalidArgumentError(
+        "--junit and --bisect are for check, resume and diff. Drop them.");
   }
   if (!line.junit.empty() && fs::path(line.junit).lexically_normal() ==
                                  (job.folder / job.spec.save_baseline()).lexically_normal()) {

@@ -7,6 +7,7 @@
 #include "audit/report/formats/junit.h"
 #include "audit/report/formats/text.h"
 #include "audit/report/sections/findings.h"
+#include "audit/verdict/headline.h"
 #include "client/spec/users_file.h"
 #include "client/terminal/interrupts.h"
 #include "client/terminal/progress.h"
@@ -18,7 +19,7 @@ namespace {
 bool IsExplaining(const v1::Job& job) {
   return job.verdict() == v1::DIVERGED && !HasEnded(job) && !job.cancelling() &&
          !job.spec().no_explain() && job.spec().audit() != v1::AUDIT_KIND_RESUME &&
-         job.spec().audit() != v1::AUDIT_KIND_RECORD;
+         job.spec().audit() != v1::AUDIT_KIND_RECORD && job.spec().audit() != v1::AUDIT_KIND_DIFF;
 }
 
 std::string FirstFinding(const v1::Job& job, const v1::Report& report) {
@@ -64,7 +65,7 @@ ExitCode ExitCodeOf(const v1::Report& report, const CommandLine& line) {
   if (report.has_seeds()) return report.seeds().answered() ? kExitSuccess : kExitTrouble;
   if (report.has_record() && report.verdict() == v1::VERDICT_UNSPECIFIED)
     return report.record().gaps().empty() ? kExitSuccess : kExitTrouble;
-  if (report.verdict() == v1::IDENTICAL) return kExitSuccess;
+  if (Passes(report)) return kExitSuccess;
   if (report.verdict() == v1::DIVERGED) return kExitDiverged;
   const bool cancelled = report.obstacle().kind() == v1::Obstacle::KIND_CANCELLED;
   return line.bisect && !cancelled ? kExitSkipCommit : kExitTrouble;

@@ -37,3 +37,12 @@ cc_module(
 )
 
 cc_module(name = "ignore_rules")
+
+cc_module(
+    name = "revision",
+    deps = [
+        ":listing",
+        ":snapshot",
+        "//platform:program",
+    ],
+)

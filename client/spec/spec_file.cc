@@ -104,7 +104,8 @@ absl::Status SetField(v1::JobSpec& spec, const FieldDescriptor& field, const YAM
                                                           : "must be a single value");
   }
   if (!field.is_map() && field.number() != v1::JobSpec::kCommandFieldNumber &&
-      field.number() != v1::JobSpec::kResumeArgsFieldNumber)
+      field.number() != v1::JobSpec::kResumeArgsFieldNumber &&
+      field.number() != v1::JobSpec::kBeforeFieldNumber)
     return SetSpecField(spec, field, value.Scalar());
   ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> words, SplitCommand(value.Scalar()));
   for (const std::string& word : words) ABSL_RETURN_IF_ERROR(AddItem(spec, field, word));

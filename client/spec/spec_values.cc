@@ -96,6 +96,12 @@ absl::Status SetSpecField(v1::JobSpec& spec, const FieldDescriptor& field, std::
                           SplitCommand(text.substr(equals + 1)));
     spec.add_variants()->set_name(absl::StripAsciiWhitespace(text.substr(0, equals)));
     spec.mutable_variants()->rbegin()->mutable_args()->Assign(args.begin(), args.end());
+  } else if (field.number() == v1::JobSpec::kRevisionsFieldNumber ||
+             field.number() == v1::JobSpec::kWorkersFieldNumber) {
+    // git writes two revisions as A..B.
+    for (const std::string_view part :
+         absl::StrSplit(absl::StrReplaceAll(text, {{"..", ","}}), ','))
+      reflection.AddString(&spec, &field, std::string(absl::StripAsciiWhitespace(part)));
   } else if (field.is_repeated()) {
     reflection.AddString(&spec, &field, std::string(text));
   } else if (field.type() == FieldDescriptor::TYPE_STRING) {

@@ -65,6 +65,8 @@ def _load_framework(session: Session, name: str, _module: ModuleType) -> None:
     if "replay" in plan or plan["pins"] or plan["lenient"] or plan["list_refused"] or varies:
         framework.run_experiment()
     framework.record()
+    if "measure" in plan:
+        framework.measure()
     # These come last, since the worker takes them as word that the process is being recorded.
     session.part(Failures).note_framework()
     session.say_hello()

@@ -42,6 +42,9 @@ class Framework(Protocol):
     def record(self) -> None:
         """Records steps, evaluation and saves from now on."""
 
+    def measure(self) -> None:
+        """Carries out the plan's Measure, for a diff."""
+
     # These answer for the calling thread.
 
     def rank(self) -> int | None:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from . import generators
+from . import generators, nearness
 from .times import LIKELY, SURE, Times
 
 # A file gets this many fields of one value each. Further values are folded together: 10 to a field
@@ -53,6 +53,8 @@ class Blob:
         # The elements of a small array, which may be times, and their precision.
         self.values = values
         self.bits = bits
+        # The NumPy array of floats that it stands for, if it is one.
+        self.array: Any = None
 
 
 class Instance:
@@ -91,19 +93,26 @@ def array_blob(array: Any) -> object:
         flat = flat.view("uint8").reshape(-1, 16)[:, :10].copy()
     found = digest(f"{array.dtype}{array.shape}{digest(flat.view('uint8').data)}")
     negative = array.dtype.kind in "fi" and bool((flat[:LARGEST_TIMED_ARRAY] < 0).any())
-    if array.dtype.char not in "fdl" or array.size > LARGEST_TIMED_ARRAY:
-        return Blob(found, negative=negative)
-    return Blob(found, flat.tolist(), 24 if array.dtype.char == "f" else 53, negative=negative)
+    may_be_times = array.dtype.char in "fdl" and array.size <= LARGEST_TIMED_ARRAY
+    values = flat.tolist() if may_be_times else ()
+    blob = Blob(found, values, 24 if array.dtype.char == "f" else 53, negative=negative)
+    blob.array = flat if array.dtype.char in "efd" else None
+    return blob
 
 
 class Fields:
     """The fields of one file, in the order added. Call `finish` once, after the last value."""
 
     def __init__(
-        self, times: Times, room: int = SINGLE_FIELDS, sets: Iterable[list[str]] = ()
+        self,
+        times: Times,
+        room: int = SINGLE_FIELDS,
+        sets: Iterable[list[str]] = (),
+        *,
+        for_diff: bool = False,
     ) -> None:
         """Up to `room` fields hold one value each. `sets` may have been written in any order."""
-        self.times = times
+        self.times, self._for_diff = times, for_diff
         self.sets = [set(items) for items in sets]
         self._room = room
         self._fields: list[dict[str, object]] = []
@@ -157,7 +166,13 @@ class Fields:
             # A negative number outside a list may be a difference of times, so it is not flagged.
             negative = value < 0 and not shown
             return self.add(
-                name, exact, origin, is_state=is_state, value=text, is_negative=negative
+                name,
+                exact,
+                origin,
+                is_state=is_state,
+                value=text,
+                is_negative=negative,
+                rounded=self._for_diff and nearness.rounded(value),
             )
         return self.add(name, exact, is_state=is_state)
 
@@ -182,7 +197,14 @@ class Fields:
             if printed_line and _looks_like_a_time(masked, match):
                 origin = "a time"
             is_state = not printed_line and name[:1] == ","
-            self.add(name, match[0], origin, is_state=is_state, line=printed_line)
+            self.add(
+                name,
+                match[0],
+                origin,
+                is_state=is_state,
+                line=printed_line,
+                rounded=self._for_diff and nearness.rounded(value),
+            )
         return None
 
     def blob(self, name: str, blob: Blob, *, is_state: bool = True) -> None:
@@ -199,7 +221,10 @@ class Fields:
             and sum(map(bool, map(label, values[:8]))) > (len(values) > 3)
         ):
             origin = " ".join(label(value) or repr(value) for value in values)
-        self.add(name, blob.digest, origin, is_state=is_state, is_negative=blob.negative)
+        sketch = self._for_diff and blob.array is not None and nearness.sketch(blob.array)
+        self.add(
+            name, blob.digest, origin, is_state=is_state, is_negative=blob.negative, sketch=sketch
+        )
 
     def value(self, name: str, value: Any, *, is_state: bool = True, in_list: bool = False) -> None:
         """Adds any value that JSON or a pickle can hold, and all that is inside it."""

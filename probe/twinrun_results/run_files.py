@@ -72,6 +72,7 @@ class _Run:
         config_path = os.path.join(folder, "config.json")
         with open(config_path, encoding="utf-8") as file:
             self.config = json.load(file)
+        self._for_diff = "measure" in self.config["plan"]
         self.notes = _Notes(folder)
         with open(os.path.join(folder, "left"), "rb") as left:
             self.left = set(map(os.fsdecode, left.read().split(b"\0")[:-1]))
@@ -131,7 +132,12 @@ class _Run:
     def read_file(self, path: str) -> dict[str, object]:
         write, status = self.notes.writes.get(path, {}), os.stat(path)
         name = self._name(path)
-        fields = Fields(self.times, SINGLE_FIELDS if self.room > 0 else 0, write.get("sets", ()))
+        fields = Fields(
+            self.times,
+            SINGLE_FIELDS if self.room > 0 else 0,
+            write.get("sets", ()),
+            for_diff=self._for_diff,
+        )
         is_shared = path not in self.left
         # A file that all runs append to is never the same twice, so it counts as printed lines.
         is_shared_log = is_shared and write["appends"]
@@ -177,7 +183,7 @@ class _Run:
         """Yields one result for each step, so that a difference can be tied to its step."""
         by_step: dict[int, Fields] = {}
         for note in self.notes.by_kind["metrics"]:
-            fields = by_step.setdefault(note["step"], Fields(self.times))
+            fields = by_step.setdefault(note["step"], Fields(self.times, for_diff=self._for_diff))
             for name, value in note["values"].items():
                 fields.number(f"logged metric {name}", value, shown=True)
         for step, fields in by_step.items():

@@ -41,6 +41,7 @@ cc_library(
         "//recorder/digest",
         "//recorder/digest:instruction_set",
         "//recorder/digest:parallel",
+        "//recorder/digest:sketch",
         "//recorder/digest:strided",
         "//recorder/session",
         "//recorder/session:libraries",

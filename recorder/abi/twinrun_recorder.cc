@@ -16,6 +16,7 @@
 #include "recorder/digest/digest.h"
 #include "recorder/digest/instruction_set.h"
 #include "recorder/digest/parallel.h"
+#include "recorder/digest/sketch.h"
 #include "recorder/digest/strided.h"
 #include "recorder/session/libraries.h"
 
@@ -48,6 +49,17 @@ int twinrun_share_threads(const char* library) {
 
 int twinrun_digest(const twinrun_tensor* tensors, size_t count, int threads, uint8_t* digests) {
   return twinrun_digest_with(twinrun_instruction_set(), tensors, count, threads, digests);
+}
+
+void twinrun_sketch_of(const double* precise, const double* real, size_t count,
+                       twinrun_sketch* sketch) {
+  *sketch = twinrun::SketchOf({precise, count}, {real, count});
+}
+
+int twinrun_sample(const double* precise, const double* real, size_t count, uint64_t* samples,
+                   int most) {
+  return static_cast<int>(
+      twinrun::SamplesOf({precise, count}, {real, count}, {samples, samples + most}));
 }
 
 int twinrun_digest_with(const char* instruction_set, const twinrun_tensor* tensors, size_t count,

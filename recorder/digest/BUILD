@@ -53,3 +53,9 @@ cc_module(
 ]
 
 exports_files(["xxh3.h"])
+
+cc_module(
+    name = "sketch",
+    copts = FAST,
+    deps = ["//recorder:c_types"],
+)

@@ -22,6 +22,14 @@ inline constexpr std::string_view kResultsFile = "results";
 // lists the files of its folder.
 inline constexpr std::string_view kPartLogFile = "part";
 inline constexpr std::string_view kFileListFile = "file-list";
+// The runs of a diff write twinrun.v1.ValueLines to files with these suffixes.
+inline constexpr std::string_view kValuesSuffix = ".trace-values";
+inline constexpr std::string_view kRowsSuffix = ".trace-rows";
+inline constexpr std::string_view kOperatorsSuffix = ".trace-operators";
+// One side of a diff writes its weights to the first of these, and the other finds them in the
+// second.
+inline constexpr std::string_view kWeightsFile = "weights";
+inline constexpr std::string_view kGivenWeightsFile = "given-weights";
 inline constexpr std::string_view kMagic = "twinrun trace\n";
 inline constexpr uint16_t kVersion = 1;
 inline constexpr size_t kFileHeaderSize = kMagic.size() + sizeof(kVersion);

@@ -63,6 +63,17 @@ absl::StatusOr<std::string> ReadOldLog(const RunFiles& files, const v1::Job& job
   return text.substr(std::clamp<int64_t>(skipped, 0, std::ssize(text)), kLogPieceSize);
 }
 
+absl::StatusOr<v1::Snapshot> WithoutCredentials(Store& store, const std::string& id) {
+  if (id.empty()) return v1::Snapshot();
+  ABSL_ASSIGN_OR_RETURN(v1::Snapshot snapshot, store.Get(&Tables::Snapshot, id));
+  auto& entries = *snapshot.mutable_entries();
+  const auto is_secret = [](const v1::SnapshotEntry& entry) {
+    return entry.kind() == v1::SnapshotEntry::KIND_FILE && IsCredentials(entry.path());
+  };
+  entries.erase(std::remove_if(entries.begin(), entries.end(), is_secret), entries.end());
+  return snapshot;
+}
+
 bool Matches(const v1::ListJobsRequest& request, const v1::Job& job) {
   if ((request.verdict() != 0 && request.verdict() != job.verdict()) ||
       (request.state() != 0 && request.state() != job.state()) ||
@@ -90,18 +101,11 @@ JobReader::JobReader(Store& store, const RunFiles& files) : store_(store), files
     ABSL_ASSIGN_OR_RETURN(const v1::Chunk chunk, store.Get(&Tables::Chunk, sha256));
     return chunk.data();
   };
+  context_.snapshot = [&store](const std::string& id) { return WithoutCredentials(store, id); };
 }
 
 absl::StatusOr<v1::Snapshot> JobReader::SnapshotOf(const v1::Job& job) const {
-  if (job.source().snapshot().empty()) return v1::Snapshot();
-  ABSL_ASSIGN_OR_RETURN(v1::Snapshot snapshot,
-                        store_.Get(&Tables::Snapshot, job.source().snapshot()));
-  auto& entries = *snapshot.mutable_entries();
-  const auto is_secret = [](const v1::SnapshotEntry& entry) {
-    return entry.kind() == v1::SnapshotEntry::KIND_FILE && IsCredentials(entry.path());
-  };
-  entries.erase(std::remove_if(entries.begin(), entries.end(), is_secret), entries.end());
-  return snapshot;
+  return WithoutCredentials(store_, job.source().snapshot());
 }
 
 absl::StatusOr<v1::Job> JobReader::GetJob(const std::string& id) const {
@@ -148,6 +152,7 @@ absl::StatusOr<v1::ListJobsResponse> JobReader::ListJobs(const v1::ListJobsReque
 absl::StatusOr<v1::Report> JobReader::GetReport(const std::string& id) const {
   ABSL_ASSIGN_OR_RETURN(v1::Report report, store_.Get(&Tables::Report, id));
   ABSL_ASSIGN_OR_RETURN(const v1::Job job, store_.Get(&Tables::Job, id));
+  if (report.has_diff()) AddSourceLinesOfSides(job.source(), context_, *report.mutable_diff());
   if (!report.causes().empty()) {
     ABSL_ASSIGN_OR_RETURN(const v1::Snapshot snapshot, SnapshotOf(job));
     AddSourceLines(job.source(), snapshot, context_, report);

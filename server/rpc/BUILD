@@ -40,6 +40,7 @@ cc_module(
         "//proto:evidence_service",
         "//proto:job_service",
         "//proto:worker_service",
+        "//recorder/trace:trace_format",
         "//server/core",
         "//server/reports:job_reader",
         "//server/reports:notary",

@@ -4,6 +4,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "platform/net/rpc.h"
+#include "recorder/trace/trace_format.h"
 #include "server/rpc/handlers.h"
 #include "server/rpc/services.h"
 #include "twinrun/v1/worker_service.grpc.pb.h"
@@ -71,6 +72,20 @@ class WorkerService final
     });
   }
 
+  grpc::Status GetWeights(ServerContext* context, const v1::GetWeightsRequest* request,
+                          v1::GetWeightsResponse* response) override {
+    return As(v1::ROLE_WORKER, core_, context, [&](const Caller&) -> absl::Status {
+      ABSL_ASSIGN_OR_RETURN(const v1::Run run, HeldRun(*context, request->lease()));
+      ABSL_ASSIGN_OR_RETURN(const v1::Job job, core_.store.Get(&Tables::Job, run.job()));
+      const auto giver = std::ranges::find(job.runs(), run.plan().measure().weights_from(),
+                                           [](const v1::Run& one) { return one.plan().name(); });
+      if (giver == job.runs().end())
+        return absl::PermissionDeniedError("the run is to get no weights");
+      return Reply(core_.files.Read(*giver, trace::kWeightsFile, request->offset(), kBatchSize),
+                   response->mutable_data());
+    });
+  }
+
   grpc::Status Append(ServerContext* context, const v1::AppendRequest* request,
                       v1::AppendResponse*) override {
     return As(v1::ROLE_WORKER, core_, context, [&](const Caller&) -> absl::Status {
@@ -114,9 +129,10 @@ class WorkerService final
                                             const v1::Lease& lease) const {
     ABSL_ASSIGN_OR_RETURN(const v1::Run run, HeldRun(context, lease));
     ABSL_ASSIGN_OR_RETURN(const v1::Job job, core_.store.Get(&Tables::Job, run.job()));
-    return core_.store.Get(&Tables::Snapshot, run.plan().has_rewind()
-                                                  ? run.plan().rewind().snapshot()
-                                                  : job.source().snapshot());
+    const v1::RunPlan& plan = run.plan();
+    return core_.store.Get(&Tables::Snapshot, plan.has_rewind() ? plan.rewind().snapshot()
+                                              : plan.has_code() ? plan.code().snapshot()
+                                                                : job.source().snapshot());
   }
 
   Core core_;

@@ -40,6 +40,8 @@ absl::StatusOr<bool> Auditor::Advance(Audit& audit, const v1::Job& job, bool int
   }
   if (trace::ReadFailures() == failures || actions.report.final())
     unreadable_since_.erase(job.id());
+  // This precedes the job's end, so that no crash can leave them behind.
+  if (actions.report.final() && actions.report.has_diff()) files_.RemoveWeights(job.id());
   const JobUpdate update = {.start = std::move(actions.start),
                             .again = std::move(actions.again),
                             .stop_after = std::move(actions.stop_after),

@@ -47,9 +47,22 @@ bool Queue::Claim::FitsIdle(const v1::Machine& machine) const {
                              [&](const auto& want) { return want.second.FitsIdle(machine); });
 }
 
+Queue::Need Queue::NeedOf(const v1::Job& job, const v1::RunPlan& plan) {
+  const bool usual = plan.machine_id().empty();
+  Need need = {.machine_id = usual ? job.machine_id() : plan.machine_id(),
+               .gpu_model = usual ? job.gpu_model() : "",
+               .gpus = job.spec().has_gpus() ? std::optional(job.spec().gpus()) : std::nullopt,
+               .exclusive = plan.exclusive()};
+  if (!plan.has_hardware()) return need;
+  need.machine_id = plan.hardware().machine_id();
+  need.gpu_model = plan.hardware().gpu_model();
+  if (plan.hardware().has_gpus()) need.gpus = plan.hardware().gpus();
+  return need;
+}
+
 Queue::Claim Queue::ClaimOf(const v1::Job& job) {
   Claim claim = {.submitter = job.submitter(), .revision = job.revision()};
-  std::set<std::string_view> machines;
+  std::set<std::tuple<std::string, std::string, std::optional<int>>> kinds;
   for (int index = 0; index < job.runs_size(); ++index) {
     const Run& run = job.runs(index);
     if (run.has_start_time())
@@ -64,14 +77,9 @@ Queue::Claim Queue::ClaimOf(const v1::Job& job) {
     if (++claim.runs == 1) claim.preferred_worker = run.plan().preferred_worker();
     claim.since = std::min(claim.since,
                            FromProto(run.has_queue_time() ? run.queue_time() : job.create_time()));
-    const bool usual = run.plan().machine_id().empty();
-    const std::string& machine = usual ? job.machine_id() : run.plan().machine_id();
-    if (!machines.insert(machine).second) continue;
-    claim.wants.emplace_back(
-        index, Need{.machine_id = machine,
-                    .gpu_model = usual ? job.gpu_model() : "",
-                    .gpus = job.spec().has_gpus() ? std::optional(job.spec().gpus()) : std::nullopt,
-                    .exclusive = run.plan().exclusive()});
+    Need need = NeedOf(job, run.plan());
+    if (kinds.insert({need.machine_id, need.gpu_model, need.gpus}).second)
+      claim.wants.emplace_back(index, std::move(need));
   }
   return claim;
 }

@@ -104,6 +104,7 @@ class Queue {
   // One submitter's waiting lines. There is one for each need, with the oldest job first.
   using Lines = std::map<Need, std::set<Entry>>;
 
+  static Need NeedOf(const v1::Job& job, const v1::RunPlan& plan);
   static Claim ClaimOf(const v1::Job& job);
   bool MayStart(const Claim& claim, const v1::PollRequest& worker, absl::Time now) const;
   std::vector<const Lines*> InTurn() const;

@@ -23,10 +23,14 @@ using v1::RunOutcome;
 }  // namespace
 
 absl::Status Scheduler::CheckSource(Tables& tables, const v1::Source& source) {
-  ABSL_ASSIGN_OR_RETURN(const bool has_snapshot, tables.HasSnapshot(source.snapshot()));
+  ABSL_ASSIGN_OR_RETURN(bool has_snapshot, tables.HasSnapshot(source.snapshot()));
+  has_snapshot = has_snapshot || source.snapshot().empty();
+  for (const v1::Side& side : source.sides()) {
+    ABSL_ASSIGN_OR_RETURN(const bool has_own, tables.HasSnapshot(side.code().snapshot()));
+    has_snapshot = has_snapshot && (has_own || !side.has_code());
+  }
   ABSL_ASSIGN_OR_RETURN(const auto baseline, tables.ChunkSize(source.baseline_sha256()));
-  if ((has_snapshot || source.snapshot().empty()) && (baseline || source.baseline_sha256().empty()))
-    return absl::OkStatus();
+  if (has_snapshot && (baseline || source.baseline_sha256().empty())) return absl::OkStatus();
   return absl::FailedPreconditionError(
       "the server lacks the job's snapshot or baseline. Send it with PutChunks and PutSnapshot.");
 }

@@ -63,6 +63,12 @@ SlurmRequest RequestFor(const v1::Job& job, bool pinned) {
     const bool on_slurm = run.worker().empty() || absl::StrContains(run.worker(), "-slurm");
     if (pinned && request.node.empty() && on_slurm) request.node = run.host();
   }
+  // The sides of a diff may need different nodes.
+  const auto next = std::ranges::find(job.runs(), Run::STATE_QUEUED, &Run::state);
+  if (next != job.runs().end() && next->plan().has_hardware()) {
+    request.node.clear();
+    if (next->plan().hardware().has_gpus()) request.gpus = next->plan().hardware().gpus();
+  }
   if (job.spec().has_timeout())
     request.time = FromProto(job.spec().timeout()) * phases + kTimeMargin;
   return request;

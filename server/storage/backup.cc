@@ -29,6 +29,7 @@ absl::Status CopyFiles(const v1::Job& job, const RunFiles& from, const RunFiles&
     if (error)
       return absl::ErrnoToStatus(error.value(), "cannot copy " + from.Folder(run).string());
   }
+  to.RemoveWeights(job.id());
   return absl::OkStatus();
 }
 

@@ -104,6 +104,7 @@ class Collection {
       if (IsOpen(job) || FromProto(job.end_time()) > cutoff_) {
         jobs_.insert(last_job_);
         snapshots_.insert(job.source().snapshot());
+        for (const v1::Side& side : job.source().sides()) snapshots_.insert(side.code().snapshot());
         chunks_.insert(job.source().baseline_sha256());
         if (job.spec().audit() == v1::AUDIT_KIND_RECORD) records_.push_back(job.id());
         continue;

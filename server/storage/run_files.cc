@@ -33,6 +33,11 @@ fs::path RunFiles::Folder(const v1::Run& run) const {
   return Jobs() / run.job() / absl::StrCat(run.plan().name(), ".", run.attempt());
 }
 
+void RunFiles::RemoveWeights(const std::string& job) const {
+  for (const std::string& attempt : ListFolder(Jobs() / job).value_or(std::vector<std::string>()))
+    RemoveTree(Jobs() / job / attempt / trace::kWeightsFile);
+}
+
 absl::StatusOr<int64_t> RunFiles::FreeBytes() const {
   struct statvfs system = {};
   if (statvfs(home_.c_str(), &system) != 0) return FileError("measure the disk of", home_);

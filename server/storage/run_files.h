@@ -44,6 +44,9 @@ class RunFiles {
   // Returns the paths of the run's files that have the suffix, sorted by name.
   std::vector<std::string> List(const v1::Run& run, std::string_view suffix) const;
 
+  // Removes the weights that any attempt at the job's runs has sent for the other side of a diff.
+  void RemoveWeights(const std::string& job) const;
+
   fs::path Folder(const v1::Run& run) const;
   // Returns the folder that holds a subfolder for each job, named by its id.
   fs::path Jobs() const { return home_ / "jobs"; }

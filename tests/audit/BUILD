@@ -124,3 +124,14 @@ cc_test(
         "@conda//:gtest",
     ],
 )
+
+cc_test(
+    name = "sketches_test",
+    size = "small",
+    srcs = ["sketches_test.cc"],
+    deps = [
+        "//audit/kinds/diff:sketches",
+        "//audit/kinds/diff:tensor_sets",
+        "@conda//:gtest",
+    ],
+)

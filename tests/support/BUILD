@@ -26,10 +26,3 @@ cc_library(
     deps = ["@conda//:abseil"],
     alwayslink = True,
 )
-
-cc_binary(
-    name = "random_file_calls",
-    testonly = True,
-    srcs = ["random_file_calls.cc"],
-    linkopts = ["-static"],
-)

@@ -305,6 +305,14 @@ class Project:
         flags += () if explain else ("--no-explain",)
         return self.report(self.start("resume", "--json", *flags, "--", *command), verdict)
 
+    def diff(self, agreement, first, second, *flags):
+        """Each side is the arguments of train.py, or a whole command."""
+        sides = (s if "python" in s else f"python train.py {s}" for s in (first, second))
+        verdict = {"BITWISE": "IDENTICAL", None: "INCONCLUSIVE"}.get(agreement, "DIVERGED")
+        report = self.report(self.start("diff", "--json", *flags, *sides), verdict)
+        assert report["agreement"] == (agreement or "AGREEMENT_UNSPECIFIED"), report["headline"]
+        return report
+
     def recheck(self, verdict, *flags):
         return self.report(self.start("recheck", "--json", *flags), verdict)
 

@@ -7,7 +7,7 @@ cc_test(
     deps = [
         "//platform/crypto:sha256",
         "//tests/support:fixtures",
-        "//worker/workspace:data_digest",
+        "//worker/inputs:data_digest",
         "//worker/workspace:run_folder",
         "@conda//:gtest",
     ],
@@ -22,4 +22,11 @@ cc_test(
         "//worker/probe:probe_notes",
         "@conda//:gtest",
     ],
+)
+
+cc_binary(
+    name = "random_file_calls",
+    testonly = True,
+    srcs = ["random_file_calls.cc"],
+    linkopts = ["-static"],
 )

@@ -4,7 +4,7 @@
 
 #include "platform/crypto/sha256.h"
 #include "tests/support/fixtures.h"
-#include "worker/workspace/data_digest.h"
+#include "worker/inputs/data_digest.h"
 
 namespace twinrun {
 namespace {

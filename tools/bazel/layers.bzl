@@ -3,14 +3,14 @@
 # The packages of each top folder, from the bottom up. A package may use those before it.
 LAYERS = {
     "audit": ["", "job", "statistics", "compare", "verdict", "planning", "journals", "causes", "timeline"] +
-             ["kinds/baseline", "kinds/diagnose", "kinds/check", "kinds/record", "kinds/resume", "kinds/seeds", "kinds"] +
+             ["kinds/baseline", "kinds/diagnose", "kinds/check", "kinds/diff", "kinds/record", "kinds/resume", "kinds/seeds", "kinds"] +
              ["history", "report", "report/plots", "report/sections", "report/formats", "evidence"],
     "client": ["terminal", "api", "spec", "snapshot", "cli", "record", "commands", ""],
     "platform": ["", "crypto", "net"],
     "proto": [""],
     "recorder": ["", "digest", "trace", "cuda", "session", "abi", "preload", "libtorch"],
     "server": ["storage", "auth", "reports", "scheduling", "monitoring", "slurm", "core", "rpc", "web", ""],
-    "worker": ["supervisor", "workspace", "process", "machine", "probe", "output", "record", ""],
+    "worker": ["supervisor", "workspace", "inputs", "process", "machine", "probe", "output", "record", ""],
 }
 
 # What each top folder may use of the others. Of the client, only `main` knows the server, and

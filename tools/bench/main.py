@@ -4,6 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
+import diffs
 import page
 import records
 import scale
@@ -26,6 +27,8 @@ ONCE = {
     "page": page.opening,
     "check": scale.check,
     "answers": scale.answers,
+    "diff-pairs": diffs.accuracy,
+    "diff-speed": diffs.speed,
     "start": scale.start,
     "load": service.load,
     "listing": service.listing,

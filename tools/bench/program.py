@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-HERE = Path(__file__).resolve().parent
+SCRIPTS = Path(__file__).resolve().parent / "scripts"
 
 
 class Row(NamedTuple):
@@ -25,7 +25,7 @@ class Twinrun:
         self.prefix = prefix
         self.home = home
 
-    def output(self, *arguments: str, folder: Path = HERE, codes: Sequence[int] = (0, 1)) -> str:
+    def output(self, *arguments: str, folder: Path = SCRIPTS, codes: Sequence[int] = (0, 1)) -> str:
         command = [str(self.prefix / "bin/twinrun"), *arguments]
         environment = os.environ | {"TWINRUN_HOME": str(self.home)}
         done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
@@ -33,7 +33,7 @@ class Twinrun:
             sys.exit(f"{' '.join(command)} failed:\n{done.stdout}{done.stderr}")
         return done.stdout
 
-    def check(self, *arguments: str, folder: Path = HERE) -> Any:
+    def check(self, *arguments: str, folder: Path = SCRIPTS) -> Any:
         return json.loads(self.output("check", "--json", "--no-explain", *arguments, folder=folder))
 
     def printed_by_twins(self, *script: object, flags: Sequence[str] = ()) -> list[Any]:

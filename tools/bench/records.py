@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from program import HERE, Row, Twinrun
+from program import SCRIPTS, Row, Twinrun
 from scale import MILLION
 
 
@@ -21,7 +21,7 @@ def _recorded(twinrun: Twinrun, *script: object) -> Any:
 
 
 def _bare(*script: str) -> Any:
-    return json.loads(subprocess.check_output([sys.executable, *script], cwd=HERE))
+    return json.loads(subprocess.check_output([sys.executable, *script], cwd=SCRIPTS))
 
 
 def time_added(twinrun: Twinrun, workload: str) -> Iterator[Row]:

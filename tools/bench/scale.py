@@ -9,14 +9,14 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from program import HERE, Row, Twinrun
+from program import SCRIPTS, Row, Twinrun
 
 MILLION = 1_000_000
 REPEATS = 3
 
 
 def memory(twinrun: Twinrun) -> Iterator[Row]:
-    bare = json.loads(subprocess.check_output([sys.executable, HERE / "long_run.py", "20000"]))
+    bare = json.loads(subprocess.check_output([sys.executable, SCRIPTS / "long_run.py", "20000"]))
     run = twinrun.printed_by_twins("long_run.py", MILLION, flags=["--parallel"])[0]
     early, late = (peak - bare["peaks"][-1] for peak in run["peaks"])
     print(f"the recorder adds {early:.1f} MB at step 100,000, and {late:.1f} at step 1,000,000")
@@ -45,7 +45,7 @@ def check(twinrun: Twinrun) -> Iterator[Row]:
     extra = []
     for _ in range(REPEATS):
         start = time.perf_counter()
-        folder = HERE.parents[1] / "examples/digits"
+        folder = SCRIPTS.parents[2] / "examples/digits"
         report = twinrun.check("--as-is", "--", sys.executable, "train.py", folder=folder)
         runs = sum(run["seconds"] for run in report["runs"])
         extra.append(time.perf_counter() - start - runs)
@@ -100,7 +100,7 @@ def answers(twinrun: Twinrun) -> Iterator[Row]:
     )
     start = time.perf_counter()
     subprocess.run(
-        [sys.executable, HERE / "faulty.py", "resnet18", "1000", "900", "/dev/null"], check=True
+        [sys.executable, SCRIPTS / "faulty.py", "resnet18", "1000", "900", "/dev/null"], check=True
     )
     plain = time.perf_counter() - start
     steps, seconds = _audit(twinrun, "resnet18", 1000, 900)

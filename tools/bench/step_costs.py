@@ -6,7 +6,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 
-from program import HERE, Row, Twinrun
+from program import SCRIPTS, Row, Twinrun
 
 # For each workload: how many rounds each of the two runs has, and how many steps make a turn.
 TURNS = {"mlp": (20, 10), "resnet18": (6, 1), "gpt": (4, 1)}
@@ -87,7 +87,7 @@ def replay(twinrun: Twinrun, workload: str) -> Iterator[Row]:
 
 def msprobe(twinrun: Twinrun, workload: str) -> Iterator[Row]:
     """Without the probe, and in a process of its own, since it patches torch for good."""
-    command = [sys.executable, str(HERE / "with_msprobe.py"), workload]
+    command = [sys.executable, str(SCRIPTS / "with_msprobe.py"), workload]
     printed = subprocess.check_output(command, cwd=twinrun.home, text=True)
     bare, dumped = json.loads(printed.splitlines()[-1])
     print(f"{workload}: to a step of {bare * 1e3:.1f} ms msprobe adds {(dumped - bare) * 1e3:.1f}")

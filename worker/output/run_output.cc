@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/status/status_macros.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
@@ -43,12 +44,15 @@ RunOutput::Growth RunOutput::Follow(bool run_is_over) {
     const bool is_log = name == "stdout" || name == "stderr";
     // The probe may replace a reproducer as long as it runs.
     const bool is_other =
-        name.ends_with(".journal") ||
+        name.ends_with(".journal") || name.ends_with(trace::kValuesSuffix) ||
+        name.ends_with(trace::kRowsSuffix) || name.ends_with(trace::kOperatorsSuffix) ||
+        name == trace::kWeightsFile ||
         (run_is_over && (name == "reproducer" || name == "patch" || name == kMetricsFile ||
                          name == trace::kResultsFile || name == trace::kPartLogFile ||
                          name == trace::kFileListFile));
     if (!is_trace && !is_log && !is_other) continue;
     File& file = files_[name];
+    file.is_limited = !absl::StrContains(name, trace::kFileSuffix);
     if (is_trace && !file.reader) file.reader.emplace(folder_ / name);
     if ((is_log || name == kMetricsFile) && !file.text) file.text.emplace(folder_ / name);
     while (const trace::Record* record = is_trace ? file.reader->Next() : nullptr) {
@@ -142,7 +146,7 @@ std::vector<std::string> RunOutput::ResultNames() const {
 std::vector<std::string> RunOutput::LogsOverLimit() const {
   std::vector<std::string> names;
   for (const auto& [name, file] : files_) {
-    if (!file.reader && std::max(file.size, file.ready()) > kMaxLogSize) names.push_back(name);
+    if (file.is_limited && std::max(file.size, file.ready()) > kMaxLogSize) names.push_back(name);
   }
   return names;
 }

@@ -60,12 +60,14 @@ class RunOutput {
     int64_t sent = 0;
     // This is set only for a trace.
     std::optional<trace::Reader> reader;
+    // Only traces may be longer than a log.
+    bool is_limited = true;
     bool only_saves = false;
     // This is set only for text that the script has written.
     std::optional<HiddenLog> text;
 
     int64_t ready() const { return text ? text->size() : size; }
-    int64_t sendable() const { return reader ? size : std::min(ready(), kMaxLogSize); }
+    int64_t sendable() const { return is_limited ? std::min(ready(), kMaxLogSize) : size; }
   };
 
   fs::path folder_;

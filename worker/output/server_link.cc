@@ -57,6 +57,9 @@ class GrpcLink final : public ServerLink {
   absl::StatusOr<v1::GetChunksResponse> GetChunks(const v1::GetChunksRequest& request) override {
     return Call(&Stub::GetChunks, request, grpc::ClientContext());
   }
+  absl::StatusOr<v1::GetWeightsResponse> GetWeights(const v1::GetWeightsRequest& request) override {
+    return Call(&Stub::GetWeights, request, grpc::ClientContext());
+  }
   absl::Status Append(const v1::AppendRequest& request) override {
     return Call(&Stub::Append, request, grpc::ClientContext()).status();
   }

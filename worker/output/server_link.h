@@ -31,6 +31,8 @@ class ServerLink {
   virtual absl::StatusOr<v1::GetSnapshotResponse> GetSnapshot(
       const v1::GetSnapshotRequest& request) = 0;
   virtual absl::StatusOr<v1::GetChunksResponse> GetChunks(const v1::GetChunksRequest& request) = 0;
+  virtual absl::StatusOr<v1::GetWeightsResponse> GetWeights(
+      const v1::GetWeightsRequest& request) = 0;
   virtual absl::Status Append(const v1::AppendRequest& request) = 0;
   virtual absl::Status Finish(const v1::FinishRequest& request) = 0;
 };

@@ -23,8 +23,8 @@ cc_module(
         "//platform/crypto:file_sha256",
         "//proto:part",
         "//recorder/preload:file_log",
+        "//worker/inputs:file_use",
         "//worker/supervisor:process_tree",
-        "//worker/workspace:file_use",
     ],
 )
 
@@ -34,7 +34,7 @@ cc_module(
         ":spool",
         ":written_files",
         "//platform/crypto:file_sha256",
-        "//worker/workspace:file_use",
+        "//worker/inputs:file_use",
     ],
 )
 
@@ -63,6 +63,7 @@ cc_module(
         "//platform/crypto:file_sha256",
         "//proto:snapshot",
         "//recorder/preload:file_log",
+        "//worker/inputs:input_digests",
         "//worker/machine",
         "//worker/output:run_output",
         "//worker/output:run_secrets",
@@ -70,6 +71,5 @@ cc_module(
         "//worker/probe:launch",
         "//worker/probe:probe_notes",
         "//worker/process",
-        "//worker/workspace:input_digests",
     ],
 )

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "platform/crypto/file_sha256.h"
-#include "worker/workspace/file_use.h"
+#include "worker/inputs/file_use.h"
 
 namespace twinrun {
 namespace {

@@ -20,12 +20,12 @@
 #include "platform/proto_time.h"
 #include "platform/version.h"
 #include "recorder/preload/file_log.h"
+#include "worker/inputs/input_digests.h"
 #include "worker/machine/machine.h"
 #include "worker/output/run_secrets.h"
 #include "worker/probe/attachment.h"
 #include "worker/probe/launch.h"
 #include "worker/record/saved_states.h"
-#include "worker/workspace/input_digests.h"
 
 namespace twinrun {
 namespace {

@@ -10,8 +10,8 @@
 #include "platform/crypto/file_sha256.h"
 #include "platform/kinds_of_file.h"
 #include "platform/text.h"
+#include "worker/inputs/file_use.h"
 #include "worker/supervisor/process_tree.h"
-#include "worker/workspace/file_use.h"
 
 namespace twinrun {
 namespace {

@@ -9,35 +9,10 @@ cc_module(
 )
 
 cc_module(
-    name = "data_digest",
-    deps = [
-        "//platform:files",
-        "//platform/crypto:file_sha256",
-        "//platform/crypto:sha256",
-    ],
-)
-
-cc_module(
     name = "downloads",
     deps = [
         "//platform:files",
         "//platform/crypto:file_sha256",
-        "@conda//:re2",
-    ],
-)
-
-cc_module(
-    name = "file_use",
-    deps = [
-        ":mirror",
-        ":run_folder",
-        "//platform:files",
-        "//platform:kinds_of_file",
-        "//platform:proto_time",
-        "//platform:text",
-        "//proto:job",
-        "//proto:snapshot",
-        "//recorder/preload:file_log",
         "@conda//:re2",
     ],
 )
@@ -144,15 +119,5 @@ cc_module(
         ":workspace",
         "//platform/crypto:file_sha256",
         "//proto:worker_service",
-    ],
-)
-
-cc_module(
-    name = "input_digests",
-    deps = [
-        ":data_digest",
-        ":file_use",
-        "//platform:secrets",
-        "//platform:text",
     ],
 )

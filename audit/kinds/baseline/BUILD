@@ -8,6 +8,7 @@ cc_module(
         ":entries",
         "//audit",
         "//audit/compare:fingerprint_diff",
+        "//audit/verdict:diff_command",
         "//audit/verdict:headline",
         "//audit/verdict:observations",
         "//audit/verdict:obstacle",

@@ -13,6 +13,7 @@
 #include "audit/kinds/baseline/bits.h"
 #include "audit/kinds/baseline/bits_comparison.h"
 #include "audit/kinds/baseline/entries.h"
+#include "audit/verdict/diff_command.h"
 #include "audit/verdict/headline.h"
 #include "audit/verdict/observations.h"
 #include "audit/verdict/obstacle.h"
@@ -103,6 +104,13 @@ v1::Report Judge(const v1::Job& job, const v1::Baseline& baseline, const AuditCo
       if (trouble) report.add_warnings(StrCat("Besides, ", trouble->obstacle.summary(), "."));
       if (entry->command() != CommandOf(job)) {
         report.add_warnings(StrCat("The baseline was saved from: ", entry->command()));
+      }
+      // A baseline does not say which commit it is from, but git knows when it was saved.
+      if (job.spec().reference().empty()) {
+        report.set_next_step(DiffAdvice(StrCat(job.spec().as_is() ? "" : "--enforce ",
+                                               "--revisions \"$(git log -1 --format=%h -- ",
+                                               ShellWords({report.baseline()}), ")\" ",
+                                               ShellWords({entry->command(), CommandOf(job)}))));
       }
       trouble.reset();
     }

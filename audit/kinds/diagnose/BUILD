@@ -19,6 +19,7 @@ cc_module(
     deps = [
         "//audit/job:gpus",
         "//audit/planning:lab",
+        "//audit/verdict:diff_command",
         "//platform:text",
     ],
 )

@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "audit/job/gpus.h"
+#include "audit/verdict/diff_command.h"
 #include "platform/text.h"
 
 namespace twinrun {
@@ -188,6 +189,10 @@ bool TestFactors(Lab& lab, const v1::Run& first, v1::Diagnosis& diagnosis) {
       if (report == nullptr) return false;
       Conclude(test, first.outcome().end() == v1::RunOutcome::END_STOPPED, *lab.Find(plan.name()),
                *report, result);
+      const std::string& job = lab.job().id();
+      if (result.has_divergence() && CanBeSide(plan) && lab.job().spec().reference().empty())
+        result.set_next_step(
+            DiffAdvice(StrCat(job, "/", first.plan().name(), " ", job, "/", plan.name())));
     }
     *diagnosis.add_sensitivities() = std::move(result);
   }

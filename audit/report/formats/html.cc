@@ -22,7 +22,7 @@ namespace twinrun {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(Tick, at, label)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(PlotLine, name, path, band)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(Readout, from, size, at, lines)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(Plot, title, x_ticks, y_ticks, lines, marks,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(Plot, title, unit, x_ticks, y_ticks, lines, marks,
                                                   readouts, values)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(Shape, kind, at, size, text)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(Strip, label, summary, shapes)
@@ -31,7 +31,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(Fact, label, text, verbatim)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(Cell, text, tone, link)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(Grid, heading, rows, marked)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(ListingLine, text, tone, number)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(Listing, title, lines)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(Listing, title, lines, is_half)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(Paragraph, text)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(Link, text, path)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_ONLY_SERIALIZE(Links, links)
@@ -109,7 +109,8 @@ class Renderer {
 }  // namespace
 
 std::string Html(const Document& document, const std::optional<Frame>& frame) {
-  const size_t word = document.headline.starts_with(document.verdict) ? document.verdict.size() : 0;
+  const std::string& lead = document.word.empty() ? document.verdict : document.word;
+  const size_t word = document.headline.starts_with(lead) ? lead.size() : 0;
   json data = {{"title", document.title},
                {"verdict", document.verdict},
                {"tone", absl::AsciiStrToLower(document.verdict)},
@@ -146,8 +147,11 @@ std::string VerdictShownIn(std::string_view html) {
   std::string verdict;
   std::string tone;
   std::string word;
-  const bool agree = RE2::PartialMatch(html, heading, &verdict, &tone, &word) &&
-                     absl::EqualsIgnoreCase(tone, verdict) && (word.empty() || word == verdict);
+  const bool agree =
+      RE2::PartialMatch(html, heading, &verdict, &tone, &word) &&
+      absl::EqualsIgnoreCase(tone, verdict) &&
+      (word.empty() || word == verdict || (verdict == "IDENTICAL" && word == "BITWISE") ||
+       (verdict == "DIVERGED" && (word == "ROUNDING" || word == "DIFFERENT")));
   return agree ? verdict : "";
 }
 

@@ -7,6 +7,7 @@
 #include "absl/strings/str_replace.h"
 #include "audit/report/formats/text.h"
 #include "audit/report/sections/findings.h"
+#include "audit/verdict/headline.h"
 #include "platform/proto_time.h"
 #include "platform/text.h"
 
@@ -26,9 +27,9 @@ std::string Escaped(std::string_view text) {
 }  // namespace
 
 std::string JunitReport(const v1::Job& job, const v1::Report& report) {
-  const bool failed = report.verdict() == v1::DIVERGED;
+  const bool failed = report.verdict() == v1::DIVERGED && !Passes(report);
   const bool skipped = report.obstacle().kind() == v1::Obstacle::KIND_UNKNOWN_STACK;
-  const bool error = report.verdict() != v1::IDENTICAL && !failed && !skipped;
+  const bool error = !Passes(report) && !failed && !skipped;
   const std::string tag = failed ? "failure" : skipped ? "skipped" : error ? "error" : "system-out";
   const std::string message =
       tag == "system-out" ? "" : absl::StrCat(" message=\"", Escaped(report.headline()), "\"");

@@ -12,12 +12,14 @@
 #include "audit/report/sections/causes.h"
 #include "audit/report/sections/changes.h"
 #include "audit/report/sections/diagnosis.h"
+#include "audit/report/sections/diff.h"
 #include "audit/report/sections/findings.h"
 #include "audit/report/sections/patch.h"
 #include "audit/report/sections/record.h"
 #include "audit/report/sections/restarts.h"
 #include "audit/report/sections/results.h"
 #include "audit/report/sections/seeds.h"
+#include "audit/verdict/headline.h"
 #include "platform/text.h"
 
 namespace twinrun {
@@ -33,12 +35,10 @@ std::string Painted(std::string_view code, const std::string& text, const TextSt
 }
 
 std::string Title(const v1::Report& report, const TextStyle& style) {
-  const char* colour = report.verdict() == v1::IDENTICAL  ? "1;32"
-                       : report.verdict() == v1::DIVERGED ? "1;31"
-                                                          : "1;33";
+  const char* colour = Passes(report) ? "1;32" : report.verdict() == v1::DIVERGED ? "1;31" : "1;33";
   const std::string line = Printable(report.headline());
   // The answer of a seeds audit is not a verdict, so it gets no colour.
-  const std::string_view verdict = v1::Verdict_Name(report.verdict());
+  const std::string verdict = VerdictWord(report);
   const size_t word = line.starts_with(verdict) && !report.seeds().answered() ? verdict.size() : 0;
   return StrCat(word > 0 ? Painted(colour, line.substr(0, word), style) : "", line.substr(word),
                 "\n");
@@ -107,7 +107,7 @@ std::string TextReport(const v1::Report& report, const TextStyle& style) {
   }
   AddMismatch(report, page);
   AddRestarts(report, page);
-  AddCauses(report, page);
+  report.has_diff() ? AddDiff(report, page) : AddCauses(report, page);
   AddPatch(report.patch(), page);
   if (report.has_diagnosis()) AddDiagnosis(report.diagnosis(), page);
   AddPrinted(report, page);

@@ -60,7 +60,8 @@ std::string ValueAt(const PlotCurve& curve, int64_t step) {
   return absl::StrCat(point->band ? absl::StrFormat("%.5g (%.5g to %.5g)", point->value,
                                                     point->band->first, point->band->second)
                                   : absl::StrFormat("%.9g", point->value),
-                      point->step == step ? "" : " at step " + StepLabel(point->step));
+                      point->step == step ? "" : " at step " + StepLabel(point->step),
+                      point->note.empty() ? "" : ", ", point->note);
 }
 
 void AddReadouts(const std::vector<PlotCurve>& curves, const std::map<int64_t, std::string>& marks,
@@ -75,14 +76,14 @@ void AddReadouts(const std::vector<PlotCurve>& curves, const std::map<int64_t, s
       if (marks.contains(point.step) && !marks.contains(known->second)) known->second = point.step;
     }
   }
-  plot.values = {{"step"}};
+  plot.values = {{plot.unit}};
   for (const PlotCurve& curve : curves) plot.values[0].push_back(curve.name);
   const size_t stride = by_slice.size() / kValuesInTable + 1;
   for (const auto& [slice, step] : by_slice) {
     const double at = x.Position(step);
     const double from = plot.readouts.empty() ? 0 : (plot.readouts.back().at + at) / 2;
     if (!plot.readouts.empty()) plot.readouts.back().size = from - plot.readouts.back().from;
-    Readout readout = {from, 100 - from, at, {"step " + StepLabel(step)}};
+    Readout readout = {from, 100 - from, at, {plot.unit + " " + StepLabel(step)}};
     std::vector<std::string> row = {StepLabel(step)};
     for (const PlotCurve& curve : curves) {
       row.push_back(ValueAt(curve, step));
@@ -98,7 +99,8 @@ void AddReadouts(const std::vector<PlotCurve>& curves, const std::map<int64_t, s
 }  // namespace
 
 std::optional<Plot> LayOut(const std::string& title, const std::vector<PlotCurve>& curves,
-                           const std::map<int64_t, std::string>& marks, Scale scale) {
+                           const std::map<int64_t, std::string>& marks, Scale scale,
+                           const std::string& unit) {
   Bounds steps;
   Bounds values;
   std::map<int64_t, std::string> all_marks = marks;
@@ -107,7 +109,9 @@ std::optional<Plot> LayOut(const std::string& title, const std::vector<PlotCurve
     for (const PlotPoint& point : curve.points) {
       steps.Add(point.step);
       if (scale == Scale::kLinear || point.value > 0) values.Add(point.value);
-      if (point.band) values.Add(point.band->first), values.Add(point.band->second);
+      if (point.band) values.Add(point.band->second);
+      if (point.band && (scale == Scale::kLinear || point.band->first > 0))
+        values.Add(point.band->first);
       if (!std::isfinite(point.value) && std::exchange(finite, false))
         all_marks.try_emplace(point.step, "not finite");
     }
@@ -118,11 +122,12 @@ std::optional<Plot> LayOut(const std::string& title, const std::vector<PlotCurve
   const Axis x = Axis::Steps(steps.low, steps.high);
   const Axis y =
       (scale == Scale::kLinear ? Axis::Linear : Axis::Logarithmic)(values.low, values.high);
-  Plot plot = {.title = title, .x_ticks = x.ticks()};
+  Plot plot = {.title = title, .unit = unit, .x_ticks = x.ticks()};
   for (const Tick& tick : y.ticks()) plot.y_ticks.push_back({100 - tick.at, tick.label});
   for (const PlotCurve& curve : curves) plot.lines.push_back(Draw(curve, x, y));
   for (const auto& [step, label] : all_marks)
-    plot.marks.push_back({x.Position(step), absl::StrCat(label, " (step ", StepLabel(step), ")")});
+    plot.marks.push_back(
+        {x.Position(step), absl::StrCat(label, " (", unit, " ", StepLabel(step), ")")});
   AddReadouts(curves, all_marks, x, plot);
   return plot;
 }

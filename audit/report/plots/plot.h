@@ -18,6 +18,8 @@ struct PlotPoint {
   int64_t step;
   double value;
   std::optional<std::pair<double, double>> band = {};
+  // It is shown beside the value.
+  std::string note = {};
 };
 
 struct PlotCurve {
@@ -30,7 +32,8 @@ enum class Scale { kLinear, kLogarithmic };
 
 // `marks` has labels for some steps. Returns nullopt if no curve has a point.
 std::optional<Plot> LayOut(const std::string& title, const std::vector<PlotCurve>& curves,
-                           const std::map<int64_t, std::string>& marks, Scale scale);
+                           const std::map<int64_t, std::string>& marks, Scale scale,
+                           const std::string& unit = "step");
 
 }  // namespace twinrun
 

@@ -36,6 +36,7 @@ cc_module(
         ":causes",
         ":changes",
         ":diagnosis",
+        ":diff",
         ":findings",
         ":patch",
         ":record",
@@ -45,6 +46,7 @@ cc_module(
         "//audit/job:message_fields",
         "//audit/report:outline",
         "//audit/report/plots:timeline_plots",
+        "//audit/verdict:headline",
         "//platform:enum_word",
         "//platform:text",
         "//proto:job",
@@ -113,6 +115,19 @@ cc_module(
     name = "record",
     deps = [
         "//audit/report:outline",
+        "//platform:text",
+        "//proto:report",
+    ],
+)
+
+cc_module(
+    name = "diff",
+    deps = [
+        ":causes",
+        ":findings",
+        "//audit/report:outline",
+        "//audit/report/plots:plot",
+        "//audit/verdict:source_lines",
         "//platform:text",
         "//proto:report",
     ],

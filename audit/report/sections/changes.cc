@@ -124,7 +124,7 @@ void AddChangeSections(const v1::Report& report, Document& document) {
     return !run.fingerprint().stack_id().empty();
   };
   if (report.fingerprint_diff().empty() && report.code_diff().empty() && !report.has_seeds() &&
-      !report.has_record() && report.restarts().empty() &&
+      !report.has_record() && !report.has_diff() && report.restarts().empty() &&
       std::ranges::count_if(report.runs(), has_stack) > 1) {
     document.Add("Differences in setup")
         .Add(Paragraph{"None in what was recorded of the hardware, libraries, settings, code and "

@@ -39,6 +39,7 @@ void AddSensitivities(const v1::Diagnosis& diagnosis, v1::Sensitivity::Effect ef
         std::exchange(label, ""),
         StrCat(found.name(), ": ", found.detail(),
                found.has_divergence() ? StrCat("; from step ", found.divergence().step()) : ""));
+    page.Block("", found.next_step());
   }
 }
 

@@ -14,12 +14,14 @@
 #include "audit/report/sections/causes.h"
 #include "audit/report/sections/changes.h"
 #include "audit/report/sections/diagnosis.h"
+#include "audit/report/sections/diff.h"
 #include "audit/report/sections/findings.h"
 #include "audit/report/sections/patch.h"
 #include "audit/report/sections/record.h"
 #include "audit/report/sections/restarts.h"
 #include "audit/report/sections/results.h"
 #include "audit/report/sections/seeds.h"
+#include "audit/verdict/headline.h"
 #include "platform/enum_word.h"
 #include "platform/text.h"
 #include "re2/re2.h"
@@ -92,7 +94,7 @@ void AddRuns(const v1::Report& report, Document& document) {
 }
 
 void AddFindings(const v1::Report& report, Document& document) {
-  AddCauseSections(report, document);
+  report.has_diff() ? AddDiffSections(report, document) : AddCauseSections(report, document);
   AddPatch(report.patch(), document.Add("Patch"));
   AddObstacle(report, document.Add("What to do"));
   if (report.has_diagnosis()) AddDiagnosis(report.diagnosis(), document.Add("Diagnosis"));
@@ -149,6 +151,7 @@ Document ReportDocument(const v1::Job* job, const v1::Report& report,
                        .verdict = report.verdict() == v1::VERDICT_UNSPECIFIED
                                       ? ""
                                       : v1::Verdict_Name(report.verdict()),
+                       .word = report.has_diff() ? VerdictWord(report) : "",
                        .headline = report.headline(),
                        .live = !report.final()};
   if (job != nullptr) {
@@ -157,6 +160,8 @@ Document ReportDocument(const v1::Job* job, const v1::Report& report,
                             spec.name().empty() ? "" : " · ", spec.name());
     document.about = {{"command", CommandOf(spec), true},
                       {"submitted", StrCat(UtcTime(job->create_time()), " by ", job->submitter())}};
+    // A diff's report has each side's command.
+    if (report.has_diff()) document.about.erase(document.about.begin());
     if (!job->source().git_commit().empty())
       document.about.push_back({"commit", job->source().git_commit(), true});
     if (job->state() != v1::Job::STATE_DONE)

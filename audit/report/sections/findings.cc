@@ -116,7 +116,7 @@ std::string WhatDiffers(const v1::Divergence& divergence) {
 }
 
 void AddDivergence(const v1::Report& report, Outline& page) {
-  if (!report.has_divergence()) return;
+  if (!report.has_divergence() || report.has_diff()) return;
   const v1::Divergence& divergence = report.divergence();
   page.Row("what differs", WhatDiffers(divergence));
   page.Row("called at", divergence.called_at());
@@ -139,6 +139,7 @@ void AddDivergence(const v1::Report& report, Outline& page) {
     page.Row("next", StrCat("If the change is meant, run it with --save-baseline ",
                             ShellWords({report.baseline()}), " in place of --baseline."));
   }
+  page.Block("next", report.next_step());
 }
 
 void AddRunToRun(const v1::Report& report, Outline& page) {
@@ -151,12 +152,17 @@ void AddObstacle(const v1::Report& report, Outline& page) {
 }
 
 void AddConditions(const v1::Report& report, Outline& page) {
-  if (!report.has_seeds() && !report.has_record()) {
+  if (!report.has_seeds() && !report.has_record() && !report.has_diff()) {
     page.Row("checked", Checked(report));
     AddMatches(report, page);
   }
   AddProfile(report, page);
-  if (!report.runs().empty()) page.Row("stack", DescribeStack(report.runs(0).fingerprint()));
+  if (report.runs().empty()) return;
+  const v1::Fingerprint& first = report.runs(0).fingerprint();
+  const v1::Fingerprint& last = report.runs().rbegin()->fingerprint();
+  const bool has_two = report.has_diff() && first.stack_id() != last.stack_id();
+  page.Row(has_two ? "stack of A" : "stack", DescribeStack(first));
+  if (has_two) page.Row("stack of B", DescribeStack(last));
 }
 
 std::string JobName(const v1::JobSpec& spec) {
@@ -164,7 +170,9 @@ std::string JobName(const v1::JobSpec& spec) {
 }
 
 std::string CommandOf(const v1::JobSpec& spec) {
-  return ShellWords({spec.command().begin(), spec.command().end()});
+  std::string command = ShellWords({spec.command().begin(), spec.command().end()});
+  if (spec.before().empty() || std::ranges::equal(spec.before(), spec.command())) return command;
+  return StrCat(ShellWords({spec.before().begin(), spec.before().end()}), "  against  ", command);
 }
 
 std::string UtcTime(const google::protobuf::Timestamp& time) {

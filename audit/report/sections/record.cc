@@ -81,11 +81,13 @@ void AddRecheckSection(const RecheckResult& recheck, Outline& page) {
   page.Row("that shows", WhatItProves(recheck));
   Grid grid = {{"steps", "of", "started from", "against the record", "run"}};
   for (const v1::Window& window : recheck.windows()) {
-    grid.rows.push_back({{Steps(window.first_step(), window.last_step())},
-                         {window.part()},
-                         {window.detail().empty() ? window.checkpoint() : window.detail()},
-                         MatchCell(window.match()),
-                         {window.run(), "quiet"}});
+    const std::string& start = window.detail().empty() ? window.checkpoint() : window.detail();
+    grid.rows.push_back(
+        {{Steps(window.first_step(), window.last_step())},
+         {window.part()},
+         start.empty() ? Cell{"a snapshot, or its part's start", "quiet"} : Cell{start},
+         MatchCell(window.match()),
+         {window.run(), "quiet"}});
   }
   if (!grid.rows.empty()) page.Add(std::move(grid));
 }

@@ -1,6 +1,6 @@
 """twinrun audits PyTorch training for reproducibility.
 
-`check`, `resume`, `seeds` and `diagnose` run an audit, and `Client` talks to a shared server.
+`check`, `resume`, `seeds`, `diagnose` and `diff` run an audit. `Client` talks to a shared server.
 
 An audit needs no change to a script. `step`, `watch` and `log` are for what it cannot see alone,
 and do nothing outside an audit. `twinrun.checkpoint` saves and restores a run exactly.
@@ -17,6 +17,7 @@ __all__ = [
     "Report",
     "check",
     "diagnose",
+    "diff",
     "log",
     "resume",
     "seeds",
@@ -25,7 +26,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from ._audits import check, diagnose, resume, seeds
+    from ._audits import check, diagnose, diff, resume, seeds
     from ._client import Client
     from ._program import Error
     from ._report import Report

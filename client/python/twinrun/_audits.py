@@ -1,4 +1,4 @@
-"""The four audits.
+"""The audits.
 
 `command` is a line or a list of words, and runs in `folder`. In it, `python` is this Python. The
 options are the keys of a job spec. With TWINRUN_SERVER set, the job goes to that server.
@@ -13,7 +13,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from . import _json, _program
 from ._json import Command
@@ -56,6 +56,8 @@ def _audit(
     path = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)])
     if not where["TWINRUN_SERVER"] and not _is_this_python(shutil.which("python", path=path)):
         command = _with_this_python(command)
+        if "before" in options:
+            options = {**options, "before": _with_this_python(cast(Command, options["before"]))}
     ended = _program.execute(
         *("submit", "-", "--json", *flags),
         variables=where | {"PATH": path},
@@ -103,6 +105,24 @@ def diagnose(
 ) -> Report:
     """Finds which settings the command needs, their cost, and what else changes its bits."""
     return _audit("diagnose", command, folder, progress, options)
+
+
+def diff(
+    before: Command,
+    command: Command | None = None,
+    /,
+    *,
+    folder: Folder = ".",
+    progress: bool = True,
+    **options: Unpack[Options],
+) -> Report:
+    """Tells whether two commands differ by more than rounding, and where.
+
+    With `revisions` or `workers`, one command can stand for both.
+    """
+    if command is None:
+        return _audit("diff", before, folder, progress, options)
+    return _audit("diff", command, folder, progress, {**options, "before": before})
 
 
 def seeds(

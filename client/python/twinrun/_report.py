@@ -14,6 +14,7 @@ class Report(messages.Report):
     """The Report message. It prints as in a terminal, and a notebook shows it with its plots.
 
     It is true only if the verdict is IDENTICAL, so `assert twinrun.check(...)` can fail.
+    A diff with `allow_rounding` is true for ROUNDING too.
     """
 
     def __post_init__(self) -> None:
@@ -41,6 +42,8 @@ class Report(messages.Report):
         self._run("export", f"--output={os.fspath(path)}", *filter(wanted.get, wanted))
 
     def __bool__(self) -> bool:
+        if self.agreement == "ROUNDING":
+            return self.diff is not None and self.diff.allow_rounding
         return self.verdict == "IDENTICAL" and (self.diagnosis is None or self.diagnosis.complete)
 
     def __getstate__(self) -> dict[str, Any]:

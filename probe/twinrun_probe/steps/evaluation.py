@@ -48,6 +48,22 @@ class ModelCall:
     flags: int = 0
     # It is held until the next call, since digesting every output of training would cost too much.
     output: object = None
+    # This is the observer's own.
+    observed: Any = None
+
+
+class CallObserver(Protocol):
+    """Sees the live tensors of each call."""
+
+    def before(self, call: ModelCall, arguments: tuple[Sequence[object], Any], token: int) -> None:
+        """Inside `generate`, `token` counts from 1."""
+
+    def read(self, call: ModelCall, output: object) -> None: ...
+
+    def generated(self, call: ModelCall, output: object, tokens: int) -> None: ...
+
+    def recorded(self, call: ModelCall) -> None:
+        """The call has turned out to feed no backward pass."""
 
 
 class _Thread(threading.local):
@@ -83,6 +99,7 @@ class EvaluationSteps(Part):
         self.listeners: list[Callable[[int, list[Entry]], object]] = []
         # Called with the step before each call with gradients off, or of a model that cannot learn.
         self.start_listeners: list[Callable[[int], object]] = []
+        self.observer: CallObserver | None = None
         self._recording.step_listeners.append(self._flush)
         self._recording.close_listeners.append(self._close)
         self._start()
@@ -110,6 +127,8 @@ class EvaluationSteps(Part):
 
     def _read_output(self, call: ModelCall, output: object) -> None:
         call.entries = call.entries + self._take(call.reader, OUTPUT, [("output", output)])
+        if self.observer is not None:
+            self.observer.read(call, output)
 
     def _line_and_token(self, frame: FrameType | None, model: object) -> tuple[str, int]:
         """The user's line, and inside `generate` the token's number from 1."""
@@ -159,6 +178,8 @@ class EvaluationSteps(Part):
             call.flags = 0 if counts else OPTIONAL
         else:
             self._has_kept_a_result = True
+        if self.observer is not None:
+            self.observer.before(call, arguments, token)
         return call
 
     def finish(self, call: ModelCall, output: object, *, in_training_mode: bool) -> None:
@@ -187,6 +208,8 @@ class EvaluationSteps(Part):
         label = f"{kind}.generate\t{self._line_and_token(caller, None)[0]}\t{tokens or ''}"
         thread.generate, thread.tokens = None, {}
         call = ModelCall(reader, label, session.steps_so_far(), [], None, session.is_pooled())
+        if self.observer is not None:
+            self.observer.generated(call, output, tokens)
         self.finish(call, output, in_training_mode=False)
 
     def before_backward(self) -> None:
@@ -214,6 +237,8 @@ class EvaluationSteps(Part):
                 self._count += 1
             for listener in self.listeners:
                 listener(call.step, entries)
+            if self.observer is not None:
+                self.observer.recorded(call)
             if 0 < self._stop_after <= self._count and call.step == 0 and not self.session.ending:
                 self.session.before_stopping()
                 self._close(STOPPED)

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from twinrun_probe.link import perf_counter_ns, script_name, sleep
 from twinrun_probe.record import recorder, weights
+from twinrun_probe.record.contents import Contents
 from twinrun_probe.record.entries import BUFFER, CARRIED, CLUE, Entry, Group, Tensors
 from twinrun_probe.record.recorder import CLOSING, FAILED, FINISHED, SAVE, STEP, STOPPED
 from twinrun_probe.record.trace import Trace
@@ -131,6 +132,9 @@ class Recording(Part):
         self.watched: dict[str, object] = {}
         # Called after each record with its kind, its step, and what it holds.
         self.record_listeners: list[Callable[[int, int, list[Entry], Sequence[Group]], object]] = []
+        # Called with a step's live tensors as it ends, and whether an optimizer took it. Any other
+        # step may be written later, or become a part of an optimizer's.
+        self.state_listeners: list[Callable[[Sequence[Group], bool], object]] = []
         self.step_listeners: list[Callable[[], object]] = []
         self.first_step_listeners: list[Callable[[], object]] = []
         # Called after the fingerprint is sent, with whether the process has trained or evaluated.
@@ -174,13 +178,14 @@ class Recording(Part):
         self._streams.append(made := kind(self, *arguments))
         return made
 
-    def take_watched(self, reader: Tensors) -> list[Entry]:
-        if not self.watched:
-            return []
+    def watched_contents(self, reader: Tensors) -> Contents:
         contents = self.session.contents(reader, enter_models=True)
         for name, value in list(self.watched.items()):
             contents.add(name, value() if isinstance(value, (FunctionType, MethodType)) else value)
-        return contents.take(BUFFER, with_numbers=True)
+        return contents
+
+    def take_watched(self, reader: Tensors) -> list[Entry]:
+        return self.watched_contents(reader).take(BUFFER, with_numbers=True) if self.watched else []
 
     def write(self, stream: Stream, step: Step) -> None:
         """The caller holds the lock, and calls `wait_if_stopped` once it has let go of it."""

@@ -11,6 +11,7 @@ from twinrun_probe.framework import Framework
 from twinrun_probe.interpreter import patches
 from twinrun_probe.interpreter.patches import Function, Wrapping
 from twinrun_probe.link import contained
+from twinrun_probe.record.contents import Contents
 from twinrun_probe.record.entries import AUXILIARY, CLUE, OUTPUT, Entry, Tensors
 from twinrun_probe.record.recorder import DIGEST_SIZE
 from twinrun_probe.results.writes import Writes
@@ -55,6 +56,8 @@ class Saves(Part):
         # Called with the path and the tensors of each save, and with no tensors if it goes on to
         # another path.
         self.listeners: list[Callable[[str, list[Entry]], object]] = []
+        # Called with the live contents of each save.
+        self.content_listeners: list[Callable[[Contents], object]] = []
         # A framework may put these inside a wrapper that hides them from its compiler.
         self.before_saving: Callable[[], object] = self._record_steps_due
         self.record: Callable[[Picker, Any, Any, bool], object] = self._record
@@ -144,6 +147,8 @@ class Saves(Part):
                 if contents.tensors and self._is_evidence:
                     entries += self._sha256s(framework.tensors, saved)
                 found.append((framework, framework.current_stream(catch_up=True), entries))
+                for listener in self.content_listeners:
+                    listener(contents)
         # Native code opens the file unseen. A save to a file that is open has been noted already.
         if isinstance(destination, (str, os.PathLike)) and os.path.exists(destination):
             session.part(Writes).note_write(destination, sys._getframe())

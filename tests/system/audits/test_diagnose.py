@@ -42,6 +42,7 @@ def test_it_finds_the_needed_settings_their_cost_and_what_else_changes_the_bits(
     assert effects["thread count"] == ("NOT_TESTED" if one_core else "CHANGES_BITS")
     assert effects["hash seed"] == effects["files left by an earlier run"] == "CHANGES_BITS"
     assert found["files left by an earlier run"]["detail"] == "cache"
+    assert found["hash seed"]["next_step"].endswith("twinrun diff 1/twin-1 1/factor-hash-seed")
     assert (effects["loader workers"], found["loader workers"]["detail"]) == (
         "SAME_BITS",
         "2 instead of 0",

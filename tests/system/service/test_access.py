@@ -26,7 +26,7 @@ ALLOWED = {
     **dict.fromkeys(("ListWorkers", "CompareRuns", "GetHistory", "ReadScalars"), READ),
     **dict.fromkeys(("FindMissingChunks", "PutChunks", "PutSnapshot", "SubmitJob"), SUBMIT),
     **dict.fromkeys(("CancelJob", "AddSeeds", "StartPart", "AppendPart", "RecheckJob"), SUBMIT),
-    **dict.fromkeys(("Poll", "GetSnapshot", "GetChunks", "Append", "Finish"), WORK),
+    **dict.fromkeys(("Poll", "GetSnapshot", "GetChunks", "GetWeights", "Append", "Finish"), WORK),
     **dict.fromkeys(("CreateToken", "ListTokens", "RevokeToken"), ADMINISTER),
     **dict.fromkeys(("DeleteJob", "CollectGarbage", "RotateKey"), ADMINISTER),
     **dict.fromkeys(("ReadAuditLog", "ExportJob", "RecordSignOff", "ListKeys"), READ),
@@ -221,6 +221,7 @@ def test_a_worker_touches_only_the_runs_that_it_holds(project):
     }
     assert ask("second", "Poll", **poll)[0] == "InvalidArgument"
     assert ask("first", "GetChunks", lease=lease, sha256=[others])[0] == "PermissionDenied"
+    assert ask("first", "GetWeights", lease=lease)[0] == "PermissionDenied"
     for method, request in requests.items():
         codes = [ask(who, method, lease=lease, **request)[0] for who in ("second", "", "first")]
         assert codes == ["PermissionDenied", "PermissionDenied", "OK"], method

@@ -108,6 +108,11 @@ class Torch:
 
             restores.watch(self._session)
 
+    def measure(self) -> None:
+        from .precise.measuring import Measuring
+
+        Measuring(self.loops).install()
+
     def _take_shortcut(self, hooks: Hooks) -> None:
         if self._session.plan["keep_snapshots"]:
             from .snapshots.for_twin import TwinKeeper

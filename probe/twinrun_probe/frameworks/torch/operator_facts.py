@@ -43,8 +43,8 @@ class Facts:
             if (argument.alias_info and argument.alias_info.is_write)
             or (argument.name in _RUNNING_STATISTICS and not base.endswith("backward"))
         }
-        self.unread = {a.name for a in arguments if a.kwarg_only and a.name in self.written}
-        self.unread |= {"workspace", "reserve", "reserveSpace", "log_alpha"}
+        self.outs = {a.name for a in arguments if a.kwarg_only and a.name in self.written}
+        self.unread = self.outs | {"workspace", "reserve", "reserveSpace", "log_alpha"}
         shape_only = base.endswith("_like") or base.startswith("new_")
         if shape_only or base in _OVERWRITE_FIRST or (self.random and base.endswith("_")):
             self.unread.update(self.argument_names[:1])

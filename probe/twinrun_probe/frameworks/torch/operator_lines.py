@@ -41,6 +41,7 @@ class OperatorLines:
             )
         }
         self._names: dict[int, tuple[weakref.ref[nn.Module], str]] = {}
+        self._modules = weakref.WeakValueDictionary[str, nn.Module]()
         self._forward: dict[int, OperatorLine] = {}
         # Each thread numbers its nodes from 0. By thread, the newest that has its line.
         self._newest: dict[int, int] = {}
@@ -54,7 +55,7 @@ class OperatorLines:
         module = private.unwrap(module)
         if id(module) not in named:
             named.add(id(module))
-            self._names[id(module)] = (weakref.ref(module), name)
+            self._names[id(module)], self._modules[name] = (weakref.ref(module), name), module
             for key, child in nn.Module.named_children(module):
                 self._name_parts(child, f"{name}.{key}", named)
 
@@ -67,6 +68,9 @@ class OperatorLines:
             root = self._registry.root_of(module)
             self._name_parts(root, private.class_name(root), set())
         return self._names[id(module)][1]
+
+    def module_named(self, name: str) -> nn.Module | None:
+        return self._modules.get(name)
 
     def makes_node(self) -> bool:
         """Whether an autograd node has been made whose line is not known yet.

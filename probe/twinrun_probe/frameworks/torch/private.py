@@ -1,4 +1,4 @@
-"""Every use of a torch API that is not public, so that a new torch breaks one file at most.
+"""Every use of a torch API that is not public, but for Inductor's. A new torch may break these.
 
 One that is missing gets a substitute, and the report lists what is then not covered. A module's own
 tables can have none: without them the probe fails, and the audit is INCONCLUSIVE.
@@ -8,7 +8,6 @@ import contextlib
 import ctypes
 import dataclasses
 import functools
-import json
 import operator
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -77,11 +76,17 @@ def optimizer_hook_tables() -> list[dict[int, Any]]:
 
 def in_transform() -> bool:
     """Whether tensors stand for something else now: under torch.jit.trace, vmap or export."""
-    return bool(
-        is_tracing() is not None
-        or _in_functorch()
-        or (_count_modes() > 0 and _FAKE is not None and _mode_of_kind(_FAKE) is not None)
-    )
+    return bool(is_tracing() is not None or _in_functorch() or (_count_modes() and makes_fakes()))
+
+
+def makes_fakes() -> bool:
+    """Whether operators give tensors with no data now, as they do for the compiler."""
+    return _FAKE is not None and _mode_of_kind(_FAKE) is not None
+
+
+def dispatches_itself(tensor: Tensor) -> bool:
+    """Whether it is of a subclass that turns each operator into others, as DTensor is."""
+    return type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__
 
 
 def started_workers(iterator: object) -> int:
@@ -237,45 +242,6 @@ def newest_node_number() -> int:
 def schema(operator: Any) -> Any:
     """None for an operator that takes functions, such as flex_attention."""
     return getattr(operator, "_schema", None)
-
-
-def wrap_compiled_graphs(imports: patches.Imports, make: patches.Wrapping) -> None:
-    """Wraps the call of each graph that Inductor makes. It takes a list, which it empties."""
-
-    def wrap(module: ModuleType) -> None:
-        graph = getattr(module, "CompiledFxGraph", None)
-        if graph is not None and graph.__module__ == module.__name__:
-            graph.__call__ = hidden_from_compiler(patches.wrap(graph, "__call__", make))
-
-    imports.when_imported("torch._inductor.codecache", wrap)  # Its home until torch 2.5.
-    imports.when_imported("torch._inductor.output_code", wrap)
-
-
-def keep_kernel_lines(imports: patches.Imports) -> None:
-    """Has Inductor note each kernel's source lines. That changes none of its kernels."""
-
-    def switch_on(config: Any) -> None:
-        if hasattr(config.trace, "provenance_tracking_level"):
-            config.trace.provenance_tracking_level = 1
-            # A graph from the cache has the lines of whichever source first led to it.
-            config.fx_graph_cache = False
-
-    imports.when_imported("torch._inductor.config", switch_on)
-
-
-def generated_code(graph: Any) -> tuple[dict[str, Any], str, dict[str, list[str]]]:
-    """The globals and source of a compiled graph's Python, and its kernels' stacks by handle."""
-    modules = getattr(sys.modules["torch._inductor.codecache"].PyCodeCache, "modules", ())
-    own = [module for module in modules if getattr(module, "key", 0) == graph.cache_key]
-    stacks = getattr(graph, "inductor_provenance_stack_traces_str", None)
-    if not (own and stacks):
-        return {}, "", {}
-    return vars(own[-1]), graph.source_code, json.loads(stacks)
-
-
-def changed_by_graph(graph: Any) -> list[int]:
-    """The indices of the inputs that a compiled graph writes."""
-    return sorted(getattr(graph, "mutated_input_idxs", ()))
 
 
 @dataclasses.dataclass(slots=True)

@@ -50,6 +50,8 @@ class Registry:
         self.schedulers: Table = {}
         # It gives a number that is greater than any before.
         self.tick: Callable[[], int] = itertools.count().__next__
+        # Called with each object as it is made.
+        self.listeners: list[Callable[[object], object]] = []
         self._thread = _Thread()
         # Modules made since the last search for roots, and what that search found.
         self._unsearched: Table = {}
@@ -72,6 +74,8 @@ class Registry:
             thread.made[kind] += 1
             ref = weakref.ref(thing, lambda _: table.pop(key, None))
             table[key] = Registration(ref, thread.token, self.tick(), thread.made[kind])
+            for listener in self.listeners:
+                listener(thing)
         if table is self.modules:
             self._unsearched[key] = table[key]
 

@@ -15,7 +15,7 @@ from typing import Any
 
 from torch import Tensor
 
-from twinrun_probe.frameworks.torch import private
+from twinrun_probe.frameworks.torch import inductor
 from twinrun_probe.interpreter.patches import Function
 from twinrun_probe.interpreter.user_code import UserCode
 from twinrun_probe.replay.journal import KERNEL, Site
@@ -46,7 +46,7 @@ class GraphKernels:
 
     def __init__(self, graph: Any, user_code: UserCode) -> None:
         self._user_code = user_code
-        self._globals, self._source, self._stacks = private.generated_code(graph)
+        self._globals, self._source, self._stacks = inductor.generated_code(graph)
         self._lines = self._source.splitlines()
         self._site = functools.lru_cache(maxsize=None)(self._find_site)
         self._recorder: Any = None

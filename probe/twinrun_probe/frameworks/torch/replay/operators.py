@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from twinrun_probe.frameworks.torch import private
+from twinrun_probe.frameworks.torch import inductor, private
 from twinrun_probe.frameworks.torch.models.registry import Registry
 from twinrun_probe.frameworks.torch.operator_facts import Facts, facts, leaves
 from twinrun_probe.frameworks.torch.operator_lines import OperatorLines
@@ -165,7 +165,7 @@ class OperatorTracer(private.OperatorMode):
     def before_graph(self, graph: Any, inputs: list[Any]) -> _Call | None:
         if (site := self._site(COMPILED, "the compiled region")) is None:
             return None
-        changed = [("", inputs[i]) for i in private.changed_by_graph(graph)]
+        changed = [("", inputs[i]) for i in inductor.changed_by_graph(graph)]
         given = [(str(i), value) for i, value in enumerate(inputs)]
         read = self._values.of_operator(_inputs(given, None))
         return _Call(site, read, changed, _generators({}, ()))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import torch
 
-from twinrun_probe.frameworks.torch import private
+from twinrun_probe.frameworks.torch import inductor, private
 from twinrun_probe.frameworks.torch.models.registry import Registry
 from twinrun_probe.frameworks.torch.tensors.reader import TensorReader
 from twinrun_probe.record.entries import AUXILIARY, CLUE, RNG, Entry, Group
@@ -42,8 +42,8 @@ class Tracing(JournalPart):
         session, journal = self.session, self.journal
         lines, evaluation = session.part(Lines), session.part(EvaluationSteps)
         session.part(Draws).follow("torch", _read_generator)
-        private.keep_kernel_lines(session.imports)
-        private.wrap_compiled_graphs(session.imports, functools.partial(recording_graphs, journal))
+        inductor.keep_kernel_lines(session.imports)
+        inductor.wrap_compiled_graphs(session.imports, functools.partial(recording_graphs, journal))
         session.part(Recording).record_listeners.append(self.record)
         evaluation.listeners.append(self._record_call)
         evaluation.start_listeners.append(self._before_call)

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from twinrun_probe.frameworks.torch.steps.loop import Loops
+from twinrun_probe.frameworks.torch.tensors.reader import TensorReader
 from twinrun_probe.record.entries import PARAMETER, Entry
 
 from .state import places
@@ -22,10 +22,10 @@ def identity(entry: Entry) -> Identity:
     return entry.dtype, tuple(entry.shape), entry.data
 
 
-def _identities(tensors: list[Tensor], loops: Loops) -> list[Identity | None]:
+def _identities(tensors: list[Tensor], reader: TensorReader) -> list[Identity | None]:
     """None for a tensor that is read in several parts, as a sparse or a sharded one is."""
     plain = [tensor if type(tensor) in (Tensor, torch.nn.Parameter) else None for tensor in tensors]
-    read = loops.reader.take_unnamed(PARAMETER, plain)
+    read = reader.take_unnamed(PARAMETER, plain)
     return [identity(one[0]) if len(one) == 1 and not one[0].name else None for one in read]
 
 
@@ -43,11 +43,13 @@ def can_be_read(path: str) -> bool:
     return (start.startswith(b"PK") and b"/data.pkl" in start) or _is_safetensors(path)
 
 
-def leave_out(state: dict[str, Any], saved: dict[str, set[Identity]], loops: Loops) -> list[str]:
+def leave_out(
+    state: dict[str, Any], saved: dict[str, set[Identity]], reader: TensorReader
+) -> list[str]:
     """`saved` has the tensors of each file. Returns the files that the snapshot then needs."""
     found = list(places(state, Tensor))
     needed: dict[str, None] = {}
-    identities = _identities([table[key][0] for table, key in found], loops)
+    identities = _identities([table[key][0] for table, key in found], reader)
     for (table, key), own in zip(found, identities, strict=True):
         if path := next((path for path in (*needed, *saved) if own in saved[path]), None):
             table[key], needed[path] = ({"tensor": own}, table[key][1]), None
@@ -63,13 +65,13 @@ def _load(path: str) -> object:
     return torch.load(path, map_location="cpu", weights_only=False, mmap=True)
 
 
-def fill_in(state: dict[str, Any], paths: Iterable[str], loops: Loops) -> None:
+def fill_in(state: dict[str, Any], paths: Iterable[str], reader: TensorReader) -> None:
     """Raises KeyError if the files lack a tensor."""
-    contents = loops.session.contents(loops.reader, enter_models=True)
+    contents = reader.contents(enter_models=True)
     for path in paths:
         contents.add("", _load(path))
     tensors = [tensor for _, tensor in contents.tensors]
-    known = dict(zip(_identities(tensors, loops), tensors, strict=True))
+    known = dict(zip(_identities(tensors, reader), tensors, strict=True))
     for table, key in places(state, dict):
         stand_in, device = table[key]
         if "tensor" in stand_in:

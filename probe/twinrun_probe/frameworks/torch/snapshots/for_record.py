@@ -20,7 +20,7 @@ from twinrun_probe.steps.saves import Saves
 from . import checkpoints
 from .checkpoints import Identity
 from .keeping import Keeper, seconds
-from .state import size_of
+from .state import TrainingState, size_of
 
 LEAST_STEPS_APART = 128
 _LEAST_STEPS_TO_CHECKPOINT = 32
@@ -47,7 +47,9 @@ class RecordKeeper(Keeper):
     share_of_time, spare_seconds = 0.004, 0.5
 
     def __init__(self, loops: Loops, is_model_call: Callable[[nn.Module], bool]) -> None:
-        super().__init__(loops, is_model_call)
+        state = TrainingState(loops.registry, loops.reader, loops.scalers)
+        super().__init__(loops.session, loops.thread, is_model_call, state)
+        self.loops = loops
         self._ranks = 1
         self._latest = self._whole_size = 0
         # The path and the tensors of each save since the last call.
@@ -59,6 +61,9 @@ class RecordKeeper(Keeper):
         self._deletes_checkpoints = False
         loops.session.part(Saves).listeners.append(self._note_save)
         loops.session.part(Writes).rename_listeners.append(self._note_rename)
+
+    def steps_written(self) -> int:
+        return self.loops.current().steps_written()
 
     def start(self) -> None:
         os.makedirs(self.folder, exist_ok=True)
@@ -126,7 +131,7 @@ class RecordKeeper(Keeper):
         if len(state["optimizers"]) == 1:
             state["gradients"] = {key: g for key, g in state["gradients"].items() if g is None}
         whole = size_of(state)
-        needed = checkpoints.leave_out(state, lasting, self.loops)
+        needed = checkpoints.leave_out(state, lasting, self.loops.reader)
         size = size_of(state)
         # What the checkpoint lacks costs little beside the checkpoint, unless that lacks most.
         is_cheap = 2 * size <= whole or self.is_affordable(size)

@@ -10,7 +10,7 @@ from twinrun_probe.frameworks.torch.steps.loop import Loops
 from twinrun_probe.results.writes import Writes
 
 from .keeping import Keeper, seconds
-from .state import size_of
+from .state import TrainingState, size_of
 
 _LEAST_STEPS_APART = 32
 _MOST_SNAPSHOTS = 64
@@ -27,10 +27,15 @@ class TwinKeeper(Keeper):
     share_of_time, spare_seconds = 0.03, 1.0
 
     def __init__(self, loops: Loops, is_model_call: Callable[[nn.Module], bool]) -> None:
-        super().__init__(loops, is_model_call)
+        state = TrainingState(loops.registry, loops.reader, loops.scalers)
+        super().__init__(loops.session, loops.thread, is_model_call, state)
+        self.loops = loops
         # The files that have been opened for writing inside a skippable call, and those outside.
         self._written: tuple[set[str], set[str]] = (set(), set())
         loops.session.part(Writes).open_listeners.append(self._note_write)
+
+    def steps_written(self) -> int:
+        return self.loops.current().steps_written()
 
     def start(self) -> None:
         # This fails if another process has begun to keep snapshots.

@@ -13,9 +13,9 @@ import torch
 from torch import nn
 
 from twinrun_probe.frameworks.torch import private
-from twinrun_probe.frameworks.torch.steps.loop import Loops
 from twinrun_probe.link import monotonic_ns
 from twinrun_probe.record.generators import GlobalGenerators
+from twinrun_probe.session import Session
 
 from .shortcut import CALLS, Entry, Shortcut, Site, form_of
 from .state import TrainingState
@@ -40,11 +40,15 @@ class Keeper(Shortcut):
     share_of_time: float
     spare_seconds: float
 
-    def __init__(self, loops: Loops, is_model_call: Callable[[nn.Module], bool]) -> None:
-        super().__init__(loops.session, loops.thread, is_model_call)
-        self.loops = loops
-        self._generators = loops.session.part(GlobalGenerators)
-        self.state = TrainingState(loops.registry, loops.reader, loops.scalers)
+    def __init__(
+        self,
+        session: Session,
+        thread: Any,
+        is_model_call: Callable[[nn.Module], bool],
+        state: TrainingState,
+    ) -> None:
+        super().__init__(session, thread, is_model_call)
+        self._generators, self.state = session.part(GlobalGenerators), state
         self._started, self.spent = seconds(), 0.0
         # The size of each snapshot by its step, and what the last whole one cost.
         self.sizes: dict[int, int] = {}
@@ -65,6 +69,9 @@ class Keeper(Shortcut):
 
     def start(self) -> None:
         """Makes the folder. It raises an error if this process is not to keep snapshots."""
+        raise NotImplementedError
+
+    def steps_written(self) -> int:
         raise NotImplementedError
 
     def consider(self, steps: int, *, is_first_call: bool) -> None:
@@ -124,7 +131,7 @@ class Keeper(Shortcut):
             self._flush()
 
     def _note_call(self, module: nn.Module) -> None:
-        steps, last = self.loops.current().steps_written(), self.entry
+        steps, last = self.steps_written(), self.entry
         now = self._generators.states()
         if last is None:
             self.start()

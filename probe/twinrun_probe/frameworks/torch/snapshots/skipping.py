@@ -103,7 +103,7 @@ class Skipper(Shortcut):
         self._file = open(self.path_of(CALLS), "rb")  # noqa: SIM115
         path = self.path_of(self._step)
         self._snapshot = torch.load(path, map_location="cpu", weights_only=False, mmap=True)
-        checkpoints.fill_in(self._snapshot, self._checkpoints, self.loops)
+        checkpoints.fill_in(self._snapshot, self._checkpoints, self.loops.reader)
         self._trained = [tensor for tensor in self._state.tensors().values() if tensor.is_leaf]
         self._hooks = (
             register_optimizer_step_pre_hook(self._empty),

@@ -25,6 +25,8 @@ class ExplicitSteps(StepKind):
                 if not isinstance(loss, Tensor):
                     loss = torch.tensor(loss, dtype=torch.float64)
                 loop.activity.add_loss(loss, auxiliary=False)
+                for listener in loop.loops.loss_listeners:
+                    listener(loss)
             roots = loop.registry.roots(afresh=False)
             holders = [holder for root in roots for holder in private.holders(root, "")]
             trained = TensorList().add(holders).parameters.tensors

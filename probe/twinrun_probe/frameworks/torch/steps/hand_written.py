@@ -116,6 +116,8 @@ class HandWrittenSteps(StepKind):
             by_input = dict(zip(map(id, inputs or ()), result, strict=False))
             gradients = [by_input.get(id(leaf)) for leaf in reached]
         self._leaves.read_gradients(reached, gradients)
+        for listener in loop.loops.gradient_listeners:
+            listener(reached, gradients)
         self._leaves.generators = loop.generators()
         self._leaves.models = [call.root() for call in loop.activity.calls if call.root]
         loop.is_behind = True

@@ -225,6 +225,8 @@ class Loop:
         for root in roots:
             loss = scaled[0] if scaled and scaled[1]() is root else root
             activity.add_loss(loss, auxiliary=auxiliary)
+            for listener in () if auxiliary else self.loops.loss_listeners:
+                listener(loss)
         activity.spent_ns += perf_counter_ns() - started
 
     def after_backward(self, inputs: list[Tensor] | None, result: object) -> None:
@@ -259,6 +261,9 @@ class Loops:
         # Called with a module that is about to run, and the parameters of its model, when their
         # starting state is read.
         self.model_listeners: list[Callable[[nn.Module, list[Tensor]], object]] = []
+        self.loss_listeners: list[Callable[[Tensor], object]] = []
+        # Called with tensors and their gradients, where those do not last until the step ends.
+        self.gradient_listeners: list[Callable[[list[Tensor], list[Tensor | None]], object]] = []
         self.scalers = weakref.WeakValueDictionary[int, Any]()
         # Whether the run is on its way to a snapshot. Its steps are then only counted.
         self.is_skipping = False

@@ -99,7 +99,10 @@ class OptimizerSteps(StepKind):
         trained = optimizers.parameters(optimizer)
         if loop.in_backward:
             # Each parameter has an optimizer of its own, and together they make one step.
-            read = loop.reader.take_unnamed(GRADIENT, [tensor.grad for tensor in trained])
+            gradients = [tensor.grad for tensor in trained]
+            read = loop.reader.take_unnamed(GRADIENT, gradients)
+            for listener in loop.loops.gradient_listeners:
+                listener(trained, gradients)
             self._inside_backward.append((step, dict(zip(map(id, trained), read, strict=True))))
             loop.awaits_backward = True
         else:

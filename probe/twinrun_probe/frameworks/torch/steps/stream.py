@@ -128,6 +128,8 @@ class TorchStream(Stream):
             entries += settings.entries(names)
         entries += update.generators
         groups = self._add_state(entries, activity, update, tensors) if is_full else []
+        for listener in self.recording.state_listeners:
+            listener(groups, bool(update.optimizers))
 
         first = [call for call in activity.calls if call.start_state is not None]
         if not first and not activity.start_state:

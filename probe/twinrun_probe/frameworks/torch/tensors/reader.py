@@ -40,8 +40,8 @@ class TensorReader:
         self.keep_until_read, self.gpu_streams = gpus.keep_until_read, gpus.streams
         self.threads = torch.get_num_threads
 
-    def contents(self) -> Contents:
-        return Contents(self, self.recorder, self.link.config["root"])
+    def contents(self, **options: bool) -> Contents:
+        return Contents(self, self.recorder, self.link.config["root"], **options)
 
     def device_of(self, tensor: Tensor) -> int | None:
         """The number of the device where the recorder can read the tensor as it lies, if any."""

@@ -1,4 +1,4 @@
-#include "worker/workspace/file_use.h"
+#include "worker/inputs/file_use.h"
 
 #include <sys/stat.h>
 #include <unistd.h>

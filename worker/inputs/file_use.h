@@ -1,8 +1,8 @@
 // Works out, from the log of recorder/preload/file_log.h, what a run has read that its snapshot
 // does not hold, whether that changed under it, what it lacked, and which writes were refused.
 
-#ifndef WORKER_WORKSPACE_FILE_USE_H_
-#define WORKER_WORKSPACE_FILE_USE_H_
+#ifndef WORKER_INPUTS_FILE_USE_H_
+#define WORKER_INPUTS_FILE_USE_H_
 
 #include <set>
 #include <string>
@@ -50,4 +50,4 @@ std::string NameOfInput(const v1::Job& job, const fs::path& path);
 
 }  // namespace twinrun
 
-#endif  // WORKER_WORKSPACE_FILE_USE_H_
+#endif  // WORKER_INPUTS_FILE_USE_H_

@@ -1,7 +1,7 @@
 // The SHA-256 of a job's data, with a cache so that unchanged files are read once.
 
-#ifndef WORKER_WORKSPACE_DATA_DIGEST_H_
-#define WORKER_WORKSPACE_DATA_DIGEST_H_
+#ifndef WORKER_INPUTS_DATA_DIGEST_H_
+#define WORKER_INPUTS_DATA_DIGEST_H_
 
 #include <cstdint>
 #include <map>
@@ -44,4 +44,4 @@ absl::StatusOr<std::map<std::string, ReadDigest>> DigestReads(const std::set<std
 
 }  // namespace twinrun
 
-#endif  // WORKER_WORKSPACE_DATA_DIGEST_H_
+#endif  // WORKER_INPUTS_DATA_DIGEST_H_

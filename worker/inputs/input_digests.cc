@@ -1,8 +1,8 @@
-#include "worker/workspace/input_digests.h"
+#include "worker/inputs/input_digests.h"
 
 #include "absl/strings/str_cat.h"
 #include "platform/text.h"
-#include "worker/workspace/data_digest.h"
+#include "worker/inputs/data_digest.h"
 
 namespace twinrun {
 namespace {

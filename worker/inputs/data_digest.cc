@@ -1,4 +1,4 @@
-#include "worker/workspace/data_digest.h"
+#include "worker/inputs/data_digest.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -1,12 +1,12 @@
 // Adds the SHA-256 of a run's inputs to its fingerprint. They are cached in twinrun's `home`.
 
-#ifndef WORKER_WORKSPACE_INPUT_DIGESTS_H_
-#define WORKER_WORKSPACE_INPUT_DIGESTS_H_
+#ifndef WORKER_INPUTS_INPUT_DIGESTS_H_
+#define WORKER_INPUTS_INPUT_DIGESTS_H_
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "platform/secrets.h"
-#include "worker/workspace/file_use.h"
+#include "worker/inputs/file_use.h"
 
 namespace twinrun {
 
@@ -21,4 +21,4 @@ void AddReadDigests(const v1::Job& job, const FileUse& use, const fs::path& home
 
 }  // namespace twinrun
 
-#endif  // WORKER_WORKSPACE_INPUT_DIGESTS_H_
+#endif  // WORKER_INPUTS_INPUT_DIGESTS_H_
