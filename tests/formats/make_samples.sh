@@ -36,10 +36,11 @@ twinrun check --fix fix.patch -- python train.py noisy long || [[ $? == 1 ]]
 twinrun record -- python train.py long
 twinrun recheck
 rm last.pt
+twinrun diff 'python train.py evaluate' 'python train.py evaluate wide' || [[ $? == 1 ]]
 tar -czf /out/records.tar.gz --numeric-owner -C /tmp/home records
 twinrun token create reader --role viewer >/tmp/viewer.token
 twinrun key create /tmp/my.key
-for job in {1..11}; do
+for job in {1..12}; do
   twinrun export "$job" -o "/out/export-$job.zip"
   twinrun show "$job" --format json
 done | gzip >/out/reports.json.gz
