@@ -211,7 +211,9 @@ TEST(Catalogue, HasAnEntryForEachKindThatASearchCanFind) {
                                           v1::Cause::KIND_MISSING_SETTINGS};
   std::set<std::string> summaries;
   for (int kind = 1; kind <= v1::Cause::Kind_MAX; ++kind) {
-    if (worded_elsewhere.contains(kind)) continue;
+    // A diff words its own causes.
+    if (worded_elsewhere.contains(kind) || v1::Cause::Kind_Name(kind).starts_with("KIND_OTHER_"))
+      continue;
     const Origin origin = {.kind = static_cast<v1::Cause::Kind>(kind), .subject = "x"};
     const v1::Cause cause = DescribeCause(origin, nullptr, v1::Probe::LANGUAGE_PYTHON);
     EXPECT_TRUE(summaries.insert(cause.summary()).second) << kind;
