@@ -212,7 +212,7 @@ def test_a_wrong_finding_fails_even_when_it_is_properly_signed(audited, project)
 
     assert forged("diverged", lambda data: None) == set()
     bag = export(audited, JOBS["identical"], project.base / "later")
-    edit(bag / "data/job.json", '"rules": 3', '"rules": 4')
+    edit(bag / "data/job.json", r'"rules": \d+', '"rules": 1000')
     sign_again(bag)
     later = project.run("verify", bag)
     assert later.returncode == 2 and "Upgrade twinrun" in later.stdout
