@@ -49,7 +49,7 @@ def test_a_difference_after_the_last_full_step_is_not_missed(project):
 def test_an_audit_that_needs_each_step_refuses_it(project):
     project.write("job.yaml", "audit: resume\nlevel: Light\ncommand: python train.py")
     done = project.run("submit", "job.yaml")
-    assert done.returncode == 2 and "so the full level" in done.stderr
+    assert done.returncode == 2 and "need each step's state. Drop level" in done.stderr
 
 
 def test_runs_that_end_apart_say_where_their_state_was_last_compared(project):
