@@ -41,7 +41,10 @@ def accuracy(twinrun: Twinrun) -> Iterator[Row]:
         reports = list(pool.map(lambda pair: _diff(twinrun, pair), pairs))
     harmless = [report["agreement"] for report in reports[::2]]
     planted = list(zip(pairs[1::2], reports[1::2], strict=True))
-    passed = [pair for pair, report in planted if report["agreement"] in ("BITWISE", "ROUNDING")]
+    passed = [pair for pair, report in planted if report["agreement"] == "ROUNDING"]
+    # A factor near 1 leaves each bfloat16 number as it was, so the sides do give the same bits.
+    idle = [pair.size for pair, report in planted if report["agreement"] == "BITWISE"]
+    print(f"planted changes that changed no bit: {idle}")
     placed = sum(report.get("cause", {}).get("line") == pair.line for pair, report in planted)
     print(f"harmless: { {word: harmless.count(word) for word in sorted(set(harmless))} }")
     print(
