@@ -56,9 +56,9 @@ environment() {
 }
 
 # Prints the folder of the packages from PyPI in tools/locks/NAME.txt, installing them if need be.
-# They are for the Python of NAME.yml, if there is one.
+# They are for the Python of NAME.yml, if there is one, or else of the environment that is named next.
 packages() {
-  local lock=tools/locks/$1.txt folder python=cpu
+  local lock=tools/locks/$1.txt folder python=${2:-cpu}
   [[ ! -e tools/locks/$1.yml ]] || python=$1
   folder=$CACHE/envs/$1-$(short_hash <"$lock")
   if [[ ! -e $folder/.complete ]]; then

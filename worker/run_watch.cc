@@ -20,7 +20,8 @@ constexpr absl::Duration kPause = absl::Milliseconds(100);
 // Once a stream has stopped, others that take no step for this long are assumed to be waiting for
 // it.
 constexpr absl::Duration kWaitForOtherStreams = absl::Seconds(5);
-// After the command ends, the rest get this long to exit: longer if any has the probe or torch.
+// After the command ends, the rest get this long to exit: longer if any has the probe or a
+// framework.
 constexpr absl::Duration kWaitForPython = absl::Seconds(10);
 constexpr absl::Duration kWaitForOthers = absl::Milliseconds(500);
 
@@ -76,7 +77,7 @@ void RunWatch::EndStopped(const std::vector<Descendant>& members, absl::Duration
   for (const Descendant& member : std::views::reverse(members)) {
     if (launchers.contains(member.pid) || output_.HasTrained(member.pid)) {
       launchers.insert(member.parent);
-    } else if (!IsLoaderWorker(member.pid) && HasTorchLoaded(member.pid)) {
+    } else if (!IsLoaderWorker(member.pid) && HasFrameworkLoaded(member.pid)) {
       yet_to_train.push_back(member.pid);
     }
   }
@@ -95,12 +96,12 @@ void RunWatch::EndStopped(const std::vector<Descendant>& members, absl::Duration
 
 void RunWatch::EndStragglers(const std::vector<Descendant>& members, absl::Duration since_exit) {
   const auto may_train = [&](const Descendant& p) {
-    return notes_.IsAttached(p.pid) || HasTorchLoaded(p.pid);
+    return notes_.IsAttached(p.pid) || HasFrameworkLoaded(p.pid);
   };
   if (since_exit < (std::ranges::any_of(members, may_train) ? kWaitForPython : kWaitForOthers))
     return;
   for (const Descendant& member : members) {
-    if (!HasTorchLoaded(member.pid)) continue;
+    if (!HasFrameworkLoaded(member.pid)) continue;
     notes_.Observe(v1::Observation::KIND_LEFT_RUNNING, ShellWords(CommandLine(member.pid)));
   }
   End(RunOutcome::END_EXITED);

@@ -51,6 +51,7 @@ cc_module(
 cc_module(
     name = "catalogue",
     deps = [
+        "//audit/job:framework",
         "//audit/journals:origin",
         "//audit/verdict:source_lines",
         "//proto:run",

@@ -33,10 +33,26 @@ struct CatalogueEntry {
   bool can_pick_seed = false;
   Words words = {};
   // Changes the words where they depend on the case. `pin` may be null.
-  void (*adapt)(const Origin& origin, const Pin* pin, bool is_cpp, Words& words) = nullptr;
+  void (*adapt)(const Origin& origin, const Pin* pin, Framework framework, Words& words) = nullptr;
 };
 
-void AdaptOperator(const Origin& origin, const Pin* pin, bool is_cpp, Words& words) {
+// A whole step of TensorFlow or JAX counts as one operator.
+void AdaptGraph(const Pin* pin, Framework framework, Words& words) {
+  words.summary = "{call} gives different outputs for equal inputs";
+  if (framework == Framework::kJax) {
+    words.fix = StrCat("on a GPU, add ", kXlasSwitch, " to XLA_FLAGS");
+  } else if (pin != nullptr && pin->kind() == Pin::KIND_DETERMINISTIC_ALGORITHMS) {
+    words.fix = "call tf.config.experimental.enable_op_determinism() at the top";
+  } else {
+    words.fix =
+        "op determinism does not cover it, so replace it, or call "
+        "tf.config.threading.set_intra_op_parallelism_threads(1)";
+  }
+}
+
+void AdaptOperator(const Origin& origin, const Pin* pin, Framework framework, Words& words) {
+  if (!IsTorch(framework)) return AdaptGraph(pin, framework, words);
+  const bool is_cpp = framework == Framework::kLibTorch;
   const std::string& node = origin.site.backward_node();
   const char* pass = is_cpp ? ", in the backward pass," : ", in this line's backward pass,";
   words.summary = StrCat("{call}", node.empty() ? "" : pass,
@@ -63,34 +79,38 @@ void AdaptOperator(const Origin& origin, const Pin* pin, bool is_cpp, Words& wor
   }
 }
 
-void AdaptUnseeded(const Origin& origin, const Pin*, bool is_cpp, Words& words) {
-  if (is_cpp) {
+void AdaptUnseeded(const Origin& origin, const Pin*, Framework framework, Words& words) {
+  if (framework == Framework::kLibTorch) {
     words = {"{call} " + words.summary, "call torch::manual_seed(0) at the top"};
   } else if (origin.subject == "torch") {
     words.fix = "call torch.manual_seed(0) at the top";
+  } else if (origin.subject == "tensorflow") {
+    words.fix = "call tf.random.set_seed(0) at the top, or keras.utils.set_random_seed(0)";
   }
 }
 
-void AdaptEntropy(const Origin& origin, const Pin*, bool, Words& words) {
+void AdaptEntropy(const Origin& origin, const Pin*, Framework, Words& words) {
   const auto has = [&](const char* part) { return absl::StrContains(origin.site.name(), part); };
   if (has("uuid")) {
     words.fix = "use a counter, or a name made from the data{in_worker}";
   } else if (origin.site.name().ends_with(".seed()") && !has("random.")) {
     words.fix = "give it a fixed seed; for torch, call manual_seed(0) instead{in_worker}";
+  } else if (has("from_non_deterministic_state") || has("get_global_generator")) {
+    words.fix = "use tf.random.Generator.from_seed(0) instead";
   } else if (has("urandom") || has("secrets") || has("SystemRandom")) {
     words.fix = "use a fixed seed instead{in_worker}";
   }
 }
 
-void AdaptCompletion(const Origin& origin, const Pin*, bool, Words& words) {
+void AdaptCompletion(const Origin& origin, const Pin*, Framework, Words& words) {
   if (absl::StrContains(origin.site.name(), "as_completed"))
     words.fix = "loop over the futures themselves, or use map()";
   if (absl::StrContains(origin.site.name(), "imap_unordered")) words.fix = "use imap() instead";
 }
 
 // A C++ program's journal has operators and no lines.
-void AdaptUnexplained(const Origin& origin, const Pin*, bool is_cpp, Words& words) {
-  if (is_cpp) {
+void AdaptUnexplained(const Origin& origin, const Pin*, Framework framework, Words& words) {
+  if (framework == Framework::kLibTorch) {
     words = {
         origin.site.kind() == v1::JournalSite::KIND_OPERATOR
             ? "{call} is the first operator that gets a differing value, which no operator made"
@@ -194,6 +214,21 @@ const CatalogueEntry& EntryOf(Cause::Kind kind) {
         .words = {"{call} starts work side by side, and its timing changes the results",
                   "store each result under its task's number, and let no task use what another has "
                   "changed, a generator included"}}},
+      {Cause::KIND_PARALLEL_DATA,
+       {.pins = {Pin::KIND_PARALLEL_DATA},
+        .pinned_by_line = true,
+        .words = {"this transformation works on several elements at once, so timing decides their "
+                  "random draws or their order",
+                  "call tf.config.experimental.enable_op_determinism() at the top. To keep it "
+                  "parallel, draw with tf.random.stateless_* from a seed that comes with each "
+                  "element, and leave deterministic=False out"}}},
+      {Cause::KIND_SHARED_BUFFER,
+       {.pins = {Pin::KIND_OWN_COPY},
+        .pinned_by_line = true,
+        .words = {"{call} hands JAX a NumPy array that the script fills again while JAX may still "
+                  "be reading it",
+                  "hand it a copy, or wait for the step with block_until_ready() before filling "
+                  "the array again"}}},
       {Cause::KIND_UNINITIALISED_MEMORY,
        {.pins = {Pin::KIND_ZERO_FILL},
         .pinned_by_line = true,
@@ -233,6 +268,7 @@ std::string Generator(const std::string& name) {
   if (name == "random") return "Python's global generator";
   if (name == "numpy.random") return "NumPy's global generator";
   if (name == "torch") return "torch's global generator";
+  if (name == "tensorflow") return "TensorFlow's global generator";
   return name == "generator" ? "a torch.Generator" : StrCat("the generator ", name);
 }
 
@@ -265,6 +301,8 @@ std::string DescribePin(const Pin& pin) {
       {Pin::KIND_ZERO_FILL, StrCat("the memory from line ", pin.line(), " zeroed")},
       {Pin::KIND_SAME_VALUE, StrCat(pin.value().empty() ? "the values" : pin.value(), " at line ",
                                     pin.line(), " copied from one run to the other")},
+      {Pin::KIND_PARALLEL_DATA, StrCat("one element at a time at line ", pin.line())},
+      {Pin::KIND_OWN_COPY, StrCat("the array copied at line ", pin.line())},
       {Pin::KIND_DURATIONS, "equal durations"},
       {Pin::KIND_DETERMINISTIC_ALGORITHMS, "deterministic algorithms"},
       {Pin::KIND_ONE_THREAD, "operators on one thread"}};
@@ -295,11 +333,11 @@ std::vector<Pin> PinsFor(const Origin& origin) {
 
 bool IsHiddenByProfile(const Cause& cause) { return EntryOf(cause.kind()).hidden_by_profile; }
 
-Cause DescribeCause(const Origin& origin, const Pin* pin, v1::Probe::Language language) {
-  const bool is_cpp = language == v1::Probe::LANGUAGE_CPP;
+Cause DescribeCause(const Origin& origin, const Pin* pin, Framework framework) {
+  const bool is_cpp = framework == Framework::kLibTorch;
   const CatalogueEntry& entry = EntryOf(origin.kind);
   Words words = entry.words;
-  if (entry.adapt != nullptr) entry.adapt(origin, pin, is_cpp, words);
+  if (entry.adapt != nullptr) entry.adapt(origin, pin, framework, words);
   if (entry.can_pick_seed && !origin.seeds_at.empty() && !origin.in_helper) {
     words = {
         StrCat(words.summary, ", so the script picks its own seed for ", origin.seeds_at),
@@ -331,7 +369,7 @@ Cause DescribeCause(const Origin& origin, const Pin* pin, v1::Probe::Language la
   if (origin.kind == Cause::KIND_OPERATOR || origin.site.kind() == v1::JournalSite::KIND_KERNEL ||
       only_shows_there)
     cause.set_op(origin.site.name());
-  if (entry.adapt != AdaptOperator) return cause;
+  if (entry.adapt != AdaptOperator || !IsTorch(framework)) return cause;
   cause.set_backward_node(origin.site.backward_node());
   for (const v1::JournalValue& value : origin.event.inputs()) {
     if (!value.type().empty()) cause.add_input_types(value.type());

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "audit/job/framework.h"
 #include "audit/journals/origin.h"
 #include "twinrun/v1/run.pb.h"
 
@@ -17,7 +18,7 @@ namespace twinrun {
 std::vector<v1::Pin> PinsFor(const Origin& origin);
 
 // `pin` is the pin that removes the cause, or null. The caller adds the evidence.
-v1::Cause DescribeCause(const Origin& origin, const v1::Pin* pin, v1::Probe::Language language);
+v1::Cause DescribeCause(const Origin& origin, const v1::Pin* pin, Framework framework);
 
 // Completes "with ...", as in "with a fixed hash seed".
 std::string DescribePin(const v1::Pin& pin);

@@ -82,8 +82,15 @@ class CauseSearch {
  private:
   bool matched() const { return best_->length.stage == MatchLength::Stage::kMatched; }
 
+  Framework framework() const {
+    return LanguageOf(first_) == v1::Probe::LANGUAGE_CPP
+               ? Framework::kLibTorch
+               : FrameworkOf(first_.outcome().fingerprint());
+  }
   bool has_lines() const { return HasAbility(first_, v1::Probe::ABILITY_SOURCE_LINES); }
-  bool can_rerun() const { return HasAbility(first_, v1::Probe::ABILITY_RERUN); }
+  bool can_rerun() const {
+    return HasAbility(first_, v1::Probe::ABILITY_RERUN) && IsTorch(framework());
+  }
 
   // Whether the pin would change anything.
   bool IsUsable(const v1::Pin& pin) const {
@@ -95,9 +102,12 @@ class CauseSearch {
         !HasAbility(first_, v1::Probe::ABILITY_ANSWER_CALLS))
       return false;
     if (pin.kind() == v1::Pin::KIND_HASH_SEED && !is("hash_seed", "random")) return false;
-    if (pin.kind() == v1::Pin::KIND_ONE_THREAD && is("threads", "1")) return false;
+    const bool is_jax = framework() == Framework::kJax;
+    if (pin.kind() == v1::Pin::KIND_ONE_THREAD && (is("threads", "1") || is_jax)) return false;
+    const bool is_on_cpu = first_.outcome().fingerprint().software().gpus().empty();
     if (pin.kind() == v1::Pin::KIND_DETERMINISTIC_ALGORITHMS &&
-        is("deterministic_algorithms", "True"))
+        (is("deterministic_algorithms", "True") || is("tensorflow.op_determinism", "True") ||
+         is("jax.deterministic_ops", "True") || (is_jax && is_on_cpu)))
       return false;
     return std::ranges::none_of(PinsOf(held_),
                                 [&](const v1::Pin& held) { return IsSamePin(held, pin); });
@@ -329,8 +339,7 @@ class CauseSearch {
     if (of_generator && candidate.from.stage >= MatchLength::Stage::kEvaluation &&
         origin.site.source() != v1::Cause::KIND_UNSPECIFIED)
       origin.kind = origin.site.source();
-    v1::Cause cause =
-        DescribeCause(origin, candidate.pin ? &*candidate.pin : nullptr, LanguageOf(first_));
+    v1::Cause cause = DescribeCause(origin, candidate.pin ? &*candidate.pin : nullptr, framework());
     cause.set_step(candidate.from.step);
     return cause;
   }

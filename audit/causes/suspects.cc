@@ -30,8 +30,10 @@ bool IsUnexplained(const Origin& origin) {
 void SortByNearness(std::vector<Origin>& origins, const std::optional<Origin>& root) {
   std::ranges::stable_sort(origins, {}, [&](const Origin& origin) {
     const int64_t time = origin.event.time_ns();
-    const bool named =
-        origin.kind == Cause::KIND_COMPLETION_ORDER || origin.kind == Cause::KIND_SHARED_GENERATOR;
+    const bool named = origin.kind == Cause::KIND_COMPLETION_ORDER ||
+                       origin.kind == Cause::KIND_SHARED_GENERATOR ||
+                       origin.kind == Cause::KIND_PARALLEL_DATA ||
+                       origin.kind == Cause::KIND_SHARED_BUFFER;
     return std::tuple(!named, root && time > root->event.time_ns(), -time);
   });
 }

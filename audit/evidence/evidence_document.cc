@@ -95,6 +95,10 @@ void AddSubject(const v1::Job& job, const v1::Report& report, Outline& page) {
   const v1::Software& software = fingerprint.software();
   std::vector<std::string> versions;
   for (const auto& [name, version] : {std::pair("torch", software.torch()),
+                                      {"TensorFlow", software.tensorflow()},
+                                      {"JAX", software.jax()},
+                                      {"XLA", software.xla()},
+                                      {"Keras", software.keras()},
                                       {"Python", software.python()},
                                       {"CUDA", software.cuda()},
                                       {"cuDNN", software.cudnn()},

@@ -28,6 +28,11 @@ cc_module(
 )
 
 cc_module(
+    name = "framework",
+    deps = ["//proto:fingerprint"],
+)
+
+cc_module(
     name = "abilities",
     deps = ["//proto:run"],
 )

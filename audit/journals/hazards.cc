@@ -64,7 +64,9 @@ void AddCalls(const Journal& journal, const SiteTable& sites, Cause::Kind kind,
 
 std::vector<Origin> TimingHazards(const Journal& journal, const SiteTable& sites) {
   std::vector<Origin> found;
-  AddCalls(journal, sites, Cause::KIND_COMPLETION_ORDER, found);
+  for (const Cause::Kind kind :
+       {Cause::KIND_COMPLETION_ORDER, Cause::KIND_PARALLEL_DATA, Cause::KIND_SHARED_BUFFER})
+    AddCalls(journal, sites, kind, found);
   AddSharedGenerators(journal, sites, found);
   AddCalls(journal, sites, Cause::KIND_CONCURRENCY, found);
   return found;

@@ -33,7 +33,10 @@ cc_module(
 
 cc_module(
     name = "observations",
-    deps = ["//proto:job"],
+    deps = [
+        "//audit/job:framework",
+        "//proto:job",
+    ],
 )
 
 cc_module(

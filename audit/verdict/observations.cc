@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <set>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "audit/job/framework.h"
 
 namespace twinrun {
 namespace {
@@ -21,12 +23,17 @@ struct Generator {
   const char* seeding_call;
 };
 
-const std::map<v1::Setting, Generator>& Generators() {
-  static const auto* const kGenerators = new std::map<v1::Setting, Generator>{
-      {v1::SETTING_PYTHON_SEED, {"Python's", "random.seed(0)"}},
-      {v1::SETTING_NUMPY_SEED, {"NumPy's", "numpy.random.seed(0)"}},
-      {v1::SETTING_TORCH_SEED, {"torch's", "torch.manual_seed(0)"}}};
-  return *kGenerators;
+// Returns nothing unless the setting is a seed.
+std::optional<Generator> GeneratorOf(v1::Setting setting, bool of_tensorflow) {
+  if (setting == v1::SETTING_PYTHON_SEED) return Generator{"Python's", "random.seed(0)"};
+  if (setting == v1::SETTING_NUMPY_SEED) return Generator{"NumPy's", "numpy.random.seed(0)"};
+  if (setting != v1::SETTING_TORCH_SEED) return std::nullopt;
+  return of_tensorflow ? Generator{"TensorFlow's", "tf.random.set_seed(0)"}
+                       : Generator{"torch's", "torch.manual_seed(0)"};
+}
+
+Generator GeneratorOf(const Observation& draw) {
+  return GeneratorOf(draw.setting(), draw.subject() == "tensorflow").value_or(Generator{"a", ""});
 }
 
 std::vector<const Observation*> OfKind(const v1::Job& job, Observation::Kind kind) {
@@ -56,7 +63,7 @@ std::string Subjects(const v1::Job& job, Observation::Kind kind) {
 }
 
 std::string DescribeDraw(const Observation& draw) {
-  return StrCat("draws from ", Generators().at(draw.setting()).owner, " global generator ",
+  return StrCat("draws from ", GeneratorOf(draw).owner, " global generator ",
                 draw.file().empty()
                     ? "and never seeds it"
                     : StrCat("before it seeds it at ", draw.file(), ":", draw.line()));
@@ -65,7 +72,7 @@ std::string DescribeDraw(const Observation& draw) {
 std::vector<const Observation*> Draws(const v1::Job& job) {
   std::vector<const Observation*> draws;
   for (const auto& [setting, draw] : BySetting(job, Observation::KIND_UNSEEDED_DRAW)) {
-    if (Generators().contains(setting)) draws.push_back(draw);
+    if (GeneratorOf(setting, false)) draws.push_back(draw);
   }
   return draws;
 }
@@ -77,6 +84,14 @@ bool ResumesAnOldRun(const v1::Job& job) {
                              [](const Observation* seen) { return !seen->detail().empty(); });
 }
 
+// Some settings are torch's alone, and XLA's does nothing on a CPU.
+bool HasEffect(v1::Setting setting, const v1::Fingerprint& fingerprint) {
+  const Framework framework = FrameworkOf(fingerprint);
+  if (setting == v1::SETTING_THREADS || setting == v1::SETTING_CUDNN) return IsTorch(framework);
+  return setting != v1::SETTING_DETERMINISTIC_ALGORITHMS || framework != Framework::kJax ||
+         !fingerprint.software().gpus().empty();
+}
+
 void ReportProfile(const v1::Job& job, v1::Report& report) {
   const auto own = BySetting(job, Observation::KIND_SETTING_OWN);
   const auto undone = BySetting(job, Observation::KIND_SETTING_UNDONE);
@@ -86,23 +101,25 @@ void ReportProfile(const v1::Job& job, v1::Report& report) {
   });
   v1::ProfileUse& profile = *report.mutable_profile();
   if (job.spec().as_is() || job.runs().empty() || job.runs(0).plan().settings().empty()) return;
+  const v1::Fingerprint& fingerprint = job.runs(0).outcome().fingerprint();
   for (const v1::Setting setting : AllSettings()) {
     profile.add_enforced(setting);
+    if (!HasEffect(setting, fingerprint)) continue;
     const bool for_gpu = setting == v1::SETTING_CUDNN || setting == v1::SETTING_CUBLAS_WORKSPACE;
     if (undone.contains(setting)) {
       profile.add_undone(setting);
       if (for_gpu && !uses_gpu) continue;
       report.add_warnings(StrCat("The script switched off a setting of the deterministic profile: ",
-                                 SettingName(setting), "."));
-    } else if (Generators().contains(setting) ? drawn.contains(setting)
-                                              : !own.contains(setting) && (uses_gpu || !for_gpu)) {
+                                 SettingName(setting, fingerprint), "."));
+    } else if (GeneratorOf(setting, false) ? drawn.contains(setting)
+                                           : !own.contains(setting) && (uses_gpu || !for_gpu)) {
       profile.add_supplied(setting);
     }
   }
   for (const Observation* draw : Draws(job)) {
     report.add_warnings(StrCat("The script ", DescribeDraw(*draw),
                                ". twinrun supplied a seed; without one its runs can differ. Call ",
-                               Generators().at(draw->setting()).seeding_call, " at the top."));
+                               GeneratorOf(*draw).seeding_call, " at the top."));
   }
 }
 
@@ -116,8 +133,9 @@ std::vector<v1::Setting> AllSettings() {
   return all;
 }
 
-std::string SettingName(v1::Setting setting) {
-  if (Generators().contains(setting)) return StrCat(Generators().at(setting).owner, " seed");
+std::string SettingName(v1::Setting setting, const v1::Fingerprint& fingerprint) {
+  if (const auto generator = GeneratorOf(setting, HasTensorFlowsSeed(fingerprint)))
+    return StrCat(generator->owner, " seed");
   switch (setting) {
     case v1::SETTING_HASH_SEED:
       return "the hash seed";
@@ -176,6 +194,11 @@ void ReportObservations(const v1::Job& job, v1::Report& report) {
         StrCat("The script loaded ", loaded,
                " from the job's folder. If that resumes an old run, leave it out with --exclude."));
   }
+  if (!OfKind(job, Observation::KIND_XLA_DROPPED).empty()) {
+    report.add_warnings(
+        "Under the deterministic profile Keras does not compile with XLA, so the runs with the "
+        "profile are of another program than the script's own.");
+  }
   struct Warning {
     Observation::Kind kind;
     const char* before;
@@ -196,6 +219,8 @@ void ReportObservations(const v1::Job& job, v1::Report& report) {
        "A run read what another had written, so they did not start alike: ", "."},
       {Observation::KIND_CONNECTION, "The script connected to ",
        ". What it got there may change, so pin the revision of what it downloads."},
+      {Observation::KIND_CALLBACK_ADDED, "To see each step, twinrun added a callback to ",
+       ". A compiler could round that program differently from the script's own."},
       {Observation::KIND_LOG_CUT, "Only the start of these logs was kept: ", "."},
   };
   for (const Warning& warning : kWarnings) {

@@ -14,7 +14,12 @@ namespace twinrun {
 std::vector<v1::Setting> AllSettings();
 
 // Returns a name such as "NumPy's seed" or "deterministic algorithms".
-std::string SettingName(v1::Setting setting);
+std::string SettingName(v1::Setting setting, const v1::Fingerprint& fingerprint);
+
+// It is empty if the report has no run yet.
+inline const v1::Fingerprint& FirstFingerprint(const v1::Report& report) {
+  return report.runs().empty() ? v1::Fingerprint::default_instance() : report.runs(0).fingerprint();
+}
 
 // Adds the profile's use, what was skipped, and warnings.
 void ReportObservations(const v1::Job& job, v1::Report& report);

@@ -179,9 +179,10 @@ std::optional<Trouble> Crash(const v1::Job& job, const v1::Run& run,
   if (const Observation* missing = FindObservation(outcome, Observation::KIND_PATH_LEFT_OUT)) {
     next = StrCat(missing->subject(), " is hidden from the run. Pass --data ",
                   ShellWords({missing->subject()}), ", or --root for code in a parent folder.");
-  } else if (absl::StrContains(how, "No module named 'torch'")) {
-    next =
-        "That Python has no torch. Activate the script's environment, or give its python's path.";
+  } else if (std::string name;
+             RE2::PartialMatch(how, "No module named '(torch|tensorflow|keras|jax)'", &name)) {
+    next = StrCat("That Python has no ", name,
+                  ". Activate the script's environment, or give its python's path.");
   } else if (RE2::PartialMatch(
                  outcome.stderr_tail(),
                  "unrecognized arguments:.* --(steps|as-is|enforce|runs|json|data)\\b")) {
@@ -219,7 +220,8 @@ std::optional<Trouble> NotRecorded(const v1::Run& run) {
   if (const Observation* process = FindObservation(outcome, Observation::KIND_NOT_ATTACHED)) {
     return MakeTrouble(
         Obstacle::KIND_NOT_ATTACHED,
-        StrCat("the probe did not reach `", process->subject(), "`, which loads torch"), isolation);
+        StrCat("the probe did not reach `", process->subject(), "`, which loads a framework"),
+        isolation);
   }
   if (FindObservation(outcome, Observation::KIND_ATTACHED) == nullptr) {
     return MakeTrouble(Obstacle::KIND_NOT_ATTACHED, "the probe never attached to a Python process",
@@ -232,8 +234,9 @@ std::optional<Trouble> NotRecorded(const v1::Run& run) {
         "Make the command wait for the processes that it starts.");
   }
   if (FindObservation(outcome, Observation::KIND_TORCH_IMPORTED) == nullptr) {
-    return MakeTrouble(Obstacle::KIND_NO_TORCH, "the script never imported torch",
-                       "twinrun audits PyTorch training. Check that this is the training script.");
+    return MakeTrouble(Obstacle::KIND_NO_TORCH,
+                       "the script never imported torch, TensorFlow or JAX",
+                       "Check that this is the training script.");
   }
   return std::nullopt;
 }
@@ -375,9 +378,9 @@ bool ProfileRefused(const v1::Job& job, const v1::Run& run) {
       std::ranges::count(run.plan().settings(), v1::SETTING_DETERMINISTIC_ALGORITHMS) == 0 ||
       std::ranges::any_of(outcome.observations(), asks_itself))
     return false;
-  // torch.compile words the error differently, so only this one word is looked for.
+  // torch.compile and TensorFlow word the error differently, so only this stem is looked for.
   const Observation* exception = FindObservation(outcome, Observation::KIND_EXCEPTION);
-  return exception != nullptr ? absl::StrContainsIgnoreCase(exception->detail(), "deterministic")
+  return exception != nullptr ? absl::StrContainsIgnoreCase(exception->detail(), "determinis")
                               : outcome.exit_code() + outcome.signal() != 0 &&
                                     !RefusedIn(outcome.stderr_tail()).empty();
 }

@@ -18,7 +18,7 @@ class Builder : public CommandBuilder {
 
   void AddAll() {
     app_.name("twinrun");
-    app_.description("twinrun finds where two runs of a PyTorch training script part.");
+    app_.description("twinrun finds where two runs of a training script part.");
     app_.set_version_flag("--version", absl::StrCat("twinrun ", kVersion));
     app_.require_subcommand(1);
     app_.get_formatter()->column_width(34);

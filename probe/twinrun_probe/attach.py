@@ -31,7 +31,7 @@ def current_session() -> Session:
 
 def _answer_scripts(session: Session) -> None:
     def step(loss: object) -> None:
-        for framework in session.frameworks[:1]:
+        if (framework := session.leader(loss)) is not None:
             framework.mark_step(loss)
 
     watch, log = session.part(Recording).watched.__setitem__, session.part(Metrics).log

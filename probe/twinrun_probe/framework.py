@@ -10,17 +10,23 @@ from typing import Any, Protocol
 
 from .record.entries import Entry, Tensors
 
-FRAMEWORKS = ("torch",)
+FRAMEWORKS = ("torch", "tensorflow", "jax")
 
 
 class Framework(Protocol):
     """One framework in one process. It writes its steps to the session's `Recording`."""
 
     name: str
-    tensors: Tensors
+
+    @property
+    def tensors(self) -> Tensors: ...
+
     # Each reads one field of a twinrun.v1.Software, or one setting of the fingerprint.
-    software: Mapping[str, Callable[[], object]]
-    settings: Mapping[str, Callable[[], object]]
+    @property
+    def software(self) -> Mapping[str, Callable[[], object]]: ...
+
+    @property
+    def settings(self) -> Mapping[str, Callable[[], object]]: ...
 
     # These are called once, in this order, where the plan needs them.
 

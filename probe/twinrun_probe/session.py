@@ -10,7 +10,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any, TypeVar
 
-from .framework import Framework
+from .framework import FRAMEWORKS, Framework
 from .interpreter.patches import Imports
 from .interpreter.user_code import UserCode
 from .link import Link, contained, reference
@@ -48,6 +48,8 @@ class Session:
         self.frameworks: list[Framework] = []
         # Called once as the process ends, with whether it failed.
         self.end_listeners: list[Callable[[bool], object]] = []
+        # Called after those, for what must wait until each framework has written its last step.
+        self.last_listeners: list[Callable[[bool], object]] = []
         # Called before the process waits for the worker to end it.
         self.stop_listeners: list[Callable[[], object]] = []
         self.forked = self.ending = False
@@ -71,6 +73,16 @@ class Session:
 
     def contents(self, reader: Tensors, **options: bool) -> Contents:
         return Contents(reader, self.recorder, self.config["root"], **options)
+
+    def leader(self, value: object = None) -> Framework | None:
+        """The framework that trains, of those that are loaded. `value` may be a tensor of it."""
+
+        def claim(framework: Framework) -> tuple[bool, ...]:
+            is_its_tensor = isinstance(value, framework.tensors.tensor_type)
+            return is_its_tensor, framework.is_training(), framework.name == FRAMEWORKS[0]
+
+        several = len(self.frameworks) > 1
+        return max(self.frameworks, key=claim) if several else next(iter(self.frameworks), None)
 
     def rank(self) -> int | None:
         """This process's rank in a distributed run."""
@@ -118,7 +130,7 @@ class Session:
     def end(self, failed: bool) -> None:
         if not self.ending:
             self.ending = True
-            for listener in self.end_listeners:
+            for listener in (*self.end_listeners, *self.last_listeners):
                 listener(failed)
 
     def end_on_sigterm(self) -> None:

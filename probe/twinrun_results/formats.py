@@ -184,6 +184,16 @@ def _read_safetensors(file: IO[bytes], name: str, fields: Fields) -> None:
         fields.blob(f'{name}["{key}"]', Blob(found, negative=negative))
 
 
+def _read_orbax(path: str, name: str, fields: Fields) -> None:
+    """Orbax keeps its arrays in a database of TensorStore's, whose files have random names."""
+    import tensorstore
+
+    base = {"driver": "file", "path": os.path.dirname(path) + "/"}
+    store = tensorstore.KvStore.open({"driver": "ocdbt", "base": base}).result()
+    for key in sorted(store.list().result()):
+        fields.blob(f'{name}["{key.decode()}"]', Blob(digest(store[key])))
+
+
 def _read_png(file: IO[bytes], name: str, fields: Fields) -> None:
     """Digests a PNG without its text and date chunks."""
     picture = hashlib.sha256(file.read(8))
@@ -243,6 +253,8 @@ def _read_known(
         _read_zip(file, path, name, fields)
     elif suffix == ".safetensors":
         _read_safetensors(file, name, fields)
+    elif file_name == "manifest.ocdbt" and path:
+        _read_orbax(path, name, fields)
     elif start.startswith(b"\x89PNG"):
         _read_png(file, name, fields)
     elif ".tfevents." in file_name:

@@ -78,7 +78,7 @@ std::map<std::string, std::string> NumericLibraries() {
       "torch",    "c10",      "mkl",   "openblas", "scipy_openblas", "blis",
       "dnnl",     "sleef",    "omp",   "gomp",     "iomp",           "m.",
       "m-",       "cuda",     "cudnn", "cublas",   "cufft",          "curand",
-      "cusolver", "cusparse", "nccl",  "nvrtc"};
+      "cusolver", "cusparse", "nccl",  "nvrtc",    "tensorflow",     "jax_common"};
   std::map<std::string, std::string> found;
   for (const auto& [path, build_id] : LoadedLibraries()) {
     const std::string name = path.substr(path.rfind('/') + 1);

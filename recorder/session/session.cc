@@ -134,7 +134,9 @@ void Session::CheckProfile(const json& settings) {
   const bool warns = is("deterministic_algorithms.warn_only", "True") && !Plan("/lenient", nullptr);
   for (const auto& [setting, undone] :
        {std::pair("SETTING_DETERMINISTIC_ALGORITHMS",
-                  is("deterministic_algorithms", "False") || warns),
+                  is("deterministic_algorithms", "False") || warns ||
+                      (is("tensorflow.op_determinism", "False") && !Plan("/lenient", nullptr)) ||
+                      is("jax.deterministic_ops", "False")),
         {"SETTING_CUDNN", is("cudnn.deterministic", "False") || is("cudnn.benchmark", "True")}}) {
     if (undone && Plan("/settings", setting))
       Send({{"observation", {{"kind", "KIND_SETTING_UNDONE"}, {"setting", setting}}}});

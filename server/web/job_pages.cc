@@ -82,7 +82,7 @@ absl::StatusOr<Document> JobPages::History(const std::string& id) const {
   for (auto& [stack, grid] : stacks) {
     ABSL_ASSIGN_OR_RETURN(const v1::Report latest,
                           core_.store.Get(&Tables::Report, grid.rows[0][0].text));
-    page.Add(stack.empty() || latest.runs().empty() ? "Runs that never reached torch"
+    page.Add(stack.empty() || latest.runs().empty() ? "Runs that never reached a framework"
                                                     : DescribeStack(latest.runs(0).fingerprint()))
         .Add(std::move(grid));
   }

@@ -215,7 +215,7 @@ TEST(Catalogue, HasAnEntryForEachKindThatASearchCanFind) {
     if (worded_elsewhere.contains(kind) || v1::Cause::Kind_Name(kind).starts_with("KIND_OTHER_"))
       continue;
     const Origin origin = {.kind = static_cast<v1::Cause::Kind>(kind), .subject = "x"};
-    const v1::Cause cause = DescribeCause(origin, nullptr, v1::Probe::LANGUAGE_PYTHON);
+    const v1::Cause cause = DescribeCause(origin, nullptr, Framework::kTorch);
     EXPECT_TRUE(summaries.insert(cause.summary()).second) << kind;
     EXPECT_EQ((cause.summary() + cause.fix()).find('{'), std::string::npos) << kind;
     for (const v1::Pin& pin : PinsFor(origin)) EXPECT_NE(DescribePin(pin), "") << kind;
@@ -224,9 +224,9 @@ TEST(Catalogue, HasAnEntryForEachKindThatASearchCanFind) {
 
 TEST(Catalogue, WordsAFixInTheScriptsLanguage) {
   const Origin origin = {.kind = v1::Cause::KIND_UNSEEDED_GENERATOR, .subject = "torch"};
-  EXPECT_EQ(DescribeCause(origin, nullptr, v1::Probe::LANGUAGE_PYTHON).fix(),
+  EXPECT_EQ(DescribeCause(origin, nullptr, Framework::kTorch).fix(),
             "call torch.manual_seed(0) at the top");
-  EXPECT_EQ(DescribeCause(origin, nullptr, v1::Probe::LANGUAGE_CPP).fix(),
+  EXPECT_EQ(DescribeCause(origin, nullptr, Framework::kLibTorch).fix(),
             "call torch::manual_seed(0) at the top");
 }
 

@@ -96,6 +96,14 @@ std::string StackId(const v1::Fingerprint& fingerprint) {
     if (name.starts_with("libtorch_cpu") || name.starts_with("libtorch_cuda."))
       versions[name] = build;
   }
+  // These count only where they are set, so that the stacks of torch keep their ids.
+  for (const auto& [name, version] : {std::pair(" tensorflow", software.tensorflow()),
+                                      {" jax", software.jax()},
+                                      {" xla", software.xla()},
+                                      {" keras", software.keras()},
+                                      {" flags", software.compiler_flags()}}) {
+    if (!version.empty()) versions[name] = version;
+  }
   for (const auto& [name, version] : versions) id.AddField(name).AddField(version);
   return id.Hex().substr(0, kIdLength);
 }

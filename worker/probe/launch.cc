@@ -213,6 +213,10 @@ bool CanChangeBits(std::string_view variable) {
                                                 "KERAS_BACKEND",
                                                 "MKL_CBWR",
                                                 "MKL_DYNAMIC",
+                                                "JAX_DEFAULT_MATMUL_PRECISION",
+                                                "JAX_ENABLE_X64",
+                                                "JAX_PLATFORMS",
+                                                "KERAS_BACKEND",
                                                 "MKL_ENABLE_INSTRUCTIONS",
                                                 "MKL_NUM_THREADS",
                                                 "NCCL_ALGO",
@@ -226,8 +230,16 @@ bool CanChangeBits(std::string_view variable) {
                                                 "OPENBLAS_NUM_THREADS",
                                                 "PYTHONHASHSEED",
                                                 "PYTORCH_CUDA_ALLOC_CONF",
+                                                "TF_CUDNN_USE_AUTOTUNE",
+                                                "TF_DETERMINISTIC_OPS",
+                                                "TF_ENABLE_ONEDNN_OPTS",
+                                                "TF_NUM_INTEROP_THREADS",
+                                                "TF_NUM_INTRAOP_THREADS",
+                                                "TF_USE_LEGACY_KERAS",
+                                                "TF_XLA_FLAGS",
                                                 "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE",
-                                                "TORCHINDUCTOR_MAX_AUTOTUNE"};
+                                                "TORCHINDUCTOR_MAX_AUTOTUNE",
+                                                "XLA_FLAGS"};
   return std::ranges::count(kNames, variable) > 0;
 }
 

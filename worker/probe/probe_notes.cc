@@ -106,13 +106,13 @@ void ProbeNotes::ExpectDeaths() {
 void ProbeNotes::Inspect(const std::vector<Descendant>& processes) {
   std::map<pid_t, std::vector<std::string>> unknown;
   for (const Descendant& process : processes) {
-    if (IsAttached(process.pid) || !HasTorchLoaded(process.pid)) continue;
+    if (IsAttached(process.pid) || !HasFrameworkLoaded(process.pid)) continue;
     // Between fork and exec, a child looks like its parent.
     std::vector<std::string> words = CommandLine(process.pid);
     if (!words.empty() && words != CommandLine(process.parent))
       unknown[process.pid] = std::move(words);
   }
-  // The notes are read after the processes, since a probe writes its note before torch is loaded.
+  // The notes are read after the processes, since a probe writes its note before a framework loads.
   Read();
   std::set<pid_t> suspects;
   for (const auto& [pid, words] : unknown) {

@@ -28,7 +28,7 @@ class ProbeNotes {
   // Reads what has been written since the last call.
   void Read();
 
-  // Calls Read, and looks for processes of the run that have torch loaded but no probe.
+  // Calls Read, and looks for processes of the run that have a framework loaded but no probe.
   void Inspect(const std::vector<Descendant>& processes);
   // Call this when the run is over. It notes what Inspect found, and completes the fingerprint.
   void Conclude();
@@ -39,7 +39,7 @@ class ProbeNotes {
   // Call this before the worker kills the run's processes, so that their deaths are not failures.
   void ExpectDeaths();
 
-  // A Python that the run used, if possible one with torch. Empty if it used none.
+  // A Python that the run used, if possible one with a framework. Empty if it used none.
   const std::string& python() const { return python_; }
 
   // Whether the probe is in that process.
@@ -62,7 +62,7 @@ class ProbeNotes {
   // The fingerprint and the probe of the processes that have each role.
   std::map<v1::ProbeNote::Role, v1::RunOutcome> described_;
   std::set<pid_t> suspects_;
-  // The command line of each process that has torch loaded but no probe.
+  // The command line of each process that has a framework loaded but no probe.
   std::map<pid_t, std::string> unattached_;
   std::set<std::string> seen_;
   std::map<int, int> counts_;

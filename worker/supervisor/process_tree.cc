@@ -74,11 +74,13 @@ bool IsLoaderWorker(pid_t pid) {
   return name == "pt_data_worker";
 }
 
-bool HasTorchLoaded(pid_t pid) {
+bool HasFrameworkLoaded(pid_t pid) {
   std::ifstream maps(ProcFolder(pid) + "/maps");
   for (std::string line; std::getline(maps, line);) {
     // A linker maps the library too, but not to run it.
-    if (line.find("/libtorch_cpu") != line.npos && line.find(" r-xp ") != line.npos) {
+    const auto has = [&](const char* part) { return line.find(part) != line.npos; };
+    if (has(" r-xp ") && (has("/libtorch_cpu") || has("/libtensorflow_framework") ||
+                          has("/libjax_common") || has("/xla_extension"))) {
       const std::vector<std::string> words = CommandLine(pid);
       return !words.empty() && !words[0].ends_with("torch_shm_manager");
     }

@@ -20,7 +20,7 @@ std::vector<Descendant> Descendants(pid_t ancestor);
 
 // These give nothing for a process that has gone.
 std::vector<std::string> CommandLine(pid_t pid);
-bool HasTorchLoaded(pid_t pid);
+bool HasFrameworkLoaded(pid_t pid);
 bool IsLoaderWorker(pid_t pid);
 
 }  // namespace twinrun

@@ -11,10 +11,11 @@ namespace twinrun {
 namespace {
 
 bool LooksLikeCheckpoint(const fs::path& path) {
-  static constexpr std::string_view kSuffixes[] = {".bin",   ".ckpt",        ".distcp", ".h5",
-                                                   ".keras", ".pickle",      ".pkl",    ".pt",
-                                                   ".pth",   ".safetensors", ".tar"};
+  static constexpr std::string_view kSuffixes[] = {
+      ".bin", ".ckpt", ".distcp",      ".h5",  ".keras", ".pickle", ".pkl",
+      ".pt",  ".pth",  ".safetensors", ".tar", ".eqx",   ".index",  ".msgpack"};
   if (std::ranges::count(kSuffixes, path.extension().string()) > 0) return true;
+  if (path.filename() == "_CHECKPOINT_METADATA") return true;
   // This recognises the zip file that torch.save writes, under any name.
   const std::string start = ReadFile(path, 0, 512).value_or("");
   return start.starts_with("PK") && absl::StrContains(start, "/data.pkl");
@@ -64,8 +65,12 @@ fs::path LeftFiles::NewestCheckpoint() const {
     if (std::pair(time, path) > newest && LooksLikeCheckpoint(path)) newest = {time, path};
   }
   if (newest.second.empty()) return {};
-  // Accelerate, the Transformers Trainer and torch.distributed.checkpoint each save a folder.
-  for (const char* mark : {"random_states_0.pkl", "trainer_state.json", ".metadata"}) {
+  // TensorFlow takes a checkpoint by the common start of its files' names.
+  if (newest.second.extension() == ".index") return newest.second.replace_extension();
+  // Accelerate, the Transformers Trainer, torch.distributed.checkpoint and Orbax each save a
+  // folder.
+  for (const char* mark :
+       {"random_states_0.pkl", "trainer_state.json", ".metadata", "_CHECKPOINT_METADATA"}) {
     std::error_code ignored;
     if (fs::exists(newest.second.parent_path() / mark, ignored)) return newest.second.parent_path();
   }

@@ -20,10 +20,10 @@ using absl::StrCat;
 
 bool TakesPartInTraining(const std::string& package) {
   static constexpr std::string_view kStems[] = {
-      "accelerate", "albumentations", "datasets", "deepspeed",    "flash", "keras",
-      "lightning",  "numpy",          "nvidia",   "opencv",       "peft",  "pillow",
-      "pytorch",    "scikit",         "scipy",    "transformers", "timm",  "tokenizers",
-      "torch",      "triton",         "mkl",      "xformers"};
+      "accelerate", "albumentations", "datasets", "deepspeed",  "flash",  "keras",   "lightning",
+      "numpy",      "nvidia",         "opencv",   "peft",       "pillow", "pytorch", "scikit",
+      "scipy",      "transformers",   "timm",     "tokenizers", "torch",  "triton",  "mkl",
+      "xformers",   "tensorflow",     "tf-keras", "jax",        "flax",   "optax",   "equinox"};
   const std::string name = absl::AsciiStrToLower(package);
   return std::ranges::any_of(kStems, [&](std::string_view stem) { return name.starts_with(stem); });
 }

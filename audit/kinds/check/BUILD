@@ -23,6 +23,7 @@ cc_module(
         "//audit/causes:search_runs",
         "//audit/causes:trials",
         "//audit/job:abilities",
+        "//audit/job:framework",
         "//audit/kinds/diagnose:needed_settings",
         "//audit/planning:lab",
         "//audit/verdict:observations",

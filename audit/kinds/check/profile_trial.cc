@@ -9,6 +9,7 @@
 #include "audit/causes/catalogue.h"
 #include "audit/causes/trials.h"
 #include "audit/job/abilities.h"
+#include "audit/job/framework.h"
 #include "audit/kinds/diagnose/needed_settings.h"
 #include "audit/verdict/observations.h"
 
@@ -44,14 +45,16 @@ std::optional<std::vector<v1::Setting>> SettingsFor(const std::vector<v1::Pin>& 
   std::set<v1::Setting> settings;
   for (const v1::Pin& pin : pins) {
     if (pin.kind() == v1::Pin::KIND_GENERATOR) {
-      settings.insert(pin.generator() == "torch"    ? v1::SETTING_TORCH_SEED
-                      : pin.generator() == "random" ? v1::SETTING_PYTHON_SEED
-                                                    : v1::SETTING_NUMPY_SEED);
+      settings.insert(pin.generator() == "numpy.random" ? v1::SETTING_NUMPY_SEED
+                      : pin.generator() == "random"     ? v1::SETTING_PYTHON_SEED
+                                                        : v1::SETTING_TORCH_SEED);
     } else if (pin.kind() == v1::Pin::KIND_HASH_SEED) {
       settings.insert(v1::SETTING_HASH_SEED);
-    } else if (pin.kind() == v1::Pin::KIND_DETERMINISTIC_ALGORITHMS) {
+    } else if (pin.kind() == v1::Pin::KIND_DETERMINISTIC_ALGORITHMS ||
+               pin.kind() == v1::Pin::KIND_PARALLEL_DATA) {
       settings.insert(v1::SETTING_DETERMINISTIC_ALGORITHMS);
-      if (!run.outcome().fingerprint().software().gpus().empty())
+      const v1::Fingerprint& fingerprint = run.outcome().fingerprint();
+      if (!fingerprint.software().gpus().empty() && IsTorch(FrameworkOf(fingerprint)))
         settings.insert({v1::SETTING_CUDNN, v1::SETTING_CUBLAS_WORKSPACE});
     } else {
       return std::nullopt;
@@ -61,8 +64,9 @@ std::optional<std::vector<v1::Setting>> SettingsFor(const std::vector<v1::Pin>& 
 }
 
 void BlameSettings(const std::vector<v1::Setting>& settings, v1::Report& report) {
-  const std::string names = absl::StrJoin(
-      settings, ", ", [](std::string* out, v1::Setting one) { *out += SettingName(one); });
+  const std::string names = absl::StrJoin(settings, ", ", [&](std::string* out, v1::Setting one) {
+    *out += SettingName(one, FirstFingerprint(report));
+  });
   v1::Cause& cause = *report.mutable_cause() = v1::Cause();
   cause.set_kind(v1::Cause::KIND_MISSING_SETTINGS);
   cause.set_summary(absl::StrCat("the script lacks ", names));

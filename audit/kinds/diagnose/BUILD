@@ -17,6 +17,7 @@ cc_module(
 cc_module(
     name = "factors",
     deps = [
+        "//audit/job:framework",
         "//audit/job:gpus",
         "//audit/planning:lab",
         "//audit/verdict:diff_command",
@@ -27,6 +28,7 @@ cc_module(
 cc_module(
     name = "needed_settings",
     deps = [
+        "//audit/job:framework",
         "//audit/planning:lab",
         "//audit/planning:minimise",
         "//audit/verdict:observations",

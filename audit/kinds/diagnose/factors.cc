@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "audit/job/framework.h"
 #include "audit/job/gpus.h"
 #include "audit/verdict/diff_command.h"
 #include "platform/text.h"
@@ -53,6 +54,7 @@ std::string Observed(const v1::Run& run) {
 
 std::string PlanInstructionSet(const v1::Run& first, v1::RunPlan& plan) {
   const std::string& now = FingerprintOf(first).software().torch_cpu_capability();
+  if (!IsTorch(FrameworkOf(FingerprintOf(first)))) return "twinrun can change it only for torch";
   if (now != "AVX512" && now != "AVX2") return "this CPU has no lower one to use";
   auto& env = *plan.mutable_env();
   env["ATEN_CPU_CAPABILITY"] = now == "AVX512" ? "avx2" : "default";
@@ -102,7 +104,7 @@ std::vector<Test> Tests(Lab& lab, const v1::Run& first) {
   return {
       {v1::FACTOR_THREAD_COUNT, "thread count",
        [&](v1::RunPlan& plan) {
-         for (const char* name : {"OMP_NUM_THREADS", "MKL_NUM_THREADS"}) {
+         for (const char* name : {"OMP_NUM_THREADS", "MKL_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"}) {
            (*plan.mutable_env())[name] = SettingOf(first, "threads") == "1" ? "2" : "1";
          }
          return "";

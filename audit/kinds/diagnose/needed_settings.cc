@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "audit/job/framework.h"
 #include "audit/planning/minimise.h"
 #include "audit/verdict/observations.h"
 #include "platform/text.h"
@@ -71,10 +72,11 @@ std::optional<std::vector<v1::Setting>> FindNeededSettings(Lab& lab, const v1::R
 std::vector<std::string> LinesFor(const std::vector<v1::Setting>& settings, const v1::Run& first) {
   const uint32_t seed = first.plan().seed();
   const auto& read_back = first.outcome().fingerprint().settings();
-  // The environment comes first, since it must be set before torch starts.
+  // The environment comes first, since it must be set before the framework starts.
   std::vector<std::string> environment;
   std::vector<std::string> calls;
   std::set<std::string> modules;
+  const Framework framework = FrameworkOf(first.outcome().fingerprint());
   for (const v1::Setting setting : settings) {
     switch (setting) {
       case v1::SETTING_HASH_SEED:
@@ -95,11 +97,24 @@ std::vector<std::string> LinesFor(const std::vector<v1::Setting>& settings, cons
         calls.push_back(StrCat("numpy.random.seed(", seed, ")"));
         break;
       case v1::SETTING_TORCH_SEED:
-        calls.push_back(StrCat("torch.manual_seed(", seed, ")"));
+        calls.push_back(StrCat(HasTensorFlowsSeed(first.outcome().fingerprint())
+                                   ? "tensorflow.random.set_seed("
+                                   : "torch.manual_seed(",
+                               seed, ")"));
         break;
       case v1::SETTING_DETERMINISTIC_ALGORITHMS:
-        calls.push_back(StrCat("torch.use_deterministic_algorithms(True",
-                               first.plan().lenient() ? ", warn_only=True)" : ")"));
+        // In a script of JAX, it may be tf.data that needs it.
+        if (framework == Framework::kJax &&
+            !first.outcome().fingerprint().software().gpus().empty()) {
+          environment.push_back(
+              StrCat(R"(os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + " )",
+                     kXlasSwitch, "\""));
+          continue;
+        }
+        calls.push_back(!IsTorch(framework)
+                            ? kTensorFlowsSwitch
+                            : StrCat("torch.use_deterministic_algorithms(True",
+                                     first.plan().lenient() ? ", warn_only=True)" : ")"));
         break;
       case v1::SETTING_CUDNN:
         calls.insert(calls.end(), {"torch.backends.cudnn.deterministic = True",

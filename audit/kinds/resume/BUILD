@@ -24,6 +24,7 @@ cc_module(
     deps = [
         ":advice",
         ":restart_point",
+        "//audit/job:framework",
         "//audit/verdict:obstacle",
         "//platform:text",
         "//proto:report",
@@ -64,6 +65,7 @@ cc_module(
         "//audit/causes:replays",
         "//audit/causes:trials",
         "//audit/job:abilities",
+        "//audit/job:framework",
         "//audit/planning:lab",
         "//audit/planning:minimise",
     ],

@@ -10,6 +10,7 @@
 #include "audit/causes/replays.h"
 #include "audit/causes/trials.h"
 #include "audit/job/abilities.h"
+#include "audit/job/framework.h"
 #include "audit/kinds/resume/advice.h"
 #include "audit/planning/minimise.h"
 
@@ -58,8 +59,14 @@ v1::Cause FromTraces(const v1::Restart& restart, const v1::Run& unbroken) {
     return cause;
   }
   cause.set_summary(StrCat("the restart does not get back ", absl::StrJoin(names, "; ")));
-  fixes.emplace_back(
-      "or use twinrun.checkpoint, which does all of that, in a plain loop or a framework");
+  const v1::Fingerprint& fingerprint = unbroken.outcome().fingerprint();
+  if (IsTorch(FrameworkOf(fingerprint))) {
+    fixes.emplace_back(
+        "or use twinrun.checkpoint, which does all of that, in a plain loop or a framework");
+  } else if (fingerprint.software().keras().starts_with("3.")) {
+    fixes.emplace_back(
+        "or give fit the callback of twinrun.checkpoint.keras, which does all of that");
+  }
   cause.set_fix(absl::StrJoin(fixes, "; "));
   cause.set_evidence("it differs going into the first step after the restart");
   return cause;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "audit/job/framework.h"
 #include "audit/kinds/resume/advice.h"
 #include "audit/verdict/obstacle.h"
 #include "platform/text.h"
@@ -100,16 +101,20 @@ void AddData(const RestartPoint& point, const v1::RunOutcome& outcome, Table& ta
   const StepValues::Tally tally = point.unbroken.Against(point.restarted, Only(kInput));
   if (tally.equal + tally.unequal == 0) return;
   const bool has_loader = FindObservation(outcome, v1::Observation::KIND_LOADER_USED) != nullptr;
-  table.Add(RestoredState::KIND_DATA,
-            has_loader ? "the loader's position and order" : "the batches",
-            tally.unequal == 0 ? ""
-            : point.inputs_of > 0
-                ? StrCat("the restart begins with the batch of step ", point.inputs_of)
-                : "the restart's first batch is in another order, or is augmented differently",
-            !has_loader && point.inputs_of == 0
-                ? "save all that the next batch is made from"
-                : StrCat("save how far the epoch has got, and the generators as it began",
-                         point.inputs_of > 0 ? "" : ", with any that the dataset has of its own"));
+  table.Add(
+      RestoredState::KIND_DATA, has_loader ? "the loader's position and order" : "the batches",
+      tally.unequal == 0    ? ""
+      : point.inputs_of > 0 ? StrCat("the restart begins with the batch of step ", point.inputs_of)
+      : !IsTorch(FrameworkOf(outcome.fingerprint()))
+          ? StrCat("the restart's first step gets another ", tally.name)
+          : "the restart's first batch is in another order, or is augmented differently",
+      FrameworkOf(outcome.fingerprint()) == Framework::kTensorFlow
+          ? "a dataset's shuffle starts afresh, so seed it by the epoch, or save its iterator with "
+            "tf.train.Checkpoint"
+      : !has_loader && point.inputs_of == 0
+          ? "save all that the next batch is made from"
+          : StrCat("save how far the epoch has got, and the generators as it began",
+                   point.inputs_of > 0 ? "" : ", with any that the dataset has of its own"));
 }
 
 void AddProgress(const RestartPoint& point, const TraceSummary& unbroken,
@@ -132,12 +137,15 @@ std::vector<RestoredState> RestoredStates(const RestartPoint& point, const Trace
                                           const v1::RunOutcome& outcome,
                                           const v1::Divergence* divergence) {
   Table table(point);
+  const bool is_torch = IsTorch(FrameworkOf(outcome.fingerprint()));
   const auto any = [](const StepValues::Filter& a, const StepValues::Filter& b) {
     return [=](const trace::Slot& slot) { return a(slot) || b(slot); };
   };
-  if (table.Compare(RestoredState::KIND_WEIGHTS, "the weights", Only(kParameter, kStart),
-                    AdviceFor(outcome, "the weights",
-                              "load the model's state_dict, after anything that initialises it")) &&
+  if (table.Compare(
+          RestoredState::KIND_WEIGHTS, "the weights", Only(kParameter, kStart),
+          AdviceFor(outcome, "the weights",
+                    is_torch ? "load the model's state_dict, after anything that initialises it"
+                             : "load the weights, after anything that initialises them")) &&
       SavedAtLowerPrecision(killed, point.unbroken)) {
     table.states.back().set_detail("they were saved at a lower precision");
     table.states.back().set_fix("save them in the dtype that they train in");
@@ -145,15 +153,20 @@ std::vector<RestoredState> RestoredStates(const RestartPoint& point, const Trace
   // The checkpoint fell inside a step, so earlier passes have moved the buffers and generators on.
   const bool mid_step = point.restarted.Count(IsStepLoss) < point.unbroken.Count(IsStepLoss);
   if (!mid_step) {
-    table.Compare(RestoredState::KIND_BUFFERS, "the buffers", Only(kBuffer, kStart),
-                  "save the whole state_dict, and any buffer or seed that it leaves out");
+    table.Compare(
+        RestoredState::KIND_BUFFERS, "the buffers", Only(kBuffer, kStart),
+        is_torch
+            ? "save the whole state_dict, and any buffer or seed that it leaves out"
+            : "save all of the model's state, with its keys and seeds, and not only its weights");
   }
   table.Compare(RestoredState::KIND_COPIES, "the untrained copies, such as an EMA",
                 any(Only(kParameter, trace::kSlotOptional), Only(kBuffer, trace::kSlotOptional)),
                 "save and load that module's state_dict too");
   table.Compare(RestoredState::KIND_OPTIMIZER, "the optimizer",
                 any(Only(kOptimizer, kStart), Only(kOptimizer, trace::kSlotCarried)),
-                AdviceFor(outcome, "the optimizer", "save and load optimizer.state_dict()"));
+                AdviceFor(outcome, "the optimizer",
+                          is_torch ? "save and load optimizer.state_dict()"
+                                   : "save and load the optimizer's state too"));
   table.Compare(
       RestoredState::KIND_SCHEDULER, "the learning rate and its schedule",
       any(Only(kLearningRate, trace::kSlotCarried), Only(kScheduler, trace::kSlotCarried)),

@@ -74,6 +74,7 @@ cc_module(
         "//audit/report/sections:results",
         "//audit/report/sections:seeds",
         "//audit/verdict:headline",
+        "//audit/verdict:observations",
         "//platform:text",
         "//proto:report",
     ],

@@ -20,6 +20,7 @@
 #include "audit/report/sections/results.h"
 #include "audit/report/sections/seeds.h"
 #include "audit/verdict/headline.h"
+#include "audit/verdict/observations.h"
 #include "platform/text.h"
 
 namespace twinrun {
@@ -109,7 +110,7 @@ std::string TextReport(const v1::Report& report, const TextStyle& style) {
   AddRestarts(report, page);
   report.has_diff() ? AddDiff(report, page) : AddCauses(report, page);
   AddPatch(report.patch(), page);
-  if (report.has_diagnosis()) AddDiagnosis(report.diagnosis(), page);
+  if (report.has_diagnosis()) AddDiagnosis(report.diagnosis(), FirstFingerprint(report), page);
   AddPrinted(report, page);
   AddObstacle(report, page);
   AddRechecks(report, page);

@@ -47,6 +47,7 @@ cc_module(
         "//audit/report:outline",
         "//audit/report/plots:timeline_plots",
         "//audit/verdict:headline",
+        "//audit/verdict:observations",
         "//platform:enum_word",
         "//platform:text",
         "//proto:job",

@@ -20,12 +20,13 @@ std::string SlowdownLine(std::string_view what, const v1::Slowdown& slowdown) {
       slowdown.ratio(), slowdown.low(), slowdown.high(), slowdown.rounds());
 }
 
-void AddSettings(const v1::Diagnosis& diagnosis, Outline& page) {
+void AddSettings(const v1::Diagnosis& diagnosis, const v1::Fingerprint& fingerprint,
+                 Outline& page) {
   if (diagnosis.needed().empty())
     return page.Row("needs", "no setting: the script repeats as it is");
   const std::string names =
-      absl::StrJoin(diagnosis.needed(), ", ", [](std::string* out, int setting) {
-        *out += SettingName(static_cast<v1::Setting>(setting));
+      absl::StrJoin(diagnosis.needed(), ", ", [&](std::string* out, int setting) {
+        *out += SettingName(static_cast<v1::Setting>(setting), fingerprint);
       });
   page.Row("needs", StrCat(names, ". Paste this at the top of the script:"));
   page.Code(absl::StrJoin(diagnosis.lines(), "\n"));
@@ -45,9 +46,10 @@ void AddSensitivities(const v1::Diagnosis& diagnosis, v1::Sensitivity::Effect ef
 
 }  // namespace
 
-void AddDiagnosis(const v1::Diagnosis& diagnosis, Outline& page) {
+void AddDiagnosis(const v1::Diagnosis& diagnosis, const v1::Fingerprint& fingerprint,
+                  Outline& page) {
   if (diagnosis.repeatable()) {
-    AddSettings(diagnosis, page);
+    AddSettings(diagnosis, fingerprint, page);
   } else if (diagnosis.complete()) {
     page.Row("needs",
              "more than settings: the whole profile does not make it repeat. Fix the causes, and "

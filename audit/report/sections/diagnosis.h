@@ -8,7 +8,8 @@
 
 namespace twinrun {
 
-void AddDiagnosis(const v1::Diagnosis& diagnosis, Outline& page);
+void AddDiagnosis(const v1::Diagnosis& diagnosis, const v1::Fingerprint& fingerprint,
+                  Outline& page);
 
 }  // namespace twinrun
 

@@ -22,6 +22,7 @@
 #include "audit/report/sections/results.h"
 #include "audit/report/sections/seeds.h"
 #include "audit/verdict/headline.h"
+#include "audit/verdict/observations.h"
 #include "platform/enum_word.h"
 #include "platform/text.h"
 #include "re2/re2.h"
@@ -97,7 +98,8 @@ void AddFindings(const v1::Report& report, Document& document) {
   report.has_diff() ? AddDiffSections(report, document) : AddCauseSections(report, document);
   AddPatch(report.patch(), document.Add("Patch"));
   AddObstacle(report, document.Add("What to do"));
-  if (report.has_diagnosis()) AddDiagnosis(report.diagnosis(), document.Add("Diagnosis"));
+  if (report.has_diagnosis())
+    AddDiagnosis(report.diagnosis(), FirstFingerprint(report), document.Add("Diagnosis"));
   Outline& warnings = document.Add("Warnings");
   for (const std::string& warning : report.warnings()) warnings.Add(Paragraph{warning});
   AddPrinted(report, document.Add("What the runs printed"));

@@ -182,7 +182,12 @@ std::string UtcTime(const google::protobuf::Timestamp& time) {
 std::string DescribeStack(const v1::Fingerprint& fingerprint) {
   if (fingerprint.stack_id().empty()) return "";
   const v1::Software& software = fingerprint.software();
-  std::string text = software.torch().empty() ? "" : StrCat("torch ", software.torch(), ", ");
+  std::string text;
+  for (const auto& [name, version] : {std::pair("torch ", software.torch()),
+                                      {"TensorFlow ", software.tensorflow()},
+                                      {"JAX ", software.jax()}}) {
+    if (!version.empty()) StrAppend(&text, name, version, ", ");
+  }
   if (!software.gpus().empty()) StrAppend(&text, software.gpus(0).name(), ", ");
   StrAppend(&text, "CPU ", fingerprint.machine().instruction_set());
   if (const auto threads = fingerprint.settings().find("threads");

@@ -101,7 +101,7 @@ void AddProfile(const v1::Report& report, Outline& page) {
   }
   std::vector<std::string> supplied;
   for (const int setting : profile.supplied())
-    supplied.push_back(SettingName(static_cast<v1::Setting>(setting)));
+    supplied.push_back(SettingName(static_cast<v1::Setting>(setting), FirstFingerprint(report)));
   page.Row("profile", supplied.empty()
                           ? "enforced; the script needed none of it"
                           : StrCat("enforced; it supplied ", absl::StrJoin(supplied, ", ")));

@@ -21,7 +21,7 @@ from twinrun_probe.session import Session
 
 from .cause import Cause, Pin, Request
 from .clock import Clock, Durations
-from .concurrency import CompletionOrder, Concurrency
+from .concurrency import CompletionOrder, Concurrency, ParallelData, SharedBuffer
 from .entropy import Entropy
 
 PINNED_SEED = 20_240_229
@@ -137,7 +137,7 @@ class AddressOrder(Cause):
 
 CAUSES: tuple[type[Cause], ...] = (
     *(Entropy, Clock, ProcessId, FileOrder, UninitialisedMemory, Concurrency, CompletionOrder),
-    *(UnseededGenerator, AddressOrder, Durations),
+    *(UnseededGenerator, AddressOrder, Durations, ParallelData, SharedBuffer),
 )
 
 

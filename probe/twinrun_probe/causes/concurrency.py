@@ -88,3 +88,15 @@ class CompletionOrder(_Hazard):
             return original(pool, *args, **kwargs)
 
         return imap_unordered
+
+
+class ParallelData(_Hazard):
+    """Its pin makes a transformation of `tf.data` work on one element at a time."""
+
+    kind = pin_kind = "PARALLEL_DATA"
+
+
+class SharedBuffer(_Hazard):
+    """Its pin hands JAX a copy of each NumPy array."""
+
+    kind, pin_kind = "SHARED_BUFFER", "OWN_COPY"

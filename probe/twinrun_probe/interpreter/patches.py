@@ -75,6 +75,8 @@ class Imports:
     ) -> None:
         self._is_users, self._fail = is_users, fail
         self._callbacks: dict[str, list[Callable[[ModuleType], object]]] = {}
+        # The watched modules that have not yet run to their end.
+        self._loading: set[str] = set()
         self.thread = _Thread()
         # Called with True before a library is imported, and with False after. Imports that the
         # library itself makes are inside that pair.
@@ -83,8 +85,13 @@ class Imports:
     def when_imported(self, name: str, callback: Callable[[ModuleType], object]) -> None:
         """Calls back once the module has run, before whoever imports it sees it."""
         self._callbacks.setdefault(name, []).append(callback)
-        if name in sys.modules:
+        if name in sys.modules and name not in self._loading:
             self._call_back(name, sys.modules[name])
+
+    def follow(self, *names: str) -> None:
+        """A callback that is added while one of these modules loads will then wait for its end."""
+        for name in names:
+            self._callbacks.setdefault(name, [])
 
     def wrap(self, module: str, path: str, make: Wrapping, *, required: bool = False) -> None:
         """Wraps `function` or `Class.method` on import. If `required`, its absence is a fault."""
@@ -125,7 +132,11 @@ class Imports:
             vars(loader).pop("exec_module", None)
             outermost = is_library and not self.thread.in_library_import
             with self._library_import() if outermost else contextlib.nullcontext():
-                original(module)
+                self._loading.add(spec.name)
+                try:
+                    original(module)
+                finally:
+                    self._loading.discard(spec.name)
                 self._call_back(spec.name, module)
 
         loader.exec_module = exec_module

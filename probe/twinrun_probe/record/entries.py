@@ -102,10 +102,13 @@ SlotOf = Callable[[str, str, Sequence[int]], int]
 class Tensors(Protocol):
     """Reads the tensors of one framework. One that cannot be read is reported and left out."""
 
-    tensor_type: type
+    # Each is a class, or a tuple of them.
+    tensor_type: Any
     # A weight that is handed to a model is no input.
-    weight_type: type
-    model_type: type
+    weight_type: Any
+
+    @property
+    def model_type(self) -> Any: ...
 
     def take(self, group: Group) -> list[Entry]:
         """Digests the tensors now, without waiting for a GPU."""

@@ -79,7 +79,8 @@ class PutBack(JournalPart):
         return os.path.join(self._folder, str(zlib.crc32(key.encode(errors="replace"))))
 
     def _after_each_step(self) -> None:
-        stream = self.session.frameworks[0].current_stream(catch_up=False)
+        framework = self.session.leader()
+        stream = framework and framework.current_stream(catch_up=False)
         if in_side_thread() or stream is None:
             return
         if self._is_following:

@@ -50,7 +50,7 @@ class Metrics(Part):
             return None
 
     def _store(self, name: str, number: float, flags: int) -> None:
-        for framework in self.session.frameworks[:1]:
+        if (framework := self.session.leader()) is not None:
             framework.add_metric(entries.number(LOSS, CLUE | AUXILIARY | flags, name, number))
 
     def log(self, name: str, value: object) -> None:

@@ -21,9 +21,14 @@ from twinrun_probe.steps.recording import Recording
 class SeededGenerator:
     """A global generator with the profile's seed, watched until the script seeds it itself."""
 
-    def __init__(self, setting: str, read: Callable[[], object], *, inherited: bool = True) -> None:
-        """Unless it is `inherited`, a forked child does not go on from its state."""
-        self.setting, self.inherited = setting, inherited
+    def __init__(
+        self, setting: str, read: Callable[[], object], *, inherited: bool = True, owner: str = ""
+    ) -> None:
+        """Unless it is `inherited`, a forked child does not go on from its state.
+
+        `owner` is the framework, where the setting's name does not say it.
+        """
+        self.setting, self.inherited, self.owner = setting, inherited, owner
         self._read, self._state = read, read()
         self.drawn = False
 
@@ -85,7 +90,11 @@ class Profile(Part):
 
     @contained
     def _script_sets(self, name: str, caller: FrameType | None) -> None:
-        keys = [key for key, known in self.unseeded.items() if name in (key, known.setting)]
+        keys = [
+            key
+            for key, known in self.unseeded.items()
+            if name == key or (name == known.setting and not known.owner)
+        ]
         seeded = [self.unseeded.pop(key) for key in keys]
         is_news = seeded or name in self.enforced
         if not is_news or package_of(seeding_caller(caller)) in FRAMEWORKS:
@@ -94,7 +103,8 @@ class Profile(Part):
             generator.look()
         setting = seeded[0].setting if seeded else name
         if any(generator.drawn for generator in seeded):
-            self.observe("UNSEEDED_DRAW", setting, **self.session.user_code.current_line())
+            line = self.session.user_code.current_line()
+            self.observe("UNSEEDED_DRAW", setting, subject=seeded[0].owner, **line)
         else:
             self.observe("SETTING_OWN", setting)
 
@@ -112,4 +122,4 @@ class Profile(Part):
         for generator in list(self.unseeded.values()):
             generator.look()
             if generator.drawn:
-                self.observe("UNSEEDED_DRAW", generator.setting)
+                self.observe("UNSEEDED_DRAW", generator.setting, subject=generator.owner)

@@ -247,6 +247,8 @@ class Recording(Part):
     def end(self, failed: bool, current: Stream | None, leftover: list[Entry]) -> None:
         reason = FAILED if failed else FINISHED
         with self.lock:
+            if self._ended:
+                return
             self._ended = True
             for close in self.close_listeners:
                 close(reason)

@@ -138,7 +138,7 @@ class Saves(Part):
         for framework in session.frameworks:
             contents = session.contents(framework.tensors, enter_models=True)
             contents.add("", saved)
-            if not with_numpy or framework is not session.frameworks[0]:
+            if not with_numpy or framework is not session.leader():
                 contents.arrays = []
             entries = contents.take(OUTPUT, with_numbers=False)
             if entries := [

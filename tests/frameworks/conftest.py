@@ -1,0 +1,11 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture
+def loops(project):
+    """A project with the scripts of `loops`."""
+    shutil.copytree(Path(__file__).with_name("loops"), project.folder, dirs_exist_ok=True)
+    return project
