@@ -84,14 +84,6 @@ bool ResumesAnOldRun(const v1::Job& job) {
                              [](const Observation* seen) { return !seen->detail().empty(); });
 }
 
-// Some settings are torch's alone, and XLA's does nothing on a CPU.
-bool HasEffect(v1::Setting setting, const v1::Fingerprint& fingerprint) {
-  const Framework framework = FrameworkOf(fingerprint);
-  if (setting == v1::SETTING_THREADS || setting == v1::SETTING_CUDNN) return IsTorch(framework);
-  return setting != v1::SETTING_DETERMINISTIC_ALGORITHMS || framework != Framework::kJax ||
-         !fingerprint.software().gpus().empty();
-}
-
 void ReportProfile(const v1::Job& job, v1::Report& report) {
   const auto own = BySetting(job, Observation::KIND_SETTING_OWN);
   const auto undone = BySetting(job, Observation::KIND_SETTING_UNDONE);
@@ -131,6 +123,18 @@ std::vector<v1::Setting> AllSettings() {
     all.push_back(static_cast<v1::Setting>(number));
   }
   return all;
+}
+
+bool HasEffect(v1::Setting setting, const v1::Fingerprint& fingerprint) {
+  const Framework framework = FrameworkOf(fingerprint);
+  if (IsTorch(framework)) return true;
+  const bool has_gpu = !fingerprint.software().gpus().empty();
+  if (setting == v1::SETTING_THREADS || setting == v1::SETTING_CUDNN) return false;
+  if (setting == v1::SETTING_CUBLAS_WORKSPACE) return has_gpu;
+  // A script of JAX may take its data from tf.data.
+  return setting != v1::SETTING_DETERMINISTIC_ALGORITHMS || framework != Framework::kJax ||
+         has_gpu || fingerprint.software().packages().contains("tensorflow") ||
+         fingerprint.software().packages().contains("tensorflow-cpu");
 }
 
 std::string SettingName(v1::Setting setting, const v1::Fingerprint& fingerprint) {

@@ -16,6 +16,9 @@ std::vector<v1::Setting> AllSettings();
 // Returns a name such as "NumPy's seed" or "deterministic algorithms".
 std::string SettingName(v1::Setting setting, const v1::Fingerprint& fingerprint);
 
+// Some settings are torch's alone, and XLA's does nothing on a CPU.
+bool HasEffect(v1::Setting setting, const v1::Fingerprint& fingerprint);
+
 // It is empty if the report has no run yet.
 inline const v1::Fingerprint& FirstFingerprint(const v1::Report& report) {
   return report.runs().empty() ? v1::Fingerprint::default_instance() : report.runs(0).fingerprint();

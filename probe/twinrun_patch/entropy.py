@@ -62,6 +62,10 @@ def unseeded_generator(script: Script, cause: Cause, place: Place) -> str:
         may_be_none = (
             is_named and len(given) == 1 and isinstance(given[0], (ast.Name, ast.Attribute))
         )
+        if meaning.endswith(".from_non_deterministic_state") and not given:
+            source.add_argument(call, seed := seed_for(script, cause, source, call))
+            source.rename(call, "from_seed")
+            changed.append(f"makes the generator with from_seed({seed})")
         if not takes_seed(source, call) or "SystemRandom" in meaning:
             continue
         if given and not (_is_nothing(given[0]) or may_be_none):

@@ -3,6 +3,7 @@
 import ast
 import re
 
+from . import arrays
 from .script import Cause, Place, Script
 from .source import Source, UnsafeError
 
@@ -41,6 +42,10 @@ def _switch_back(source: Source) -> list[str]:
 def racing_operator(script: Script, cause: Cause) -> str:
     if cause.get("pin", {}).get("kind") == "KIND_ONE_THREAD":
         raise UnsafeError("only one thread cures it, which would slow all of training")
+    if "enable_op_determinism" in cause.get("fix", ""):
+        return arrays.op_determinism(script, cause)
+    if "XLA_FLAGS" in cause.get("fix", ""):
+        raise UnsafeError("XLA's flags belong in the command's environment")
     sources = dict.fromkeys([script.entry(cause), *(place.source for place in script.stack(cause))])
     changes = [change for source in sources for change in _switch_back(source)]
     # cuDNN's choice of algorithm explains a convolution. If not, the next round adds the switch.

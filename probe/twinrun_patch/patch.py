@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Callable
 
-from . import entropy, operators, orders, seeds
+from . import arrays, entropy, operators, orders, seeds
 from .script import Cause, Place, Script, label
 from .source import UnsafeError
 
@@ -19,6 +19,7 @@ _AT_LINE: dict[str, Callable[[Script, Cause, Place], str]] = {
     "LIBRARY": orders.library,
     "UNINITIALISED_MEMORY": operators.uninitialised,
     "DROPOUT_IN_EVALUATION": operators.dropout,
+    "SHARED_BUFFER": arrays.shared_buffer,
 }
 _ELSEWHERE: dict[str, Callable[[Script, Cause], str]] = {
     "UNSEEDED_GENERATOR": seeds.unseeded,
@@ -27,6 +28,7 @@ _ELSEWHERE: dict[str, Callable[[Script, Cause], str]] = {
     "OPERATOR": operators.racing_operator,
     "COMPILED_REGION": operators.racing_operator,
     "MISSING_SETTINGS": operators.missing_settings,
+    "PARALLEL_DATA": arrays.op_determinism,
 }
 _NO_FIX = {
     "SAMPLING": "greedy decoding would give other text, and a seed would only hide the sampling",

@@ -9,14 +9,18 @@ from .source import Source, UnsafeError
 
 GLOBAL_SEEDERS = {
     "torch": "torch.manual_seed",
+    "tensorflow": "tensorflow.random.set_seed",
     "random": "random.seed",
     "numpy.random": "numpy.random.seed",
 }
 _TAKES_SEED = re.compile(
     r"(?:seed|seed_everything|default_rng|RandomState|Random|SeedSequence|PCG64|MT19937|Philox|SFC64)$"
+    r"|^jax\.random\.(?:key|PRNGKey)$|nnx\.Rngs$"
 )
 _STARTS_WORKERS = re.compile(r"\b(?:Process|Thread|\w*Pool\w*|Parallel|fork|spawn)\(")
 _SEEDS_TORCH = re.compile(r"^torch\.manual_seed$|seed_everything$|set_seed$")
+# A script that imports one of these may have no torch.
+_OF_ARRAYS = re.compile(r"^(?:import|from) (?:tensorflow|tf_keras|keras|jax|flax)\b", re.MULTILINE)
 _SEED_SOURCE = "seed_source"
 _IN_LOADER = re.compile(r"__getitems?__|__iter__|collate|worker")
 
@@ -100,6 +104,8 @@ def seed_for(script: Script, cause: Cause, source: Source, at: ast.AST) -> str:
     own_seeds = (seed for seed in _seeds_in(script) if not _is_within(source, seed, at))
     if runs_once and (cause["seeded_at"] or all(isinstance(s, ast.Constant) for s in own_seeds)):
         return fixed_seed(script, source, at)
+    if any(_OF_ARRAYS.search(s.text) for s in script.sources.values()) and not cause["in_helper"]:
+        return _from_own_generator(script, source, at)
     again = [(s, call) for s, call in _seedings_of_torch(script) if not script.runs_once(s, call)]
     if cause["in_helper"] or _loads_data(script, cause):
         # torch gives each of a loader's workers another seed in each epoch, and nothing else does.

@@ -15,7 +15,7 @@ N = TypeVar("N", bound=ast.AST)
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _IMPORTS = (ast.Import, ast.ImportFrom)
 _BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
-_USUAL_NAMES = {"numpy": "np"}
+_USUAL_NAMES = {"tensorflow": "tf", "numpy": "np"}
 _LINE_END = re.compile(r"\r\n|\n|\r|\Z")
 
 

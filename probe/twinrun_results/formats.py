@@ -14,11 +14,12 @@ import struct
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import IO, Any
 
-from . import pickles, tables
+from . import checkpoints, pickles, tables
 from .fields import NUMBER, SECRET_KEY, Blob, Fields, Written, digest, has_negative
+from .messages import message_fields
 
 # Beyond these sizes, a text is compared in groups of lines, and any other file as a whole. A
 # checkpoint or a safetensors file is taken apart at any size.
@@ -184,16 +185,6 @@ def _read_safetensors(file: IO[bytes], name: str, fields: Fields) -> None:
         fields.blob(f'{name}["{key}"]', Blob(found, negative=negative))
 
 
-def _read_orbax(path: str, name: str, fields: Fields) -> None:
-    """Orbax keeps its arrays in a database of TensorStore's, whose files have random names."""
-    import tensorstore
-
-    base = {"driver": "file", "path": os.path.dirname(path) + "/"}
-    store = tensorstore.KvStore.open({"driver": "ocdbt", "base": base}).result()
-    for key in sorted(store.list().result()):
-        fields.blob(f'{name}["{key.decode()}"]', Blob(digest(store[key])))
-
-
 def _read_png(file: IO[bytes], name: str, fields: Fields) -> None:
     """Digests a PNG without its text and date chunks."""
     picture = hashlib.sha256(file.read(8))
@@ -204,26 +195,12 @@ def _read_png(file: IO[bytes], name: str, fields: Fields) -> None:
     fields.blob(name, Blob(picture.hexdigest()))
 
 
-def _message_fields(data: bytes) -> Iterator[tuple[int, Any]]:
-    """The number and the value of each field of a protocol buffer."""
-    stream = io.BytesIO(data)
-
-    def number() -> int:
-        byte = stream.read(1)[0]
-        return byte if byte < 128 else byte - 128 + 128 * number()
-
-    while stream.tell() < len(data):
-        key = number()
-        size = {1: 8, 5: 4}.get(key & 7)
-        yield key >> 3, number() if key & 7 == 0 else stream.read(size or number())
-
-
 def _read_events(file: IO[bytes], name: str, fields: Fields) -> None:
     """Reads TensorBoard events. Field 1 of an event is its time, 2 its step and 5 its summary."""
     while len(head := file.read(12)) == 12:
-        event = dict(_message_fields(file.read(int.from_bytes(head[:8], "little") + 4)[:-4]))
-        for _, saved in _message_fields(event.get(5, b"")):
-            summary = dict(_message_fields(saved))
+        event = dict(message_fields(file.read(int.from_bytes(head[:8], "little") + 4)[:-4]))
+        for _, saved in message_fields(event.get(5, b"")):
+            summary = dict(message_fields(saved))
             tag = json.dumps(summary.pop(1, b"").decode(errors="replace"), ensure_ascii=False)
             label = f"{name}[{tag}] at step {event.get(2, 0)}"
             if 2 in summary:
@@ -254,7 +231,11 @@ def _read_known(
     elif suffix == ".safetensors":
         _read_safetensors(file, name, fields)
     elif file_name == "manifest.ocdbt" and path:
-        _read_orbax(path, name, fields)
+        checkpoints.read_orbax(path, name, fields)
+    elif suffix == ".index" and path and fits and checkpoints.read_tensorflow(path, name, fields):
+        pass
+    elif file_name == "saved_model.pb" and fits:
+        checkpoints.read_saved_model(file.read(), name, fields)
     elif start.startswith(b"\x89PNG"):
         _read_png(file, name, fields)
     elif ".tfevents." in file_name:

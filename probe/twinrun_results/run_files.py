@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from . import formats, timed_code
+from . import checkpoints, formats, timed_code
 from .fields import SINGLE_FIELDS, Fields
 from .times import Times
 
@@ -27,13 +27,6 @@ _NO_RESULT = re.compile(
     # The contents of SQLite's side files are read through their database.
     r"|\.(?:db|sqlite3?)-(?:wal|shm|journal)$"
 )
-# Each of these is a part of a checkpoint if the file that it names is in the first group's folder.
-# Orbax's data is read through that manifest, and the others hold only times and random ids.
-_OF_A_CHECKPOINT = {
-    "manifest.ocdbt": re.compile(r"(.*?)/(?:ocdbt\.process_\d+/.*|d/[0-9a-f]{32})"),
-    "saved_model.pb": re.compile(r"(.*)/fingerprint\.pb"),
-    "_CHECKPOINT_METADATA": re.compile(r"(.*)/_CHECKPOINT_METADATA"),
-}
 # A cache or a scratch folder outside the job's holds results only if the user has put them there.
 _SCRATCH = re.compile(r"^/(?:var/)?tmp/|^/(?:dev|run|proc|var/cache)/|/\.[^/]+/|/caches?/")
 # These packages write files only when the script asks, and keep none of their own.
@@ -113,9 +106,8 @@ class _Run:
     def _is_result(self, path: str) -> bool:
         if self._belongs_to_a_tool(path) or os.path.islink(path) or not os.path.isfile(path):
             return False
-        for mark, pattern in _OF_A_CHECKPOINT.items():
-            if (part := pattern.fullmatch(path)) and os.path.isfile(f"{part[1]}/{mark}"):
-                return False
+        if checkpoints.is_part(path):
+            return False
         if self._is_inside(path):
             return "/.cache/" not in "/" + self._name(path)
         write = self.notes.writes.get(path)

@@ -130,8 +130,8 @@ cc_test(
     size = "small",
     srcs = ["sketches_test.cc"],
     deps = [
-        "//audit/kinds/diff:sketches",
-        "//audit/kinds/diff:tensor_sets",
+        "//audit/kinds/diff/values:sketches",
+        "//audit/kinds/diff/values:tensor_sets",
         "@conda//:gtest",
     ],
 )

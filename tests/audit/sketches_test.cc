@@ -1,4 +1,4 @@
-#include "audit/kinds/diff/sketches.h"
+#include "audit/kinds/diff/values/sketches.h"
 
 #include <gtest/gtest.h>
 
@@ -7,7 +7,7 @@
 #include <random>
 #include <vector>
 
-#include "audit/kinds/diff/tensor_sets.h"
+#include "audit/kinds/diff/values/tensor_sets.h"
 
 namespace twinrun::diff {
 namespace {

@@ -9,3 +9,8 @@ def loops(project):
     """A project with the scripts of `loops`."""
     shutil.copytree(Path(__file__).with_name("loops"), project.folder, dirs_exist_ok=True)
     return project
+
+
+@pytest.fixture(autouse=True)
+def _keras_keeps_to_itself(project):
+    project.env |= {"KERAS_HOME": str(project.base / "keras"), "KERAS_BACKEND": "tensorflow"}

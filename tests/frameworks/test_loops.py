@@ -61,7 +61,9 @@ def test_weights_are_a_plain_runs_and_a_flipped_bit_shows_at_its_step(
     loops, framework, arguments, expected
 ):
     loops.env["KERAS_BACKEND"] = framework
-    loops.write("train.py", f"{MARKS}\nfirst_run() or sys.argv.append('flip')\nimport in_{framework}")
+    loops.write(
+        "train.py", f"{MARKS}\nfirst_run() or sys.argv.append('flip')\nimport in_{framework}"
+    )
     plain = subprocess.check_output(
         [f"python-{framework}", f"in_{framework}.py", *arguments],
         cwd=loops.folder,

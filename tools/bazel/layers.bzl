@@ -3,7 +3,7 @@
 # The packages of each top folder, from the bottom up. A package may use those before it.
 LAYERS = {
     "audit": ["", "job", "statistics", "compare", "verdict", "planning", "journals", "causes", "timeline"] +
-             ["kinds/baseline", "kinds/diagnose", "kinds/check", "kinds/diff", "kinds/record", "kinds/resume", "kinds/seeds", "kinds"] +
+             ["kinds/baseline", "kinds/diagnose", "kinds/check", "kinds/diff/values", "kinds/diff", "kinds/record", "kinds/resume", "kinds/seeds", "kinds"] +
              ["history", "report", "report/plots", "report/sections", "report/formats", "evidence"],
     "client": ["terminal", "api", "spec", "snapshot", "cli", "record", "commands", ""],
     "platform": ["", "crypto", "net"],

@@ -12,6 +12,8 @@ import service
 import step_costs
 from program import Row, Twinrun
 
+import frameworks
+
 FOR_EACH_WORKLOAD = {
     "full": step_costs.full,
     "light": step_costs.light,
@@ -23,6 +25,7 @@ FOR_EACH_WORKLOAD = {
 ONCE = {
     "memory": scale.memory,
     "record-memory": records.memory,
+    "frameworks": frameworks.time_added,
     "comparison": scale.comparison,
     "page": page.opening,
     "check": scale.check,

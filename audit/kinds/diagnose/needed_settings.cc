@@ -48,6 +48,8 @@ std::optional<std::vector<v1::Setting>> FindNeededSettings(Lab& lab, const v1::R
                                                            const v1::Run& first,
                                                            std::string_view at_fault) {
   std::vector<v1::Setting> settings = AllSettings();
+  std::erase_if(settings,
+                [&](v1::Setting one) { return !HasEffect(one, first.outcome().fingerprint()); });
   const auto supplied = [&](v1::Setting setting) {
     return std::ranges::count(control.profile().supplied(), setting) > 0;
   };

@@ -8,6 +8,7 @@ cc_module(
         ":files",
         ":finding",
         ":hidden",
+        ":nudged",
         ":origin",
         ":places",
         ":rows",
@@ -15,6 +16,7 @@ cc_module(
         ":steps",
         "//audit",
         "//audit/compare:fingerprint_diff",
+        "//audit/job:framework",
         "//audit/planning:lab",
         "//audit/verdict:observations",
         "//audit/verdict:run_summary",
@@ -37,46 +39,26 @@ cc_module(
 cc_module(
     name = "bits",
     deps = [
-        ":sketches",
         "//audit/compare:results",
-    ],
-)
-
-cc_module(
-    name = "sketches",
-    deps = ["//recorder/digest:sketch"],
-)
-
-cc_module(
-    name = "value_files",
-    deps = [
-        "//audit",
-        "//platform:json",
-        "//proto:values",
-        "//recorder/trace:trace_reader",
+        "//audit/kinds/diff/values:sketches",
     ],
 )
 
 cc_module(
     name = "finding",
     deps = [
-        ":sketches",
+        "//audit/kinds/diff/values:sketches",
         "//proto:report",
     ],
-)
-
-cc_module(
-    name = "tensor_sets",
-    deps = [":sketches"],
 )
 
 cc_module(
     name = "steps",
     deps = [
         ":finding",
-        ":tensor_sets",
-        ":value_files",
         "//audit",
+        "//audit/kinds/diff/values:tensor_sets",
+        "//audit/kinds/diff/values:value_files",
         "//audit/verdict:source_lines",
         "//recorder/trace:trace_format",
     ],
@@ -86,8 +68,8 @@ cc_module(
     name = "rows",
     deps = [
         ":finding",
-        ":value_files",
         "//audit",
+        "//audit/kinds/diff/values:value_files",
         "//recorder/trace:trace_format",
     ],
 )
@@ -107,9 +89,9 @@ cc_module(
 cc_module(
     name = "operator_graph",
     deps = [
-        ":sketches",
-        ":value_files",
         "//audit",
+        "//audit/kinds/diff/values:sketches",
+        "//audit/kinds/diff/values:value_files",
         "//recorder/trace:trace_format",
     ],
 )
@@ -145,7 +127,19 @@ cc_module(
     name = "hidden",
     deps = [
         ":finding",
-        ":value_files",
+        "//audit/kinds/diff/values:value_files",
         "//audit/verdict:source_lines",
+    ],
+)
+
+cc_module(
+    name = "nudged",
+    deps = [
+        ":finding",
+        "//audit",
+        "//audit/job:framework",
+        "//audit/kinds/diff/values:value_files",
+        "//audit/verdict:obstacle",
+        "//recorder/trace:trace_format",
     ],
 )

@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "audit/compare/results.h"
-#include "audit/kinds/diff/sketches.h"
+#include "audit/kinds/diff/values/sketches.h"
 
 namespace twinrun::diff {
 

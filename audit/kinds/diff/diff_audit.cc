@@ -5,9 +5,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "audit/compare/fingerprint_diff.h"
+#include "audit/job/framework.h"
 #include "audit/kinds/diff/conclusion.h"
 #include "audit/kinds/diff/files.h"
 #include "audit/kinds/diff/hidden.h"
+#include "audit/kinds/diff/nudged.h"
 #include "audit/kinds/diff/origin.h"
 #include "audit/kinds/diff/places.h"
 #include "audit/kinds/diff/rows.h"
@@ -42,6 +44,8 @@ void ReportObstacle(const Trouble& trouble, v1::Report& report) {
   ReportTrouble(trouble, report);
   report.set_headline("INCONCLUSIVE: " + trouble.obstacle.summary());
 }
+
+bool IsInTorch(const v1::Run& run) { return IsTorch(FrameworkOf(run.outcome().fingerprint())); }
 
 Trouble DoesNotRepeat(const v1::Job& job, int side, const v1::Divergence& divergence) {
   const auto& words = side == 0 ? job.spec().before() : job.spec().command();
@@ -91,6 +95,8 @@ void DiffAudit::Conduct(v1::Report& report) {
     report.mutable_diff()->set_token(token->token);
     report.mutable_diff()->set_sequence(token->sequence);
   }
+  if (!IsInTorch(*typed->runs[0]) || !IsInTorch(*typed->runs[1]))
+    return CompareByNudging(*typed, first_bits, report);
   const Round* precise = RunPrecisely(*typed, first_bits, report);
   if (precise == nullptr) return;
   if (std::optional<Finding> finding = Compare(*precise).findings.first) {
@@ -248,6 +254,39 @@ const DiffAudit::Round* DiffAudit::RunPrecisely(const Round& typed,
     if (precise.findings.first || round->is_last) return round;
     report.set_headline(
         StrCat("only rounding in the first ", Counted(compared, "step"), " so far"));
+  }
+}
+
+void DiffAudit::CompareByNudging(const Round& typed, const v1::Divergence& first_bits,
+                                 v1::Report& report) {
+  if (!EachSideRepeats(typed, report)) return;
+  report.mutable_diff()->set_by_nudging(true);
+  const bool trains = typed.runs[1]->steps() > 0;
+  if (const std::optional<Finding> doubt = WhyNotNudged(typed.runs, first_bits))
+    return ReportFinding(*doubt, trains, report);
+  int64_t steps = first_bits.step() + kGrowth;
+  for (size_t number = 0;; ++number, steps *= kGrowth * kGrowth) {
+    Both<const Round*> rounds = {};
+    for (const int nudged : {0, 1}) {
+      Both<v1::RunPlan> plans;
+      for (const int side : {0, 1}) {
+        plans[side] =
+            Plan(side, Numbered(nudged ? "-nudged" : "-measured", number),
+                 nudged ? ", with its weights nudged" : ", to measure its tensors", steps);
+        plans[side].mutable_measure()->set_precise(true);
+        plans[side].mutable_measure()->set_nudged(nudged);
+      }
+      if (rounds[nudged] = Complete(plans, report); rounds[nudged] == nullptr) return;
+    }
+    const auto [known, is_new] = precise_.try_emplace(rounds[0]->runs[1]->plan().name());
+    Findings& findings = known->second.findings;
+    if (is_new)
+      findings = CompareWithNudged(rounds[0]->runs, rounds[1]->runs, first_bits, lab_.context());
+    if (trains)
+      report.set_steps_compared(std::min(rounds[0]->runs[0]->steps(), rounds[0]->runs[1]->steps()));
+    ReportCoverage(findings, report);
+    if (findings.first) return ReportFinding(*findings.first, trains, report);
+    if (rounds[0]->is_last) return ReportRounding(first_bits, trains, report);
   }
 }
 

@@ -51,6 +51,8 @@ class DiffAudit : public Audit {
   bool EachSideRepeats(const Round& typed, v1::Report& report);
   const Round* RunPrecisely(const Round& typed, const v1::Divergence& first_bits,
                             v1::Report& report);
+  // For TensorFlow and JAX, this takes the place of the precise runs and of all that follows them.
+  void CompareByNudging(const Round& typed, const v1::Divergence& first_bits, v1::Report& report);
   const Precise& Compare(const Round& round);
   const Round* Trace(const Round& precise, const v1::Divergence& at, const Both<CallRange>& calls,
                      v1::Report& report);

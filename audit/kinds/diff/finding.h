@@ -11,7 +11,7 @@
 #include <tuple>
 #include <vector>
 
-#include "audit/kinds/diff/sketches.h"
+#include "audit/kinds/diff/values/sketches.h"
 #include "twinrun/v1/report.pb.h"
 
 namespace twinrun::diff {

@@ -4,7 +4,7 @@
 #define AUDIT_KINDS_DIFF_HIDDEN_H_
 
 #include "audit/kinds/diff/finding.h"
-#include "audit/kinds/diff/value_files.h"
+#include "audit/kinds/diff/values/value_files.h"
 
 namespace twinrun::diff {
 

@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "audit/audit.h"
-#include "audit/kinds/diff/sketches.h"
-#include "audit/kinds/diff/value_files.h"
+#include "audit/kinds/diff/values/sketches.h"
+#include "audit/kinds/diff/values/value_files.h"
 
 namespace twinrun::diff {
 

@@ -7,7 +7,7 @@
 #include <map>
 
 #include "absl/strings/str_cat.h"
-#include "audit/kinds/diff/value_files.h"
+#include "audit/kinds/diff/values/value_files.h"
 #include "recorder/trace/trace_format.h"
 
 namespace twinrun::diff {

@@ -9,8 +9,8 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "audit/kinds/diff/tensor_sets.h"
-#include "audit/kinds/diff/value_files.h"
+#include "audit/kinds/diff/values/tensor_sets.h"
+#include "audit/kinds/diff/values/value_files.h"
 #include "audit/verdict/source_lines.h"
 #include "recorder/trace/trace_format.h"
 

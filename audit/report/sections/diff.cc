@@ -57,7 +57,10 @@ std::string Extent(const v1::Report& report) {
   add(diff.rows(), "row", " of evaluation");
   add(diff.fields(), "value", " in files");
   const bool is_partial = report.coverage().stopped_early() && report.agreement() != v1::DIFFERENT;
-  return StrCat(absl::StrJoin(parts, ", "), report.agreement() == v1::BITWISE ? "" : ", in float64",
+  return StrCat(absl::StrJoin(parts, ", "),
+                report.agreement() == v1::BITWISE ? ""
+                : diff.by_nudging()               ? ", against runs with nudged weights"
+                                                  : ", in float64",
                 is_partial ? "; not the rest of the script" : "");
 }
 
@@ -99,8 +102,7 @@ void AddExtent(const v1::Report& report, Outline& page) {
 void AddPlot(const std::string& title, const Points& points,
              const std::map<int64_t, std::string>& marks, const std::string& unit, Outline& page) {
   if (points.size() < 2) return;
-  std::vector<PlotCurve> curves = {{"what rounding allows"},
-                                   {"how far apart the sides are, in float64"}};
+  std::vector<PlotCurve> curves = {{"what rounding allows"}, {"how far apart the sides are"}};
   for (const v1::ErrorPoint& point : points) {
     curves[0].points.push_back(
         {point.position(), point.allowed(), std::pair(0.0, point.allowed())});

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from . import files
+from . import zips
 from .surroundings import Surroundings
 
 
@@ -45,8 +45,8 @@ class ExactResume:
         return loader.epoch + loader.is_at_end()
 
     def state_dict(self) -> dict[str, Any]:
-        return {"version": files.VERSION, "ranks": self._surroundings.gather(self._models)}
+        return {"version": zips.VERSION, "ranks": self._surroundings.gather(self._models)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._surroundings.restore(files.readable(state)["ranks"], self._models)
+        self._surroundings.restore(zips.readable(state)["ranks"], self._models)
         self._restored = True

@@ -5,8 +5,6 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-import torch
-
 State = dict[str, Any]
 
 
@@ -15,8 +13,12 @@ def _is_numpy(thing: object) -> bool:
     return module is not None and isinstance(thing, (module.Generator, module.RandomState))
 
 
+def _is_torchs(thing: object) -> bool:
+    return "torch" in sys.modules and isinstance(thing, sys.modules["torch"].Generator)
+
+
 def is_generator(thing: object) -> bool:
-    return isinstance(thing, (torch.Generator, random.Random)) or _is_numpy(thing)
+    return isinstance(thing, random.Random) or _is_torchs(thing) or _is_numpy(thing)
 
 
 def _as_lists(state: Any) -> Any:
@@ -26,7 +28,7 @@ def _as_lists(state: Any) -> Any:
 
 
 def _get(generator: Any) -> Any:
-    if isinstance(generator, torch.Generator):
+    if _is_torchs(generator):
         # Use a list, because a framework may move each tensor of its checkpoint to a device.
         return generator.get_state().tolist()
     if hasattr(generator, "getstate"):
@@ -37,7 +39,8 @@ def _get(generator: Any) -> Any:
 
 
 def _set(generator: Any, state: Any) -> None:
-    if isinstance(generator, torch.Generator):
+    if _is_torchs(generator):
+        torch = sys.modules["torch"]
         generator.set_state(torch.tensor(state, dtype=torch.uint8, device="cpu"))
     elif hasattr(generator, "setstate"):
         generator.setstate((state[0], tuple(state[1]), state[2]))
@@ -54,10 +57,12 @@ class Generators:
         self.own = dict(own)
 
     def _all(self) -> dict[str, object]:
-        found: dict[str, object] = {"random": random, "torch": torch.default_generator}
+        found: dict[str, object] = {"random": random}
+        if torch := sys.modules.get("torch"):
+            found["torch"] = torch.default_generator
         if "numpy.random" in sys.modules:
             found["numpy.random"] = sys.modules["numpy.random"]
-        if torch.cuda.is_initialized():
+        if torch and torch.cuda.is_initialized():
             found |= {f"cuda:{i}": gpu for i, gpu in enumerate(torch.cuda.default_generators)}
         return found | {f"own:{name}": generator for name, generator in self.own.items()}
 
@@ -67,7 +72,7 @@ class Generators:
     def set(self, state: State) -> None:
         if "numpy.random" in state:
             __import__("numpy.random")
-        if "cuda:0" in state and torch.cuda.is_available():
+        if "cuda:0" in state and (torch := sys.modules.get("torch")) and torch.cuda.is_available():
             torch.cuda.init()
         for name, generator in self._all().items():
             if name in state:

@@ -3,7 +3,7 @@
 import sys
 from typing import TYPE_CHECKING, Any
 
-from . import files, loaders
+from . import loaders, zips
 from .surroundings import Surroundings
 
 # A trainer takes only callbacks from the package that it came from.
@@ -31,10 +31,10 @@ class ExactResume(Callback):  # type: ignore[misc]
         # A weights-only checkpoint has no optimizer states, and training cannot resume from it.
         if "optimizer_states" in checkpoint:
             ranks = self._surroundings.gather({"model": pl_module})
-            checkpoint[_KEY] = {"version": files.VERSION, "ranks": ranks}
+            checkpoint[_KEY] = {"version": zips.VERSION, "ranks": ranks}
 
     def on_load_checkpoint(self, trainer: Any, pl_module: Any, checkpoint: dict[str, Any]) -> None:
-        self._loaded = files.readable(checkpoint[_KEY]) if _KEY in checkpoint else None
+        self._loaded = zips.readable(checkpoint[_KEY]) if _KEY in checkpoint else None
 
     def _follow(self, trainer: Any) -> None:
         loop = trainer.fit_loop

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from .files import CheckpointError
+from .errors import CheckpointError
 
 Mode = Literal["min", "max", "auto"]
 

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import torch.distributed as dist
 
-from .files import CheckpointError
+from .errors import CheckpointError
 
 T = TypeVar("T")
 

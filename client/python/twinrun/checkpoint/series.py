@@ -1,10 +1,6 @@
 """A folder of checkpoints for one training loop."""
 
-import argparse
-import dataclasses
 import os
-import re
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,22 +8,10 @@ from typing import Any
 from torch import nn
 
 from . import files, generators, loaders, parts, ranks
-from .files import CheckpointError, DamagedError
+from .errors import CheckpointError
+from .folder import Folder
 from .policy import Mode, Policy
 from .surroundings import Surroundings
-
-_NAME = re.compile(r"step-(\d+)\.pt")
-
-
-def _simple(value: Any) -> Any:
-    """Converts a hyperparameter to numbers and text, in lists and dicts."""
-    if isinstance(value, argparse.Namespace) or dataclasses.is_dataclass(value):
-        value = vars(value)
-    if isinstance(value, Mapping):
-        return {str(key): _simple(item) for key, item in value.items()}
-    if isinstance(value, (list, tuple)):
-        return list(map(_simple, value))
-    return value if type(value) in (int, float, bool, str, type(None)) else str(value)
 
 
 class Checkpoints:
@@ -70,8 +54,8 @@ class Checkpoints:
         # How often `save` has been called, including calls before a restart.
         self.step = 0
         self._policy = Policy(every, keep, monitor, mode)
+        self._files = Folder(self.folder, files, self._policy, hparams)
         self._weights_only = weights_only
-        self._hparams = _simple(hparams)
         own = {name: part for name, part in named.items() if generators.is_generator(part)}
         self._surroundings = Surroundings(own)
         self._modules = {name: part for name, part in named.items() if isinstance(part, nn.Module)}
@@ -106,10 +90,7 @@ class Checkpoints:
 
     def paths(self) -> list[Path]:
         """The checkpoints in the folder, oldest first."""
-        found = (_NAME.fullmatch(path.name) for path in self.folder.glob("step-*.pt"))
-        return [
-            self.folder / name[0] for name in sorted(filter(None, found), key=lambda n: int(n[1]))
-        ]
+        return self._files.paths()
 
     def save(
         self, *, metrics: Mapping[str, Any] | None = None, force: bool = False, **values: Any
@@ -124,76 +105,23 @@ class Checkpoints:
         if not (due if metrics is None else ranks.on_main(lambda: due)):
             return None
         state = {
-            "step": self.step,
-            "best": self._policy.best,
-            "best_step": self._policy.best_step,
-            "hparams": self._hparams,
             "values": parts.plain(values),
             "parts": {name: parts.get(part) for name, part in self._parts.items()},
         }
         if not self._weights_only:
             state["ranks"] = self._surroundings.gather(self._modules)
-        return ranks.on_main(lambda: self._write(state))
-
-    def _path(self, step: int) -> Path:
-        return self.folder / f"step-{step:08}.pt"
-
-    def _write(self, state: dict[str, Any]) -> Path:
-        path = self._path(self.step)
-        files.write(path, state)
-        paths = self.paths()
-        # Checkpoints of later steps come from an abandoned attempt, and are not deleted.
-        for old in paths[: paths.index(path) + 1][: -(self._policy.keep or len(paths))]:
-            if old != self._path(self._policy.best_step):
-                old.unlink()
-        return path
+        return ranks.on_main(lambda: self._files.write(self.step, state))
 
     def restore(self, path: str | os.PathLike[str] | None = None) -> dict[str, Any] | None:
         """Restores that file, or the newest. Returns its `values`, or None if there is no file."""
         chosen = ranks.on_main(lambda: Path(path) if path else next(reversed(self.paths()), None))
         if chosen is None:
             return None
-        state = self._read(chosen)
-        if missing := sorted(self._parts.keys() - state["parts"].keys()):
-            raise CheckpointError(
-                f"{chosen} holds {sorted(state['parts'])}, and lacks {missing}. Name the parts as "
-                "when it was saved, or pass weights_only=True if it has only weights."
-            )
-        self._warn_of_changes(chosen, state)
+        state = self._files.read(chosen, self._parts.keys(), all_parts=not self._weights_only)
         for name, part in self._parts.items():
             parts.put(part, state["parts"][name])
-        self.step, self._policy.best = state["step"], state["best"]
-        self._policy.best_step = state["best_step"]
+        self.step = state["step"]
         if not self._weights_only and "ranks" in state:
             self._surroundings.restore(state["ranks"], self._modules)
         values: dict[str, Any] = state["values"]
         return values
-
-    def _read(self, path: Path) -> dict[str, Any]:
-        try:
-            return files.read(path)
-        except DamagedError as error:
-            good = next(
-                (other for other in reversed(self.paths()) if not files.damage(other)), None
-            )
-            advice = (
-                f"The last good one is {good}. Delete the damaged file, or pass that to restore()."
-                if good
-                else f"{self.folder} has no good one. Delete it to start afresh."
-            )
-            raise DamagedError(f"{error}. {advice}") from None
-
-    def _warn_of_changes(self, path: Path, state: dict[str, Any]) -> None:
-        saved, now = state["hparams"], self._hparams
-        if isinstance(saved, dict) and isinstance(now, dict):
-            changed = [
-                f"{key} was {saved.get(key)!r} and is {now.get(key)!r}"
-                for key in sorted(saved | now)
-                if repr(saved.get(key)) != repr(now.get(key))
-            ]
-            if changed:
-                warnings.warn(f"since {path} was saved, {'; '.join(changed)}", stacklevel=3)
-        if not self._weights_only and (
-            unused := sorted(state["parts"].keys() - self._parts.keys())
-        ):
-            warnings.warn(f"{path} also holds {unused}, which were not restored", stacklevel=3)

@@ -78,6 +78,10 @@ class ArrayFramework:
         """What to blame if the last step gave other results for equal inputs, if it was compiled."""
         raise NotImplementedError
 
+    def help_measuring(self, measuring: Any) -> None:
+        """Tells the `Measuring` of coarse types, and has it nudge the weights before each step."""
+        raise NotImplementedError
+
     def follow_lines(self) -> None:
         from twinrun_probe.replay.journal import Journal
 
@@ -98,7 +102,11 @@ class ArrayFramework:
         self.session.last_listeners.append(self._end)
 
     def measure(self) -> None:
-        """Nothing is computed in float64, so a diff compares only the bits."""
+        from .measuring import Measuring
+
+        if self.session.plan["measure"]["precise"]:
+            (measuring := Measuring(self.training)).install()
+            self.help_measuring(measuring)
 
     def rank(self) -> int | None:
         return None

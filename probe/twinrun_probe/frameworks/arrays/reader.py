@@ -2,7 +2,7 @@
 
 import os
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,6 +50,8 @@ class ArrayReader:
         self._threads = len(os.sched_getaffinity(0))
         # The devices, other than the host, on which arrays have been read.
         self.devices: set[str] = set()
+        # It sees each item that is read, with its values on the host.
+        self.observer: Callable[[Item, Any], object] | None = None
 
     def parts(self, tensor: Any) -> Iterable[Part]:
         """Nothing for an array that holds no numbers."""
@@ -86,12 +88,20 @@ class ArrayReader:
         name, dtype, shape = item.name + part.suffix, part.value.dtype.name, tuple(part.value.shape)
         return Entry(item.component, item.flags & ~SCALAR, name, dtype, shape, digest)
 
+    def show(self, item: Item) -> None:
+        """Hands the item to the observer, if there is one. Replicas hold nothing new."""
+        if self.observer is not None and item.component:
+            for part in self._parts(item.value):
+                if "replica" not in part.suffix:
+                    self.observer(item, self._on_host(part))
+
     def read_each(self, items: Iterable[Item]) -> list[list[Entry]]:
         """An item with the flag SCALAR keeps its value, if that is one small number."""
         found: list[list[Entry]] = []
         waiting, views, words = [], [], array("q")
         for item in items:
             found.append(entries := [])
+            self.show(item)
             for part in self._parts(item.value):
                 is_number = bool(item.flags & SCALAR) and tuple(part.value.shape) == ()
                 if part.device and not is_number and (read := self._on_device(item, part)):

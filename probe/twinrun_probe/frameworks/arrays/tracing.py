@@ -5,6 +5,7 @@ from typing import Any
 
 from twinrun_probe.record.entries import AUXILIARY, CLUE, INPUT, RNG, SCALAR, Entry, Group
 from twinrun_probe.record.recorder import CLOSING, SAVE, STEP
+from twinrun_probe.replay.draws import Draws
 from twinrun_probe.replay.journal import COMPILED, RECORD, JournalPart, Site, unrecorded
 from twinrun_probe.replay.values import OPAQUE, TENSOR, Fields, Value
 from twinrun_probe.session import Session
@@ -59,6 +60,7 @@ class Tracing(JournalPart):
 
     def _emit(self, name: str, step: int, entries: list[Entry]) -> None:
         lane = self.journal.thread.lane
+        self.session.part(Draws).look(lane)
         site = Site(RECORD, name, *(lane.line or ("", 0)))
         self.journal.emit(lane, site, self._of_entries(entries), step=step)
 
@@ -70,6 +72,8 @@ class Tracing(JournalPart):
         rest: list[Entry],
     ) -> None:
         lane = self.journal.thread.lane
+        # The line under way may have drawn the batch.
+        self.session.part(Draws).look(lane)
         if self.journal.is_traced(lane.step) and (place := suspect()) is not None:
             inputs = start + [entry for entry in rest if entry.component == INPUT]
             outputs = self._of_entries([entry for entry in rest if entry.component != INPUT])

@@ -6,7 +6,6 @@ results are read late: just before the next step, which may be given their memor
 
 import dataclasses
 import functools
-import sys
 import threading
 from collections.abc import Callable, Sequence
 from types import FrameType
@@ -74,7 +73,13 @@ class Call:
     read: dict[int, list[Entry]]
     generators: list[Entry]
     spent_ns: int
+    # These are set once it has returned.
     results: list[Any] = dataclasses.field(default_factory=list)
+    result_structure: object = None
+    sources: dict[int, int] = dataclasses.field(default_factory=dict)
+    is_training: bool = False
+    # It is a whole step, with its gradient and its update.
+    is_step: bool = False
 
 
 class _Thread(threading.local):
@@ -134,9 +139,7 @@ class Calls:
     def before(self, target: Target, args: Sequence[Any], kwargs: dict[str, Any]) -> Call | None:
         """Returns None if the call is being traced itself."""
         started, function = perf_counter_ns(), target.function
-        arguments = [*args, *kwargs.values()]
-        for index in layout.nnx_nodes(arguments):
-            arguments[index] = sys.modules["flax.nnx"].state(arguments[index])
+        arguments = layout.with_states([*args, *kwargs.values()])
         leaves, structure = jax.tree.flatten(arguments)
         if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
             return None
@@ -164,8 +167,8 @@ class Calls:
                 now += [index] * (target.donates or leaf.is_deleted() or data_of(leaf).is_ready())
         return read | dict(zip(now, reader.read_unnamed(leaves[i] for i in now), strict=True))
 
-    def _layout(self, call: Call, result: Any, structure: object, caller: FrameType) -> Layout:
-        function, key = call.target.function, (call.structure, structure)
+    def _layout(self, call: Call, result: Any, caller: FrameType) -> Layout:
+        function, key = call.target.function, (call.structure, call.result_structure)
         for known, found in function.layouts:
             if known == key:
                 return found
@@ -177,23 +180,23 @@ class Calls:
     def after(self, call: Call, given: Any, result: Any, facts: int, caller: FrameType) -> None:
         """`given` are the positional and the named arguments, as the script passed them."""
         started, thread = perf_counter_ns(), self.thread
-        originals = [*given[0], *given[1].values()]
-        if changed := [originals[index] for index in layout.nnx_nodes(originals)]:
-            result = (*map(sys.modules["flax.nnx"].state, changed), result)
-        call.results, structure = jax.tree.flatten(result)
+        result = layout.with_changed([*given[0], *given[1].values()], result)
+        call.results, call.result_structure = jax.tree.flatten(result)
         if any(isinstance(leaf, jax.core.Tracer) for leaf in call.results):
             return
         if not facts and not (call.target.is_compiled and self._is_evaluation(caller)):
             return
-        found = self._layout(call, result, structure, caller)
+        found = self._layout(call, result, caller)
         call.arguments, call.spent_ns = [], call.spent_ns + perf_counter_ns() - started
-        call.target.function.trains |= bool(facts)
+        call.sources, call.is_training = found.sources, bool(facts)
+        call.target.function.trains |= call.is_training
         if not facts:
             self._queue_evaluation(call, found, caller)
         elif facts & UPDATES or self._replaces_state(call, found, given):
             if facts & DIFFERENTIATES and thread.differentiated:
                 self.catch_up()
             self.training.is_used, thread.differentiated = True, []
+            call.is_step = bool(facts & DIFFERENTIATES)
             thread.queue.append(functools.partial(self._write_step, call, found, facts))
             thread.steps_in_queue += 1
             thread.has_unknown_steps |= bool(facts & HANDS_OVER)
@@ -276,6 +279,7 @@ class Calls:
         is_full, found = self.training.is_full(), list[Entry]()
         read = self.reader.read_unnamed(item.value for item in state) if is_full else None
         for index, item in enumerate(state):
+            self.reader.show(item)
             self.reader.remember(item.value, read[index] if read else None, is_state=True)
             found += named(read[index], item.component, item.name) if read else ()
         return found

@@ -10,12 +10,16 @@ import jax
 import numpy as np
 
 from twinrun_probe.causes.concurrency import SharedBuffer
+from twinrun_probe.frameworks.arrays.framework import required
+from twinrun_probe.frameworks.arrays.measuring import Measuring
 from twinrun_probe.interpreter import patches
 from twinrun_probe.interpreter.patches import Function
 
-from . import settings
+from . import layout, settings
+from .reader import is_key, like
 from .transforms import Transforms
 
+_CAST = "jax._src.lax.lax:_convert_element_type"
 _BYTES_COMPARED = 1 << 16
 
 
@@ -66,3 +70,30 @@ def run(transforms: Transforms) -> None:
         transforms.argument_filters.append(buffers.hand_over)
     if any(pin["kind"] == "KIND_DETERMINISTIC_ALGORITHMS" for pin in session.plan["pins"]):
         settings.be_deterministic()
+
+
+def help_measuring(transforms: Transforms, measuring: Measuring) -> None:
+    def nudged(leaf: Any) -> Any:
+        is_float = isinstance(leaf, jax.Array) and not isinstance(leaf, jax.core.Tracer)
+        if not is_float or is_key(leaf) or leaf.dtype.kind != "f" or leaf.is_deleted():
+            return leaf
+        return like(leaf, measuring.nudged(np.asarray(leaf)))
+
+    def nudge(given: Any, _caller: object) -> Any:
+        originals = [*given[0], *given[1].values()]
+        changed = layout.put_back(originals, jax.tree.map(nudged, layout.with_states(originals)))
+        count = len(given[0])
+        return changed[:count], dict(zip(given[1], changed[count:], strict=True))
+
+    def converting(original: Function) -> Function:
+        def convert(operand: Any, new_dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
+            name = str(getattr(new_dtype, "__name__", new_dtype))
+            measuring.is_coarse |= "float16" in name or "float8" in name
+            return original(operand, new_dtype, *args, **kwargs)
+
+        return convert
+
+    # Each cast comes down to this.
+    patches.wrap(required(jax, _CAST), "_convert_element_type", converting)
+    if measuring.nudges:
+        transforms.argument_filters.append(nudge)

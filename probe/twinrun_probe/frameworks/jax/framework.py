@@ -1,6 +1,7 @@
 """JAX's `Framework`. That protocol describes the methods."""
 
 import sys
+from typing import Any
 
 import jax
 
@@ -41,6 +42,11 @@ class Jax(ArrayFramework):
         if not name or not here:
             return None
         return f"the compiled function {name}", str(here["file"]), int(here["line"])
+
+    def help_measuring(self, measuring: Any) -> None:
+        from . import experiments
+
+        experiments.help_measuring(self.transforms, measuring)
 
     def watch_seeding(self) -> None:
         from twinrun_probe.settings.seeding import Seeding

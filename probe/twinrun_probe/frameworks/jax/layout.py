@@ -69,6 +69,28 @@ def nnx_nodes(args: Sequence[Any]) -> list[int]:
     return [index for index, argument in enumerate(args) if isinstance(argument, kind)]
 
 
+def with_states(args: Sequence[Any]) -> list[Any]:
+    """The arguments, with the state of each of NNX's in its place."""
+    nodes = nnx_nodes(args)
+    return [
+        sys.modules["flax.nnx"].state(one) if at in nodes else one for at, one in enumerate(args)
+    ]
+
+
+def put_back(args: Sequence[Any], changed: list[Any]) -> list[Any]:
+    """Undoes `with_states`: each of NNX's arguments gets its changed state, and its place back."""
+    for index in nnx_nodes(args):
+        sys.modules["flax.nnx"].update(args[index], changed[index])
+        changed[index] = args[index]
+    return changed
+
+
+def with_changed(args: Sequence[Any], result: Any) -> Any:
+    """The result, behind the state of each argument that the call has changed in place."""
+    changed = with_states([args[index] for index in nnx_nodes(args)])
+    return (*changed, result) if changed else result
+
+
 def _path_text(path: Sequence[Any]) -> str:
     text = ""
     for step in path:

@@ -24,6 +24,14 @@ def data_of(leaf: Any) -> Any:
     return leaf._base_array if is_key(leaf) else leaf
 
 
+def like(leaf: Any, array: Any) -> Any:
+    """The array as a value of the leaf's kind, on its devices."""
+    if is_key(leaf):
+        return jax.random.wrap_key_data(array, impl=jax.random.key_impl(leaf))
+    is_spread = isinstance(leaf, jax.Array) and len(leaf.sharding.device_set) > 1
+    return jax.device_put(array, leaf.sharding if is_spread else None)
+
+
 def _place(shard: Any, shape: tuple[int, ...]) -> str:
     """As in "[0:4, :]", or nothing for the whole."""
     ranges = [axis.indices(length)[:2] for axis, length in zip(shard.index, shape, strict=True)]

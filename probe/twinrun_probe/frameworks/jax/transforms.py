@@ -18,7 +18,8 @@ from twinrun_probe.interpreter import patches
 from twinrun_probe.interpreter.user_code import package_of
 
 from . import layout
-from .calls import DIFFERENTIATES, UPDATES, Calls, Function, Target
+from .calls import DIFFERENTIATES, UPDATES, Call, Calls, Function, Target
+from .snapshots import Snapshots
 
 # The functions of these packages only move arrays about.
 _PLUMBING = ("jax", "jaxlib", "orbax")
@@ -129,6 +130,7 @@ class Compiled:
 class Transforms:
     def __init__(self, calls: Calls) -> None:
         self.calls, self.link, self.thread = calls, calls.link, _Thread()
+        self._snapshots = Snapshots(calls)
         self._functions = weakref.WeakKeyDictionary[Any, Function]()
         # Each may replace the arguments of an outermost call.
         self.argument_filters: list[Callable[[Any, FrameType], Any]] = []
@@ -154,21 +156,25 @@ class Transforms:
         if stack or self.link.failed or self.calls.session.in_loader_worker():
             return run(*args, **kwargs)
         caller = _caller(sys._getframe())
-        for change in self.argument_filters:
-            args, kwargs = change((args, kwargs), caller)
-        call = self.calls.before(target, args, kwargs)
+        # What the probe itself calls from here on counts as being inside.
         stack.append(0)
         try:
-            result = run(*args, **kwargs)
+            for change in self.argument_filters:
+                args, kwargs = change((args, kwargs), caller)
+            record = functools.partial(self._record, target, run, caller)
+            return self._snapshots.call(target, run, record, (args, kwargs))
         finally:
-            facts, self.thread.differentiated = stack.pop(), []
+            stack.pop()
+            self.thread.differentiated = []
+
+    def _record(
+        self, target: Target, run: Callable[..., Any], caller: FrameType, args: Any, kwargs: Any
+    ) -> tuple[Any, Call | None]:
+        call = self.calls.before(target, args, kwargs)
+        result = run(*args, **kwargs)
         if call is not None:
-            stack.append(0)
-            try:
-                self.calls.after(call, (args, kwargs), result, facts, caller)
-            finally:
-                stack.pop()
-        return result
+            self.calls.after(call, (args, kwargs), result, self.thread.facts[-1], caller)
+        return result, call
 
     def _compiling(self, original: patches.Function) -> patches.Function:
         def transform(*args: Any, **options: Any) -> Any:

@@ -9,12 +9,18 @@ import tensorflow as tf
 from twinrun_probe.causes import catalogue
 from twinrun_probe.causes.concurrency import ParallelData
 from twinrun_probe.causes.entropy import Entropy
+from twinrun_probe.frameworks.arrays.measuring import Measuring
 from twinrun_probe.interpreter.patches import Function
+from twinrun_probe.record.entries import PARAMETER
 from twinrun_probe.session import Session
 
-from . import settings
+from . import graphs, settings
 from .hooks import wrap
+from .reader import replicas
+from .steps import Steps
+from .variables import Known, items
 
+_COARSE = (tf.float16, tf.bfloat16)
 # The place of `num_parallel_calls` among the arguments of each method.
 _PARALLEL = {"map": 1, "interleave": 3}
 
@@ -52,3 +58,29 @@ def run(session: Session) -> None:
             case "ONE_THREAD":
                 tf.config.threading.set_intra_op_parallelism_threads(1)
                 tf.config.threading.set_inter_op_parallelism_threads(1)
+
+
+def help_measuring(steps: Steps, measuring: Measuring) -> None:
+    def nudge(variables: list[Known]) -> None:
+        for item in items(known for known in variables if known.component == PARAMETER):
+            parts = replicas(item.value)
+            value = measuring.nudged(parts[0].numpy())
+            for part in parts:
+                tf.raw_ops.AssignVariableOp(resource=part.handle, value=value)
+
+    @functools.cache
+    def note_types(graph: Any) -> None:
+        kinds = {output.dtype for one in graphs.operators(graph) for output in one.outputs}
+        measuring.is_coarse |= not kinds.isdisjoint(_COARSE)
+
+    def casting(original: Function) -> Function:
+        def cast(x: Any, dtype: Any, *args: Any, **kwargs: Any) -> Any:
+            measuring.is_coarse |= tf.as_dtype(dtype) in _COARSE
+            return original(x, dtype, *args, **kwargs)
+
+        return cast
+
+    wrap(tf, "cast", casting)
+    steps.graph_listeners.append(note_types)
+    if measuring.nudges:
+        steps.start_listeners.append(nudge)

@@ -1,6 +1,7 @@
 """TensorFlow's `Framework`. That protocol describes the methods."""
 
 import os
+from typing import Any
 
 from twinrun_probe.frameworks.arrays.framework import ArrayFramework
 from twinrun_probe.session import Session
@@ -18,7 +19,7 @@ class TensorFlow(ArrayFramework):
     def __init__(self, session: Session) -> None:
         reader = TensorReader(session)
         super().__init__(session, reader, settings.software(reader), settings.SETTINGS)
-        self.steps = Steps(self.training)
+        self.steps = Steps(self.training, reader)
 
     def catch_up(self) -> None:
         self.steps.catch_up()
@@ -30,6 +31,11 @@ class TensorFlow(ArrayFramework):
         here = self.session.user_code.current_line()
         name = f"{name} in the graph {graph.name}" if name else f"the graph {graph.name}"
         return name, file or str(here.get("file", "")), line or int(here.get("line", 0))
+
+    def help_measuring(self, measuring: Any) -> None:
+        from . import experiments
+
+        experiments.help_measuring(self.steps, measuring)
 
     def trace_operators(self) -> None:
         from twinrun_probe.replay.draws import Draws

@@ -19,6 +19,7 @@ from twinrun_probe.record.entries import INPUT
 from . import graphs
 from .graphs import ASSIGNS, DIFFERENTIATES, HANDS_OVER, UPDATES
 from .reader import leaves, replicas
+from .snapshots import Snapshots
 from .steps import Steps, is_replica
 from .variables import items
 
@@ -45,6 +46,7 @@ def wrap(owner: Any, name: str, make: Wrapping) -> Function:
 class Hooks:
     def __init__(self, steps: Steps) -> None:
         self._steps, self.link, self._session = steps, steps.link, steps.session
+        self._snapshots = Snapshots(steps)
 
     def install(self) -> None:
         patches.StandIn.autograph_info__ = None  # type: ignore[attr-defined]
@@ -93,11 +95,15 @@ class Hooks:
                 graphs.mark(graphs.facts(function.graph))
             if not steps.is_outermost():
                 return run()
-            call = steps.before_graph(function.graph, tensors)
-            outputs = self._inside(run)
-            if call is not None:
-                steps.after_graph(call, outputs)
-            return outputs
+
+            def record() -> Any:
+                call = steps.before_graph(function.graph, tensors)
+                outputs = self._inside(run)
+                if call is not None:
+                    steps.after_graph(call, outputs)
+                return outputs
+
+            return self._snapshots.call(function.graph, lambda: self._inside(run), record)
 
         return call_flat
 

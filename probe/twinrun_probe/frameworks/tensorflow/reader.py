@@ -1,13 +1,19 @@
 """Reads TensorFlow's tensors and variables, with each replica apart."""
 
+from array import array
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from twinrun_probe.frameworks.arrays.reader import ArrayReader, Part
+from twinrun_probe.frameworks.arrays.framework import required
+from twinrun_probe.frameworks.arrays.reader import ArrayReader, Item, Part
+from twinrun_probe.record.entries import Entry
+from twinrun_probe.record.recorder import DIGEST_SIZE
 
+_EXECUTE = "tensorflow.python.eager.execute:execute"
+_CONTEXT = "tensorflow.python.eager.context:context"
 _NO_NUMBERS = (tf.string, tf.resource, tf.variant)
 _COMPOSITES = (tf.IndexedSlices, tf.SparseTensor, tf.RaggedTensor)
 _DISTRIBUTED = tf.distribute.DistributedValues
@@ -59,3 +65,31 @@ class TensorReader(ArrayReader):
     def capsule(self, part: Any) -> object:
         tf.test.experimental.sync_devices()
         return tf.experimental.dlpack.to_dlpack(part)
+
+
+class StateReader:
+    """Reads the same variables at each step. On the host, one operator fetches them all."""
+
+    def __init__(self, reader: TensorReader, state: list[Item]) -> None:
+        self._reader, self._execute = reader, required(tf, _EXECUTE).execute
+        self._context = required(tf, _CONTEXT).context
+        self._handles = [part.handle for item in state for part in replicas(item.value)]
+        kinds = [part.dtype for item in state for part in replicas(item.value)]
+        self._attributes = ("N", len(kinds), "dtypes", [kind.as_datatype_enum for kind in kinds])
+        self._entries = reader.read(state)
+        has_shapes = all(item.value.shape.is_fully_defined() for item in state)
+        self.is_usable = has_shapes and 0 < len(self._entries) == len(kinds) and not reader.devices
+
+    def read(self) -> list[Entry]:
+        context, count = self._context(), len(self._handles)
+        tensors = self._execute(
+            b"_ReadVariablesOp", count, self._handles, self._attributes, context
+        )
+        views, words = [np.asarray(tensor._numpy()) for tensor in tensors], array("q")
+        for view in views:
+            words.extend((view.__array_interface__["data"][0], view.nbytes, 0))
+        digests = self._reader.recorder.digest(words, self._reader.threads())
+        return [
+            Entry(e.component, 0, e.name, e.dtype, e.shape, digests[at : at + DIGEST_SIZE])
+            for e, at in zip(self._entries, range(0, len(digests), DIGEST_SIZE), strict=True)
+        ]

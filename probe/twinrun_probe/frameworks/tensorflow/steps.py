@@ -10,7 +10,7 @@ import dataclasses
 import functools
 import sys
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from types import FrameType
 from typing import Any
 
@@ -25,7 +25,7 @@ from twinrun_probe.steps.evaluation import EvaluationSteps, ModelCall
 
 from . import graphs
 from .graphs import ASSIGNS, DIFFERENTIATES, HANDS_OVER, UPDATES
-from .reader import leaves
+from .reader import StateReader, TensorReader, leaves
 from .variables import Known, Variables, items
 
 
@@ -85,8 +85,8 @@ def _named_inputs(graph: Any, tensors: list[Any]) -> list[tuple[str, Any]]:
 
 
 class Steps:
-    def __init__(self, training: Training) -> None:
-        self.training, self.reader, self.session = training, training.reader, training.session
+    def __init__(self, training: Training, reader: TensorReader) -> None:
+        self.training, self.reader, self.session = training, reader, training.session
         self.link, self.variables = self.session.link, Variables(self.session.user_code)
         self.thread = _Thread()
         self._evaluation = self.session.part(EvaluationSteps)
@@ -96,16 +96,26 @@ class Steps:
         self.handed_over: list[tuple[list[Entry], list[Entry]]] = []
         # The optimizers that the threads of MirroredStrategy have applied eagerly.
         self.replica_updates: list[Any] = []
+        # Called with variables before a step first uses them, and with each graph before its call.
+        self.start_listeners: list[Callable[[list[Known]], object]] = []
+        self.graph_listeners: list[Callable[[Any], object]] = []
 
     def is_outermost(self) -> bool:
         is_inside = self.thread.depth or is_replica() or not tf.executing_eagerly()
         return not is_inside and not self.link.failed
+
+    def is_step(self, graph: Any) -> bool:
+        facts = graphs.facts(graph)
+        has_gradient = facts & DIFFERENTIATES or self.thread.loop.has_gradient
+        return bool(facts & UPDATES or (facts & ASSIGNS and has_gradient))
 
     def _touch(self, variables: list[Known]) -> list[Entry]:
         """Adds the variables to the step, and reads those whose start it needs."""
         loop = self.thread.loop
         new = [known for known in variables if known.order not in loop.variables]
         loop.variables.update((known.order, known) for known in new)
+        for listener in self.start_listeners:
+            listener(new)
         if not self.training.reads_starts:
             new = [known for known in new if known.order not in self._recorded]
         return self.reader.read(items(new, START)) if new else []
@@ -138,13 +148,14 @@ class Steps:
     def before_graph(self, graph: Any, tensors: list[Any]) -> GraphCall | None:
         """Returns None if the call is neither training nor evaluation."""
         started, facts, loop = perf_counter_ns(), graphs.facts(graph), self.thread.loop
-        is_update = facts & ASSIGNS and (facts & DIFFERENTIATES or loop.has_gradient)
-        is_step = bool(facts & UPDATES or is_update)
+        is_step = self.is_step(graph)
         if not is_step and not facts & DIFFERENTIATES and not graph.outputs:
             return None
         if loop.is_due and (facts & DIFFERENTIATES or not is_step):
             self.catch_up()
-        variables = self.variables.find(graph.variables)
+        variables = self.variables.of_graph(graph)
+        for listener in self.graph_listeners:
+            listener(graph)
         call = GraphCall(graph, facts, variables, is_step)
         named = _named_inputs(graph, tensors)
         if is_step or facts & DIFFERENTIATES or self.thread.tapes:
@@ -185,8 +196,18 @@ class Steps:
         self.training.add(call.entries + self.reader.read(results))
         self.thread.loop.has_gradient = True
         if call.is_step:
-            self._write(started)
+            self._write(started, self._quick_state(call))
         return None
+
+    def _quick_state(self, call: GraphCall) -> list[Entry] | None:
+        """Returns None unless the step's state is that of the graph alone, and can be read at once."""
+        is_alone = len(self.thread.loop.variables) == len(call.variables)
+        if not is_alone or self.reader.observer is not None or not self.training.is_full():
+            return None
+        if not hasattr(call.graph, "_twinrun_state"):
+            call.graph._twinrun_state = StateReader(self.reader, items(call.variables))
+        reader: StateReader = call.graph._twinrun_state
+        return reader.read() if reader.is_usable else None
 
     def _write_handed_over(self, call: GraphCall, started: int) -> None:
         steps, self.handed_over = self.handed_over, []

@@ -153,9 +153,16 @@ class Variables:
         found = {known.order: known for known in map(self._lookup, given) if known is not None}
         return [found[order] for order in sorted(found)]
 
+    def of_graph(self, graph: Any) -> list[Known]:
+        if not hasattr(graph, "_twinrun_variables"):
+            graph._twinrun_variables = self.find(graph.variables)
+        return graph._twinrun_variables  # type: ignore[no-any-return]
+
+    def all(self) -> list[Known]:
+        return sorted({known.order: known for known in list(self._known.values())}.values())
+
     def of_label(self, label: str) -> list[Item]:
-        own = {known.order: known for known in list(self._known.values()) if known.label == label}
-        return items(own[order] for order in sorted(own))
+        return items(known for known in self.all() if known.label == label)
 
 
 def items(variables: Iterable[Known], flags: int = 0) -> list[Item]:

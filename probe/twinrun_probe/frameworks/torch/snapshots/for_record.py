@@ -16,6 +16,7 @@ from twinrun_probe.frameworks.torch.steps.loop import Loops
 from twinrun_probe.record.entries import Entry
 from twinrun_probe.results.writes import Writes
 from twinrun_probe.steps.saves import Saves
+from twinrun_probe.steps.spacing import most_crowded
 
 from . import checkpoints
 from .checkpoints import Identity
@@ -28,12 +29,6 @@ _MOST_SNAPSHOTS = 256
 _MOST_SAVES = 64
 # Ranks take their snapshots at the multiples of this, and are told of one a step before.
 _STEPS_FOR_RANKS = 16
-
-
-def most_crowded(steps: list[int], now: int) -> int:
-    """Which snapshot to drop, so that the longest window stays as short as it can."""
-    around = zip([0, *steps], steps, [*steps[1:], now], strict=False)
-    return min(around, key=lambda three: three[2] - three[0])[1]
 
 
 def _time_of(path: str) -> int | None:

@@ -1,7 +1,7 @@
 // Reads the files of twinrun/v1/values.proto that a run has sent.
 
-#ifndef AUDIT_KINDS_DIFF_VALUE_FILES_H_
-#define AUDIT_KINDS_DIFF_VALUE_FILES_H_
+#ifndef AUDIT_KINDS_DIFF_VALUES_VALUE_FILES_H_
+#define AUDIT_KINDS_DIFF_VALUES_VALUE_FILES_H_
 
 #include <cstdint>
 #include <deque>
@@ -58,4 +58,4 @@ ValuesSummary SummariseValues(const v1::Run& run, const AuditContext& context);
 
 }  // namespace twinrun::diff
 
-#endif  // AUDIT_KINDS_DIFF_VALUE_FILES_H_
+#endif  // AUDIT_KINDS_DIFF_VALUES_VALUE_FILES_H_

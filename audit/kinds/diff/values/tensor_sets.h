@@ -1,12 +1,12 @@
 // Compares two sides' tensors of one kind, whatever their names, order or grouping.
 
-#ifndef AUDIT_KINDS_DIFF_TENSOR_SETS_H_
-#define AUDIT_KINDS_DIFF_TENSOR_SETS_H_
+#ifndef AUDIT_KINDS_DIFF_VALUES_TENSOR_SETS_H_
+#define AUDIT_KINDS_DIFF_VALUES_TENSOR_SETS_H_
 
 #include <string>
 #include <vector>
 
-#include "audit/kinds/diff/sketches.h"
+#include "audit/kinds/diff/values/sketches.h"
 
 namespace twinrun::diff {
 
@@ -36,4 +36,4 @@ SetComparison CompareTensorSets(Both<std::vector<NamedSketch>> sides, const Band
 
 }  // namespace twinrun::diff
 
-#endif  // AUDIT_KINDS_DIFF_TENSOR_SETS_H_
+#endif  // AUDIT_KINDS_DIFF_VALUES_TENSOR_SETS_H_

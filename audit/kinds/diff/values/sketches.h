@@ -1,8 +1,8 @@
 // Estimates how far apart two tensors are from their sketches, and how far rounding could take
 // them. Every such figure is a share of the larger tensor's norm.
 
-#ifndef AUDIT_KINDS_DIFF_SKETCHES_H_
-#define AUDIT_KINDS_DIFF_SKETCHES_H_
+#ifndef AUDIT_KINDS_DIFF_VALUES_SKETCHES_H_
+#define AUDIT_KINDS_DIFF_VALUES_SKETCHES_H_
 
 #include <array>
 #include <cstdint>
@@ -79,4 +79,4 @@ class Band {
 
 }  // namespace twinrun::diff
 
-#endif  // AUDIT_KINDS_DIFF_SKETCHES_H_
+#endif  // AUDIT_KINDS_DIFF_VALUES_SKETCHES_H_

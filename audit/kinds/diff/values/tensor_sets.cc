@@ -1,4 +1,4 @@
-#include "audit/kinds/diff/tensor_sets.h"
+#include "audit/kinds/diff/values/tensor_sets.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "audit/kinds/diff/sketches.h"
+#include "audit/kinds/diff/values/sketches.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "audit/kinds/diff/value_files.h"
+#include "audit/kinds/diff/values/value_files.h"
 
 #include <algorithm>
 
