@@ -1,4 +1,4 @@
-"""Reads the checkpoints of TensorFlow and Orbax, whose bytes differ even where their values agree."""
+"""Reads the checkpoints of TensorFlow and Orbax, whose bytes may differ while the values agree."""
 
 import collections
 import glob
@@ -52,7 +52,7 @@ def _block(table: bytes, handle: IO[bytes]) -> Iterator[tuple[bytes, bytes]]:
 
 
 def read_tensorflow(path: str, name: str, fields: Fields) -> bool:
-    """`path` is the index. Fields 1 to 5 of an entry are its type, shape, shard, offset and size."""
+    """`path` is the index. An entry's fields are its type, shape, shard, offset and size."""
     with open(path, "rb") as file:
         table = file.read()
     if not table.endswith(_TABLE_MAGIC):

@@ -57,3 +57,4 @@ for framework in accelerate keras lightning transformers; do
   python /src/tests/formats/in_framework.py "$framework" "$framework" | tail -n 1 >batches.json
   tar -czf "/out/$framework.tar.gz" --numeric-owner "$framework" batches.json
 done
+KERAS_BACKEND=jax /src/.dev/bin/python-jax /src/tests/formats/in_arrays.py /out >/out/arrays.txt

@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -15,6 +16,7 @@ import yaml
 from google.protobuf import json_format
 
 from support.formats import read_trace
+from support.project import PREFIX
 from twinrun.checkpoint import Checkpoints
 from twinrun.v1 import journal_pb2
 
@@ -184,3 +186,11 @@ def test_a_frameworks_checkpoint_goes_on_with_the_same_batches(samples, framewor
     printed = subprocess.check_output(command, cwd=tmp_path).splitlines()[-1]
     unbroken = json.loads((tmp_path / "batches.json").read_text())
     assert len(unbroken) == 4 and json.loads(printed) == unbroken[2:]
+
+
+@each_with("step-00000001.npz")
+def test_a_checkpoint_of_arrays_is_restored(samples):
+    command = [PREFIX / "bin/python-jax", HERE / "in_arrays.py", samples]
+    environment = os.environ | {"KERAS_BACKEND": "jax"}
+    printed = subprocess.check_output(command, env=environment, text=True)
+    assert printed == (samples / "arrays.txt").read_text()

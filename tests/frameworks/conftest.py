@@ -6,8 +6,8 @@ import pytest
 
 @pytest.fixture
 def loops(project):
-    """A project with the scripts of `loops`."""
-    shutil.copytree(Path(__file__).with_name("loops"), project.folder, dirs_exist_ok=True)
+    """A project with the files of `scripts`."""
+    shutil.copytree(Path(__file__).with_name("scripts"), project.folder, dirs_exist_ok=True)
     return project
 
 

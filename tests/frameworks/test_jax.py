@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.project import MARKS, ROOT, TESTONLY, lost, place
+from support.project import MARKS, TESTONLY, lost, place
 
 COMMAND = ("python-jax", "train.py")
 START = f"""{MARKS}
@@ -39,7 +39,8 @@ with ocp.CheckpointManager(os.path.abspath("ckpt")) as manager:
         params, opt_state = saved["params"], saved["opt_state"]
     for step in range(done, 6):
         key, noise = jax.random.split(key)
-        params, opt_state, loss = train_step(params, opt_state, x + jax.random.normal(noise, x.shape))
+        inputs = x + jax.random.normal(noise, x.shape)
+        params, opt_state, loss = train_step(params, opt_state, inputs)
         if step == 2:
             manager.save(3, args=ocp.args.StandardSave(contents()))
             manager.wait_until_finished()
@@ -134,7 +135,8 @@ def test_a_recheck_starts_from_the_scripts_own_checkpoint(project):
         + """
 from flax import serialization
 for step in range(1, 121):
-    params, opt_state, loss = train_step(params, opt_state, x[step % 8 * 8 :][:8] + float(loss if step > 1 else 0))
+    inputs = x[step % 8 * 8 :][:8] + float(loss if step > 1 else 0)
+    params, opt_state, loss = train_step(params, opt_state, inputs)
     if step % 40 == 0:
         open(f"{step}.msgpack", "wb").write(serialization.to_bytes((params, opt_state)))
 """,
@@ -150,7 +152,7 @@ for step in range(1, 121):
 def test_seeds_are_mixed_into_keys(project):
     project.write("train.py", START + LOOP)
     report = project.seeds("--seeds", 2, command=COMMAND)
-    assert len({run["weights_sha256"].__repr__() for run in report["runs"]}) == 2
+    assert len({str(run["weights_sha256"]) for run in report["runs"]}) == 2
 
 
 @pytest.mark.parametrize(
@@ -170,13 +172,8 @@ if sys.argv[1:]:
         assert place(report) == (1, "LOSS", "loss")
 
 
-def test_a_gpus_array_is_read_where_it_lies_by_dlpack(project):
-    project.env |= {"LD_LIBRARY_PATH": str(TESTONLY), "STAND_IN_CUDA": "eager"}
-    pretend = f"""
-if first_run():
-    sys.path.append({str(ROOT / "tests/support")!r})
-    import pretend_dlpack
-"""
-    project.write("train.py", START + pretend + LOOP)
-    assert project.check("IDENTICAL", command=COMMAND)["warnings"] == []
-    assert project.run("logs", "1/twin-1").stdout.startswith("capsules: ")
+def test_a_gpus_array_is_read_where_it_lies_by_dlpack(loops):
+    loops.env |= {"LD_LIBRARY_PATH": str(TESTONLY), "STAND_IN_CUDA": "eager"}
+    loops.write("train.py", START + "if first_run():\n    import pretend_dlpack" + LOOP)
+    assert loops.check("IDENTICAL", command=COMMAND)["warnings"] == []
+    assert loops.run("logs", "1/twin-1").stdout.startswith("capsules: ")

@@ -62,7 +62,7 @@ def test_an_unseeded_operator_is_the_cause_and_gets_a_seed(project):
 
 
 def test_a_parallel_map_is_the_cause(project):
-    # An element's turn comes as soon as its wait is over, which no seed or clock of Python's decides.
+    # An element's turn comes when its wait is over, which no seed or clock of Python's decides.
     loading = """
 import ctypes
 libc = ctypes.CDLL(None)
@@ -109,7 +109,8 @@ callbacks = [
     keras.callbacks.ModelCheckpoint("epoch{epoch}.keras"),
     keras.callbacks.EarlyStopping("val_loss", patience=0),
 ]
-model.fit(x, x[:, :1], batch_size=1, epochs=4, validation_data=(x, x[:, :1]), callbacks=callbacks, verbose=0)
+data = x, x[:, :1]
+model.fit(*data, batch_size=1, epochs=4, validation_data=data, callbacks=callbacks, verbose=0)
 """
     project.write("train.py", SEEDED + training)
     assert project.run("record", "--", *COMMAND).returncode == 0
@@ -119,7 +120,7 @@ model.fit(x, x[:, :1], batch_size=1, epochs=4, validation_data=(x, x[:, :1]), ca
 
 
 def test_other_flags_of_xla_are_another_stack(project):
-    flags = "import os\nfirst_run() or os.environ.update(XLA_FLAGS='--xla_cpu_enable_fast_math=false')\n"
+    flags = "first_run() or os.environ.update(XLA_FLAGS='--xla_cpu_enable_fast_math=false')\n"
     project.write("train.py", START + flags + STEP + "train_step(x)")
     report = project.check("INCONCLUSIVE", "--parallel", command=COMMAND)
     assert "software.compiler_flags" in [one["field"] for one in report["fingerprint_diff"]]
@@ -133,7 +134,8 @@ run_module = importlib.machinery.SourceFileLoader.exec_module
 def without_the_hook(loader, module):
     run_module(loader, module)
     if module.__name__ == "tensorflow":
-        del sys.modules["tensorflow.python.eager.polymorphic_function.concrete_function"].ConcreteFunction._call_flat
+        from tensorflow.python.eager.polymorphic_function import concrete_function
+        del concrete_function.ConcreteFunction._call_flat
 
 importlib.machinery.SourceFileLoader.exec_module = without_the_hook
 import tensorflow as tf
@@ -146,7 +148,11 @@ print(int(tf.constant(2) * 3))
 
 
 def test_a_diff_names_the_tensor_that_a_change_reaches(project):
-    change = "\nfor step in range(3):\n    train_step(x)\n    sys.argv[1:] and slope.assign(slope * 1.001)"
+    change = """
+for step in range(3):
+    train_step(x)
+    sys.argv[1:] and slope.assign(slope * 1.001)
+"""
     project.write("train.py", START + STEP + change)
     sides = "python-tensorflow train.py", "python-tensorflow train.py decays"
     assert place(project.diff("DIFFERENT", *sides))[0] == 2

@@ -5,6 +5,8 @@ import collections
 import graphlib
 import importlib.util
 
+import pytest
+
 from support.project import ROOT
 
 # The layers of the probe, from the bottom up. Each may import those before it.
@@ -54,9 +56,10 @@ def test_the_probe_has_no_cycle_and_is_at_most_eight_modules_deep():
     assert len(longest := max(chains.values(), key=len)) <= 8, longest
 
 
-def test_only_torchs_folder_imports_torch_and_nothing_imports_that_folder():
-    folder = "twinrun_probe.frameworks.torch"
-    users = {m for m, names in PROBE.items() for n in names if n.startswith(("torch", folder))}
+@pytest.mark.parametrize("framework", ["torch", "tensorflow", "jax"])
+def test_only_a_frameworks_folder_imports_it_and_nothing_imports_that_folder(framework):
+    folder = f"twinrun_probe.frameworks.{framework}"
+    users = {m for m, names in PROBE.items() for n in names if n.startswith((framework, folder))}
     assert users and [module for module in users if not module.startswith(folder)] == []
 
 

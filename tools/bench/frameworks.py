@@ -24,7 +24,5 @@ def time_added(twinrun: Twinrun) -> Iterator[Row]:
             statistics.median(seconds for twin in twins for seconds in twin[kind])
             for kind in ("recorded", "bare")
         )
-        print(
-            f"{name}: a bare step takes {1e3 * bare:.1f} ms, and a recorded one {1e3 * recorded:.1f} ms"
-        )
+        print(f"{name}: {1e3 * bare:.1f} ms for a bare step, {1e3 * recorded:.1f} ms recorded")
         yield Row(f"{name}: added to a step of resnet18", 100 * (recorded / bare - 1), 3, "%")

@@ -15,7 +15,7 @@ TAG = "py3-none-manylinux_2_28_x86_64"
 METADATA = f"""Metadata-Version: 2.4
 Name: twinrun
 Version: {twinrun.__version__}
-Summary: Finds where two runs of a PyTorch training script part, and why
+Summary: Finds where two runs of a training script part, and why
 Requires-Python: >=3.10
 License: Apache-2.0, and for the bundled libraries those that licenses/BUNDLED lists
 Provides-Extra: grpc

@@ -1,4 +1,4 @@
-"""twinrun audits PyTorch training for reproducibility.
+"""twinrun audits training for reproducibility.
 
 `check`, `resume`, `seeds`, `diagnose` and `diff` run an audit. `Client` talks to a shared server.
 

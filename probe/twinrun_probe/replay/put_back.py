@@ -80,7 +80,7 @@ class PutBack(JournalPart):
 
     def _after_each_step(self) -> None:
         framework = self.session.leader()
-        stream = framework and framework.current_stream(catch_up=False)
+        stream = framework.current_stream(catch_up=False) if framework else None
         if in_side_thread() or stream is None:
             return
         if self._is_following:

@@ -6,7 +6,7 @@ from typing import Any
 
 import transformers.trainer
 
-from . import ranks, zips
+from . import files, ranks, zips
 from .generators import State
 from .surroundings import Surroundings
 
@@ -45,13 +45,15 @@ class ExactResume:
     def _save(self, original: Any, folder: str) -> None:
         original(folder)
         state = {"ranks": self._surroundings.gather({})}
-        ranks.on_main(lambda: zips.write(Path(folder, _FILE), state))
+        ranks.on_main(lambda: zips.write(Path(folder, _FILE), state, files.save))
 
     def _load(self, original: Any, folder: str | None) -> None:
         original(folder)
         # A checkpoint saved without ExactResume resumes in the Trainer's usual way.
         self._resumed = folder is not None and Path(folder, _FILE).exists()
-        self._loaded = zips.read(Path(folder or "", _FILE))["ranks"] if self._resumed else None
+        self._loaded = (
+            zips.read(Path(folder or "", _FILE), files.load)["ranks"] if self._resumed else None
+        )
 
     def _restore(self, *, mid_epoch: bool) -> None:
         if self._loaded is not None:

@@ -1,1 +1,1 @@
-"""What TensorFlow and JAX share: their steps are calls of compiled functions. It imports neither."""
+"""What TensorFlow and JAX share, whose steps are compiled calls. It imports neither of them."""

@@ -1,9 +1,6 @@
-"""The part of `Framework` that is the same for TensorFlow and JAX. That protocol has the contracts."""
+"""The part of `Framework` that TensorFlow and JAX share. That protocol describes the methods."""
 
 import functools
-import os
-import re
-from collections.abc import Callable, Mapping
 from typing import Any
 
 from twinrun_probe.link import contained
@@ -12,41 +9,7 @@ from twinrun_probe.session import Session
 
 from .reader import ArrayReader
 from .training import Training
-
-Readers = Mapping[str, Callable[[], object]]
-
-# These change what the compilers make.
-_FLAG_VARIABLES = ("XLA_FLAGS", "TF_XLA_FLAGS", "TF_ENABLE_ONEDNN_OPTS", "TF_CUDNN_USE_AUTOTUNE")
-_NO_EFFECT_ON_BITS = re.compile(r"--xla_dump|--xla_gpu_cuda_data_dir")
-# The profile's flag is read back as a setting, so that runs with and without it have one stack.
-DETERMINISTIC_XLA = "--xla_gpu_deterministic_ops=true"
-
-
-class MissingHookError(Exception):
-    """This version of the framework lacks something that the probe cannot do without."""
-
-
-def required(framework: Any, path: str) -> Any:
-    """`path` is as in "module:Class.method". It returns the owner of the last part."""
-    import pkgutil
-
-    try:
-        pkgutil.resolve_name(path)
-    except (ImportError, AttributeError):
-        version = f"{framework.__name__} {framework.__version__}"
-        raise MissingHookError(f"{version} has no {path.replace(':', '.')}") from None
-    module, _, names = path.partition(":")
-    return pkgutil.resolve_name(f"{module}:{names.rpartition('.')[0]}")
-
-
-def _compiler_flags() -> str:
-    words = (
-        f"{name}={word}"
-        for name in _FLAG_VARIABLES
-        for word in sorted(os.environ.get(name, "").split())
-        if word != DETERMINISTIC_XLA and not _NO_EFFECT_ON_BITS.match(word)
-    )
-    return " ".join(words)
+from .versions import Readers, compiler_flags
 
 
 class ArrayFramework:
@@ -59,7 +22,7 @@ class ArrayFramework:
     ) -> None:
         self.session, self.link, self.tensors = session, session.link, reader
         self.training = Training(session, reader)
-        self._software = {**software, "compiler_flags": _compiler_flags}
+        self._software = {**software, "compiler_flags": compiler_flags}
         self._settings = settings
 
     @property
@@ -75,7 +38,7 @@ class ArrayFramework:
         raise NotImplementedError
 
     def suspect(self) -> tuple[str, str, int] | None:
-        """What to blame if the last step gave other results for equal inputs, if it was compiled."""
+        """What to blame if the last step, a compiled one, gave other results for equal inputs."""
         raise NotImplementedError
 
     def help_measuring(self, measuring: Any) -> None:

@@ -1,4 +1,4 @@
-"""Turns a framework's arrays into the entries of a trace, with no copy where they are on the host."""
+"""Turns a framework's arrays into the entries of a trace, and reads them where they lie."""
 
 import os
 from array import array
@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from twinrun_probe.link import Link
 from twinrun_probe.record.entries import SCALAR, Entry, Group, HostPart, SlotOf
-from twinrun_probe.record.recorder import DIGEST_SIZE
-from twinrun_probe.session import Session
+from twinrun_probe.record.recorder import DIGEST_SIZE, Recorder
 
 from . import dlpack, keras_names
 
@@ -45,8 +45,8 @@ class ArrayReader:
     tensor_type: Any
     weight_type: Any = ()
 
-    def __init__(self, session: Session) -> None:
-        self.link, self.recorder = session.link, session.recorder
+    def __init__(self, link: Link, recorder: Recorder) -> None:
+        self.link, self.recorder = link, recorder
         self._threads = len(os.sched_getaffinity(0))
         # The devices, other than the host, on which arrays have been read.
         self.devices: set[str] = set()
@@ -159,7 +159,7 @@ class ArrayReader:
 
 
 def loss_first(results: Sequence[tuple[str, Any]]) -> list[tuple[str, Any, bool]]:
-    """Marks which of a step's results is its loss: one that is named so, or else the first float."""
+    """Marks the loss among a step's results: one that is named so, or else the first float."""
     floats = [
         name
         for name, value in results

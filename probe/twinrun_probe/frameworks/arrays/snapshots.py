@@ -99,7 +99,7 @@ class Keeper(_Shortcut):
         except Exception:
             self.end()
 
-    def note(self, name: str, small: Mapping[object, Any]) -> None:
+    def note(self, name: str, small: Mapping[Any, Any]) -> None:
         """Notes one call that follows the first step, with its small results."""
         with self._guarded():
             if self._file < 0:

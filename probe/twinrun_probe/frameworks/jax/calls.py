@@ -9,7 +9,7 @@ import functools
 import threading
 from collections.abc import Callable, Sequence
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import Any, cast
 
 import jax
 
@@ -25,39 +25,11 @@ from twinrun_probe.steps.evaluation import EvaluationSteps, ModelCall
 from . import layout
 from .layout import Layout, Slot
 from .reader import HOST_VALUES, JaxReader, data_of, named
-
-# What a function did as it was traced: it applied an update, took a gradient, or was made to hand
-# each step of a loop to the probe.
-UPDATES, DIFFERENTIATES, HANDS_OVER = 1, 2, 4
+from .watcher import DIFFERENTIATES, HANDS_OVER, UPDATES, Target
 
 # Beyond this many calls that are waiting to be read, the probe waits for them.
 _LONGEST_QUEUE = 16
 _MOST_LAYOUTS = 16
-
-
-@dataclasses.dataclass(slots=True, eq=False)
-class Function:
-    """What is known of one function of the script's, however often it has been transformed."""
-
-    name: str
-    parameters: list[str]
-    # Whether it has ever trained, and so whether a call of it may.
-    trains: bool = False
-    # What it has done as the body of a loop, and by the form of its arguments as a compiled one.
-    body_facts: int = 0
-    facts: list[tuple[object, int]] = dataclasses.field(default_factory=list)
-    layouts: list[tuple[object, Layout]] = dataclasses.field(default_factory=list)
-
-
-class Target(NamedTuple):
-    """One transformation of a function."""
-
-    function: Function
-    donates: bool
-    # Given the arguments and the results that look like state, whether those are gradients.
-    gives_gradients: Callable[[Any, Any, Sequence[int]], bool] = lambda *_: False
-    # Otherwise a call that does not train is only a part of the script's arithmetic.
-    is_compiled: bool = True
 
 
 @dataclasses.dataclass(slots=True)
@@ -135,8 +107,24 @@ class Calls:
         models = {} if found is None else {found.label: lambda: layout.final_state(found, [])}
         self.training.write([], models, perf_counter_ns())
 
+    def record(
+        self,
+        target: Target,
+        run: Callable[..., Any],
+        caller: FrameType,
+        facts: Callable[[], int],
+        args: Any,
+        kwargs: Any,
+    ) -> tuple[Any, Call | None]:
+        """Makes the call, after which `facts` gives what it has done."""
+        call = self._before(target, args, kwargs)
+        result = run(*args, **kwargs)
+        if call is not None:
+            self._after(call, (args, kwargs), result, facts(), caller)
+        return result, call
+
     @contained
-    def before(self, target: Target, args: Sequence[Any], kwargs: dict[str, Any]) -> Call | None:
+    def _before(self, target: Target, args: Sequence[Any], kwargs: dict[str, Any]) -> Call | None:
         """Returns None if the call is being traced itself."""
         started, function = perf_counter_ns(), target.function
         arguments = layout.with_states([*args, *kwargs.values()])
@@ -171,13 +159,13 @@ class Calls:
         function, key = call.target.function, (call.structure, call.result_structure)
         for known, found in function.layouts:
             if known == key:
-                return found
+                return cast("Layout", found)
         found = layout.find(call.names, call.arguments, result, caller)
         function.layouts = [(key, found), *function.layouts[:_MOST_LAYOUTS]]
         return found
 
     @contained
-    def after(self, call: Call, given: Any, result: Any, facts: int, caller: FrameType) -> None:
+    def _after(self, call: Call, given: Any, result: Any, facts: int, caller: FrameType) -> None:
         """`given` are the positional and the named arguments, as the script passed them."""
         started, thread = perf_counter_ns(), self.thread
         result = layout.with_changed([*given[0], *given[1].values()], result)
@@ -209,7 +197,7 @@ class Calls:
 
     def _replaces_state(self, call: Call, found: Layout, given: Any) -> bool:
         weights = [i for i in found.sources if found.results[i].component == PARAMETER]
-        return bool(weights) and not call.target.gives_gradients(*given, weights)
+        return bool(weights) and not call.target.gives_gradients(given[0], given[1], weights)
 
     def _is_evaluation(self, caller: FrameType) -> bool:
         """What a loader's threads compute depends on how far ahead they happen to get."""
@@ -302,8 +290,8 @@ class Calls:
 
     def _queue_evaluation(self, call: Call, found: Layout, caller: FrameType) -> None:
         self.training.is_used = True
-        name, none = call.target.function.name, ((), {})
-        begun = self._evaluation.begin(self.reader, None, name, none, None, caller)
+        name = call.target.function.name
+        begun = self._evaluation.begin(self.reader, None, name, ((), None), None, caller)
         # Keras returns its weights from each call, and gives their memory to the next.
         is_keras = package_of(caller) == "keras"
         self.thread.queue.append(functools.partial(self._write_call, call, found, begun, is_keras))

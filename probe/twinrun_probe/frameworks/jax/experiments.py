@@ -10,14 +10,14 @@ import jax
 import numpy as np
 
 from twinrun_probe.causes.concurrency import SharedBuffer
-from twinrun_probe.frameworks.arrays.framework import required
 from twinrun_probe.frameworks.arrays.measuring import Measuring
+from twinrun_probe.frameworks.arrays.versions import required
 from twinrun_probe.interpreter import patches
 from twinrun_probe.interpreter.patches import Function
 
 from . import layout, settings
 from .reader import is_key, like
-from .transforms import Transforms
+from .watcher import Watcher
 
 _CAST = "jax._src.lax.lax:_convert_element_type"
 _BYTES_COMPARED = 1 << 16
@@ -61,18 +61,18 @@ class _HostBuffers:
         return put
 
 
-def run(transforms: Transforms) -> None:
-    session = transforms.calls.session
+def run(watcher: Watcher) -> None:
+    session = watcher.session
     if (cause := session.part(SharedBuffer)).listeners:
         buffers = _HostBuffers(cause)
         patches.wrap(jax, "device_put", buffers.putting)
         patches.wrap(jax.numpy, "asarray", buffers.putting)
-        transforms.argument_filters.append(buffers.hand_over)
+        watcher.argument_filters.append(buffers.hand_over)
     if any(pin["kind"] == "KIND_DETERMINISTIC_ALGORITHMS" for pin in session.plan["pins"]):
         settings.be_deterministic()
 
 
-def help_measuring(transforms: Transforms, measuring: Measuring) -> None:
+def help_measuring(watcher: Watcher, measuring: Measuring) -> None:
     def nudged(leaf: Any) -> Any:
         is_float = isinstance(leaf, jax.Array) and not isinstance(leaf, jax.core.Tracer)
         if not is_float or is_key(leaf) or leaf.dtype.kind != "f" or leaf.is_deleted():
@@ -96,4 +96,4 @@ def help_measuring(transforms: Transforms, measuring: Measuring) -> None:
     # Each cast comes down to this.
     patches.wrap(required(jax, _CAST), "_convert_element_type", converting)
     if measuring.nudges:
-        transforms.argument_filters.append(nudge)
+        watcher.argument_filters.append(nudge)

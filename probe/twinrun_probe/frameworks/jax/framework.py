@@ -5,7 +5,8 @@ from typing import Any
 
 import jax
 
-from twinrun_probe.frameworks.arrays.framework import ArrayFramework, required
+from twinrun_probe.frameworks.arrays.framework import ArrayFramework
+from twinrun_probe.frameworks.arrays.versions import required
 from twinrun_probe.interpreter import patches
 from twinrun_probe.session import Session
 from twinrun_probe.steps.saves import Saves
@@ -14,7 +15,9 @@ from . import saves, settings
 from .calls import Calls
 from .loops import Loops
 from .reader import JaxReader
+from .snapshots import Snapshots
 from .transforms import Transforms
+from .watcher import Watcher
 
 
 class Jax(ArrayFramework):
@@ -22,10 +25,10 @@ class Jax(ArrayFramework):
 
     def __init__(self, session: Session) -> None:
         required(jax, "jax.core:Tracer")
-        reader = JaxReader(session)
+        reader = JaxReader(session.link, session.recorder)
         super().__init__(session, reader, settings.software(reader), settings.SETTINGS)
         self.calls = Calls(self.training, reader)
-        self.transforms = Transforms(self.calls)
+        self.watcher = Watcher(session, Snapshots(self.calls).call)
 
     def catch_up(self) -> None:
         self.calls.catch_up()
@@ -46,7 +49,7 @@ class Jax(ArrayFramework):
     def help_measuring(self, measuring: Any) -> None:
         from . import experiments
 
-        experiments.help_measuring(self.transforms, measuring)
+        experiments.help_measuring(self.watcher, measuring)
 
     def watch_seeding(self) -> None:
         from twinrun_probe.settings.seeding import Seeding
@@ -62,12 +65,12 @@ class Jax(ArrayFramework):
     def run_experiment(self) -> None:
         from . import experiments
 
-        experiments.run(self.transforms)
+        experiments.run(self.watcher)
 
     def record(self) -> None:
         super().record()
-        self.transforms.install()
-        Loops(self.transforms).install()
+        Transforms(self.watcher).install()
+        Loops(self.watcher, self.calls).install()
         saves.watch(self.session)
         self.session.part(Saves).start_listeners.append(lambda _: self.calls.read_queue())
 

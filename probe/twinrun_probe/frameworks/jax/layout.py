@@ -4,7 +4,6 @@ State is an argument that comes back in the same form. The names are the functio
 parameters, followed by the path in the tree, as in `state.params.Dense_0.kernel`.
 """
 
-import inspect
 import itertools
 import re
 import sys
@@ -101,15 +100,6 @@ def _path_text(path: Sequence[Any]) -> str:
 
 def leaf_names(name: str, tree: Any) -> list[str]:
     return [name + _path_text(path) for path, _ in jax.tree_util.tree_leaves_with_path(tree)]
-
-
-def parameter_names(function: Any) -> list[str]:
-    """Of those that can be given by their place."""
-    try:
-        parameters = inspect.signature(function).parameters.values()
-    except (TypeError, ValueError):
-        return []
-    return [one.name for one in parameters if one.kind < one.VAR_POSITIONAL]
 
 
 def _children(tree: Any, start: int) -> Iterator[tuple[Any, int]]:
@@ -217,7 +207,7 @@ def as_outside(
 
 
 def final_state(layout: Layout, last: list[Item]) -> list[Item]:
-    """`last` is what the last step returned. With none, it is the script's variable of that name."""
+    """`last` is what the last step returned. Without it, the script's own variable is read."""
     found = {item.name: item for item in last}
     if (model := layout.keras_model and layout.keras_model()) is not None:
         now = [(one.name, one.variable._value) for one in keras_names.of_model(model, layout.label)]

@@ -17,10 +17,10 @@ from twinrun_probe.link import contained
 from twinrun_probe.record.entries import INPUT
 
 from . import layout
-from .calls import DIFFERENTIATES, HANDS_OVER, UPDATES, Target
+from .calls import Calls
 from .layout import Slot
 from .reader import is_key
-from .transforms import Transforms
+from .watcher import DIFFERENTIATES, HANDS_OVER, UPDATES, Target, Watcher, parameter_names
 
 # A call's steps wait in memory until it returns. Those beyond this many become part of its last.
 _MOST_STEPS_OF_A_CALL = 20_000
@@ -31,8 +31,8 @@ def _plain(tree: Any) -> list[Any]:
 
 
 class Loops:
-    def __init__(self, transforms: Transforms) -> None:
-        self._transforms, self._calls, self.link = transforms, transforms.calls, transforms.link
+    def __init__(self, watcher: Watcher, calls: Calls) -> None:
+        self._watcher, self._calls, self.link = watcher, calls, calls.link
         # JAX finds a body's trace again by its identity.
         self._bodies = weakref.WeakKeyDictionary[Any, Callable[..., Any]]()
 
@@ -51,20 +51,20 @@ class Loops:
             return functools.partial(turn, body)
 
     def _run(self, body: Any, loop: Callable[..., Any], names: list[str], *args: Any) -> Any:
-        function = self._transforms.function(body)
+        function = self._watcher.function(body)
 
         def run(*args: Any) -> Any:
             result = loop(*args)
-            self._transforms.mark(function.body_facts)
+            self._watcher.mark(function.body_facts)
             return result
 
         function.parameters = names
-        return self._transforms.call(Target(function, True, is_compiled=False), run, args, {})
+        return self._watcher.call(Target(function, True, is_compiled=False), run, args, {})
 
     def _scanning(self, original: patches.Function) -> patches.Function:
         def scan(f: Any, init: Any, xs: Any = None, *args: Any, **kwargs: Any) -> Any:
             body = self._body(f, self._scan_turn)
-            names = [*layout.parameter_names(f), "carry", "x"][:2]
+            names = [*parameter_names(f), "carry", "x"][:2]
             return self._run(
                 f, lambda *given: original(body, *given, *args, **kwargs), names, init, xs
             )
@@ -80,8 +80,8 @@ class Loops:
         return fori_loop
 
     def _turn(self, body: Any, carry: Any, run: Callable[[], tuple[Any, Any]], given: Any) -> Any:
-        transforms = self._transforms
-        thread = transforms.thread
+        watcher = self._watcher
+        thread = watcher.thread
         thread.facts.append(0)
         try:
             new, output = run()
@@ -91,10 +91,10 @@ class Loops:
         carried = set(map(id, jax.tree.leaves(carry)))
         learns = facts & DIFFERENTIATES and not carried.isdisjoint(map(id, thread.differentiated))
         if (facts & UPDATES or learns) and not facts & HANDS_OVER and self._may_hand_over():
-            self._hand_over(transforms.function(body).parameters, given, new, output)
+            self._hand_over(watcher.function(body).parameters, given, new, output)
             facts |= HANDS_OVER | UPDATES
-        transforms.function(body).body_facts = facts
-        transforms.mark(facts)
+        watcher.function(body).body_facts = facts
+        watcher.mark(facts)
         return new, output
 
     def _scan_turn(self, body: Any, carry: Any, x: Any) -> Any:
@@ -105,7 +105,7 @@ class Loops:
 
     def _may_hand_over(self) -> bool:
         """JAX keeps callbacks in order only on one device. A record's program stays as it is."""
-        is_plain = not self._transforms.thread.transforming and not self._calls.session.is_record
+        is_plain = not self._watcher.thread.transforming and not self._calls.session.is_record
         return is_plain and jax.device_count() == 1
 
     @contained

@@ -9,8 +9,9 @@ import jax
 import numpy as np
 
 from twinrun_probe.frameworks.arrays.reader import NUMBERS, ArrayReader, Item, Part
+from twinrun_probe.link import Link
 from twinrun_probe.record.entries import Entry
-from twinrun_probe.session import Session
+from twinrun_probe.record.recorder import Recorder
 
 HOST_VALUES = (np.ndarray, np.generic, *NUMBERS)
 
@@ -45,8 +46,8 @@ def _place(shard: Any, shape: tuple[int, ...]) -> str:
 class JaxReader(ArrayReader):
     tensor_type = jax.Array
 
-    def __init__(self, session: Session) -> None:
-        super().__init__(session)
+    def __init__(self, link: Link, recorder: Recorder) -> None:
+        super().__init__(link, recorder)
         # These are by an array's id, for as long as it lives, since an array never changes.
         self._alive: dict[int, weakref.ref[Any]] = {}
         # Its entries, whose names are only suffixes.

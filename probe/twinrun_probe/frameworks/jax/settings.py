@@ -9,7 +9,7 @@ import sys
 import jax
 import jaxlib.version
 
-from twinrun_probe.frameworks.arrays.framework import DETERMINISTIC_XLA, Readers
+from twinrun_probe.frameworks.arrays.versions import DETERMINISTIC_XLA, Readers
 from twinrun_probe.session import Session
 from twinrun_probe.settings.profile import Profile
 

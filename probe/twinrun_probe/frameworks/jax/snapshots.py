@@ -1,7 +1,9 @@
 """Keeps a record's snapshots of a step's arguments, and passes over compiled calls up to one."""
 
+import functools
 import sys
 from collections.abc import Callable, Sequence
+from types import FrameType
 from typing import Any, NamedTuple
 
 import jax
@@ -10,8 +12,9 @@ import numpy as np
 from twinrun_probe.frameworks.arrays.snapshots import SMALL, shortcuts
 
 from . import layout
-from .calls import Call, Calls, Function, Target
+from .calls import Call, Calls
 from .reader import data_of, like
+from .watcher import Function, Target
 
 Run = Callable[..., Any]
 
@@ -61,8 +64,11 @@ class Snapshots:
         self._keeper, self._skipper = shortcuts(calls.training)
         self._step: _Step | None = None
 
-    def call(self, target: Target, run: Run, record: Run, given: Any) -> Any:
-        """`run` only runs the function. `record` records it too, and gives its `Call` as well."""
+    def call(
+        self, target: Target, run: Run, given: Any, caller: FrameType, facts: Callable[[], int]
+    ) -> Any:
+        """Makes an outermost call and records it, or passes over it."""
+        record = functools.partial(self._calls.record, target, run, caller, facts)
         shortcut, (args, kwargs) = self._keeper or self._skipper, given
         if shortcut is None or not shortcut.counts():
             return record(args, kwargs)[0]

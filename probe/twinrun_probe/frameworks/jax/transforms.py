@@ -1,46 +1,20 @@
-"""Wraps JAX's transformations, so that `Calls` sees each outermost call and what it does.
-
-A function's Python runs only while JAX traces it. What it does then is kept for its later calls.
-"""
+"""Wraps JAX's transformations, so that the `Watcher` sees each outermost call and what it does."""
 
 import contextlib
 import functools
 import sys
-import threading
-import weakref
 from collections.abc import Callable, Sequence
-from types import FrameType, ModuleType
+from types import ModuleType
 from typing import Any
 
 import jax
 
 from twinrun_probe.interpreter import patches
-from twinrun_probe.interpreter.user_code import package_of
 
-from . import layout
-from .calls import DIFFERENTIATES, UPDATES, Call, Calls, Function, Target
-from .snapshots import Snapshots
+from .watcher import DIFFERENTIATES, UPDATES, Function, Target, Watcher, parameter_names
 
 # The functions of these packages only move arrays about.
 _PLUMBING = ("jax", "jaxlib", "orbax")
-# These stand between the script and a call.
-_GO_BETWEENS = ("twinrun_probe", "flax", "equinox", "jax")
-
-
-class _Thread(threading.local):
-    def __init__(self) -> None:
-        # For each watched call under way, what has been done inside it.
-        self.facts: list[int] = []
-        # How many of them change the meaning of a loop's turn, as `vmap` and `grad` do.
-        self.transforming = 0
-        # The leaves of which the last gradient was taken.
-        self.differentiated: list[Any] = []
-
-
-def _caller(frame: FrameType) -> FrameType:
-    while package_of(frame) in _GO_BETWEENS and frame.f_back is not None:
-        frame = frame.f_back
-    return frame
 
 
 def _as_tuple(value: Any) -> tuple[Any, ...]:
@@ -58,9 +32,9 @@ def _are_gradients(jitted: Any, args: Any, kwargs: Any, results: Sequence[int]) 
 class Compiled:
     """Stands in for what `jax.jit` returns, and for each later stage of that."""
 
-    def __init__(self, transforms: "Transforms", inner: Any, target: Target, **known: Any) -> None:
+    def __init__(self, watcher: Watcher, inner: Any, target: Target, **known: Any) -> None:
         """`known` has `statics`, which picks a call's static arguments, or a stage's `facts`."""
-        vars(self).update(_transforms=transforms, _inner=inner, _target=target, _known=known)
+        vars(self).update(_watcher=watcher, _inner=inner, _target=target, _known=known)
         for name in (*functools.WRAPPER_ASSIGNMENTS, "__wrapped__"):
             with contextlib.suppress(AttributeError):
                 vars(self)[name] = getattr(inner, name)
@@ -82,7 +56,7 @@ class Compiled:
 
     def _with_facts(self, run: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Runs it, and adds to the call under way what the function does with such arguments."""
-        stack, function = self._transforms.thread.facts, self._target.function
+        stack, function = self._watcher.thread.facts, self._target.function
         stack.append(0)
         try:
             result = run(*args, **kwargs)
@@ -97,22 +71,22 @@ class Compiled:
                 function.facts.insert(0, (key, facts))
             else:
                 facts = next((known for other, known in function.facts if other == key), 0)
-        self._transforms.mark(facts)
+        self._watcher.mark(facts)
         return result
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         run = functools.partial(self._with_facts, self._inner)
-        return self._transforms.call(self._target, run, args, kwargs)
+        return self._watcher.call(self._target, run, args, kwargs)
 
     def _stage(self, name: str, args: Any, kwargs: Any) -> "Compiled":
-        stack = self._transforms.thread.facts
+        stack = self._watcher.thread.facts
         stack.append(0)
         try:
             made = self._with_facts(getattr(self._inner, name), *args, **kwargs)
         finally:
             facts = stack.pop()
         target = self._target._replace(gives_gradients=lambda *_: False)
-        return Compiled(self._transforms, made, target, facts=facts)
+        return Compiled(self._watcher, made, target, facts=facts)
 
     def trace(self, /, *args: Any, **kwargs: Any) -> "Compiled":
         return self._stage("trace", args, kwargs)
@@ -128,53 +102,9 @@ class Compiled:
 
 
 class Transforms:
-    def __init__(self, calls: Calls) -> None:
-        self.calls, self.link, self.thread = calls, calls.link, _Thread()
-        self._snapshots = Snapshots(calls)
-        self._functions = weakref.WeakKeyDictionary[Any, Function]()
-        # Each may replace the arguments of an outermost call.
-        self.argument_filters: list[Callable[[Any, FrameType], Any]] = []
-
-    def mark(self, facts: int) -> None:
-        if self.thread.facts:
-            self.thread.facts[-1] |= facts
-
-    def function(self, given: Any) -> Function:
-        """JAX finds a function's traces again by its identity, and so must the probe."""
-        key = getattr(given, "__func__", given)
-        with contextlib.suppress(TypeError):
-            if (known := self._functions.get(key)) is not None:
-                return known
-        names = layout.parameter_names(given)
-        function = Function(str(getattr(given, "__name__", type(given).__name__)), names)
-        with contextlib.suppress(TypeError):
-            self._functions[key] = function
-        return function
-
-    def call(self, target: Target, run: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-        stack = self.thread.facts
-        if stack or self.link.failed or self.calls.session.in_loader_worker():
-            return run(*args, **kwargs)
-        caller = _caller(sys._getframe())
-        # What the probe itself calls from here on counts as being inside.
-        stack.append(0)
-        try:
-            for change in self.argument_filters:
-                args, kwargs = change((args, kwargs), caller)
-            record = functools.partial(self._record, target, run, caller)
-            return self._snapshots.call(target, run, record, (args, kwargs))
-        finally:
-            stack.pop()
-            self.thread.differentiated = []
-
-    def _record(
-        self, target: Target, run: Callable[..., Any], caller: FrameType, args: Any, kwargs: Any
-    ) -> tuple[Any, Call | None]:
-        call = self.calls.before(target, args, kwargs)
-        result = run(*args, **kwargs)
-        if call is not None:
-            self.calls.after(call, (args, kwargs), result, self.thread.facts[-1], caller)
-        return result, call
+    def __init__(self, watcher: Watcher) -> None:
+        self._watcher, self.thread = watcher, watcher.thread
+        self.call, self.mark, self.function = watcher.call, watcher.mark, watcher.function
 
     def _compiling(self, original: patches.Function) -> patches.Function:
         def transform(*args: Any, **options: Any) -> Any:
@@ -198,7 +128,7 @@ class Transforms:
             target = Target(function, any(map(_as_tuple, donated)))
             if original.__name__ == "jit":
                 target = target._replace(gives_gradients=functools.partial(_are_gradients, inner))
-            return Compiled(self, inner, target, statics=statics)
+            return Compiled(self._watcher, inner, target, statics=statics)
 
         return transform
 
@@ -218,7 +148,7 @@ class Transforms:
                         taken = [args[at] for at in which if at < len(args)]
                         self.thread.differentiated = jax.tree.leaves(taken)
 
-            function = Function(str(getattr(fun, "__name__", "?")), layout.parameter_names(fun))
+            function = Function(str(getattr(fun, "__name__", "?")), parameter_names(fun))
             target = Target(function, True, lambda *_: bool(facts), is_compiled=False)
             return functools.wraps(inner)(lambda *a, **k: self.call(target, run, a, k))
 
@@ -287,7 +217,7 @@ class Transforms:
         ):
             patches.wrap(jax, name, functools.partial(self._transforming, facts))
         patches.wrap(jax, "vjp", functools.partial(self._marking, DIFFERENTIATES))
-        imports = self.calls.session.imports
+        imports = self._watcher.session.imports
         imports.wrap("optax", "apply_updates", self._updating)
         imports.wrap("flax.linen", "Module.apply", self._calling_model)
         imports.when_imported("flax.nnx", self._watch_nnx)

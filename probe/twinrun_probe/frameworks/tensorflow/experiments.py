@@ -15,10 +15,10 @@ from twinrun_probe.record.entries import PARAMETER
 from twinrun_probe.session import Session
 
 from . import graphs, settings
-from .hooks import wrap
 from .reader import replicas
 from .steps import Steps
 from .variables import Known, items
+from .wrapping import wrap
 
 _COARSE = (tf.float16, tf.bfloat16)
 # The place of `num_parallel_calls` among the arguments of each method.

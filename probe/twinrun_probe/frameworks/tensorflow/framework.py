@@ -10,6 +10,7 @@ from . import graphs, saves, settings
 from .hooks import Hooks
 from .reader import TensorReader
 from .settings import GlobalSeed
+from .snapshots import Snapshots
 from .steps import Steps
 
 
@@ -17,7 +18,7 @@ class TensorFlow(ArrayFramework):
     name = "tensorflow"
 
     def __init__(self, session: Session) -> None:
-        reader = TensorReader(session)
+        reader = TensorReader(session.link, session.recorder)
         super().__init__(session, reader, settings.software(reader), settings.SETTINGS)
         self.steps = Steps(self.training, reader)
 
@@ -80,7 +81,7 @@ class TensorFlow(ArrayFramework):
 
     def record(self) -> None:
         super().record()
-        Hooks(self.steps).install()
+        Hooks(self.steps, Snapshots(self.steps).call).install()
         saves.watch(self.steps)
 
 

@@ -8,20 +8,20 @@ from typing import Any
 import tensorflow as tf
 
 from twinrun_probe.frameworks.arrays import keras_names
-from twinrun_probe.frameworks.arrays.framework import required
 from twinrun_probe.frameworks.arrays.reader import Item
 from twinrun_probe.frameworks.arrays.training import result_items
+from twinrun_probe.frameworks.arrays.versions import required
 from twinrun_probe.interpreter import patches
-from twinrun_probe.interpreter.patches import Function, Wrapping
+from twinrun_probe.interpreter.patches import Function
 from twinrun_probe.link import contained
 from twinrun_probe.record.entries import INPUT
 
 from . import graphs
 from .graphs import ASSIGNS, DIFFERENTIATES, HANDS_OVER, UPDATES
 from .reader import leaves, replicas
-from .snapshots import Snapshots
 from .steps import Steps, is_replica
 from .variables import items
+from .wrapping import wrap
 
 _PRIVATE = "tensorflow.python."
 _GRAPH_CALL = _PRIVATE + "eager.polymorphic_function.concrete_function:ConcreteFunction._call_flat"
@@ -36,17 +36,11 @@ _ASSIGNMENTS = (
 )
 
 
-def wrap(owner: Any, name: str, make: Wrapping) -> Function:
-    """AutoGraph calls the wrapper as it is, and goes on converting what that calls in turn."""
-    wrapper = patches.wrap(owner, name, make)
-    vars(wrapper)["autograph_info__"] = None
-    return wrapper
-
-
 class Hooks:
-    def __init__(self, steps: Steps) -> None:
+    def __init__(self, steps: Steps, make_call: Function) -> None:
+        """`make_call` is as `Snapshots.call`."""
         self._steps, self.link, self._session = steps, steps.link, steps.session
-        self._snapshots = Snapshots(steps)
+        self._make_call = make_call
 
     def install(self) -> None:
         patches.StandIn.autograph_info__ = None  # type: ignore[attr-defined]
@@ -103,7 +97,7 @@ class Hooks:
                     steps.after_graph(call, outputs)
                 return outputs
 
-            return self._snapshots.call(function.graph, lambda: self._inside(run), record)
+            return self._make_call(function.graph, lambda: self._inside(run), record)
 
         return call_flat
 

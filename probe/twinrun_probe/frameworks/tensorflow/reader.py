@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from twinrun_probe.frameworks.arrays.framework import required
 from twinrun_probe.frameworks.arrays.reader import ArrayReader, Item, Part
+from twinrun_probe.frameworks.arrays.versions import required
 from twinrun_probe.record.entries import Entry
 from twinrun_probe.record.recorder import DIGEST_SIZE
 

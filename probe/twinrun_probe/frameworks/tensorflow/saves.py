@@ -9,8 +9,8 @@ import tensorflow as tf
 from twinrun_probe.frameworks.arrays.keras_names import METRIC
 from twinrun_probe.steps.saves import Saves
 
-from .hooks import wrap
 from .steps import Steps
+from .wrapping import wrap
 
 
 def _by_name(steps: Steps, root: Any) -> dict[str, Any]:

@@ -8,13 +8,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from twinrun_probe.frameworks.arrays.framework import Readers, required
+from twinrun_probe.frameworks.arrays.versions import Readers, required
 from twinrun_probe.interpreter.patches import Function, Wrapping
 from twinrun_probe.session import Part, Session
 from twinrun_probe.settings.profile import Profile, SeededGenerator
 
-from .hooks import wrap
 from .reader import TensorReader
+from .wrapping import wrap
 
 _SEED_PAIR = "tensorflow.python.framework.random_seed:get_seed"
 _CONFIG = "tensorflow.python.framework.config:is_op_determinism_enabled"

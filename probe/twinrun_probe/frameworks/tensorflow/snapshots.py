@@ -16,8 +16,17 @@ from .steps import Steps
 from .variables import Known
 
 # Such an operator has a state that is in no variable, so its graph cannot be passed over.
-_STATEFUL = ("Iterator", "MultiDeviceIterator", "Random", "Truncated", "Multinomial", "PyFunc")
-_STATEFUL += ("EagerPyFunc", "Queue", "LookupTableInsert")
+_STATEFUL = (
+    "Iterator",
+    "MultiDeviceIterator",
+    "Random",
+    "Truncated",
+    "Multinomial",
+    "PyFunc",
+    "EagerPyFunc",
+    "Queue",
+    "LookupTableInsert",
+)
 
 
 def _parts(variables: list[Known]) -> Iterator[tuple[str, Any]]:

@@ -200,7 +200,7 @@ class Steps:
         return None
 
     def _quick_state(self, call: GraphCall) -> list[Entry] | None:
-        """Returns None unless the step's state is that of the graph alone, and can be read at once."""
+        """Returns None unless the step's state is the graph's alone, and can be read at once."""
         is_alone = len(self.thread.loop.variables) == len(call.variables)
         if not is_alone or self.reader.observer is not None or not self.training.is_full():
             return None

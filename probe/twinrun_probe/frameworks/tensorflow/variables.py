@@ -35,7 +35,9 @@ def _own(name: str, variable: Any) -> Named:
 
 
 def _of_module(module: Any, label: str) -> Iterator[Named]:
-    is_variable = lambda thing: isinstance(keras_names.value_of(thing), tf.Variable)  # noqa: E731
+    def is_variable(thing: object) -> bool:
+        return isinstance(keras_names.value_of(thing), tf.Variable)
+
     for path, variable in module._flatten(predicate=is_variable, with_path=True):
         yield _own(".".join(map(str, (label, *path))), variable)
 
@@ -107,7 +109,7 @@ class Variables:
             known = Known(self._count, component, name, label, weakref.ref(whole))
             for part in (whole, vars(whole).get("_variable", whole), *replicas(whole)):
                 self._known[id(part)] = known
-                weakref.finalize(part, self._known.pop, id(part), None).atexit = False
+                weakref.finalize(part, self._known.pop, id(part), None)
 
     def _naming(self, name: str, holder: Any) -> tuple[str, Callable[[str], Iterable[Named]]]:
         kind = type(holder).__name__
@@ -129,7 +131,7 @@ class Variables:
         ids = {id(part) for one in wanted for part in replicas(keras_names.value_of(one))}
 
         def rank(holder: Any) -> int:
-            """Weights come before the slots that are named after them, and a model before a part."""
+            """A model comes before its parts, and weights before the slots named after them."""
             if isinstance(holder, keras_names.optimizer_classes()):
                 return 3
             return 0 if hasattr(holder, "fit") else 2 if isinstance(holder, tf.Variable) else 1

@@ -79,7 +79,7 @@ class ArrayCheckpoints:
         for name, part in self._parts.items():
             if not hasattr(part, "state_dict") or not hasattr(part, "load_state_dict"):
                 raise TypeError(
-                    f"{name} is a {type(part).__name__}, which has no state_dict and is no generator."
+                    f"{name} is a {type(part).__name__}, with no state_dict, and no generator."
                 )
         if weights_only:
             self._parts = {"model": self._parts["model"]}

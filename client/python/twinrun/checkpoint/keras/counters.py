@@ -12,28 +12,28 @@ _OF_KERAS = (
 )
 # Keras changes the sign of this setting once in each run.
 _SETTINGS = ("min_delta",)
+_ITEMS = (int, float, np.ndarray)
 
 
 def _plain(value: object) -> Any:
     """Returns None for what is neither a number nor a list of numbers or arrays."""
     if isinstance(value, (bool, int, float, np.generic)):
         return value.item() if isinstance(value, np.generic) else value
-    is_list = isinstance(value, list) and value
-    return (
-        list(value)
-        if is_list and all(isinstance(v, (int, float, np.ndarray)) for v in value)
-        else None
-    )  # type: ignore[attr-defined, call-overload]
+    items = value if isinstance(value, list) else []
+    return list(items) if items and all(isinstance(v, _ITEMS) for v in items) else None
+
+
+def _counts(callback: object) -> bool:
+    is_users = not type(callback).__module__.startswith(("keras.", "twinrun."))
+    return is_users or isinstance(callback, _OF_KERAS)
 
 
 class Counters:
     """A counter is a number that training changes, so a restart may still change a setting."""
 
     def __init__(self, callbacks: list[Any]) -> None:
-        is_users = lambda one: not type(one).__module__.startswith(("keras.", "twinrun."))  # noqa: E731
-        counted = [one for one in callbacks if isinstance(one, _OF_KERAS) or is_users(one)]
         self._callbacks: dict[str, Any] = {}
-        for callback in counted:
+        for callback in filter(_counts, callbacks):
             kind = type(callback).__name__
             number = sum(name.startswith(f"{kind} ") for name in self._callbacks)
             self._callbacks[f"{kind} {number}"] = callback

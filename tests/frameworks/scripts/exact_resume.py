@@ -1,4 +1,4 @@
-"""Interrupts `fit` in several setups, and asserts that `ExactResume` ends where an unbroken run does."""
+"""Interrupts `fit` in several setups, and asserts that `ExactResume` ends as an unbroken run."""
 
 import contextlib
 import os
