@@ -3,6 +3,7 @@
 import collections
 import glob
 import io
+import json
 import os
 import re
 from collections.abc import Iterator
@@ -12,10 +13,9 @@ from .fields import Blob, Fields, digest
 from .messages import message_fields, varint
 
 # Each of these is a part of a checkpoint if the file that it names lies beside the first group.
-# That file is read for it, or it holds only times and random ids.
+# That file is read for it, or it holds only a random id.
 _PARTS = {
     "/manifest.ocdbt": re.compile(r"(.*?)/(?:ocdbt\.process_\d+/.*|d/[0-9a-f]{32})"),
-    "/_CHECKPOINT_METADATA": re.compile(r"(.*)/_CHECKPOINT_METADATA"),
     "/saved_model.pb": re.compile(r"(.*)/fingerprint\.pb"),
     ".index": re.compile(r"(.*)\.data-\d{5}-of-\d{5}"),
 }
@@ -84,10 +84,29 @@ def _inside(message: bytes, *numbers: int) -> Iterator[Any]:
             yield from _inside(value, *numbers[1:]) if numbers[1:] else [value]
 
 
+def _operator(node: bytes) -> str:
+    """Its kind, and those attributes that are numbers, such as strides. The rest hold names."""
+    attributes = (dict(message_fields(attribute)) for attribute in _inside(node, 5))
+    numbers = [
+        (
+            one[1],
+            [*_inside(one[2], 3), *_inside(one[2], 4), *_inside(one[2], 5), *_inside(one[2], 1, 3)],
+        )
+        for one in attributes
+        if 2 in one and not one[1].startswith(b"_")
+    ]
+    return repr((list(_inside(node, 2)), sorted(one for one in numbers if one[1])))
+
+
+def read_orbax_metadata(data: bytes, name: str, fields: Fields) -> None:
+    found = json.loads(data)
+    fields.value(name, {key: value for key, value in found.items() if "timestamp" not in key})
+
+
 def read_saved_model(data: bytes, name: str, fields: Fields) -> None:
     """Digests how many operators of each kind it has, and its constants."""
     nodes = [*_inside(data, 2, 2, 1), *_inside(data, 2, 2, 2, 1, 3)]
-    kinds = collections.Counter(kind for node in nodes for kind in _inside(node, 2))
+    kinds = collections.Counter(map(_operator, nodes))
     constants = (tensor for node in nodes for tensor in _inside(node, 5, 2, 8))
     digests = sorted(digest(tensor) for tensor in constants if _OBJECT_GRAPH not in tensor)
     fields.blob(f"{name}, its operators", Blob(digest(repr(sorted(kinds.items())))))

@@ -234,6 +234,8 @@ def _read_known(
         checkpoints.read_orbax(path, name, fields)
     elif suffix == ".index" and path and fits and checkpoints.read_tensorflow(path, name, fields):
         pass
+    elif file_name == "_CHECKPOINT_METADATA":
+        checkpoints.read_orbax_metadata(file.read(), name, fields)
     elif file_name == "saved_model.pb" and fits:
         checkpoints.read_saved_model(file.read(), name, fields)
     elif start.startswith(b"\x89PNG"):

@@ -177,3 +177,74 @@ def test_a_gpus_array_is_read_where_it_lies_by_dlpack(loops):
     loops.write("train.py", START + "if first_run():\n    import pretend_dlpack" + LOOP)
     assert loops.check("IDENTICAL", command=COMMAND)["warnings"] == []
     assert loops.run("logs", "1/twin-1").stdout.startswith("capsules: ")
+
+
+def test_validation_through_the_gradients_function_is_no_step(project):
+    training = """
+import pickle
+gradient_of = jax.jit(jax.value_and_grad(lambda p, rows: jnp.mean(predict(p, rows) ** 2)))
+done = 0
+if os.path.exists("ckpt.pkl"):
+    params, opt_state, done = pickle.load(open("ckpt.pkl", "rb"))
+print(gradient_of(params, x * 2)[0])
+for step in range(done, 4):
+    updates, opt_state = adam.update(gradient_of(params, x)[1], opt_state)
+    params = optax.apply_updates(params, updates)
+    print(gradient_of(params, x * 2)[0])
+    with open("ckpt.pkl", "wb") as file:
+        pickle.dump((params, opt_state, step + 1), file)
+"""
+    project.write("train.py", START + training)
+    assert project.resume("IDENTICAL", "--kill-after", 3, command=COMMAND)["steps_compared"] == 4
+
+
+def test_an_output_in_the_form_of_its_input_is_compared(project):
+    project.env["KERAS_BACKEND"] = "jax"
+    predicting = """
+import keras
+keras.utils.set_random_seed(0)
+autoencoder = keras.Sequential([keras.Input((8,)), keras.layers.Dense(8)])
+scores = autoencoder.predict(x + first_run(), batch_size=64, verbose=0)
+"""
+    project.write("train.py", START + predicting)
+    assert place(project.check("DIVERGED", command=COMMAND))[1] == "EVALUATION"
+
+
+def test_compiled_functions_behave_as_jaxs_own(project):
+    using = """
+import pickle
+
+class Model:
+    @jax.jit
+    def double(self):
+        return 2
+
+jax.tree_util.register_pytree_node(Model, lambda _: ((), None), lambda *_: Model())
+model = Model()
+assert model.double == model.double and model.double.__name__ == "double" and model.double() == 2
+compiled = train_step.lower(params, opt_state, x).compile()
+assert isinstance(compiled, jax.stages.Compiled) and isinstance(train_step, jax.stages.Wrapped)
+assert pickle.loads(pickle.dumps(train_step)) is train_step
+
+@jax.jit
+def epoch(state):
+    return jax.lax.fori_loop(0, 2, lambda _, state: train_step(*state, x)[:2], state)
+
+epoch((params, opt_state))
+jax.export.export(epoch)((params, opt_state))
+jax.jit(jax.tree_util.Partial(train_step.__wrapped__, params))(opt_state, x)
+state = params, opt_state
+jax.lax.while_loop(lambda s: s[1][0].count < 3, lambda s: train_step(*s, x)[:2], state)
+"""
+    project.write("train.py", START + using)
+    assert project.check("IDENTICAL", "--parallel", command=COMMAND)["steps_compared"] == 6
+
+
+def test_a_diff_does_not_pass_other_whole_numbers_as_rounding(project):
+    choosing = """
+pick = jnp.argmin if sys.argv[1:] else jnp.argmax
+print(jax.jit(lambda p: pick(predict(p, x)))(params))
+"""
+    project.write("train.py", START + LOOP + choosing)
+    report = project.diff(None, "python-jax train.py", "python-jax train.py other")
+    assert "whole numbers" in report["headline"]

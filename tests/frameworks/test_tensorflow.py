@@ -156,3 +156,22 @@ for step in range(3):
     project.write("train.py", START + STEP + change)
     sides = "python-tensorflow train.py", "python-tensorflow train.py decays"
     assert place(project.diff("DIFFERENT", *sides))[0] == 2
+
+
+def test_a_graph_that_only_updates_its_metrics_is_evaluation(project):
+    testing = """
+import tf_keras
+unbuilt = tf_keras.Sequential([tf_keras.layers.Dense(1, kernel_initializer="ones")])
+with tf.GradientTape():
+    unbuilt(x)
+mean = keras.metrics.Mean()
+
+@tf.function
+def test_step(inputs):
+    mean(model(inputs))
+
+test_step(x + first_run())
+"""
+    project.write("train.py", SEEDED + testing)
+    report = project.check("DIVERGED", "--parallel", command=COMMAND)
+    assert (place(report)[1], report["divergence"]["call"]) == ("EVALUATION", 2)

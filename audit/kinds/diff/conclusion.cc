@@ -25,6 +25,8 @@ std::string When(const v1::Divergence& divergence, bool trains) {
   if (divergence.component() == v1::OUTPUT)
     return StrCat("in what is saved after step ", divergence.step());
   if (divergence.component() != v1::EVALUATION) return StrCat("at step ", divergence.step());
+  if (divergence.call() == 0 && divergence.token() == 0)
+    return StrCat("in evaluation", trains ? StrCat(" after step ", divergence.step()) : "");
   const std::string call = divergence.token() > 0 ? StrCat("at token ", divergence.token())
                                                   : StrCat("at model call ", divergence.call());
   return trains ? StrCat("in evaluation, ", call, " after step ", divergence.step()) : call;

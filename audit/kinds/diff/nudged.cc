@@ -82,7 +82,8 @@ std::vector<Gap> Gaps(Four<Tensors> runs, MeasuredValue::Role role, Findings& fi
   const std::string& name = runs[runs[1].empty() ? 0 : 1].begin()->first;
   // Two optimizers may keep the same history in other forms, and a side may just report more.
   const bool must_agree =
-      role == MeasuredValue::ROLE_PARAMETER && pools[0].count > 0 && pools[1].count > 0;
+      (role == MeasuredValue::ROLE_PARAMETER || role == MeasuredValue::ROLE_OUTPUT) &&
+      pools[0].count > 0 && pools[1].count > 0;
   if (must_agree || (role != MeasuredValue::ROLE_OPTIMIZER && pools[0].count == pools[1].count)) {
     gaps.push_back(GapOf(name, pools));
   } else {
@@ -100,7 +101,8 @@ Finding Beyond(const Gap& gap, int64_t step, v1::Component component, int64_t fi
       IsInTraining(finding.divergence)
           ? "the sides compute other values in this step, or are given other data or weights"
           : "the training agrees, so it comes from how the script evaluates or saves");
-  const bool is_metric = component == v1::EVALUATION && gap.count == 1;
+  const bool is_metric =
+      (component == v1::EVALUATION && gap.count == 1) || gap.name.ends_with(" (whole numbers)");
   if (is_metric || (IsInTraining(finding.divergence) && step > first_step + kSureSteps)) {
     finding.kind = Kind::kDoubt;
     finding.divergence.set_detail("it jumps, as it also would if rounding had tipped a tie");
@@ -161,7 +163,7 @@ std::optional<Finding> WhyNotNudged(const Both<const v1::Run*>& typed,
 Findings CompareWithNudged(const Both<const v1::Run*>& plain, const Both<const v1::Run*>& nudged,
                            const v1::Divergence& first_bits, const AuditContext& context) {
   Findings findings;
-  findings.not_compared.insert("whole numbers in results, and files other than saved tensors");
+  findings.not_compared.insert("files other than saved tensors");
   Four<std::list<ValueFile>> files;
   int64_t steps = INT64_MAX;
   for (size_t index = 0; index < files.size(); ++index) {
@@ -193,8 +195,11 @@ Findings CompareWithNudged(const Both<const v1::Run*>& plain, const Both<const v
         StrCat("one side ends after step ", steps, ", and the other trains on"));
     findings.Add(std::move(finding));
   }
-  if (findings.tensors == 0) {
-    findings.Add(Doubt(first_bits, "it is none of the tensors that can be measured"));
+  if (std::ranges::none_of(findings.steps,
+                           [](const v1::ErrorPoint& point) { return point.error() > 0; })) {
+    findings.Add(Doubt(
+        first_bits,
+        "nothing that can be measured differs, so it may be an order or a value of another kind"));
   }
   return findings;
 }

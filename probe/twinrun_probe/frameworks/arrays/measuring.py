@@ -19,6 +19,8 @@ _ROLES = {
     entries.BUFFER: "ROLE_BUFFER",
     entries.OPTIMIZER: "ROLE_OPTIMIZER",
 }
+# audit/kinds/diff/nudged.cc knows such a value by the end of its name.
+_WHOLE = " (whole numbers)"
 _FLOAT32_EPSILON, _COARSE_EPSILON = 2.0**-24, 2.0**-11
 
 
@@ -56,14 +58,12 @@ class Measuring:
         is_wanted = is_output or (
             item.component in _ROLES and not item.flags & (CARRIED | OPTIONAL)
         )
-        if (
-            not is_wanted
-            or item.flags & AUXILIARY
-            or "float" not in view.dtype.name
-            or self._has_ended
-        ):
+        is_float = "float" in view.dtype.name
+        is_whole = is_output and view.dtype.kind in "biu"
+        if not is_wanted or item.flags & AUXILIARY or not (is_float or is_whole) or self._has_ended:
             return
-        self.is_coarse |= view.itemsize < 4
+        self.is_coarse |= is_float and view.itemsize < 4
+        name = item.name + _WHOLE * is_whole
         doubles = np.ascontiguousarray(view, np.float64)
         address = doubles.__array_interface__["data"][0]
         sketch = values.sketch(self._session.link, address, address, doubles.size)
@@ -71,7 +71,7 @@ class Measuring:
         role = "ROLE_SAVED" if is_saved else _ROLES.get(item.component, "ROLE_OUTPUT")
         value = {
             "role": role,
-            "site": self._file.site(Site(item.name)),
+            "site": self._file.site(Site(name)),
             "sketch": values.text(sketch),
         }
         if is_output:

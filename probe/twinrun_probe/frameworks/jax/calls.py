@@ -9,7 +9,7 @@ import functools
 import threading
 from collections.abc import Callable, Sequence
 from types import FrameType
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import jax
 
@@ -18,11 +18,21 @@ from twinrun_probe.frameworks.arrays.reader import Item
 from twinrun_probe.frameworks.arrays.training import START, Training, result_items
 from twinrun_probe.interpreter.user_code import package_of
 from twinrun_probe.link import contained, perf_counter_ns
-from twinrun_probe.record.entries import AUXILIARY, GRADIENT, INPUT, LOSS, PARAMETER, Entry
+from twinrun_probe.record.entries import (
+    AUXILIARY,
+    GRADIENT,
+    INPUT,
+    LOSS,
+    OUTPUT,
+    PARAMETER,
+    SCALAR,
+    Entry,
+)
 from twinrun_probe.session import in_side_thread
 from twinrun_probe.steps.evaluation import EvaluationSteps, ModelCall
 
 from . import layout
+from .gradients import Gradient, Gradients, site_of
 from .layout import Layout, Slot
 from .reader import HOST_VALUES, JaxReader, data_of, named
 from .watcher import DIFFERENTIATES, HANDS_OVER, UPDATES, Target
@@ -54,14 +64,21 @@ class Call:
     is_step: bool = False
 
 
+class _Taken(NamedTuple):
+    """What a call adds to a step."""
+
+    entries: list[Entry]
+    start: list[Entry]
+    generators: list[Entry]
+    spent_ns: int
+
+
 class _Thread(threading.local):
     def __init__(self) -> None:
         self.queue: list[Callable[[], object]] = []
         self.steps_in_queue = 0
         self.has_unknown_steps = False
-        # The arguments whose gradient the step under way has taken.
-        self.differentiated: list[Any] = []
-        self.gradient_layout: Layout | None = None
+        self.gradients = Gradients()
         # The name of the function that took the last step, if one did.
         self.last_step = ""
 
@@ -96,15 +113,23 @@ class Calls:
 
     @contained
     def catch_up(self) -> None:
-        self.read_queue()
-        if self.thread.differentiated:
-            self._end_hand_written_step()
+        gradients = self.thread.gradients
+        self._write_now(
+            gradients.without_update() if self.session.ending else gradients.step_by_hand()
+        )
 
-    def _end_hand_written_step(self) -> None:
-        """Its update was made outside any transformed function, so it shows in the next step."""
-        self.thread.differentiated, self.thread.last_step = [], ""
-        found = self.thread.gradient_layout
-        models = {} if found is None else {found.label: lambda: layout.final_state(found, [])}
+    @contained
+    def before_mark(self) -> None:
+        self._write_now(self.thread.gradients.before_update())
+
+    def _write_now(self, writers: list[Callable[[], object]]) -> None:
+        self.thread.queue += writers
+        self.read_queue()
+
+    def _end_hand_written_step(self, found: Layout) -> None:
+        """Its update shows in the next step, as the state that goes into that."""
+        self.thread.last_step = ""
+        models = {found.label: lambda: layout.final_state(found, [])}
         self.training.write([], models, perf_counter_ns())
 
     def record(
@@ -121,6 +146,9 @@ class Calls:
         result = run(*args, **kwargs)
         if call is not None:
             self._after(call, (args, kwargs), result, facts(), caller)
+        elif facts() & UPDATES:
+            reason = "it is inside a transformation that twinrun does not follow"
+            self.link.report_skipped(f"the update in {target.function.name}", reason)
         return result, call
 
     @contained
@@ -176,20 +204,27 @@ class Calls:
             return
         found = self._layout(call, result, caller)
         call.arguments, call.spent_ns = [], call.spent_ns + perf_counter_ns() - started
+        # A gradient with respect to the batch, as for a saliency map, trains nothing.
+        facts = facts if facts & UPDATES or found.sources else 0
         call.sources, call.is_training = found.sources, bool(facts)
         call.target.function.trains |= call.is_training
         if not facts:
-            self._queue_evaluation(call, found, caller)
+            if begun := self._begin_evaluation(call, caller):
+                is_keras = package_of(caller) == "keras"
+                thread.queue.append(
+                    functools.partial(self._write_call, call, found, begun, is_keras)
+                )
         elif facts & UPDATES or self._replaces_state(call, found, given):
-            if facts & DIFFERENTIATES and thread.differentiated:
-                self.catch_up()
-            self.training.is_used, thread.differentiated = True, []
-            call.is_step = bool(facts & DIFFERENTIATES)
+            self.training.is_used, call.is_step = True, bool(facts & DIFFERENTIATES)
+            if not call.is_step:
+                thread.queue += thread.gradients.before_update()
+            elif due := thread.gradients.without_update():
+                self._write_now(due)
             thread.queue.append(functools.partial(self._write_step, call, found, facts))
             thread.steps_in_queue += 1
             thread.has_unknown_steps |= bool(facts & HANDS_OVER)
         else:
-            self._queue_gradient(call, found)
+            self._queue_gradient(call, found, caller)
         if self._waits or (
             facts and self.link.must_stop(self.training.steps() + thread.steps_in_queue)
         ):
@@ -214,40 +249,60 @@ class Calls:
         call.read.update(zip(late, entries, strict=True))
         return [entry for i in wanted for entry in named(call.read[i], *slots[i], flags)]
 
-    def _add(self, call: Call, found: Layout, results: list[Item], *, inputs: bool = True) -> None:
-        """Adds a call's arguments and its results, other than new state, to the step under way."""
+    def _take(
+        self, call: Call, found: Layout, results: list[Item], *, inputs: bool = True
+    ) -> _Taken:
+        """Reads a call's arguments and those results."""
         training, slots = self.training, found.arguments
         batch = [i for i, slot in enumerate(slots) if slot.component == INPUT and inputs]
         state = [i for i, slot in enumerate(slots) if slot.is_state]
         if not training.reads_starts:
             is_wanted = training.is_full()
             state = [i for i in state if is_wanted and id(call.leaves[i]) not in self.reader.state]
-        activity = training.thread.activity
-        activity.generators = activity.generators or call.generators
-        activity.spent_ns += call.spent_ns
         entries = self._arguments(call, slots, batch, 0) + self.reader.read(results)
-        training.add(entries, self._arguments(call, slots, state, START))
+        start = self._arguments(call, slots, state, START)
+        return _Taken(entries, start, call.generators, call.spent_ns)
+
+    def _add(self, taken: _Taken) -> None:
+        activity = self.training.thread.activity
+        activity.generators = activity.generators or taken.generators
+        activity.spent_ns += taken.spent_ns
+        self.training.add(taken.entries, taken.start)
 
     def _others(self, call: Call, found: Layout) -> list[Item]:
         pairs = zip(found.results, call.results, strict=True)
         return result_items([(slot.name, leaf) for slot, leaf in pairs if slot.component == LOSS])
 
-    def _queue_gradient(self, call: Call, found: Layout) -> None:
-        thread = self.thread
-        weights = [call.leaves[index] for index in found.sources.values()]
-        # Gradients of the very same weights are being accumulated.
-        is_same = list(map(id, weights)) == list(map(id, thread.differentiated))
-        if thread.differentiated and not is_same:
-            self.catch_up()
-        thread.differentiated, thread.gradient_layout = weights or [None], found
+    def _queue_gradient(self, call: Call, found: Layout, caller: FrameType) -> None:
+        taken: list[_Taken] = []
+        begun = self._begin_evaluation(call, caller)
 
-        def read() -> None:
+        def read(call: Call) -> None:
             state = _state_of(found.results, call.results) if self.training.is_full() else []
             gradients = [item._replace(component=GRADIENT) for item in state]
-            self._add(call, found, self._others(call, found) + gradients)
+            taken.append(self._take(call, found, self._others(call, found) + gradients))
 
-        self.training.is_used = True
-        thread.queue.append(read)
+        def as_evaluation() -> None:
+            if begun is not None:
+                begun.entries = [
+                    e
+                    if e.component == INPUT
+                    else dataclasses.replace(e, component=OUTPUT, flags=e.flags & SCALAR)
+                    for e in taken[0].entries
+                ]
+                self._evaluation.finish(begun, None, in_training_mode=False)
+
+        weights = [call.leaves[index] for index in found.sources.values()]
+        roles = (
+            lambda: self._add(taken[0]),
+            as_evaluation,
+            lambda: self._end_hand_written_step(found),
+        )
+        if due := self.thread.gradients.add(Gradient(site_of(caller), weights, *roles)):
+            self._write_now(due)
+            if begun is not None:
+                begun.step = self.session.steps_so_far()
+        self.thread.queue.append(functools.partial(read, call))
 
     def _write_step(self, call: Call, found: Layout, facts: int) -> None:
         jax.block_until_ready(call.results)
@@ -260,7 +315,7 @@ class Calls:
             others = [item._replace(flags=AUXILIARY) for item in self._others(call, found)]
             training.add(self.reader.read(others))
         else:
-            self._add(call, found, self._others(call, found), inputs=bool(facts & DIFFERENTIATES))
+            self._add(self._take(call, found, self._others(call, found), inputs=call.is_step))
         training.write(self._read_state(state), models, started)
 
     def _read_state(self, state: list[Item]) -> list[Entry]:
@@ -277,7 +332,7 @@ class Calls:
         jax.effects_barrier()
         steps, self.handed_over = self.handed_over, []
         if steps:
-            self._add(call, found, [], inputs=False)
+            self._add(self._take(call, found, [], inputs=False))
         by_source = sorted(found.sources, key=found.sources.__getitem__)
         outer = [(found.results[index], call.results[index]) for index in by_source]
         for number, (slots, carry, entries) in enumerate(steps, 1):
@@ -288,16 +343,16 @@ class Calls:
                 self.training.write(state * self.training.is_full(), models, perf_counter_ns())
         return bool(steps)
 
-    def _queue_evaluation(self, call: Call, found: Layout, caller: FrameType) -> None:
-        self.training.is_used = True
-        name = call.target.function.name
-        begun = self._evaluation.begin(self.reader, None, name, ((), None), None, caller)
-        # Keras returns its weights from each call, and gives their memory to the next.
-        is_keras = package_of(caller) == "keras"
-        self.thread.queue.append(functools.partial(self._write_call, call, found, begun, is_keras))
+    def _begin_evaluation(self, call: Call, caller: FrameType) -> ModelCall | None:
+        if not self._is_evaluation(caller):
+            return None
+        self.training.is_used, name = True, call.target.function.name
+        return self._evaluation.begin(self.reader, None, name, ((), None), None, caller)
 
     def _write_call(self, call: Call, found: Layout, begun: ModelCall, drops_state: bool) -> None:
-        wanted = [i for i, slot in enumerate(found.arguments) if slot.component == INPUT]
+        """Keras returns its weights from each call, and `drops_state` leaves those out."""
+        given = enumerate(found.arguments)
+        wanted = [i for i, slot in given if slot.component == INPUT or not drops_state]
         slots = [Slot(INPUT, slot.name) for slot in found.arguments]
         begun.entries = self._arguments(call, slots, wanted, 0)
         for index in wanted:

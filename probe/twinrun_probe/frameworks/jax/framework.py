@@ -36,6 +36,10 @@ class Jax(ArrayFramework):
     def steps_so_far(self) -> int:
         return self.calls.steps()
 
+    def mark_step(self, loss: object) -> None:
+        self.calls.before_mark()
+        super().mark_step(loss)
+
     def rank(self) -> int | None:
         joined = getattr(sys.modules.get("jax._src.distributed"), "global_state", None)
         return joined.process_id if joined is not None and joined.client is not None else None

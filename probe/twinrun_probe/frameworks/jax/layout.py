@@ -184,7 +184,7 @@ def find(names: list[str], arguments: Sequence[Any], result: Any, caller: FrameT
     paths = [path for pair in zip(names, arguments, strict=True) for path in leaf_names(*pair)]
     given, made = [Slot(INPUT, path) for path in paths], leaf_names("result", result)
     results, leaves = [Slot(LOSS, path) for path in made], jax.tree.leaves(result)
-    sources = _match(arguments, result)
+    sources = _match(arguments[:1] if first else arguments, result)
     for index, source in sources.items():
         is_named = first is not None and source < len(first)
         slot = first[source] if first and is_named else state_slot(paths[source], leaves[index])

@@ -39,6 +39,7 @@ class Loops:
     def install(self) -> None:
         patches.wrap(jax.lax, "scan", self._scanning)
         patches.wrap(jax.lax, "fori_loop", self._counting)
+        patches.wrap(jax.lax, "while_loop", self._repeating)
 
     def _body(self, body: Any, turn: Callable[..., Any]) -> Callable[..., Any]:
         try:
@@ -79,6 +80,13 @@ class Loops:
 
         return fori_loop
 
+    def _repeating(self, original: patches.Function) -> patches.Function:
+        def while_loop(cond_fun: Any, body_fun: Any, init_val: Any) -> Any:
+            loop = functools.partial(original, cond_fun, self._body(body_fun, self._repeated_turn))
+            return self._run(body_fun, loop, ["carry"], init_val)
+
+        return while_loop
+
     def _turn(self, body: Any, carry: Any, run: Callable[[], tuple[Any, Any]], given: Any) -> Any:
         watcher = self._watcher
         thread = watcher.thread
@@ -103,6 +111,9 @@ class Loops:
     def _counted_turn(self, body: Any, index: Any, carry: Any) -> Any:
         return self._turn(body, carry, lambda: (body(index, carry), None), None)[0]
 
+    def _repeated_turn(self, body: Any, carry: Any) -> Any:
+        return self._turn(body, carry, lambda: (body(carry), None), None)[0]
+
     def _may_hand_over(self) -> bool:
         """JAX keeps callbacks in order only on one device. A record's program stays as it is."""
         is_plain = not self._watcher.thread.transforming and not self._calls.session.is_record
@@ -116,6 +127,7 @@ class Loops:
         outputs = layout.leaf_names("result", output)
         receive = functools.partial(self._receive, slots, inputs, outputs)
         jax.debug.callback(receive, _plain(carry), _plain(given), _plain(output), ordered=True)
+        self._watcher.has_added_callback = True
         self.link.observe("CALLBACK_ADDED", subject="a compiled loop over steps")
 
     @contained

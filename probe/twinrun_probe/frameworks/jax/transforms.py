@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import sys
+import types
 from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
@@ -42,11 +43,16 @@ class Compiled:
     def __getattr__(self, name: str) -> Any:
         return getattr(vars(self)["_inner"], name) if "_inner" in vars(self) else None
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        """With this, `isinstance` takes it for what it stands for, too."""
+        return type(self._inner)
+
     def __repr__(self) -> str:
         return repr(self._inner)
 
     def __get__(self, owner: object, _kind: object = None) -> Any:
-        return self if owner is None else functools.partial(self, owner)
+        return self if owner is None else types.MethodType(self, owner)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         name = getattr(self, "__qualname__", "")
@@ -111,7 +117,10 @@ class Transforms:
             if not args and "fun" not in options:
                 return functools.partial(transform, **options)
             given, inner = args[0] if args else options["fun"], original(*args, **options)
-            if str(getattr(given, "__module__", "")).partition(".")[0] in _PLUMBING:
+            core = given
+            while isinstance(core, functools.partial):
+                core = core.func
+            if str(getattr(core, "__module__", "")).partition(".")[0] in _PLUMBING:
                 return inner
             function = self.function(given)
             numbers = [options.get(n) for n in ("static_argnums", "static_broadcasted_argnums")]
@@ -153,6 +162,25 @@ class Transforms:
             return functools.wraps(inner)(lambda *a, **k: self.call(target, run, a, k))
 
         return transform
+
+    def _exporting(self, original: patches.Function) -> patches.Function:
+        """A program with a callback cannot be exported, so the function is traced without one."""
+
+        def export(*args: Any, **kwargs: Any) -> Any:
+            inner = original(*args, **kwargs)
+
+            def trace(*args: Any, **kwargs: Any) -> Any:
+                self.thread.transforming += 1
+                if self._watcher.has_added_callback:
+                    jax.clear_caches()
+                try:
+                    return inner(*args, **kwargs)
+                finally:
+                    self.thread.transforming -= 1
+
+            return trace
+
+        return export
 
     def _marking(self, facts: int, original: patches.Function) -> patches.Function:
         def mark(*args: Any, **kwargs: Any) -> Any:
@@ -216,8 +244,10 @@ class Transforms:
             ("vmap", 0),
         ):
             patches.wrap(jax, name, functools.partial(self._transforming, facts))
-        patches.wrap(jax, "vjp", functools.partial(self._marking, DIFFERENTIATES))
+        for name in ("vjp", "linearize"):
+            patches.wrap(jax, name, functools.partial(self._marking, DIFFERENTIATES))
         imports = self._watcher.session.imports
+        imports.wrap("jax.export", "export", self._exporting)
         imports.wrap("optax", "apply_updates", self._updating)
         imports.wrap("flax.linen", "Module.apply", self._calling_model)
         imports.when_imported("flax.nnx", self._watch_nnx)

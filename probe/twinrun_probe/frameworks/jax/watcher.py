@@ -79,6 +79,7 @@ class Watcher:
         """`make_call` is as `Snapshots.call`."""
         self.session, self.thread, self._make_call = session, _Thread(), make_call
         self._functions = weakref.WeakKeyDictionary[Any, Function]()
+        self.has_added_callback = False
         # Each may replace the arguments of an outermost call.
         self.argument_filters: list[Callable[[Any, FrameType], Any]] = []
 

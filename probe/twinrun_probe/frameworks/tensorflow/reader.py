@@ -68,7 +68,7 @@ class TensorReader(ArrayReader):
 
 
 class StateReader:
-    """Reads the same variables at each step. On the host, one operator fetches them all."""
+    """Reads the same variables at each step. On one CPU device, one operator fetches them all."""
 
     def __init__(self, reader: TensorReader, state: list[Item]) -> None:
         self._reader, self._execute = reader, required(tf, _EXECUTE).execute
@@ -77,8 +77,9 @@ class StateReader:
         kinds = [part.dtype for item in state for part in replicas(item.value)]
         self._attributes = ("N", len(kinds), "dtypes", [kind.as_datatype_enum for kind in kinds])
         self._entries = reader.read(state)
-        has_shapes = all(item.value.shape.is_fully_defined() for item in state)
-        self.is_usable = has_shapes and 0 < len(self._entries) == len(kinds) and not reader.devices
+        is_alike = all(item.value.shape.is_fully_defined() for item in state)
+        is_alike &= len({handle.device for handle in self._handles}) == 1
+        self.is_usable = is_alike and 0 < len(self._entries) == len(kinds) and not reader.devices
 
     def read(self) -> list[Entry]:
         context, count = self._context(), len(self._handles)

@@ -67,7 +67,9 @@ class Snapshots:
         if shortcut is None or not self._training.steps() or not shortcut.counts():
             return record()
         variables, is_step = steps.variables.of_graph(graph), steps.is_step(graph)
-        if not is_step and (not graph.outputs or PARAMETER not in (k.component for k in variables)):
+        if not is_step and (
+            graphs.facts(graph) or PARAMETER not in (k.component for k in variables)
+        ):
             return record()
         metrics = [known for known in variables if known.component == METRIC]
         if self._skipper is not None:

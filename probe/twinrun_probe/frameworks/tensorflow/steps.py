@@ -149,7 +149,8 @@ class Steps:
         """Returns None if the call is neither training nor evaluation."""
         started, facts, loop = perf_counter_ns(), graphs.facts(graph), self.thread.loop
         is_step = self.is_step(graph)
-        if not is_step and not facts & DIFFERENTIATES and not graph.outputs:
+        # Such a graph only gives variables their first values, or copies them.
+        if not is_step and not facts & DIFFERENTIATES and facts & ASSIGNS and not graph.outputs:
             return None
         if loop.is_due and (facts & DIFFERENTIATES or not is_step):
             self.catch_up()
@@ -186,7 +187,14 @@ class Steps:
         started = perf_counter_ns()
         if not call.is_step and not call.facts & DIFFERENTIATES:
             if call.evaluation is not None:
-                output = dict(self._results(call.graph, outputs))
+                # A graph with no results has put them into its metrics, and not thrown them away.
+                others = {k.name: k.variable() for k in call.variables if k.component != PARAMETER}
+                output = dict(self._results(call.graph, outputs)) or {
+                    name: variable.read_value()
+                    for name, variable in others.items()
+                    if variable is not None
+                }
+                call.evaluation.flags *= bool(call.graph.outputs)
                 self._evaluation.finish(call.evaluation, output, in_training_mode=False)
             return
         self.thread.last_graph = call.graph
@@ -227,7 +235,7 @@ class Steps:
             named = [*leaves("args", args), *leaves("kwargs", kwargs)]
             taped = TapedCall(self.reader.read(Item(INPUT, *pair) for pair in named))
             self.thread.loop.calls.append(taped)
-            self.training.add([], self._touch(self.variables.find(model.variables, model)))
+            self.training.add([], self._touch(self.variables.of_model(model)))
         return self._begin_evaluation(type(model).__name__, (args, kwargs), taped)
 
     @contained
@@ -240,10 +248,15 @@ class Steps:
         flat = zip(tf.nest.flatten(sources), tf.nest.flatten(gradients), strict=False)
         pairs = [(one, gradient) for one, gradient in flat if not isinstance(one, tf.Tensor)]
         if not pairs:
+            # A gradient with respect to the batch, as for a saliency map, trains nothing.
+            if not self.thread.tapes and (
+                call := self._begin_evaluation("gradient", ((sources,), None), None)
+            ):
+                self.after_model(call, (target, gradients))
             return
-        for call in loop.calls:
-            call.counted = True
-            self.training.add(call.entries)
+        for taped in loop.calls:
+            taped.counted = True
+            self.training.add(taped.entries)
         loop.calls, loop.has_gradient = [], True
         start = self._touch(self.variables.find(one for one, _ in pairs))
         found = [Item(LOSS, *pair, SCALAR) for pair in leaves("loss", target)]

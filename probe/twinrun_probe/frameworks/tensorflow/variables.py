@@ -155,6 +155,11 @@ class Variables:
         found = {known.order: known for known in map(self._lookup, given) if known is not None}
         return [found[order] for order in sorted(found)]
 
+    def of_model(self, model: Any) -> list[Known]:
+        """Unlike its own list, this works for a model that is not built yet."""
+        own = (one for one in keras_names.of_model(model, "") if one.component != METRIC)
+        return self.find((one.variable for one in own), model)
+
     def of_graph(self, graph: Any) -> list[Known]:
         if not hasattr(graph, "_twinrun_variables"):
             graph._twinrun_variables = self.find(graph.variables)
