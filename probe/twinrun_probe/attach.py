@@ -8,7 +8,7 @@ from types import ModuleType
 
 from .framework import FRAMEWORKS, Framework
 from .link import FOR_SCRIPTS
-from .process import own_copy, trackers
+from .process import load, own_copy, trackers
 from .process.failures import Failures
 from .process.lifetime import Lifetime
 from .process.notebooks import Notebooks
@@ -126,6 +126,10 @@ def _install(session: Session) -> None:
         session.part(part).install()
     if session.plan["record_starts"]:
         session.part(Restores).install()
+    if session.plan["vary"] == "FACTOR_CPU_LOAD":
+        session.part(Recording).describe_listeners.append(
+            functools.partial(load.report, session.link)
+        )
     if not session.is_record:
         trackers.install(session.imports, session.config["given_variables"], session.link.observe)
     _answer_scripts(session)

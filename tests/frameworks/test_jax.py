@@ -248,3 +248,11 @@ print(jax.jit(lambda p: pick(predict(p, x)))(params))
     project.write("train.py", START + LOOP + choosing)
     report = project.diff(None, "python-jax train.py", "python-jax train.py other")
     assert "whole numbers" in report["headline"]
+
+
+def test_a_baseline_holds_until_the_script_changes(project):
+    project.write("train.py", START + LOOP)
+    project.check("IDENTICAL", "--parallel", "--save-baseline", "b.yaml", command=COMMAND)
+    project.write("train.py", START + LOOP.replace("[:8]", "[: 8 - (step == 3)]"))
+    report = project.check("DIVERGED", "--baseline", "b.yaml", command=COMMAND)
+    assert "step 4" in report["headline"]

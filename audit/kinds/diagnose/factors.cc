@@ -104,6 +104,8 @@ std::vector<Test> Tests(Lab& lab, const v1::Run& first) {
   return {
       {v1::FACTOR_THREAD_COUNT, "thread count",
        [&](v1::RunPlan& plan) {
+         if (FrameworkOf(FingerprintOf(first)) == Framework::kJax)
+           return "JAX always uses all of its cores";
          for (const char* name : {"OMP_NUM_THREADS", "MKL_NUM_THREADS", "TF_NUM_INTRAOP_THREADS"}) {
            (*plan.mutable_env())[name] = SettingOf(first, "threads") == "1" ? "2" : "1";
          }

@@ -24,6 +24,7 @@ cc_module(
     name = "diagnosis",
     deps = [
         ":causes",
+        "//audit/job:framework",
         "//audit/report:outline",
         "//audit/verdict:observations",
         "//proto:report",

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "audit/job/framework.h"
 #include "audit/report/sections/causes.h"
 #include "audit/verdict/observations.h"
 
@@ -67,7 +68,9 @@ void AddDiagnosis(const v1::Diagnosis& diagnosis, const v1::Fingerprint& fingerp
                     cause.module().empty() ? "" : StrCat(" (in ", cause.module(), ")")));
     page.Row("  instead", cause.fix());
   }
-  if (diagnosis.repeatable() && diagnosis.operators().empty()) {
+  // Only torch is asked about each of its operators.
+  if (diagnosis.repeatable() && diagnosis.operators().empty() &&
+      IsTorch(FrameworkOf(fingerprint))) {
     page.Row("operators", "all that ran in the steps checked have a deterministic implementation");
   }
   AddSensitivities(diagnosis, v1::Sensitivity::EFFECT_CHANGES_BITS, "changes bits", page);

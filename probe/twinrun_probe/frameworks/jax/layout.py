@@ -7,6 +7,7 @@ parameters, followed by the path in the tree, as in `state.params.Dense_0.kernel
 import itertools
 import re
 import sys
+import traceback
 import weakref
 from collections.abc import Iterator, Sequence
 from types import FrameType
@@ -154,12 +155,11 @@ def state_slot(name: str, leaf: Any) -> Slot:
     return Slot(PARAMETER if is_float and not _OF_BUFFER.search(name) else BUFFER, name)
 
 
-def _keras_model(frame: FrameType | None) -> Any:
-    while frame is not None and package_of(frame) == "keras":
-        if isinstance(model := frame.f_locals.get("self"), keras_names.layer_classes()):
-            return model
-        frame = frame.f_back
-    return None
+def _keras_model(caller: FrameType) -> Any:
+    """A callback may have put a function of its own between `fit` and the step."""
+    frames = traceback.walk_stack(caller) if package_of(caller) == "keras" else ()
+    owners = (frame.f_locals.get("self") for frame, _ in frames if package_of(frame) == "keras")
+    return next((one for one in owners if isinstance(one, keras_names.layer_classes())), None)
 
 
 def _keras_slots(model: Any, state: Any) -> list[Slot] | None:

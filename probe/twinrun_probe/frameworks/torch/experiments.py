@@ -15,15 +15,11 @@ from twinrun_probe.interpreter import patches
 from twinrun_probe.interpreter.patches import Function
 from twinrun_probe.link import Link
 from twinrun_probe.session import Session
-from twinrun_probe.steps.recording import Recording
 
 from . import private
 from .models.registry import Registry
 from .operator_facts import facts
 from .refusals import Refusals
-
-# Load counts once the main thread has spent this share of its time waiting for a core.
-_LEAST_WAIT = 0.1
 
 
 def _watch_calls(session: Session) -> None:
@@ -107,16 +103,6 @@ def _changing_workers(link: Link, original: Function) -> Function:
     return iterate
 
 
-def _report_load(link: Link, _has_model: bool) -> None:
-    try:
-        with open("/proc/self/schedstat", encoding="ascii") as file:
-            running, waiting = map(int, file.read().split()[:2])
-    except OSError:
-        return
-    if waiting > 0 and (share := waiting / (running + waiting)) >= _LEAST_WAIT:
-        link.observe("VARIED", detail=f"the script waited for a core {share:.0%} of the time")
-
-
 def run(session: Session, registry: Registry) -> None:
     plan, link, backends = session.plan, session.link, torch.backends
     _watch_calls(session)
@@ -130,8 +116,6 @@ def run(session: Session, registry: Registry) -> None:
     match plan["vary"].removeprefix("FACTOR_"):
         case "LOADER_WORKERS":
             patches.wrap(DataLoader, "__iter__", functools.partial(_changing_workers, link))
-        case "CPU_LOAD":
-            session.part(Recording).describe_listeners.append(functools.partial(_report_load, link))
         case "TF32":
             backends.cuda.matmul.allow_tf32 = not backends.cuda.matmul.allow_tf32
             backends.cudnn.allow_tf32 = not backends.cudnn.allow_tf32
