@@ -151,8 +151,8 @@ void AddDiffSections(const v1::Report& report, Document& document) {
   const v1::Component component = report.divergence().component();
   if (differs && component != v1::EVALUATION && component != v1::OUTPUT)
     marks[report.divergence().step()] = "they part";
-  AddPlot("Over the steps, for the gradient that is nearest to its band", diff.steps(), marks,
-          "step", plots);
+  AddPlot("Over the steps, for the tensor that is nearest to its band", diff.steps(), marks, "step",
+          plots);
 }
 
 }  // namespace twinrun

@@ -1,5 +1,6 @@
 """`twinrun check` names the line, and proves it, for each kind of cause outside operators."""
 
+import os
 import shutil
 
 import pytest
@@ -324,6 +325,7 @@ LIBRARY_CALLS = {
 }
 
 
+@pytest.mark.skipif("SCRIPTS_PYTHON" in os.environ, reason="that Python has neither library")
 @pytest.mark.parametrize("library", LIBRARY_CALLS)
 def test_a_native_librarys_own_order_is_blamed_at_its_call(project, library):
     text, line = LIBRARY_CALLS[library]
