@@ -33,6 +33,8 @@ struct AuditContext {
   bool finds_causes = true;
   // The present time, where runs are under way.
   absl::Time now = absl::InfinitePast();
+  // Lists the standing workers, each by its id. It is null where there are none.
+  std::function<std::map<std::string, v1::Machine>()> workers = nullptr;
 };
 
 // Runs are identified by name. Carrying out the same actions twice does no harm.

@@ -24,6 +24,7 @@ cc_binary(
         "//client/commands:verify",
         "//client/record:follower",
         "//client/record:left_parts",
+        "//client/record:recorded_command",
         "//client/terminal",
         "//client/terminal:interrupts",
         "//platform:text",

@@ -32,6 +32,7 @@
 #include "client/commands/verify.h"
 #include "client/record/follower.h"
 #include "client/record/left_parts.h"
+#include "client/record/recorded_command.h"
 #include "client/terminal/interrupts.h"
 #include "client/terminal/terminal.h"
 #include "platform/text.h"
@@ -119,6 +120,7 @@ absl::StatusOr<ExitCode> Work(const CommandLine& line, const std::string& token)
   }
   ABSL_ASSIGN_OR_RETURN(const fs::path home, Home());
   ABSL_ASSIGN_OR_RETURN(const Endpoint server, FindEndpoint(line, token, home));
+  if (!line.one_run_of.empty()) ABSL_RETURN_IF_ERROR(SpreadOverAllocation(token));
   // Jobs run as the same user, and could otherwise read the token from the worker's memory.
   prctl(PR_SET_DUMPABLE, 0);
   absl::Notification ended;
@@ -134,6 +136,7 @@ absl::StatusOr<ExitCode> Work(const CommandLine& line, const std::string& token)
                                                           .home = home,
                                                           .slots = line.slots,
                                                           .one_run_of = line.one_run_of,
+                                                          .address = line.address,
                                                           .log = PrintNote,
                                                           .stopped = end}));
   // SIGTERM drains a worker, but ends a cluster's one-run worker: its run gets the signal too, and
@@ -230,8 +233,8 @@ absl::StatusOr<ExitCode> Record(const CommandLine& line, const std::string& toke
   };
   RecordRequest request = {job.spec, Home(), line.server, {}, connect};
   if (!line.token_file.empty()) request.own_files.emplace_back(line.token_file);
-  RunInPlace({job.spec.command().begin(), job.spec.command().end()},
-             [&](Waiter& waiter) { FollowCommand(request, waiter); });
+  ABSL_ASSIGN_OR_RETURN(const InPlace command, RecordedCommand(request));
+  RunInPlace(command, [&](Waiter& waiter) { FollowCommand(request, waiter); });
 }
 
 absl::StatusOr<ExitCode> Recheck(const Session& session, const CommandLine& line) {

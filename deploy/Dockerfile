@@ -5,8 +5,9 @@
 ARG BASE=python:3.12-slim
 FROM ${BASE}
 USER root
+# PyTorch's own images use the system's Python, where pip otherwise refuses to install.
 RUN --mount=type=bind,target=/dist \
-    python3 -m pip install --no-cache-dir --no-index /dist/twinrun-*.whl \
+    PIP_BREAK_SYSTEM_PACKAGES=1 python3 -m pip install --no-cache-dir --no-index /dist/twinrun-*.whl \
     && useradd --uid 10001 --user-group --home-dir /var/lib/twinrun --create-home twinrun
 USER 10001:10001
 ENV TWINRUN_HOME=/var/lib/twinrun

@@ -24,6 +24,11 @@ services:
       - path: secrets/worker.env
         required: false
     secrets: [certificate]
+    # Remove this on a machine with no GPU.
+    deploy:
+      resources:
+        reservations:
+          devices: [{driver: nvidia, count: all, capabilities: [gpu]}]
     # Data loaders pass their batches through shared memory.
     shm_size: 4gb
     # It finishes its runs when it is stopped.

@@ -52,3 +52,7 @@ cc_module(name = "unknown_fields")
 cc_module(name = "version")
 
 cc_module(name = "edits")
+
+cc_module(name = "node_files")
+
+cc_module(name = "follow_on_error")

@@ -10,6 +10,7 @@ namespace twinrun {
 inline constexpr int64_t kMaxSnapshotBytes = int64_t{1} << 30;
 inline constexpr int kMaxSnapshotEntries = 100'000;
 inline constexpr int64_t kMaxChunkBytes = int64_t{1} << 20;
+inline constexpr int kMaxNodes = 1024;
 // The most bytes that are stored of each file of a run, other than its traces.
 inline constexpr int64_t kMaxLogSize = int64_t{256} << 20;
 

@@ -223,6 +223,11 @@ class RunningServer final : public Server {
   }
 
   void Announce(const JobChange& change) {
+    for (int i = 0; i < change.before.runs_size(); ++i) {
+      const bool has_stopped = change.before.runs(i).state() == v1::Run::STATE_RUNNING &&
+                               change.after.runs(i).state() != v1::Run::STATE_RUNNING;
+      if (has_stopped) files_.RemoveSharedFiles(change.before.runs(i));
+    }
     metrics_->Note(change);
     log_.Note(change);
     waiters_.Wake();

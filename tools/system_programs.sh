@@ -6,8 +6,8 @@ cd "$(dirname "$0")/.."
 # shellcheck source=tools/environments.sh
 source tools/environments.sh
 
-PACKAGES=(bubblewrap chromium chromium-driver cmake fish fonts-dejavu-core make munge patch poppler-utils
-  slurm-client slurmctld slurmd systemd zsh)
+PACKAGES=(bubblewrap chromium chromium-driver cmake fish fonts-dejavu-core iproute2 make munge patch
+  poppler-utils slurm-client slurmctld slurmd systemd zsh)
 UNPACKED=$CACHE/prometheus
 
 apt() {

@@ -14,6 +14,10 @@
 #include "platform/secrets.h"
 #include "twinrun/v1/worker_service.pb.h"
 #include "worker/job_memory.h"
+#include "worker/machine/machine.h"
+#include "worker/nodes/file_exchange.h"
+#include "worker/nodes/other_nodes.h"
+#include "worker/nodes/rendezvous.h"
 #include "worker/output/server_link.h"
 #include "worker/probe/launch.h"
 #include "worker/probe/probe_notes.h"
@@ -36,6 +40,9 @@ struct Workplace {
   bool can_be_preempted = false;
   // If set, the server has other workers, and runs keep their traces and wait if its disk is full.
   bool is_shared = false;
+  // It is asked for each run that spans workers, since a network may come up after the worker.
+  std::function<OwnAddress()> address = nullptr;
+  std::map<std::string, int> gpu_numbers = GpuNumbers();
   mutable RecentJobs recent_jobs = {};
 };
 
@@ -62,17 +69,27 @@ class Execution {
   // Gets the weights of the other side of a diff, if the run is to go on from those.
   absl::Status FetchWeights(const fs::path& probe_folder);
   absl::Status FillWorkspace(Workspace& workspace, v1::Fingerprint& fingerprint);
+
+  // execution_phases.cc has those from here to NoteFileUse.
   absl::Status RunPhases(const Workspace& workspace, Process& process, v1::RunOutcome& outcome);
-  // Runs the command once. The files of all but the last phase get a `suffix`.
-  absl::Status RunPhase(const v1::Assignment& phase, const std::string& suffix,
-                        const Workspace& workspace, Process& process, v1::RunOutcome& outcome);
+  // Runs the command once. `number` counts the plan's earlier phases and then its main one.
+  absl::Status RunPhase(const v1::Assignment& phase, int number, const Workspace& workspace,
+                        Process& process, v1::RunOutcome& outcome);
+  // Returns the phase's launch on this worker, once the run's other nodes are ready too. Returns
+  // nothing if the run has ended meanwhile.
+  absl::StatusOr<std::optional<Launch>> Place(const v1::Assignment& phase, int number,
+                                              const Workspace& workspace);
   // Reads the last phase's result files, if the plan asks for them and the run ended normally.
   void ReadResults(const Workspace& workspace, Process& process, const Launch& launch,
                    v1::RunOutcome& outcome, ProbeNotes& notes);
   void NoteFileUse(const Workspace& workspace, ProbeNotes& notes, v1::Fingerprint& fingerprint);
+  // The job is no audit, and its command runs in place for a record.
+  bool IsLaunch() const { return assignment_.job().spec().audit() == v1::AUDIT_KIND_LAUNCH; }
   // Repeats the call for as long as its failure is transient and the server still wants the run.
   absl::Status Retry(absl::FunctionRef<absl::Status()> call);
   bool Wanted() const;
+
+  static constexpr absl::Duration kDiskFullInterval = absl::Seconds(2);
 
   const Workplace& workplace_;
   // Only the run's own thread uses these. It also restores the secrets in the assignment.
@@ -81,6 +98,10 @@ class Execution {
   Environment environment_;
   std::shared_ptr<JobMemory> memory_;
   std::optional<LeftFiles> left_;
+  ReservedPort port_;
+  // These two are set if the run spans workers, and the second only while it has a workspace.
+  std::optional<OtherNodes> others_;
+  std::optional<FileExchange> exchange_;
   // The time at which the first phase was launched.
   absl::Time start_;
   mutable absl::Mutex mutex_;

@@ -10,16 +10,19 @@
 #include "platform/clock.h"
 #include "twinrun/v1/run.pb.h"
 #include "twinrun/v1/spec.pb.h"
+#include "worker/nodes/other_nodes.h"
 #include "worker/output/run_output.h"
 #include "worker/probe/probe_notes.h"
 #include "worker/process/process.h"
 
 namespace twinrun {
 
-// The constructor's arguments must outlive it. Not thread-safe.
+// The constructor's arguments must outlive it. `others` is null unless the run spans workers. Not
+// thread-safe.
 class RunWatch {
  public:
-  RunWatch(const v1::JobSpec& spec, Process& process, RunOutput& output, ProbeNotes& notes);
+  RunWatch(const v1::JobSpec& spec, Process& process, RunOutput& output, ProbeNotes& notes,
+           OtherNodes* others);
 
   // Waits briefly, checks the run, and ends it if due. Returns false once its processes are gone.
   bool Step();
@@ -34,6 +37,9 @@ class RunWatch {
   // Returns the time since the start, on a monotonic clock.
   absl::Duration Elapsed() const;
   void DumpStacks();
+  // Returns whether this node's streams have all stopped, or will not, and notes those that did
+  // not.
+  bool HasSettled(const std::vector<Descendant>& members, absl::Duration since_step);
   void EndStopped(const std::vector<Descendant>& members, absl::Duration since_step);
   void EndStragglers(const std::vector<Descendant>& members, absl::Duration since_exit);
 
@@ -41,11 +47,16 @@ class RunWatch {
   Process& process_;
   RunOutput& output_;
   ProbeNotes& notes_;
+  OtherNodes* others_;
   const absl::Duration start_ = SteadyTime();
   absl::Duration last_step_;
   absl::Duration last_activity_;
   absl::Duration last_inspection_;
   std::optional<absl::Duration> exit_;
+  // When this node first heard that the run had stopped, and that another node had failed.
+  std::optional<absl::Duration> stop_;
+  std::optional<absl::Duration> failure_;
+  bool has_settled_ = false;
   std::optional<v1::RunOutcome::End> end_;
 };
 

@@ -1,5 +1,7 @@
 #include "worker/worker.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <atomic>
 #include <list>
@@ -8,6 +10,7 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "absl/synchronization/notification.h"
 #include "platform/clock.h"
 #include "platform/program.h"
@@ -34,6 +37,10 @@ std::string NameOnSlurm(const Environment& environment, v1::Machine& machine) {
   return absl::StrCat(machine.host(), "-slurm", ValidUtf8(job->second));
 }
 
+std::string ServerHost(const Worker::Options& options) {
+  return absl::StrReplaceAll(options.server.address.host, {{"[", ""}, {"]", ""}});
+}
+
 // CUDA loads this driver through a setuid program, which a protected run cannot start.
 void LoadUnifiedMemoryDriver(const v1::Machine& machine) {
   std::error_code ignored;
@@ -46,15 +53,17 @@ class PollingWorker final : public Worker {
   PollingWorker(Options options, std::unique_ptr<ServerLink> server, const fs::path& installation)
       : options_(std::move(options)),
         server_(std::move(server)),
-        workplace_{.server = *server_,
-                   .machine = DescribeMachine(OwnEnvironment()),
-                   .installation = installation,
-                   .home = options_.home,
-                   .site = FindSite(installation / kSupervisorFile, options_.home),
-                   .environment = options_.is_local ? OwnEnvironment() : MinimalEnvironment(),
-                   .shares_gpus = options_.is_local,
-                   .can_be_preempted = !options_.one_run_of.empty(),
-                   .is_shared = !options_.is_local},
+        workplace_{
+            .server = *server_,
+            .machine = DescribeMachine(OwnEnvironment()),
+            .installation = installation,
+            .home = options_.home,
+            .site = FindSite(installation / kSupervisorFile, options_.home),
+            .environment = options_.is_local ? OwnEnvironment() : MinimalEnvironment(),
+            .shares_gpus = options_.is_local,
+            .can_be_preempted = !options_.one_run_of.empty(),
+            .is_shared = !options_.is_local,
+            .address = std::bind_front(FindOwnAddress, options_.address, ServerHost(options_))},
         name_(options_.one_run_of.empty() ? machine().host()
                                           : NameOnSlurm(OwnEnvironment(), workplace_.machine)),
         thread_([this] { Work(); }) {}
@@ -84,8 +93,15 @@ class PollingWorker final : public Worker {
     request.set_one_run_of(ValidUtf8(options_.one_run_of));
     if (!request.one_run_of().empty()) request.set_slots(1);
     request.set_shares_gpus(workplace_.shares_gpus);
+    request.set_hosts_all_nodes(options_.is_local);
+    if (!request.one_run_of().empty())
+      request.set_allocation(ValidUtf8(OwnEnvironment()["SLURM_JOB_ID"]));
+    // The user's own runs see what the user sees, whatever NVML says.
+    if (options_.is_local) request.mutable_machine()->clear_gpu_problem();
     if (!machine().gpu_problem().empty()) {
-      options_.log(absl::StrCat("this machine offers no GPUs. ", machine().gpu_problem()));
+      options_.log(absl::StrCat(
+          machine().gpu_problem(),
+          machine().gpus().empty() ? " Until then, it takes only jobs with --gpus 0" : ""));
     }
     options_.log(absl::StrCat("worker ", request.worker(), " is ready for runs, with ",
                               Counted(request.slots(), "slot"), " and ",
@@ -195,6 +211,23 @@ class PollingWorker final : public Worker {
 };
 
 }  // namespace
+
+absl::Status SpreadOverAllocation(const std::string& token) {
+  Environment environment = OwnEnvironment();
+  const std::string nodes = environment["SLURM_JOB_NUM_NODES"];
+  if (nodes.empty() || nodes == "1" || !environment["SLURM_STEP_ID"].empty())
+    return absl::OkStatus();
+  std::vector<std::string> words = CommandLine(getpid());
+  words[0] = RealPath("/proc/self/exe");
+  words.insert(words.begin(),
+               {"srun", "--nodes=" + nodes, "--ntasks=" + nodes, "--ntasks-per-node=1", "--whole",
+                "--cpu-bind=none", "--export=ALL", "--kill-on-bad-exit=0", "--wait=0"});
+  std::vector<char*> arguments(words.size() + 1);
+  std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
+  if (!token.empty()) setenv("TWINRUN_TOKEN", token.c_str(), 1);
+  execvp(arguments[0], arguments.data());
+  return FileError("run", "srun");
+}
 
 absl::StatusOr<std::unique_ptr<Worker>> Worker::Start(Options options) {
   ABSL_ASSIGN_OR_RETURN(const fs::path installation, FindInstallation());

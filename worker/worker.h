@@ -29,6 +29,8 @@ class Worker {
     bool is_local = false;
     // If not empty, it takes one run of this job and stops. It stops too if there is none for it.
     std::string one_run_of = {};
+    // Where a run's other nodes reach this machine. If it is empty, FindOwnAddress picks one.
+    std::string address = {};
     // This is called on the worker's thread with news, such as a run taken or a server lost.
     std::function<void(std::string_view)> log = [](std::string_view) {};
     // This is called on that thread when the worker has no runs and will take no more: with OK if
@@ -44,6 +46,10 @@ class Worker {
   // Lets the runs that it holds finish, and takes no more.
   virtual void Drain() = 0;
 };
+
+// A batch script runs on one node of its allocation. If there are more, this becomes an srun that
+// starts the same worker on each, and returns only if that fails.
+absl::Status SpreadOverAllocation(const std::string& token);
 
 }  // namespace twinrun
 

@@ -7,6 +7,7 @@ cc_module(
         ":replays",
         ":search_runs",
         ":trials",
+        ":usable_pins",
         "//audit/job:abilities",
         "//audit/planning:minimise",
         "//audit/verdict:source_lines",
@@ -51,6 +52,7 @@ cc_module(
 cc_module(
     name = "catalogue",
     deps = [
+        ":wording",
         "//audit/job:framework",
         "//audit/journals:origin",
         "//audit/verdict:source_lines",
@@ -64,5 +66,24 @@ cc_module(
         "//audit/job:abilities",
         "//audit/planning:lab",
         "//audit/verdict:obstacle",
+    ],
+)
+
+cc_module(
+    name = "usable_pins",
+    deps = [
+        "//audit/job:abilities",
+        "//audit/job:framework",
+        "//audit/journals:origin",
+        "//audit/verdict:obstacle",
+        "//proto:run",
+    ],
+)
+
+cc_module(
+    name = "wording",
+    deps = [
+        "//audit/job:framework",
+        "//audit/journals:origin",
     ],
 )

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "audit/causes/wording.h"
 #include "audit/verdict/source_lines.h"
 
 namespace twinrun {
@@ -14,14 +15,6 @@ namespace {
 using absl::StrCat;
 using v1::Cause;
 using v1::Pin;
-
-// In these texts, {call} is the call or the operator, {value} what differs, {generator} its
-// generator, {seeding} the line that seeds that, {library} the library, and {in_worker} advice for
-// a loader's worker.
-struct Words {
-  std::string summary;
-  std::string fix;
-};
 
 struct CatalogueEntry {
   // The pins that can remove the cause, the least intrusive first.
@@ -36,94 +29,6 @@ struct CatalogueEntry {
   void (*adapt)(const Origin& origin, const Pin* pin, Framework framework, Words& words) = nullptr;
 };
 
-// A whole step of TensorFlow or JAX counts as one operator.
-void AdaptGraph(const Pin* pin, Framework framework, Words& words) {
-  words.summary = "{call} gives different outputs for equal inputs";
-  if (framework == Framework::kJax) {
-    words.fix = StrCat("on a GPU, add ", kXlasSwitch, " to XLA_FLAGS");
-  } else if (pin != nullptr && pin->kind() == Pin::KIND_DETERMINISTIC_ALGORITHMS) {
-    words.fix = "call tf.config.experimental.enable_op_determinism() at the top";
-  } else {
-    words.fix =
-        "op determinism does not cover it, so replace it, or call "
-        "tf.config.threading.set_intra_op_parallelism_threads(1)";
-  }
-}
-
-void AdaptOperator(const Origin& origin, const Pin* pin, Framework framework, Words& words) {
-  if (!IsTorch(framework)) return AdaptGraph(pin, framework, words);
-  const bool is_cpp = framework == Framework::kLibTorch;
-  const std::string& node = origin.site.backward_node();
-  const char* pass = is_cpp ? ", in the backward pass," : ", in this line's backward pass,";
-  words.summary = StrCat("{call}", node.empty() ? "" : pass,
-                         " gives different outputs for equal inputs", words.summary);
-  if (origin.site.kind() == v1::JournalSite::KIND_KERNEL) {
-    const auto& others = origin.site.also_at();
-    words.summary = StrCat("the kernel {call}, which torch.compile made from this line",
-                           others.empty() ? "" : " and ", absl::StrJoin(others, ", "),
-                           ", gives different outputs for equal inputs");
-  }
-  if (pin == nullptr) {
-    words.fix = "replace it, since deterministic algorithms do not cover it";
-  } else if (pin->kind() == Pin::KIND_ONE_THREAD) {
-    words.fix = StrCat("deterministic algorithms do not cover it, so replace it, or call ",
-                       is_cpp ? "at::" : "torch.", "set_num_threads(1)");
-  } else {
-    words.fix = is_cpp
-                    ? "call at::globalContext().setDeterministicAlgorithms(true, false) at the top"
-                    : "call torch.use_deterministic_algorithms(True) at the top";
-    if (node.starts_with("IndexBackward")) {
-      absl::StrAppend(&words.fix, ", or look the rows up with ",
-                      is_cpp ? "torch::" : "torch.nn.functional.", "embedding");
-    }
-  }
-}
-
-void AdaptUnseeded(const Origin& origin, const Pin*, Framework framework, Words& words) {
-  if (framework == Framework::kLibTorch) {
-    words = {"{call} " + words.summary, "call torch::manual_seed(0) at the top"};
-  } else if (origin.subject == "torch") {
-    words.fix = "call torch.manual_seed(0) at the top";
-  } else if (origin.subject == "tensorflow") {
-    words.fix = "call tf.random.set_seed(0) at the top, or keras.utils.set_random_seed(0)";
-  }
-}
-
-void AdaptEntropy(const Origin& origin, const Pin*, Framework, Words& words) {
-  const auto has = [&](const char* part) { return absl::StrContains(origin.site.name(), part); };
-  if (has("uuid")) {
-    words.fix = "use a counter, or a name made from the data{in_worker}";
-  } else if (origin.site.name().ends_with(".seed()") && !has("random.")) {
-    words.fix = "give it a fixed seed; for torch, call manual_seed(0) instead{in_worker}";
-  } else if (has("from_non_deterministic_state") || has("get_global_generator")) {
-    words.fix = "use tf.random.Generator.from_seed(0) instead";
-  } else if (has("urandom") || has("secrets") || has("SystemRandom")) {
-    words.fix = "use a fixed seed instead{in_worker}";
-  }
-}
-
-void AdaptCompletion(const Origin& origin, const Pin*, Framework, Words& words) {
-  if (absl::StrContains(origin.site.name(), "as_completed"))
-    words.fix = "loop over the futures themselves, or use map()";
-  if (absl::StrContains(origin.site.name(), "imap_unordered")) words.fix = "use imap() instead";
-}
-
-// A C++ program's journal has operators and no lines.
-void AdaptUnexplained(const Origin& origin, const Pin*, Framework framework, Words& words) {
-  if (framework == Framework::kLibTorch) {
-    words = {
-        origin.site.kind() == v1::JournalSite::KIND_OPERATOR
-            ? "{call} is the first operator that gets a differing value, which no operator made"
-            : "a recorded tensor differs, and no operator made it so",
-        "look for what the program computes itself, or writes through data_ptr(): from "
-        "std::random_device, the clock, an unordered container or another thread"};
-  } else if (origin.kind == Cause::KIND_OUTSIDE_CHANGE && origin.subject == "a value") {
-    absl::StrReplaceAll({{"{value}", "a tensor"}}, &words.summary);
-  } else if (origin.kind != Cause::KIND_OUTSIDE_CHANGE && origin.subject.empty()) {
-    words.summary = "the runs take different paths here, although what this line reads is equal";
-  }
-}
-
 const CatalogueEntry& EntryOf(Cause::Kind kind) {
   static const auto& entries = *new std::map<Cause::Kind, CatalogueEntry>{
       {Cause::KIND_OPERATOR,
@@ -135,6 +40,35 @@ const CatalogueEntry& EntryOf(Cause::Kind kind) {
                   "torch.compile to look for the operator",
                   ""},
         .adapt = AdaptOperator}},
+      {Cause::KIND_AUTOTUNING,
+       {.pins = {Pin::KIND_NO_AUTOTUNING},
+        .words = {"switches cudnn.benchmark on, so each run picks its convolutions' algorithms by "
+                  "timing them",
+                  "set cudnn.benchmark to False, or remove the line"}}},
+      {Cause::KIND_KERNEL,
+       {.pins = {Pin::KIND_SAME_VALUE},
+        .pinned_by_line = true,
+        .words = {"the kernel {call} gives different outputs for equal inputs",
+                  "torch's switch does not reach it. In place of atomic adds of floats, have each "
+                  "program write its own part, and sum those afterwards"}}},
+      {Cause::KIND_UNSEEN_WRITER,
+       {.words =
+            {"allocates memory that an extension or a kernel then fills, and not alike in each run",
+             "switch on that code's own deterministic mode, or replace it with torch's "
+             "operators"}}},
+      {Cause::KIND_COLLECTIVE,
+       {.pins = {Pin::KIND_FIXED_COLLECTIVES},
+        .words = {"the collective {call} gives different outputs, although all ranks gave it equal "
+                  "inputs",
+                  "fix its order of sums. For NCCL, set NCCL_ALGO=Ring, NCCL_PROTO=Simple and "
+                  "NCCL_NVLS_ENABLE=0"},
+        .adapt = AdaptCollective}},
+      {Cause::KIND_UNAWAITED_COLLECTIVE,
+       {.pins = {Pin::KIND_WAIT},
+        .pinned_by_line = true,
+        .words = {"the collective {call} runs in the background, and its tensors are used before "
+                  "it has finished",
+                  "call wait() on what it returns, before reading or changing them"}}},
       {Cause::KIND_UNSEEDED_GENERATOR,
        {.pins = {Pin::KIND_GENERATOR},
         .can_pick_seed = true,
@@ -303,6 +237,9 @@ std::string DescribePin(const Pin& pin) {
                                     pin.line(), " copied from one run to the other")},
       {Pin::KIND_PARALLEL_DATA, StrCat("one element at a time at line ", pin.line())},
       {Pin::KIND_OWN_COPY, StrCat("the array copied at line ", pin.line())},
+      {Pin::KIND_NO_AUTOTUNING, "cudnn.benchmark held off"},
+      {Pin::KIND_FIXED_COLLECTIVES, "one algorithm for NCCL"},
+      {Pin::KIND_WAIT, StrCat("a wait for the collective at line ", pin.line())},
       {Pin::KIND_DURATIONS, "equal durations"},
       {Pin::KIND_DETERMINISTIC_ALGORITHMS, "deterministic algorithms"},
       {Pin::KIND_ONE_THREAD, "operators on one thread"}};
@@ -324,6 +261,8 @@ std::vector<Pin> PinsFor(const Origin& origin) {
     // These subjects are no expressions of the script.
     const bool is_unnamed = origin.subject == "a value" || origin.subject == "the number of draws";
     if (kind == Pin::KIND_SAME_VALUE && !is_unnamed) pin.set_value(origin.subject);
+    // The probe knows a launch by these words.
+    if (origin.kind == Cause::KIND_KERNEL) pin.set_value("what the kernel writes");
     if (!entry.pinned_by_line) continue;
     pin.set_file(origin.site.file());
     pin.set_line(origin.site.line());
@@ -366,8 +305,12 @@ Cause DescribeCause(const Origin& origin, const Pin* pin, Framework framework) {
   cause.mutable_trace()->Assign(origin.trace.begin(), origin.trace.end());
   const bool only_shows_there = is_cpp && entry.adapt == AdaptUnexplained &&
                                 origin.site.kind() == v1::JournalSite::KIND_OPERATOR;
-  if (origin.kind == Cause::KIND_OPERATOR || origin.site.kind() == v1::JournalSite::KIND_KERNEL ||
-      only_shows_there)
+  const bool is_collective = origin.site.kind() == v1::JournalSite::KIND_COLLECTIVE;
+  if (is_collective) cause.clear_subject();
+  if (origin.kind == Cause::KIND_KERNEL && origin.event.has_rerun())
+    *cause.mutable_rerun() = origin.event.rerun();
+  if (origin.kind == Cause::KIND_OPERATOR || origin.kind == Cause::KIND_KERNEL || is_collective ||
+      origin.site.kind() == v1::JournalSite::KIND_KERNEL || only_shows_there)
     cause.set_op(origin.site.name());
   if (entry.adapt != AdaptOperator || !IsTorch(framework)) return cause;
   cause.set_backward_node(origin.site.backward_node());

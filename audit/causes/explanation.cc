@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "audit/causes/catalogue.h"
 #include "audit/causes/trials.h"
+#include "audit/causes/usable_pins.h"
 #include "audit/job/abilities.h"
 #include "audit/planning/minimise.h"
 #include "audit/verdict/source_lines.h"
@@ -92,23 +93,8 @@ class CauseSearch {
     return HasAbility(first_, v1::Probe::ABILITY_RERUN) && IsTorch(framework());
   }
 
-  // Whether the pin would change anything.
-  bool IsUsable(const v1::Pin& pin) const {
-    const auto& settings = first_.outcome().fingerprint().settings();
-    const auto is = [&](const char* name, const char* value) {
-      return settings.contains(name) && settings.at(name) == value;
-    };
-    if ((pin.kind() == v1::Pin::KIND_ADDRESSES || pin.kind() == v1::Pin::KIND_SAME_VALUE) &&
-        !HasAbility(first_, v1::Probe::ABILITY_ANSWER_CALLS))
-      return false;
-    if (pin.kind() == v1::Pin::KIND_HASH_SEED && !is("hash_seed", "random")) return false;
-    const bool is_jax = framework() == Framework::kJax;
-    if (pin.kind() == v1::Pin::KIND_ONE_THREAD && (is("threads", "1") || is_jax)) return false;
-    const bool is_on_cpu = first_.outcome().fingerprint().software().gpus().empty();
-    if (pin.kind() == v1::Pin::KIND_DETERMINISTIC_ALGORITHMS &&
-        (is("deterministic_algorithms", "True") || is("tensorflow.op_determinism", "True") ||
-         is("jax.deterministic_ops", "True") || (is_jax && is_on_cpu)))
-      return false;
+  bool IsUsable(const v1::Pin& pin, const Origin& origin) const {
+    if (!WouldChangeAnything(pin, origin, first_, framework())) return false;
     return std::ranges::none_of(PinsOf(held_),
                                 [&](const v1::Pin& held) { return IsSamePin(held, pin); });
   }
@@ -116,8 +102,8 @@ class CauseSearch {
   Candidate MakeCandidate(const Suspect& suspect, const Finding& finding) const {
     Candidate candidate = {
         .origin = suspect.origin, .strength = suspect.strength, .replay = finding.plan};
-    const auto usable =
-        std::ranges::find_if(suspect.pins, [&](const v1::Pin& pin) { return IsUsable(pin); });
+    const auto usable = std::ranges::find_if(
+        suspect.pins, [&](const v1::Pin& pin) { return IsUsable(pin, suspect.origin); });
     if (usable != suspect.pins.end()) candidate.pin = *usable;
     candidate.from = best_->length;
     candidate.steady = finding.matching_pairs == 0 && finding.divergence &&
@@ -143,6 +129,15 @@ class CauseSearch {
     if (!control->report->has_divergence()) {
       notes_.emplace_back(
           "Nor did it recur in untraced runs, so it is rare or came from outside the script.");
+      for (const Candidate& candidate : open_) {
+        const v1::JournalSite& site = candidate.origin.site;
+        if (candidate.origin.kind != v1::Cause::KIND_AUTOTUNING ||
+            first_.outcome().fingerprint().software().gpus().empty())
+          continue;
+        notes_.push_back(
+            StrCat(site.file(), ":", site.line(),
+                   " switches cudnn.benchmark on, which picks other algorithms now and then."));
+      }
       open_.clear();
     }
     if (!unsteady->empty())
@@ -298,7 +293,11 @@ class CauseSearch {
       return candidate.strength == kPossible || (candidate.strength == kLikely && !candidate.pin);
     });
     const size_t untried = candidates.size();
-    std::copy(held_.begin() + useful_, held_.end(), std::back_inserter(candidates));
+    // Memory that still differs once it is zeroed is written by something, and not read too early.
+    std::copy_if(held_.begin() + useful_, held_.end(), std::back_inserter(candidates),
+                 [](const Candidate& one) {
+                   return one.origin.kind != v1::Cause::KIND_UNINITIALISED_MEMORY;
+                 });
     int shown = 0;
     for (size_t i = 0; i < candidates.size() && shown < kSuspectsShown; ++i) {
       const v1::JournalSite& site = candidates[i].origin.site;
@@ -323,7 +322,8 @@ class CauseSearch {
   v1::Cause Describe(const Candidate& candidate) {
     Origin origin = candidate.origin;
     const bool wanted = !origin.event.has_rerun() || lab_.job().spec().save_reproducer();
-    if (origin.kind == v1::Cause::KIND_OPERATOR && wanted && can_rerun()) {
+    if ((origin.kind == v1::Cause::KIND_OPERATOR || origin.kind == v1::Cause::KIND_KERNEL) &&
+        wanted && can_rerun()) {
       const std::vector<Origin>* tried = replays_.Rerun(
           lab_, StrCat(search_.prefix(), "rerun", ++reruns_), candidate.replay, &origin);
       for (size_t i = 0; tried != nullptr && i < tried->size(); ++i) {
@@ -341,6 +341,9 @@ class CauseSearch {
       origin.kind = origin.site.source();
     v1::Cause cause = DescribeCause(origin, candidate.pin ? &*candidate.pin : nullptr, framework());
     cause.set_step(candidate.from.step);
+    const auto& runs = best_->report->runs();
+    AdaptStrictness(first_, useful_ == 0 || runs.empty() ? nullptr : lab_.Find(runs[0].name()),
+                    cause);
     return cause;
   }
 

@@ -4,6 +4,7 @@
 #include <optional>
 #include <tuple>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "audit/causes/catalogue.h"
 #include "audit/journals/flow.h"
@@ -25,15 +26,21 @@ bool IsUnexplained(const Origin& origin) {
          origin.kind == Cause::KIND_LIBRARY;
 }
 
+bool MayBeTuned(const Origin& origin) {
+  return (origin.kind == Cause::KIND_OPERATOR &&
+          absl::StrContains(origin.site.name(), "convolution")) ||
+         (origin.kind == Cause::KIND_COMPILED_REGION && origin.site.on_gpu());
+}
+
 // Puts hazards with a specific mechanism first, then events up to `root`, then the rest. Within
 // each group, the latest comes first.
 void SortByNearness(std::vector<Origin>& origins, const std::optional<Origin>& root) {
   std::ranges::stable_sort(origins, {}, [&](const Origin& origin) {
     const int64_t time = origin.event.time_ns();
-    const bool named = origin.kind == Cause::KIND_COMPLETION_ORDER ||
-                       origin.kind == Cause::KIND_SHARED_GENERATOR ||
-                       origin.kind == Cause::KIND_PARALLEL_DATA ||
-                       origin.kind == Cause::KIND_SHARED_BUFFER;
+    const bool named =
+        origin.kind == Cause::KIND_COMPLETION_ORDER ||
+        origin.kind == Cause::KIND_SHARED_GENERATOR || origin.kind == Cause::KIND_PARALLEL_DATA ||
+        origin.kind == Cause::KIND_SHARED_BUFFER || origin.kind == Cause::KIND_UNAWAITED_COLLECTIVE;
     return std::tuple(!named, root && time > root->event.time_ns(), -time);
   });
 }
@@ -103,8 +110,12 @@ std::vector<Suspect> FindSuspects(const Journal& first, const Journal& second,
   }
   SuspectList list;
   std::vector<const Origin*> unexplained;
+  const std::optional<Origin> autotuning = Autotuning(first, sites);
   for (const int index : flow.traced) {
-    list.Add(flow.origins[index], kTraced);
+    // Within one process the choice stays, so the convolution itself would seem to repeat.
+    const bool is_tuned = autotuning && MayBeTuned(flow.origins[index]);
+    if (is_tuned) list.Add(*autotuning, kTraced);
+    list.Add(flow.origins[index], is_tuned ? kLikely : kTraced);
     if (IsUnexplained(flow.origins[index])) unexplained.push_back(&flow.origins[index]);
   }
   const Suspect::Strength strength =
@@ -122,6 +133,7 @@ std::vector<Suspect> FindSuspects(const Journal& first, const Journal& second,
   for (const Origin& origin : others) list.AddExplained(origin, strength);
   SortByNearness(flow.origins, std::nullopt);
   for (const Origin& origin : flow.origins) list.AddExplained(origin, kPossible);
+  if (autotuning && divergence == nullptr) list.Add(*autotuning, kPossible);
   // A library may keep a set of its own.
   if (root) list.AddOrders(*root, kPossible);
   return std::move(list).Take();

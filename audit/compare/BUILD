@@ -19,9 +19,11 @@ cc_module(
     deps = [
         ":result_files",
         "//platform:files",
+        "//platform:node_files",
         "//platform:text",
         "//proto:report",
         "//proto:results",
+        "@conda//:re2",
     ],
 )
 
@@ -46,6 +48,7 @@ cc_module(
         "//audit",
         "//platform:files",
         "//platform:json",
+        "//platform:node_files",
         "//proto:results",
     ],
 )

@@ -38,6 +38,7 @@ void ForgetHost(v1::Fingerprint& fingerprint) {
   for (v1::Gpu& gpu : *fingerprint.mutable_machine()->mutable_gpus()) gpu.clear_uuid();
   for (v1::Gpu& gpu : *fingerprint.mutable_software()->mutable_gpus()) gpu.clear_uuid();
   fingerprint.mutable_environment()->erase("CUDA_VISIBLE_DEVICES");
+  fingerprint.clear_node_machines();
 }
 
 bool StacksDiffer(const v1::Fingerprint& first, const v1::Fingerprint& second) {

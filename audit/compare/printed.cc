@@ -9,7 +9,9 @@
 #include "absl/strings/str_split.h"
 #include "audit/compare/result_files.h"
 #include "platform/files.h"
+#include "platform/node_files.h"
 #include "platform/text.h"
+#include "re2/re2.h"
 
 namespace twinrun {
 namespace {
@@ -93,9 +95,13 @@ PrintedComparison ComparePrinted(const std::array<const v1::Results*, 2>& runs,
     const std::vector<std::array<int, 2>> differing = DifferingLines(files, names);
     result.differing += static_cast<int>(differing.size());
     const size_t shown = std::min(differing.size(), kLinesShown - result.first_lines.size());
-    const bool has_text = shown > 0 && files[0]->path() == "stdout";
+    int node = 0;
+    const bool has_text =
+        shown > 0 && (files[0]->path() == "stdout" ||
+                      RE2::FullMatch(files[0]->path(), R"(stdout \(node (\d+)\))", &node));
     const auto text = [&](int side) {
-      return has_text ? ReadFile(stdouts[side]).value_or("") : "";
+      const fs::path path = fs::path(stdouts[side]).replace_filename(NodePrefix(node) + "stdout");
+      return has_text ? ReadFile(node == 0 ? fs::path(stdouts[side]) : path).value_or("") : "";
     };
     const std::array logs = {text(0), text(1)};
     for (const auto& [first, second] : std::span(differing).first(shown)) {

@@ -41,8 +41,8 @@ std::optional<v1::Divergence> Drift(const TraceSummary& lowest, const TraceSumma
 void ReportDrift(const std::vector<TraceSummary>& traces, v1::Report& report) {
   std::map<int, const TraceSummary*> ranks;
   for (const TraceSummary& trace : traces) {
-    if (trace.steps > 0 &&
-        (trace.stream.flags & (trace::kStreamPooled | trace::kStreamSharded)) == 0)
+    if (trace.steps > 0 && (trace.stream.flags & (trace::kStreamPooled | trace::kStreamSharded |
+                                                  trace::kStreamStage)) == 0)
       ranks.emplace(trace.stream.rank, &trace);
   }
   std::optional<v1::Divergence> first;

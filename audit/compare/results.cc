@@ -1,6 +1,7 @@
 #include "audit/compare/results.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -10,6 +11,7 @@
 #include "audit/compare/result_files.h"
 #include "platform/files.h"
 #include "platform/json.h"
+#include "platform/node_files.h"
 
 namespace twinrun {
 namespace {
@@ -40,10 +42,14 @@ std::vector<TraceSummary> WithEarlierSavesOnly(std::vector<TraceSummary> traces,
   return traces;
 }
 
-// A trace's name is its time, its process's id and a number, with hyphens between them.
+// A trace's name is its time, its process's id, a number and perhaps its host, with hyphens between
+// them. Ids repeat from one node or host to another.
 std::string ProcessOf(const std::string& path) {
-  const std::vector<std::string> parts = absl::StrSplit(fs::path(path).filename().string(), '-');
-  return parts.size() > 1 ? parts[1] : "";
+  const std::string_view name = SplitPath(path).second;
+  const std::string_view own = WithoutNodePrefix(name);
+  const std::vector<std::string_view> parts = absl::StrSplit(own.substr(0, own.find('.')), '-');
+  if (parts.size() < 2) return "";
+  return absl::StrCat(NodeOfFile(name), " ", parts[1], " ", parts.size() > 3 ? parts[3] : "");
 }
 
 EvaluationScope ScopeOf(const RunResults& first, const RunResults& second) {
@@ -86,6 +92,24 @@ v1::Divergence WithFinalStep(v1::Divergence divergence, int64_t steps) {
   return divergence;
 }
 
+// Nodes may each have a file of one name. Those of later nodes get the node in their names.
+v1::Results JoinNodes(std::map<int, v1::Results> nodes) {
+  v1::Results all = std::move(nodes.extract(nodes.begin()).mapped());
+  std::set<std::string> paths;
+  for (const v1::ResultFile& file : all.files()) paths.insert(file.path());
+  for (auto& [node, own] : nodes) {
+    for (const auto& [line, count] : own.time_limits()) (*all.mutable_time_limits())[line] += count;
+    for (v1::ResultFile& file : *own.mutable_files()) {
+      if (!paths.insert(file.path()).second) {
+        absl::StrAppend(file.mutable_path(), " (node ", node, ")");
+        if (!file.pattern().empty()) absl::StrAppend(file.mutable_pattern(), " (node ", node, ")");
+      }
+      *all.add_files() = std::move(file);
+    }
+  }
+  return all;
+}
+
 }  // namespace
 
 RunResults ReadResults(const v1::JobSpec& spec, const v1::Run& run, const AuditContext& context,
@@ -101,20 +125,23 @@ RunResults ReadResults(const v1::JobSpec& spec, const v1::Run& run, const AuditC
   results.stopped = run.outcome().end() == v1::RunOutcome::END_STOPPED || AnyStopped(traces);
   results.traces = std::move(traces);
   for (const std::string& path : context.files(run, "stdout")) results.stdout_path = path;
+  std::map<int, v1::Results> nodes;
   for (const std::string& path : context.files(run, trace::kResultsFile)) {
     const absl::StatusOr<std::string> json = ReadFile(path);
     if (!json.ok() && !absl::IsNotFound(json.status())) trace::NoteReadFailure();
     v1::Results read;
     if (json.ok() && ParseJson(*json, read).ok() && read.version() == kResultsVersion)
-      results.files = std::move(read);
+      nodes[NodeOfFile(fs::path(path).filename().native())] = std::move(read);
   }
-  results.fell_short =
-      std::ssize(results.calls) + (results.files ? 1 : 0) < run.outcome().results_size();
-  if (!results.files) return results;
+  results.fell_short = std::ssize(results.calls) + std::ssize(nodes) < run.outcome().results_size();
+  if (nodes.empty()) return results;
   const std::vector<std::string> ignored(spec.ignore_output().begin(), spec.ignore_output().end());
-  google::protobuf::erase_if(*results.files->mutable_files(), [&](const v1::ResultFile& file) {
-    return IsIgnored(file.path(), ignored);
-  });
+  for (auto& [node, own] : nodes) {
+    google::protobuf::erase_if(*own.mutable_files(), [&](const v1::ResultFile& file) {
+      return IsIgnored(file.path(), ignored);
+    });
+  }
+  results.files = JoinNodes(std::move(nodes));
   return results;
 }
 

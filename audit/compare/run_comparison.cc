@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <tuple>
 
 #include "absl/strings/str_cat.h"
 #include "audit/compare/output_comparison.h"
@@ -13,6 +14,18 @@ namespace {
 // A stream with no equal partner is compared with all the others, which is costly. After this many,
 // the runs have plainly diverged, and the rest are skipped.
 constexpr size_t kMaxUnequalStreams = 32;
+
+// Orders the divergences of different ranks in time. In a pipeline, what a stage gets has passed
+// through the lower ranks, and its gradients through the higher ones.
+std::tuple<int64_t, int, int> TimeOf(const trace::StreamInfo& stream,
+                                     const StreamComparison& comparison) {
+  const auto [step, order] = comparison.position();
+  const v1::Divergence found = comparison.divergence().value_or(v1::Divergence());
+  if ((stream.flags & trace::kStreamStage) == 0) return {step, order, 0};
+  if (order >= kOrderOfInputs && order < kOrderOfGradients)
+    return {step, kOrderOfInputs, stream.rank};
+  return {step, order, found.component() == v1::GRADIENT ? -stream.rank : 0};
+}
 
 }  // namespace
 
@@ -45,7 +58,10 @@ Comparison RunComparison::Advance(const std::array<std::vector<std::string>, 2>&
     // While both runs go on, a pool may yet start another stream with this key.
     if ((stream.flags & trace::kStreamPooled) != 0 && !one_has_ended) continue;
     auto& comparison = live_[{paths[0][0], paths[1][0]}];
-    if (!comparison) comparison = Start(paths[0][0], paths[1][0]);
+    if (!comparison) {
+      comparison = Start(paths[0][0], paths[1][0]);
+      for (const int side : {0, 1}) live_paths_[paths[side][0]] = {paths[0][0], paths[1][0]};
+    }
     comparison->Advance();
     pairs.push_back({stream, comparison});
   }
@@ -53,10 +69,9 @@ Comparison RunComparison::Advance(const std::array<std::vector<std::string>, 2>&
 }
 
 const TraceScan* RunComparison::ScanOf(const std::string& path) const {
-  for (const auto& [paths, comparison] : live_) {
-    if (paths.first == path || paths.second == path) return &comparison->scan(paths.second == path);
-  }
-  return nullptr;
+  const auto paths = live_paths_.find(path);
+  const auto found = paths == live_paths_.end() ? live_.end() : live_.find(paths->second);
+  return found == live_.end() ? nullptr : &found->second->scan(found->first.second == path);
 }
 
 std::shared_ptr<StreamComparison> RunComparison::Finished(const TraceSummary& first,
@@ -175,7 +190,8 @@ Comparison RunComparison::Summarise(const std::vector<Pair>& pairs, bool all_is_
   for (const Pair& pair : pairs) {
     const StreamComparison& comparison = *pair.comparison;
     if (comparison.divergence() &&
-        (earliest == nullptr || comparison.position() < earliest->comparison->position())) {
+        (earliest == nullptr ||
+         TimeOf(pair.stream, comparison) < TimeOf(earliest->stream, *earliest->comparison))) {
       earliest = &pair;
     }
     result.steps_compared = std::max(result.steps_compared, comparison.steps_compared());

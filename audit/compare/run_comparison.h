@@ -89,6 +89,8 @@ class RunComparison {
   // The key is the trace's path.
   std::map<std::string, trace::StreamInfo> streams_;
   std::map<std::pair<std::string, std::string>, std::shared_ptr<StreamComparison>> live_;
+  // The key in `live_` that each trace's path has had.
+  std::map<std::string, std::pair<std::string, std::string>> live_paths_;
 };
 
 }  // namespace twinrun

@@ -33,8 +33,8 @@ int CausalOrder(const trace::Slot& slot) {
   const int bystander = (slot.flags & trace::kSlotOptional) != 0 ? 20 : 0;
   // A rank's own gradient comes before the average.
   const int clue = (slot.flags & trace::kSlotClue) != 0 ? 1 : 0;
-  return 10 + bystander + 2 * (std::ranges::find(kInStep, slot.component) - std::begin(kInStep)) -
-         clue;
+  return kOrderOfInputs + bystander +
+         2 * (std::ranges::find(kInStep, slot.component) - std::begin(kInStep)) - clue;
 }
 
 std::string Detail(const EntryPair& pair) {

@@ -18,6 +18,10 @@
 
 namespace twinrun {
 
+// In a position's order within a step, the forward pass lies from the first of these to the second.
+inline constexpr int kOrderOfInputs = 10;
+inline constexpr int kOrderOfGradients = 13;
+
 // Owns a scan of each trace. Its memory does not grow with the steps. It is not thread-safe.
 class StreamComparison {
  public:

@@ -20,6 +20,7 @@
 #include "audit/report/formats/html.h"
 #include "audit/verdict/obstacle.h"
 #include "platform/json.h"
+#include "platform/node_files.h"
 #include "platform/proto_time.h"
 #include "platform/version.h"
 #include "re2/re2.h"
@@ -79,7 +80,7 @@ absl::Status Export::Put(const std::string& path, std::string_view bytes) const 
 }
 
 absl::Status Export::CopyRunFile(const fs::path& from, const fs::path& to) {
-  const std::string name = from.filename();
+  const std::string name(WithoutNodePrefix(from.filename().native()));
   const bool is_log = name.starts_with("stdout") || name.starts_with("stderr");
   const std::string& pattern = job_.spec().metric_pattern();
   const bool whole =

@@ -14,6 +14,7 @@
 #include "audit/evidence/bag.h"
 #include "audit/kinds/planner.h"
 #include "audit/kinds/spec.h"
+#include "audit/verdict/places.h"
 #include "google/protobuf/util/field_comparator.h"
 #include "google/protobuf/util/message_differencer.h"
 #include "platform/version.h"
@@ -107,6 +108,7 @@ v1::Report Findings(v1::Report report) {
   report.clear_causes();
   report.clear_explanation();
   report.clear_patch();
+  report.clear_suspect_devices();
   if (report.has_diff()) {
     for (v1::DiffSide& side : *report.mutable_diff()->mutable_sides()) side.clear_place();
   }
@@ -147,10 +149,13 @@ absl::StatusOr<v1::Report> Recompute(const v1::Job& recorded, const fs::path& fo
   for (int round = 0; round < kMostRounds; ++round) {
     Actions actions = audit->Advance(job, context);
     if (actions.report.final()) {
-      if (job.cancelling() || !recorded.cancelling()) return std::move(actions.report);
-      // It was cancelled when all its runs had been planned.
-      job.set_cancelling(true);
-      return MakeAudit(job.spec())->Advance(job, context).report;
+      if (!job.cancelling() && recorded.cancelling()) {
+        // It was cancelled when all its runs had been planned.
+        job.set_cancelling(true);
+        actions = MakeAudit(job.spec())->Advance(job, context);
+      }
+      AddPlaces(job, actions.report);
+      return std::move(actions.report);
     }
     if (!actions.again.empty() && recorded.state() != v1::Job::STATE_DONE) {
       job.set_cancelling(true);

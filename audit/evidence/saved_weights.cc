@@ -95,11 +95,13 @@ void LookInTrace(const fs::path& path, const std::vector<Shipped>& files,
 std::vector<PathsByStep> LookInRun(const fs::path& folder, int64_t steps,
                                    const std::vector<Shipped>& files) {
   std::vector<PathsByStep> found(files.size());
+  v1::Results results;
   for (const std::string& name : ListFolder(folder).value_or(std::vector<std::string>())) {
     if (name.ends_with(trace::kFileSuffix)) LookInTrace(folder / name, files, found);
+    if (v1::Results own; name.ends_with(trace::kResultsFile) &&
+                         ParseJson(ReadFile(folder / name).value_or(""), own).ok())
+      results.MergeFrom(own);
   }
-  v1::Results results;
-  ParseJson(ReadFile(folder / trace::kResultsFile).value_or("{}"), results).IgnoreError();
   for (const v1::ResultFile& left : results.files()) {
     for (size_t i = 0; i < files.size(); ++i) {
       if (left.sha256() == files[i].sha256)

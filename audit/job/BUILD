@@ -36,3 +36,11 @@ cc_module(
     name = "abilities",
     deps = ["//proto:run"],
 )
+
+cc_module(
+    name = "nodes",
+    deps = [
+        "//proto:run",
+        "//proto:spec",
+    ],
+)

@@ -27,9 +27,10 @@ std::optional<std::vector<const v1::Gpu*>> PickGpus(const v1::Machine& machine, 
 }
 
 absl::Status CheckGpus(const v1::JobSpec& spec, const v1::Machine& machine) {
-  if (PickGpus(machine, spec.gpus(), "", {})) return absl::OkStatus();
+  const int count = spec.gpus() * std::max(spec.nodes(), 1);
+  if (PickGpus(machine, count, "", {})) return absl::OkStatus();
   return absl::FailedPreconditionError(absl::StrCat(
-      "the job needs ", Counted(spec.gpus(), "GPU"), spec.gpus() > 1 ? " of one model" : "",
+      "the job needs ", Counted(count, "GPU"), count > 1 ? " of one model" : "",
       ", and this machine offers ", DescribeGpus(machine), ". ",
       machine.gpu_problem().empty()
           ? "Lower gpus, check CUDA_VISIBLE_DEVICES, or send it to a server with --server."

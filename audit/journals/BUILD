@@ -63,6 +63,7 @@ cc_module(
 cc_module(
     name = "flow",
     deps = [
+        ":collectives",
         ":event_values",
         ":journal",
         ":kernel_blame",
@@ -79,5 +80,12 @@ cc_module(
     deps = [
         ":journal",
         ":origin",
+    ],
+)
+
+cc_module(
+    name = "collectives",
+    deps = [
+        ":taint",
     ],
 )

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "audit/journals/collectives.h"
 #include "audit/journals/event_values.h"
 #include "audit/journals/kernel_blame.h"
 #include "audit/journals/origins.h"
@@ -20,19 +21,6 @@ using v1::JournalSite;
 using v1::JournalValue;
 
 constexpr size_t kCallersNamed = 3;
-
-bool IsUnseeded(const JournalValue& value) {
-  return value.kind() == JournalValue::KIND_UNSEEDED ||
-         value.kind() == JournalValue::KIND_SEED_LOST;
-}
-
-// Whether the value's digest, if it has one, is no proof of a difference.
-bool IsObject(const ValuePair& value) {
-  return std::ranges::any_of(value.sides, [](const JournalValue* side) {
-    return side != nullptr && (side->kind() == JournalValue::KIND_OPAQUE ||
-                               side->kind() == JournalValue::KIND_LIBRARY);
-  });
-}
 
 // A statement that is under way.
 struct Context {
@@ -91,6 +79,8 @@ class Follower {
         return table_.ForgetEqual();
       case JournalSite::KIND_KERNEL:
         return lane_->kernels.Take(pair);
+      case JournalSite::KIND_COLLECTIVE:
+        return Collective();
       case JournalSite::KIND_RERUN:
         return;
       default:
@@ -103,6 +93,8 @@ class Follower {
     for (const auto& [key, lane] : lanes_) {
       if (!lane.trains) sink_.Hint(lane.stack[0].direct);
     }
+    for (const int index : collectives_.Resolve(sink_))
+      origins_[index].kind = Cause::KIND_UNSPECIFIED;
     std::vector<Origin> origins = std::move(origins_).Finish(pairs, sites_, sink_);
     return {.origins = std::move(origins),
             .traced = {sink_.traced.begin(), sink_.traced.end()},
@@ -210,7 +202,7 @@ class Follower {
   }
 
   void Allocate(const ValuePair& value) {
-    const Taint taint = NewOrigin(Cause::KIND_UNINITIALISED_MEMORY, *site_, "");
+    const Taint taint = NewOrigin(KindAt(*site_, Cause::KIND_UNINITIALISED_MEMORY), *site_, "");
     table_.SetStorage(value, taint);
     if (value.either().storage() != 0)
       origins_.NoteAllocation(value.either().storage(), *taint.traced.begin());
@@ -308,12 +300,24 @@ class Follower {
       }
       if (!taint.explains()) {
         const bool compiled = kind == JournalSite::KIND_COMPILED;
-        taint.Add(compiled ? CompiledOrigin(kernel) : NewOrigin(Cause::KIND_OPERATOR, *site_, ""));
+        taint.Add(compiled ? CompiledOrigin(kernel)
+                           : NewOrigin(KindAt(*site_, Cause::KIND_OPERATOR), *site_, ""));
         // A custom operator may be written in Python, and read values that are not its inputs.
         if (!compiled && !site_->name().starts_with("aten.")) taint.Add(context().direct);
       }
       Write(value, taint);
       context().direct.Add(taint);
+    }
+  }
+
+  void Collective() {
+    const std::string& name = pair_->either().collective();
+    const Taint inputs = TraceInputs();
+    const Taint taint = NewOrigin(KindAt(*site_, Cause::KIND_COLLECTIVE), *site_, name);
+    collectives_.Take(name, *taint.traced.begin(), inputs);
+    for (const ValuePair& value : Outputs(*pair_)) {
+      origins_.NoteWrite(value.either().storage());
+      table_.SetStorage(value, taint);
     }
   }
 
@@ -421,6 +425,7 @@ class Follower {
 
   std::map<std::string, LaneState> lanes_;
   Origins origins_;
+  Collectives collectives_;
   TaintTable table_;
   Taint sink_;
 };

@@ -55,7 +55,8 @@ void AddCalls(const Journal& journal, const SiteTable& sites, Cause::Kind kind,
   for (const auto& [key, lane] : journal) {
     for (const v1::JournalEvent& event : lane.events) {
       if (sites[event.site()].source() != kind || !seen.insert(event.site()).second) continue;
-      found.push_back({.kind = kind, .site = sites[event.site()], .event = event});
+      found.push_back(
+          {.kind = kind, .site = sites[event.site()], .event = event, .rank = lane.info.rank()});
     }
   }
 }
@@ -64,12 +65,18 @@ void AddCalls(const Journal& journal, const SiteTable& sites, Cause::Kind kind,
 
 std::vector<Origin> TimingHazards(const Journal& journal, const SiteTable& sites) {
   std::vector<Origin> found;
-  for (const Cause::Kind kind :
-       {Cause::KIND_COMPLETION_ORDER, Cause::KIND_PARALLEL_DATA, Cause::KIND_SHARED_BUFFER})
+  for (const Cause::Kind kind : {Cause::KIND_COMPLETION_ORDER, Cause::KIND_PARALLEL_DATA,
+                                 Cause::KIND_SHARED_BUFFER, Cause::KIND_UNAWAITED_COLLECTIVE})
     AddCalls(journal, sites, kind, found);
   AddSharedGenerators(journal, sites, found);
   AddCalls(journal, sites, Cause::KIND_CONCURRENCY, found);
   return found;
+}
+
+std::optional<Origin> Autotuning(const Journal& journal, const SiteTable& sites) {
+  std::vector<Origin> found;
+  AddCalls(journal, sites, Cause::KIND_AUTOTUNING, found);
+  return found.empty() ? std::nullopt : std::optional(found.back());
 }
 
 std::vector<Origin> Reruns(const Journal& journal, const SiteTable& sites) {
@@ -79,7 +86,9 @@ std::vector<Origin> Reruns(const Journal& journal, const SiteTable& sites) {
     for (const v1::JournalEvent& event : lane.events) {
       if (!event.has_rerun()) continue;
       const auto [entry, is_new] = index_of_site.try_emplace(event.site(), found.size());
-      if (is_new) found.push_back({.kind = Cause::KIND_OPERATOR, .site = sites[event.site()]});
+      if (is_new)
+        found.push_back({.kind = KindAt(sites[event.site()], Cause::KIND_OPERATOR),
+                         .site = sites[event.site()]});
       v1::JournalEvent& best = found[entry->second].event;
       if (event.rerun().distinct_results() > best.rerun().distinct_results()) best = event;
     }

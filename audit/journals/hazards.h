@@ -3,6 +3,7 @@
 #ifndef AUDIT_JOURNALS_HAZARDS_H_
 #define AUDIT_JOURNALS_HAZARDS_H_
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,9 @@ namespace twinrun {
 // Returns the sites that take results in order of completion, share a generator between threads, or
 // start any other concurrent work.
 std::vector<Origin> TimingHazards(const Journal& journal, const SiteTable& sites);
+
+// Returns the last line that switches cudnn.benchmark on.
+std::optional<Origin> Autotuning(const Journal& journal, const SiteTable& sites);
 
 // Returns each operator that was run again, with the attempt that gave most distinct results.
 std::vector<Origin> Reruns(const Journal& journal, const SiteTable& sites);

@@ -37,6 +37,15 @@ struct Origin {
   std::vector<v1::TracedEvent> trace = {};
 };
 
+// The kind of cause that an operator would be: `usual`, unless the probe has named one of these.
+inline v1::Cause::Kind KindAt(const v1::JournalSite& site, v1::Cause::Kind usual) {
+  const v1::Cause::Kind named = site.source();
+  return named == v1::Cause::KIND_KERNEL || named == v1::Cause::KIND_UNSEEN_WRITER ||
+                 named == v1::Cause::KIND_UNAWAITED_COLLECTIVE
+             ? named
+             : usual;
+}
+
 }  // namespace twinrun
 
 #endif  // AUDIT_JOURNALS_ORIGIN_H_

@@ -39,7 +39,8 @@ void Origins::NoteRead(uint64_t storage) {
 std::vector<Origin> Origins::Finish(const std::vector<EventPair>& pairs, const SiteTable& sites,
                                     Taint& sink) && {
   const auto is_allocation = [&](int i) {
-    return origins_[i].kind == v1::Cause::KIND_UNINITIALISED_MEMORY;
+    return origins_[i].kind == v1::Cause::KIND_UNINITIALISED_MEMORY ||
+           origins_[i].kind == v1::Cause::KIND_UNSEEN_WRITER;
   };
   // Memory that has been written in part is no longer the likeliest reason for its contents.
   if (!std::ranges::all_of(sink.traced, is_allocation)) std::erase_if(sink.traced, is_allocation);
@@ -47,7 +48,7 @@ std::vector<Origin> Origins::Finish(const std::vector<EventPair>& pairs, const S
   for (int i = 0; i < std::ssize(origins_); ++i) {
     if (is_allocation(i) && !sink.traced.contains(i) && !read_unwritten_.contains(i)) {
       origins_[i].kind = v1::Cause::KIND_UNSPECIFIED;
-    } else {
+    } else if (origins_[i].kind != v1::Cause::KIND_UNSPECIFIED) {
       origins_[i].trace = TraceAround(pairs, shown_at_[i] - pairs.data(), sites);
     }
   }

@@ -9,6 +9,7 @@
 #include "audit/job/spec_rules.h"
 #include "audit/kinds/diff/sides.h"
 #include "audit/kinds/seeds/plan.h"
+#include "platform/limits.h"
 #include "platform/proto_time.h"
 #include "platform/unknown_fields.h"
 
@@ -121,6 +122,12 @@ absl::StatusOr<v1::JobSpec> CompleteSpec(v1::JobSpec spec) {
   if (spec.gpus() < 0 || spec.gpus() > kMaxGpus) {
     return Invalid("gpus is ", spec.gpus(), ". Give a number from 0 to ", kMaxGpus, ".");
   }
+  if (spec.nodes() < 0 || spec.nodes() > kMaxNodes)
+    return Invalid("nodes is ", spec.nodes(), ". Give a number from 1 to ", kMaxNodes, ".");
+  if (spec.nodes() > 1 && !spec.reference().empty())
+    return Invalid("a reference job has one process. Drop nodes.");
+  if (spec.nodes() > 1 && (spec.command(0) == "srun" || spec.command(0).ends_with("/srun")))
+    return Invalid("srun starts the command on its nodes itself. Drop nodes, or srun.");
   if (spec.has_gpus() && spec.env().contains("CUDA_VISIBLE_DEVICES")) {
     return Invalid("gpus sets CUDA_VISIBLE_DEVICES in each run. Drop one of the two.");
   }
@@ -168,9 +175,11 @@ absl::StatusOr<v1::JobSpec> WithRecheckOptions(v1::JobSpec spec, const v1::JobSp
   if (spec.audit() != v1::AUDIT_KIND_RECORD)
     return Invalid("that job is no record. Make one: twinrun record -- python train.py");
   *spec.mutable_allow_write() = options.allow_write();
-  *spec.mutable_env() = options.env();
+  // A record on nodes was given its GPUs and variables, where any other took the user's own.
+  if (spec.nodes() == 0) spec.clear_env();
+  if (spec.nodes() == 0) spec.clear_gpus();
+  for (const auto& [name, value] : options.env()) (*spec.mutable_env())[name] = value;
   spec.set_explain_runs(options.explain_runs());
-  spec.clear_gpus();
   spec.clear_timeout();
   spec.clear_stall_timeout();
   if (options.has_gpus()) spec.set_gpus(options.gpus());

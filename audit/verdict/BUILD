@@ -20,9 +20,12 @@ cc_module(
 cc_module(
     name = "obstacle",
     deps = [
+        ":missing_hardware",
         ":refused_operator",
         "//audit/compare:fingerprint_diff",
         "//audit/compare:trace_scan",
+        "//platform:files",
+        "//platform:follow_on_error",
         "//platform:proto_time",
         "//platform:text",
         "//platform:version",
@@ -77,4 +80,24 @@ cc_module(
 cc_module(
     name = "diff_command",
     deps = ["//proto:job"],
+)
+
+cc_module(
+    name = "places",
+    deps = [
+        "//platform:version",
+        "//proto:job",
+    ],
+)
+
+cc_module(
+    name = "missing_hardware",
+    deps = [
+        ":places",
+        "//audit/compare:trace_scan",
+        "//platform:files",
+        "//platform:node_files",
+        "//platform:version",
+        "//proto:job",
+    ],
 )

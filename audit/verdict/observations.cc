@@ -198,6 +198,12 @@ void ReportObservations(const v1::Job& job, v1::Report& report) {
         StrCat("The script loaded ", loaded,
                " from the job's folder. If that resumes an old run, leave it out with --exclude."));
   }
+  if (!OfKind(job, Observation::KIND_NO_GPU).empty() && !job.spec().has_gpus()) {
+    report.add_warnings(
+        "torch found no GPU and ran on the CPU, so this says nothing of how the script runs on "
+        "one. "
+        "Pass --gpus 1 to insist on one, or --gpus 0 if the CPU is meant.");
+  }
   if (!OfKind(job, Observation::KIND_XLA_DROPPED).empty()) {
     report.add_warnings(
         "Under the deterministic profile Keras does not compile with XLA, so the runs with the "

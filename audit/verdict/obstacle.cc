@@ -9,7 +9,10 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "audit/compare/fingerprint_diff.h"
+#include "audit/verdict/missing_hardware.h"
 #include "audit/verdict/refused_operator.h"
+#include "platform/files.h"
+#include "platform/follow_on_error.h"
 #include "platform/proto_time.h"
 #include "platform/text.h"
 #include "platform/version.h"
@@ -24,7 +27,18 @@ using v1::Obstacle;
 using v1::RunOutcome;
 
 std::string AtLine(const Observation& seen) {
-  return seen.file().empty() ? "" : StrCat(" at ", seen.file(), ":", seen.line());
+  return StrCat(seen.file().empty() ? "" : StrCat(" at ", seen.file(), ":", seen.line()),
+                seen.has_node() ? StrCat(" on node ", seen.node(), " (", seen.host(), ")") : "");
+}
+
+// Once a rank has failed, the others fail for the loss of it, and may be heard of first.
+const Observation* FirstException(const RunOutcome& outcome) {
+  const auto own = std::ranges::find_if(outcome.observations(), [](const Observation& seen) {
+    return seen.kind() == Observation::KIND_EXCEPTION && !IsFollowOnError(seen.detail());
+  });
+  return own != outcome.observations().end()
+             ? &*own
+             : FindObservation(outcome, Observation::KIND_EXCEPTION);
 }
 
 std::string Limit(const google::protobuf::Duration& limit) {
@@ -145,7 +159,7 @@ std::optional<Trouble> InputLacking(const v1::Run& run) {
 std::optional<Trouble> Crash(const v1::Job& job, const v1::Run& run,
                              const std::vector<TraceSummary>& traces) {
   const RunOutcome& outcome = run.outcome();
-  const Observation* exception = FindObservation(outcome, Observation::KIND_EXCEPTION);
+  const Observation* exception = FirstException(outcome);
   const auto failed = std::ranges::find(traces, trace::EndReason::kFailed, &TraceSummary::end);
   const bool exited = outcome.end() == RunOutcome::END_EXITED;
   const bool bad_exit = exited && (outcome.exit_code() != 0 || outcome.signal() != 0);
@@ -168,12 +182,12 @@ std::optional<Trouble> Crash(const v1::Job& job, const v1::Run& run,
   const std::string how =
       exception != nullptr ? StrCat("crashed", AtLine(*exception), " with ",
                                     exception->detail().substr(0, exception->detail().find('\n')))
-      : !bad_exit && child != nullptr
-          ? StrCat("had a process of ", child->subject(), " end with ", child->detail())
-      : !bad_exit             ? StrCat("had a process fail (", failed->stream.key, ")")
-      : outcome.signal() != 0 ? StrCat("was killed by signal ", outcome.signal(), " (",
-                                       strsignal(outcome.signal()), ")")
-                              : StrCat("failed with exit code ", outcome.exit_code());
+      : !bad_exit && child != nullptr ? StrCat("had a process of ", child->subject(),
+                                               AtLine(*child), " end with ", child->detail())
+      : !bad_exit                     ? StrCat("had a process fail (", failed->stream.key, ")")
+      : outcome.signal() != 0         ? StrCat("was killed by signal ", outcome.signal(), " (",
+                                               strsignal(outcome.signal()), ")")
+                                      : StrCat("failed with exit code ", outcome.exit_code());
   std::string next =
       StrCat("Fix the script and run it again. All its output: twinrun logs ", job.id());
   if (const Observation* missing = FindObservation(outcome, Observation::KIND_PATH_LEFT_OUT)) {
@@ -188,6 +202,8 @@ std::optional<Trouble> Crash(const v1::Job& job, const v1::Run& run,
                  "unrecognized arguments:.* --(steps|as-is|enforce|runs|json|data)\\b")) {
     next =
         "twinrun's own options go before the command: twinrun check --steps 200 -- python train.py";
+  } else if (job.spec().nodes() == 0 && absl::StrContains(outcome.stderr_tail(), "{node")) {
+    next = "Placeholders such as {node} are filled in only with --nodes N.";
   } else if (outcome.signal() == SIGKILL) {
     next = "That is usually the system running out of memory. Free some, or use a smaller batch.";
   }
@@ -205,10 +221,13 @@ std::optional<Trouble> NotRecorded(const v1::Run& run) {
                        seen->detail());
   }
   if (const Observation* fault = FindObservation(outcome, Observation::KIND_RECORDER_FAULT)) {
-    return MakeTrouble(Obstacle::KIND_RECORDER_FAULT,
-                       StrCat("the recorder failed in ", run.plan().name(), ": ", fault->detail()),
-                       "The training itself went on. Unless the disk is full, this is a bug in "
-                       "twinrun: please report it with this message.");
+    return MakeTrouble(
+        Obstacle::KIND_RECORDER_FAULT,
+        StrCat("the recorder failed in ", run.plan().name(), ": ", fault->detail()),
+        fault->detail().starts_with("OutOfMemoryError")
+            ? "Use a smaller batch or model. A diff takes up to 6 times the memory."
+            : "The training itself went on. Unless the disk is full, this is a bug in "
+              "twinrun: please report it with this message.");
   }
   if (const Observation* fault = FindObservation(outcome, Observation::KIND_RESULTS_UNREAD)) {
     return MakeTrouble(
@@ -241,25 +260,6 @@ std::optional<Trouble> NotRecorded(const v1::Run& run) {
   return std::nullopt;
 }
 
-std::optional<Trouble> RanksMissing(const v1::Run& run) {
-  std::set<int> ranks;
-  int size = 0;
-  for (const Observation& seen : run.outcome().observations()) {
-    int rank = 0;
-    int world = 0;
-    if (seen.kind() != Observation::KIND_RANK || !absl::SimpleAtoi(seen.subject(), &rank) ||
-        !absl::SimpleAtoi(seen.detail(), &world))
-      continue;
-    ranks.insert(rank);
-    size = std::max(size, world);
-  }
-  if (std::ssize(ranks) >= size) return std::nullopt;
-  return MakeTrouble(Obstacle::KIND_RANKS_MISSING,
-                     StrCat(run.plan().name(), " started only ", ranks.size(), " of its ", size,
-                            " ranks, so the others were not compared"),
-                     "Start all ranks on one machine for the audit, as with torchrun --nnodes 1.");
-}
-
 // A check accepts a script that only evaluates, unless the script resumed a finished run.
 bool OnlyEvaluates(const v1::Job& job, const v1::Run& run) {
   const auto has = [&](Observation::Kind kind) {
@@ -279,9 +279,10 @@ std::optional<Trouble> BadTraces(const v1::Job& job, const v1::Run& run,
                        StrCat("a trace of ", run.plan().name(), " ", what), next);
   };
   const std::string check_disk = "Check the disk under TMPDIR and TWINRUN_HOME, and run it again.";
+  std::set<std::string_view> names;
+  for (const TraceSummary& trace : traces) names.insert(SplitPath(trace.path).second);
   for (const std::string& name : run.outcome().traces()) {
-    const auto has_name = [&](const TraceSummary& t) { return absl::EndsWith(t.path, "/" + name); };
-    if (std::ranges::none_of(traces, has_name)) return bad("is missing", check_disk);
+    if (!names.contains(name)) return bad("is missing", check_disk);
   }
   // When one stream reaches the step to stop at, the others are cut off where they are.
   const int64_t most_calls = run.plan().stop_after_calls();
@@ -379,7 +380,7 @@ bool ProfileRefused(const v1::Job& job, const v1::Run& run) {
       std::ranges::any_of(outcome.observations(), asks_itself))
     return false;
   // torch.compile and TensorFlow word the error differently, so only this stem is looked for.
-  const Observation* exception = FindObservation(outcome, Observation::KIND_EXCEPTION);
+  const Observation* exception = FirstException(outcome);
   return exception != nullptr ? absl::StrContainsIgnoreCase(exception->detail(), "determinis")
                               : outcome.exit_code() + outcome.signal() != 0 &&
                                     !RefusedIn(outcome.stderr_tail()).empty();
@@ -401,7 +402,8 @@ std::optional<Trouble> FindTrouble(const v1::Job& job, const v1::Run& run,
   }
   if (!trouble) trouble = NotRecorded(run);
   if (!trouble) trouble = BadTraces(job, run, traces);
-  if (!trouble) trouble = RanksMissing(run);
+  if (const auto missing = trouble ? std::nullopt : FindMissingHardware(job, run, traces))
+    trouble = Trouble{*missing, std::nullopt};
   if (trouble) trouble->obstacle.set_run(run.plan().name());
   return trouble;
 }

@@ -187,6 +187,12 @@ class GrpcClient final : public Client {
     return Call(&AdminStub::ReadAuditLog, request);
   }
 
+  absl::Status ClearSuspect(const std::string& device) override {
+    v1::ClearSuspectRequest request;
+    request.set_device(device);
+    return Call(&AdminStub::ClearSuspect, request).status();
+  }
+
   absl::Status DeleteJob(const std::string& job) override {
     return Call(&AdminStub::DeleteJob, About<v1::DeleteJobRequest>(job), kLongTimeout).status();
   }

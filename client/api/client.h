@@ -60,6 +60,7 @@ class Client {
   virtual absl::StatusOr<v1::ListTokensResponse> Tokens() = 0;
   virtual absl::Status RevokeToken(const std::string& name) = 0;
   virtual absl::StatusOr<v1::ReadAuditLogResponse> AuditLogAfter(int64_t number) = 0;
+  virtual absl::Status ClearSuspect(const std::string& device) = 0;
   virtual absl::Status DeleteJob(const std::string& job) = 0;
   virtual absl::StatusOr<v1::CollectGarbageResponse> CollectGarbage(
       const v1::CollectGarbageRequest& request) = 0;

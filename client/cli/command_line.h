@@ -100,6 +100,7 @@ struct CommandLine {
   int limit = 20;
   // logs.
   std::string run;
+  int node = 0;
   bool follow = false;
   // compare: JOB or JOB/RUN.
   std::vector<std::string> runs;
@@ -148,8 +149,13 @@ struct CommandLine {
   int slurm_limit = kDefaultSlurmLimit;
   // worker.
   std::string one_run_of;
+  std::string address;
+  // workers.
+  std::string cleared_device;
   // worker, seeds and submit. 0 for the default.
   int slots = 0;
+  // selftest.
+  std::vector<std::string> parts;
   // demo, selftest and send. Empty for the default.
   std::string python;
   // completions.

@@ -4,6 +4,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "client/cli/command_builder.h"
 #include "client/spec/spec_values.h"
@@ -82,6 +83,8 @@ class Builder : public CommandBuilder {
                    "twinrun logs 7\ntwinrun logs 7/twin-2 --follow"));
     logs.add_option("--run", line_.run, "Which run (the one that failed, or the first)")
         ->type_name("NAME");
+    logs.add_option("--node", line_.node, "Which node, if the run was on several workers (0)")
+        ->type_name("K");
     logs.add_flag("-f,--follow", line_.follow, "Go on printing until the run ends");
 
     Add(Command::kCancel, "cancel", "End a job, keeping what it has compared", "twinrun cancel 7")
@@ -91,9 +94,11 @@ class Builder : public CommandBuilder {
     AddCompareHistoryAndSend();
     AddEvidence();
 
-    AddJson(Add(Command::kWorkers, "workers", "List a server's workers",
-                "twinrun workers --server HOST:PORT"),
-            "Print them as JSON");
+    CLI::App& workers = Add(Command::kWorkers, "workers", "List a server's workers",
+                            "twinrun workers --server HOST:PORT");
+    workers.add_option("--clear", line_.cleared_device, "Take the mark off this suspect device")
+        ->type_name("DEVICE");
+    AddJson(workers, "Print them as JSON");
 
     AddServe();
     AddAdministration();
@@ -123,7 +128,15 @@ class Builder : public CommandBuilder {
 
     CLI::App& selftest =
         Add(Command::kSelftest, "selftest", "Prove that audits work on this machine and its GPUs",
-            "twinrun selftest\ntwinrun selftest --python .venv/bin/python --json");
+            "twinrun selftest\ntwinrun selftest attention triton --python .venv/bin/python --json");
+    const std::vector<std::string> parts = {"recorder", "attention", "autotuning", "pooling",
+                                            "lstm",     "amp",       "compile",    "triton",
+                                            "diff",     "jax",       "record"};
+    CLI::Option* part = selftest.add_option(
+        "PART", line_.parts,
+        absl::StrCat("Any of ", absl::StrJoin(parts, ", "), " (all, or with no GPU the first)"));
+    Restrict(part->type_name(""), parts);
+    part->required(false);
     AddPython(selftest, "torch");
     AddJson(selftest, "Print the results as JSON");
   }
@@ -178,8 +191,9 @@ class Builder : public CommandBuilder {
     AddSpecFlag(diff, {"workers", "A,B",
                        "Run them on these: cpu, gpu, a GPU's model or a kind of machine"});
     AddSpecFlag(diff, {"enforce", nullptr, "Run both under the deterministic profile"});
-    AddSpecFlags(diff, {"training-only", "steps", "gpus", "seed", "data", "root", "exclude",
-                        "allow-write", "ignore-output", "env", "timeout", "stall-timeout", "name"});
+    AddSpecFlags(diff,
+                 {"training-only", "steps", "gpus", "nodes", "seed", "data", "root", "exclude",
+                  "allow-write", "ignore-output", "env", "timeout", "stall-timeout", "name"});
     AddJson(diff, "Print the report as JSON");
     AddCiFlags(diff);
   }
@@ -194,7 +208,7 @@ class Builder : public CommandBuilder {
     AddSpecFlag(record, {"level", "LEVEL",
                          "light, or full: the model's state at every step, which costs more"});
     AddSpecFlag(record, {"exclude", "PATTERN", "Leave matching files out of the stored code"});
-    AddSpecFlags(record, {"seed", "data", "root", "name"});
+    AddSpecFlags(record, {"nodes", "gpus", "env", "seed", "data", "root", "name"});
     choices_[record.get_option("--level")] = {"full", "light"};
 
     CLI::App& recheck = Add(
@@ -274,6 +288,8 @@ class Builder : public CommandBuilder {
                            "twinrun worker --server HOST:PORT --slots 2");
     AddCount(worker, "--slots", line_.slots, 1024,
              "How many runs to take at once (one for each GPU, or 1)");
+    worker.add_option("--address", line_.address, "Where a run's other nodes reach this machine")
+        ->type_name("HOST");
     worker.add_option("--one-run-of", line_.one_run_of, "Take one run of this job, and exit")
         ->type_name("JOB")
         ->envname("TWINRUN_ONE_RUN_OF");

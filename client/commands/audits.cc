@@ -191,7 +191,8 @@ absl::StatusOr<JobToSubmit> ReadJob(const CommandLine& line) {
     return absl::InvalidArgumentError(
         "--junit, --bisect, fix and save_baseline wait for the verdict. Drop --detach.");
   }
-  if (line.command == CommandLine::Command::kSubmit && job.spec.audit() == v1::AUDIT_KIND_RECORD)
+  if (line.command == CommandLine::Command::kSubmit &&
+      (job.spec.audit() == v1::AUDIT_KIND_RECORD || job.spec.audit() == v1::AUDIT_KIND_LAUNCH))
     return absl::InvalidArgumentError("a record cannot be submitted. Run: twinrun record");
   ABSL_RETURN_IF_ERROR(CompleteSpec(job.spec).status());
   ABSL_RETURN_IF_ERROR(ReadBaseline(job));

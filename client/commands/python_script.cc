@@ -53,6 +53,7 @@ absl::StatusOr<ExitCode> RunDemo(const CommandLine& line, const fs::path& instal
 absl::StatusOr<ExitCode> RunSelftest(const CommandLine& line, const fs::path& installation) {
   std::vector<std::string> arguments = {Programs(installation) / "twinrun"};
   if (line.json) arguments.emplace_back("--json");
+  arguments.insert(arguments.end(), line.parts.begin(), line.parts.end());
   return RunPythonScript(
       line, installation, "selftest/run_tests.py", arguments,
       "Pass --python with one that has torch. With no Python, build the reference "

@@ -63,6 +63,7 @@ absl::StatusOr<ExitCode> List(Client& client, const CommandLine& line) {
 }
 
 absl::Status ListWorkers(Client& client, const CommandLine& line) {
+  if (!line.cleared_device.empty()) return client.ClearSuspect(ValidUtf8(line.cleared_device));
   ABSL_ASSIGN_OR_RETURN(const v1::ListWorkersResponse all, client.Workers());
   std::vector<std::vector<std::string>> rows = {
       {"WORKER", "BUSY", "VERSION", "MACHINE", "GPUS", "CPU"}};
@@ -77,6 +78,11 @@ absl::Status ListWorkers(Client& client, const CommandLine& line) {
     PrintJson(all);
   } else if (!all.workers().empty()) {
     PrintTable(rows);
+    for (const v1::WorkerStatus& worker : all.workers()) {
+      for (const v1::SuspectDevice& suspect : worker.suspect_devices())
+        PrintOut(PrintableLines(
+            absl::StrCat("SUSPECT ", suspect.device(), ": ", suspect.evidence(), "\n")));
+    }
   } else {
     PrintNote(line.server.empty()
                   ? "with no --server, each command runs its own worker"
@@ -104,6 +110,7 @@ absl::Status PrintLogs(Client& client, const CommandLine& line, const std::strin
   out.set_job(id);
   out.set_run(line.run.empty() ? report.obstacle().run() : ValidUtf8(line.run));
   out.set_log("stdout");
+  out.set_node(line.node);
   v1::ReadLogRequest err = out;
   err.set_log("stderr");
   // If the run was killed and restarted, its logs from before the restart are printed first.

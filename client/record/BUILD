@@ -47,3 +47,20 @@ cc_module(
         "//worker/record:part_watch",
     ],
 )
+
+cc_module(
+    name = "recorded_command",
+    deps = [
+        ":follower",
+        ":in_place",
+        "//client/terminal",
+        "//client/terminal:interrupts",
+        "//platform:proto_time",
+        "//platform:text",
+        "//worker/machine",
+        "//worker/machine:given_gpus",
+        "//worker/nodes:rendezvous",
+        "//worker/probe:installation",
+        "//worker/probe:launch",
+    ],
+)

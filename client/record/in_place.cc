@@ -152,14 +152,16 @@ std::optional<std::vector<std::string>> AwaitFollower(const Fd& follower) {
   return std::nullopt;
 }
 
-[[noreturn]] void Become(std::vector<std::string> command, std::vector<std::string>& variables,
+[[noreturn]] void Become(const InPlace& in_place, std::vector<std::string>& variables,
                          const Fd& follower) {
+  Send(follower, kProcess, absl::StrCat(getpid()));
+  if (in_place.instead) _exit(in_place.instead(variables));
+  std::vector<std::string> command = in_place.words;
   for (std::string& variable : variables) putenv(variable.data());
   std::vector<char*> words;
   words.reserve(command.size() + 1);
   for (std::string& word : command) words.push_back(word.data());
   words.push_back(nullptr);
-  Send(follower, kProcess, absl::StrCat(getpid()));
   execvp(words[0], words.data());
   const int error = errno;
   Send(follower, kNoProgram);
@@ -221,7 +223,7 @@ void Waiter::Wait(absl::Duration timeout) {
 
 void Waiter::Tell(std::string_view note) { Send(socket_, kNote, note); }
 
-void RunInPlace(const std::vector<std::string>& command, absl::FunctionRef<void(Waiter&)> follow) {
+void RunInPlace(const InPlace& command, absl::FunctionRef<void(Waiter&)> follow) {
   pid_t follower_pid = 0;
   const Fd follower = StartHelper(
       [&](Fd socket) {

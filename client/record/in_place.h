@@ -8,6 +8,7 @@
 
 #include <sys/types.h>
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -46,10 +47,17 @@ class Waiter {
   bool failed_to_start_ = false;
 };
 
+// What to run in the user's folder.
+struct InPlace {
+  std::vector<std::string> words;
+  // If set, it is called in place of those, with the follower's variables as NAME=VALUE. It returns
+  // the exit code.
+  std::function<int(const std::vector<std::string>& variables)> instead = nullptr;
+};
+
 // Calls `follow` in a new process, and ends this one as the command ends. If `follow` returns or
 // dies before it calls Start, the command runs all the same. No thread may have been started.
-[[noreturn]] void RunInPlace(const std::vector<std::string>& command,
-                             absl::FunctionRef<void(Waiter&)> follow);
+[[noreturn]] void RunInPlace(const InPlace& command, absl::FunctionRef<void(Waiter&)> follow);
 
 }  // namespace twinrun
 

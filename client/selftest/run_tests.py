@@ -1,127 +1,69 @@
-"""`twinrun selftest`: run_tests.py TWINRUN [--json]. It audits jobs/*.py on each device."""
+"""`twinrun selftest`: run_tests.py TWINRUN [--json] [PART...]."""
 
 import dataclasses
 import importlib.util
 import json
-import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-JOBS = Path(__file__).resolve().parent / "jobs"
+import gpu_parts
+from harness import PYTHON, Harness, PartError, Result
+from recorder_part import recorder
 
-
-@dataclasses.dataclass
-class Result:
-    test: str
-    device: str
-    # "passed", "failed", "skipped", or "measured" for a figure that has no right value.
-    outcome: str
-    detail: str
-    figures: dict[str, float] = dataclasses.field(default_factory=dict)
-
-
-class NoReportError(Exception):
-    pass
-
-
-class Twinrun:
-    def __init__(self, program: str, home: str) -> None:
-        self._program = program
-        self._environment = os.environ | {"TWINRUN_HOME": home}
-        self._environment.pop("TWINRUN_SERVER", None)
-
-    def output(self, *arguments: str) -> str:
-        command = [self._program, *arguments]
-        done = subprocess.run(
-            command, cwd=JOBS, env=self._environment, capture_output=True, text=True
-        )
-        if not done.stdout:
-            raise NoReportError(done.stderr.strip())
-        return done.stdout
-
-    def check(self, flags: list[str], *script: str) -> Any:
-        python = os.path.abspath(sys.executable)
-        return json.loads(self.output("check", "--json", *flags, "--", python, *script))
+# Each with the packages that it needs. client/cli/command_tree.cc lists their names too.
+PARTS = {
+    "recorder": (recorder, ["torch"]),
+    "attention": (gpu_parts.attention, ["torch"]),
+    "autotuning": (gpu_parts.autotuning, ["torch"]),
+    "pooling": (gpu_parts.pooling, ["torch"]),
+    "lstm": (gpu_parts.recurrent, ["torch"]),
+    "amp": (gpu_parts.amp, ["torch"]),
+    "compile": (gpu_parts.compiled, ["torch"]),
+    "triton": (gpu_parts.triton, ["torch", "triton"]),
+    "diff": (gpu_parts.diff, ["torch"]),
+    "jax": (gpu_parts.jax, ["jax"]),
+    "record": (gpu_parts.record, ["torch"]),
+}
 
 
-def _summary(report: Any) -> str:
-    tail = report.get("obstacle", {}).get("stderr_tail", "").strip()
-    return str(report["headline"]) + (f"\n{tail}" if tail else "")
+def torch_has_a_gpu() -> bool:
+    """Another process asks, so that this one holds none of the GPU's memory."""
+    question = "import torch; assert torch.cuda.is_available()"
+    return subprocess.run([PYTHON, "-c", question], capture_output=True).returncode == 0
 
 
-def _outcome(passed: bool) -> str:
-    return "passed" if passed else "failed"
-
-
-def test_devices(twinrun: Twinrun) -> Iterator[Result]:
-    report = twinrun.check(["--enforce", "--no-explain"], "devices.py")
-    if report["verdict"] != "INCONCLUSIVE":
-        found = json.loads(twinrun.output("logs", report["job"]).splitlines()[-1])
-        yield from (Result(**result) for result in found)
-    yield Result("equal runs", "all", _outcome(report["verdict"] == "IDENTICAL"), _summary(report))
-
-
-def test_fault(twinrun: Twinrun, device: str) -> Result:
-    with tempfile.TemporaryDirectory() as marks:
-        report = twinrun.check(
-            ["--enforce", "--no-explain", "--allow-write", marks], "one_bit.py", device, marks
-        )
-    seen = report.get("divergence", {})
-    divergence = (seen.get("step"), seen.get("component"), seen.get("name"))
-    found = divergence == (5, "GRADIENT", "Sequential.0.weight")
-    detail = (
-        f"found in the gradient of {divergence[2]} at step {divergence[0]}"
-        if found
-        else _summary(report)
-    )
-    return Result("one-bit fault", device, _outcome(found), detail)
-
-
-def test_race(twinrun: Twinrun, device: str) -> Result:
-    test = "racing operator"
-    if device == "cpu" and len(os.sched_getaffinity(0)) < 2:
-        return Result(test, device, "skipped", "a race on the CPU takes two cores")
-    report = twinrun.check(["--as-is", "--runs", "5"], "race.py", device)
-    cause = report.get("cause", {})
-    lines = (JOBS / "race.py").read_text().splitlines()
-    right_line = cause.get("file") == "race.py" and "self.table" in lines[cause["line"] - 1]
-    if not (right_line and cause["confirmed"] and cause["op"].startswith("aten.index_")):
-        return Result(
-            test, device, "failed", f"{_summary(report)}; {cause.get('summary', 'no cause')}"
-        )
-    return Result(test, device, "passed", f"{cause['op']} was blamed at its line, and confirmed")
-
-
-def run_tests(twinrun: Twinrun) -> Iterator[Result]:
-    devices = set()
-    for result in test_devices(twinrun):
-        devices.add(result.device)
-        yield result
-    # These tests give the same result on every GPU, so the first one is enough.
-    for device in sorted(devices & {"cpu", "cuda:0"}):
-        yield test_fault(twinrun, device)
-        yield test_race(twinrun, device)
+def run_part(name: str, device: str) -> Iterator[Result]:
+    part, needs = PARTS[name]
+    if lacking := [package for package in needs if importlib.util.find_spec(package) is None]:
+        yield Result(name, device, "skipped", f"this Python has no {lacking[0]}")
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            yield from part(Harness(sys.argv[1], Path(folder), device))
+        except PartError as error:
+            yield Result(name, device, "failed", str(error))
 
 
 def main() -> int:
-    if importlib.util.find_spec("torch") is None:
-        print(
-            f"twinrun: {sys.executable} has no torch. Pass --python with one that has.",
-            file=sys.stderr,
-        )
-        return 2
     as_json = "--json" in sys.argv
-    print("twinrun: testing each device, which takes a minute or two", file=sys.stderr)
+    names = [word for word in sys.argv[2:] if word != "--json"]
+    if names != ["jax"] and importlib.util.find_spec("torch") is None:
+        print(f"twinrun: {PYTHON} has no torch. Pass --python with one that has.", file=sys.stderr)
+        return 2
+    device = "cuda:0" if torch_has_a_gpu() else "cpu"
     results = []
-    with tempfile.TemporaryDirectory() as home:
-        for result in run_tests(Twinrun(sys.argv[1], home)):
+    for name in names or (["recorder"] if device == "cpu" else PARTS):
+        print(f"twinrun: testing {name}", file=sys.stderr, flush=True)
+        start = time.monotonic()
+        for result in run_part(name, device):
             results.append(result)
             line = f"{result.outcome:10}{result.device:8}{result.test:17}{result.detail}"
             print(line, file=sys.stderr if as_json else sys.stdout, flush=True)
+        print(f"twinrun: {name} took {time.monotonic() - start:.0f} s", file=sys.stderr)
     failed = sum(result.outcome == "failed" for result in results)
     if as_json:
         shown = {"passed": not failed, "results": [dataclasses.asdict(r) for r in results]}
@@ -134,6 +76,6 @@ def main() -> int:
 if __name__ == "__main__":
     try:
         sys.exit(main())
-    except (NoReportError, KeyboardInterrupt) as error:
-        print(str(error) or "twinrun: the test was interrupted", file=sys.stderr)
+    except KeyboardInterrupt:
+        print("twinrun: the test was interrupted", file=sys.stderr)
         sys.exit(2)

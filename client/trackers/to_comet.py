@@ -1,6 +1,8 @@
 """Sends runs to Comet, or with --at writes zip files in that folder for `comet upload`."""
 
 import hashlib
+import time
+from collections.abc import Iterable
 from pathlib import Path
 
 import comet_ml
@@ -22,6 +24,25 @@ _SILENCE = dict.fromkeys(
     ),
     False,
 )
+
+
+# Comet keeps a random sample of a longer metric, and drops what comes faster than 12,000 a minute.
+_MOST_POINTS = 15_000
+_POINTS_PER_SECOND = 150
+
+Point = tuple[str, int, float]
+
+
+def thinned(points: Iterable[Point]) -> list[Point]:
+    """Keeps evenly spaced points of each metric, with its first and its last."""
+    curves: dict[str, list[Point]] = {}
+    for point in points:
+        curves.setdefault(point[0], []).append(point)
+    kept = []
+    for curve in curves.values():
+        count = min(len(curve), _MOST_POINTS)
+        kept += [curve[i * (len(curve) - 1) // max(count - 1, 1)] for i in range(count)]
+    return kept
 
 
 class Tracker:
@@ -58,8 +79,10 @@ class Tracker:
         if new:
             experiment.log_parameters(run.hyperparameters, nested_support=False)
             experiment.log_asset_data(run.fingerprint, "fingerprint.json", overwrite=True)
-            for name, step, value in run.scalars():
+            for count, (name, step, value) in enumerate(thinned(run.scalars()), 1):
                 experiment.log_metric(name, value, step=step)
+                if not destination and count % _POINTS_PER_SECOND == 0:
+                    time.sleep(1)
         if not destination and not (experiment.alive and experiment.flush()):
             raise ConnectionError(f"{run.title} did not get through")
         experiment.end()

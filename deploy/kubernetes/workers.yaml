@@ -56,7 +56,8 @@ spec:
             items:
               - {key: ca.crt, path: ca.crt}
 ---
-# Jobs are other people's code. They may reach the server and the cluster's DNS, and nothing else.
+# Jobs are other people's code. They may reach the server, the cluster's DNS and each other, and
+# nothing else. Only the nodes of a run need the last.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -65,7 +66,14 @@ spec:
   podSelector:
     matchLabels: {app.kubernetes.io/name: twinrun-worker}
   policyTypes: [Ingress, Egress]
+  ingress:
+    - from:
+        - podSelector:
+            matchLabels: {app.kubernetes.io/name: twinrun-worker}
   egress:
+    - to:
+        - podSelector:
+            matchLabels: {app.kubernetes.io/name: twinrun-worker}
     - to:
         - podSelector:
             matchLabels: {app.kubernetes.io/name: twinrun-server}

@@ -56,6 +56,13 @@ groups:
           summary: Writes to the database take over a second.
           description: Move TWINRUN_HOME to a faster local disk.
 
+      - alert: TwinrunSuspectDevice
+        expr: twinrun_suspect_devices > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Runs that match elsewhere differ on one GPU or machine.
+          description: "`twinrun workers` names it. Drain and test it, then pass --clear."
+
       - alert: TwinrunDivergence
         expr: sum by (instance) (increase(twinrun_divergences_total[1h])) > 0
         labels: {severity: info}

@@ -18,7 +18,7 @@ def _is_constant(node: ast.AST, value: bool) -> bool:
     return isinstance(node, ast.Constant) and node.value is value
 
 
-def _switch_back(source: Source) -> list[str]:
+def _switch_back(source: Source, *, is_strict: bool = False) -> list[str]:
     """Undoes the script's own choices against determinism."""
     changes = []
     for assignment in source.all(ast.Assign):
@@ -31,6 +31,10 @@ def _switch_back(source: Source) -> list[str]:
         if source.meaning(call) == _STRICT and call.args and not _is_constant(call.args[0], True):
             source.replace(call.args[0], "True")
             changes.append("switches deterministic algorithms on")
+        for keyword in call.keywords if source.meaning(call) == _STRICT and is_strict else ():
+            if keyword.arg == "warn_only" and not _is_constant(keyword.value, False):
+                source.replace(keyword.value, "False")
+                changes.append("switches strict deterministic algorithms on")
         for keyword in call.keywords if source.meaning(call).endswith("Trainer") else ():
             wanted_value = {"benchmark": False, "deterministic": True}.get(keyword.arg or "")
             if wanted_value is not None and not _is_constant(keyword.value, wanted_value):
@@ -46,11 +50,13 @@ def racing_operator(script: Script, cause: Cause) -> str:
         return arrays.op_determinism(script, cause)
     if "XLA_FLAGS" in cause.get("fix", ""):
         raise UnsafeError("XLA's flags belong in the command's environment")
+    if "FLASH_ATTENTION" in cause.get("fix", ""):
+        value = '.setdefault("FLASH_ATTENTION_DETERMINISTIC", "1")'
+        return "adds " + script.put_at_top(cause, "os.environ", value)
+    is_strict = "warn_only=False" in cause.get("fix", "")
     sources = dict.fromkeys([script.entry(cause), *(place.source for place in script.stack(cause))])
-    changes = [change for source in sources for change in _switch_back(source)]
-    # cuDNN's choice of algorithm explains a convolution. If not, the next round adds the switch.
-    is_enough = "convolution" in cause["op"] and any("benchmark" in change for change in changes)
-    if is_enough or any(change.endswith((" on", "deterministic=True")) for change in changes):
+    changes = [change for source in sources for change in _switch_back(source, is_strict=is_strict)]
+    if any(change.endswith((" on", "deterministic=True")) for change in changes):
         return ", and ".join(changes)
     if script.gpus and not any("CUBLAS_WORKSPACE_CONFIG" in source.text for source in sources):
         changes.append(
@@ -59,7 +65,23 @@ def racing_operator(script: Script, cause: Cause) -> str:
                 cause, "os.environ", '.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")'
             )
         )
-    return ", and ".join([*changes, "adds " + script.put_at_top(cause, _STRICT, "(True)")])
+    arguments = "(True, warn_only=True)" if "warn_only=True" in cause.get("fix", "") else "(True)"
+    return ", and ".join([*changes, "adds " + script.put_at_top(cause, _STRICT, arguments)])
+
+
+def autotuning(_script: Script, _cause: Cause, place: Place) -> str:
+    source = place.source
+    values = [
+        one.value
+        for one in ast.walk(place.statement)
+        if (isinstance(one, ast.keyword) and one.arg == "benchmark")
+        or (isinstance(one, ast.Assign) and source.meaning(one.targets[0]).endswith(".benchmark"))
+    ]
+    if not values:
+        raise UnsafeError("a library switches it on for this line, so look for its option")
+    for value in values:
+        source.replace(value, "False")
+    return "sets cudnn.benchmark to False"
 
 
 def missing_settings(script: Script, cause: Cause) -> str:

@@ -20,6 +20,7 @@ _AT_LINE: dict[str, Callable[[Script, Cause, Place], str]] = {
     "UNINITIALISED_MEMORY": operators.uninitialised,
     "DROPOUT_IN_EVALUATION": operators.dropout,
     "SHARED_BUFFER": arrays.shared_buffer,
+    "AUTOTUNING": operators.autotuning,
 }
 _ELSEWHERE: dict[str, Callable[[Script, Cause], str]] = {
     "UNSEEDED_GENERATOR": seeds.unseeded,
@@ -31,6 +32,9 @@ _ELSEWHERE: dict[str, Callable[[Script, Cause], str]] = {
     "PARALLEL_DATA": arrays.op_determinism,
 }
 _NO_FIX = {
+    "KERNEL": "the kernel itself has to add its parts up in a fixed order",
+    "COLLECTIVE": "NCCL's settings belong in the command's environment",
+    "UNAWAITED_COLLECTIVE": "only you know how long it may run in the background",
     "SAMPLING": "greedy decoding would give other text, and a seed would only hide the sampling",
     "SHARED_GENERATOR": "each task needs a generator of its own, which changes how they are called",
     "CONCURRENCY": "running the tasks one at a time would undo their purpose",

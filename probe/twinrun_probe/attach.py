@@ -12,6 +12,7 @@ from .process import load, own_copy, trackers
 from .process.failures import Failures
 from .process.lifetime import Lifetime
 from .process.notebooks import Notebooks
+from .process.shared_files import SharedFiles
 from .process.variables import Variables
 from .results.metrics import Metrics
 from .results.times import Times
@@ -124,6 +125,8 @@ def _install(session: Session) -> None:
         catalogue.apply_pins(session)
     for part in (Recording, Saves, Hyperparameters, Metrics, Variables, Notebooks):
         session.part(part).install()
+    if session.config.get("shares_files"):
+        session.part(SharedFiles).install()
     if session.plan["record_starts"]:
         session.part(Restores).install()
     if session.plan["vary"] == "FACTOR_CPU_LOAD":

@@ -94,11 +94,18 @@ class Link:
     def report_skipped(self, name: str, reason: str) -> None:
         self.observe("SKIPPED", subject=name, detail=reason)
 
+    def _own_log(self, name: str) -> str:
+        """This host's file of that name, as `ProbeConfig.host` describes it."""
+        host = os.uname().nodename
+        if self.config.get("host", "") not in ("", host):
+            name += "@" + "".join(c if c.isascii() and c.isalnum() else "_" for c in host)
+        return os.path.join(self.folder, name)
+
     def note_provenance(self, kind: str, **fields: object) -> None:
         """Leaves a note for `twinrun_results`, in one write so that processes never mix theirs."""
         if self.config["plan"]["record_results"]:
             flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT
-            fd = os.open(os.path.join(self.folder, "provenance"), flags, 0o600)
+            fd = os.open(self._own_log("provenance"), flags, 0o600)
             try:
                 os.write(fd, (json.dumps({"kind": kind, **fields}) + "\n").encode())
             finally:
@@ -108,7 +115,7 @@ class Link:
         """Logs the event kSaved of recorder/preload/file_log.h."""
         file = os.stat(path)
         event = f"s{steps} {file.st_ino} {file.st_size} {file.st_mtime_ns}\0{path}\0"
-        fd = os.open(os.path.join(self.folder, "files"), os.O_WRONLY | os.O_APPEND)
+        fd = os.open(self._own_log("files"), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         try:
             os.write(fd, os.fsencode(event))
         finally:

@@ -1,6 +1,7 @@
 """The session: all that the probe knows in one process."""
 
 import contextlib
+import ctypes
 import os
 import signal
 import sys
@@ -13,7 +14,7 @@ from typing import Any, TypeVar
 from .framework import FRAMEWORKS, Framework
 from .interpreter.patches import Imports
 from .interpreter.user_code import UserCode
-from .link import Link, contained, reference
+from .link import Link, contained, reference, script_name
 from .record.contents import Contents
 from .record.entries import Tensors
 from .record.recorder import Recorder
@@ -25,6 +26,15 @@ _ABILITIES = ("ABILITY_SOURCE_LINES", "ABILITY_RERUN", "ABILITY_ANSWER_CALLS")
 
 def in_side_thread() -> bool:
     return threading.current_thread() is not threading.main_thread()
+
+
+def launch_name() -> str:
+    """The script, and what its launcher calls this process. It is the same in every run."""
+    if rank := os.environ.get("RANK"):
+        return f"{script_name()}, rank {rank}"
+    places = (("node", "TWINRUN_NODE"), ("task", "TWINRUN_TASK"), ("local rank", "LOCAL_RANK"))
+    known = (f", {word} {os.environ[name]}" for word, name in places if name in os.environ)
+    return script_name() + "".join(known)
 
 
 class Session:
@@ -53,6 +63,9 @@ class Session:
         # Called before the process waits for the worker to end it.
         self.stop_listeners: list[Callable[[], object]] = []
         self.forked = self.ending = False
+        # Whether the process has sent tensors to a single other rank, or got them from one.
+        self.is_stage = False
+        self._joined: int | None = None
         self._parts: dict[object, Any] = {}
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -88,8 +101,14 @@ class Session:
         """This process's rank in a distributed run."""
         for framework in self.frameworks:
             if (rank := framework.rank()) is not None:
+                self._joined = rank
                 return rank
         given = os.environ.get("RANK", "")
+        if not given and self._joined is not None and not self.forked:
+            return self._joined
+        # Slurm's tasks and a run's nodes are told apart even if they never join.
+        if not given and not self.is_child():
+            given = os.environ.get("TWINRUN_TASK") or os.environ.get("TWINRUN_NODE", "")
         return int(given) if given.isdecimal() and int(given) < 2**31 else None
 
     def is_child(self) -> bool:
@@ -147,6 +166,9 @@ class Session:
             return
         if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
             signal.signal(signal.SIGTERM, handle)
+            # A script may have taken the preloaded library out of its children's environment.
+            if repeat := getattr(ctypes.CDLL(None), "twinrun_preload_repeat_sigterm", None):
+                repeat()
 
 
 class Part:

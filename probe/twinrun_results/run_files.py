@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import glob
 import json
 import os
 import re
@@ -43,7 +44,8 @@ class _Notes:
         self.writes: dict[str, dict[str, Any]] = {}
         self.first_step_time = float("inf")
         self._since_step: dict[int, list[dict[str, Any]]] = {}
-        if os.path.exists(path := os.path.join(folder, "provenance")):
+        # Each host of the run has a file of its own.
+        for path in sorted(glob.glob(os.path.join(glob.escape(folder), "provenance*"))):
             with open(path, encoding="utf-8") as file:
                 # A process that was killed may have left half a line.
                 for line in (line for line in file if line.endswith("}\n")):

@@ -40,7 +40,13 @@ Device::Buffer Device::TakeBuffer(size_t host_size, size_t device_size) {
     free_.erase(found);
     return buffer;
   }
-  Check(driver().cuMemAlloc(&buffer.device, device_size), "allocate memory on the GPU");
+  CUresult allocated = driver().cuMemAlloc(&buffer.device, device_size);
+  // torch's cache may hold all of the GPU's memory. Kernels reach pinned memory too, only slower.
+  if (void* pinned = nullptr; allocated == CUDA_ERROR_OUT_OF_MEMORY) {
+    allocated = driver().cuMemHostAlloc(&pinned, device_size, CU_MEMHOSTALLOC_DEVICEMAP);
+    buffer.device = reinterpret_cast<CUdeviceptr>(pinned);
+  }
+  Check(allocated, "allocate memory on the GPU");
   Check(driver().cuMemHostAlloc(reinterpret_cast<void**>(&buffer.host), host_size, 0),
         "allocate pinned memory");
   Check(driver().cuEventCreate(&buffer.done, CU_EVENT_DISABLE_TIMING), "create an event");

@@ -4,9 +4,12 @@
 #include <ATen/Parallel.h>
 #include <ATen/Version.h>
 #include <ATen/core/Tensor.h>
+#include <ATen/record_function.h>
 #include <torch/version.h>
 
 #include <map>
+#include <memory>
+#include <string_view>
 
 #include "recorder/libtorch/gpus.h"
 #include "recorder/libtorch/session.h"
@@ -79,6 +82,23 @@ void ObserveSetting(const char* kind, const char* setting) {
   Message().Add("/observation/kind", kind).Add("/observation/setting", setting).Send();
 }
 
+// With warnings only, torch picks cuDNN's attention and lets the backward pass of any other race.
+void BeStrictInAttention() {
+  struct Strict : at::ObserverContext {
+    Strict() { at::globalContext().setDeterministicAlgorithms(true, /*warn_only=*/false); }
+    ~Strict() override { at::globalContext().setDeterministicAlgorithms(true, /*warn_only=*/true); }
+  };
+  const auto start = [](const at::RecordFunction& call) -> std::unique_ptr<at::ObserverContext> {
+    const at::Context& context = at::globalContext();
+    const bool only_warns =
+        context.deterministicAlgorithms() && context.deterministicAlgorithmsWarnOnly();
+    const bool is_attention =
+        std::string_view(call.name()).find("scaled_dot_product") != std::string_view::npos;
+    return only_warns && is_attention ? std::make_unique<Strict>() : nullptr;
+  };
+  at::addGlobalCallback(at::RecordFunctionCallback(start).scopes({at::RecordScope::FUNCTION}));
+}
+
 }  // namespace
 
 std::vector<GeneratorState> ReadGenerators() {
@@ -112,10 +132,10 @@ Profile::Profile()
     at::set_num_threads(threads_);
   }
   if (Plan("/vary", "FACTOR_CUDNN_BENCHMARK")) context.setBenchmarkCuDNN(true);
-  if (Plan("/vary", "FACTOR_TF32")) {
-    context.setAllowTF32CuBLAS(!context.allowTF32CuBLAS());
-    context.setAllowTF32CuDNN(!context.allowTF32CuDNN());
-  }
+  if (Plan("/vary", "FACTOR_TF32")) context.setAllowTF32CuBLAS(!context.allowTF32CuBLAS());
+  if (Plan("/vary", "FACTOR_CUDNN_TF32")) context.setAllowTF32CuDNN(!context.allowTF32CuDNN());
+  if (pins_algorithms_ || (Enforces("SETTING_DETERMINISTIC_ALGORITHMS") && Plan("/lenient")))
+    BeStrictInAttention();
   HoldPins();
 }
 

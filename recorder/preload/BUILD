@@ -23,7 +23,12 @@ cc_binary(
         "network_hooks.cc",
         "notes.cc",
         "notes.h",
+        "own_gpus.cc",
+        "own_gpus.h",
+        "repeated_sigterm.cc",
         "settings.cc",
+        "slurm_task.cc",
+        "slurm_task.h",
         "write_hooks.cc",
     ],
     copts = [

@@ -11,6 +11,7 @@
 #include <string_view>
 
 #include "recorder/preload/hook.h"
+#include "recorder/preload/own_gpus.h"
 #include "recorder/preload/settings.h"
 
 namespace twinrun::preload {
@@ -70,6 +71,10 @@ int WithRunVariables(char* const* given, Launch launch) {
       return false;
     });
   }
+  GpusText own_gpus;
+  if (char*& gpus = environment[Find(environment, kGpusVariable)];
+      gpus != nullptr && KeepToOwnGpus(gpus + kGpusVariable.size(), own_gpus))
+    gpus = own_gpus.data();
   return launch(environment);
 }
 

@@ -31,14 +31,14 @@ using Slot = std::atomic<uint64_t>;
 constexpr off_t kLongestLog = off_t{256} << 20;
 
 // A record's table is in memory, and shared only with forked children: writing to a mapped file
-// kills a process if the disk is full.
+// kills a process if the disk is full. So is that of another host, which could share no mapping.
 Slot* SeenTable() {
   static std::atomic<Slot*> table = nullptr;
   if (table != nullptr) return table;
-  const int file = IsRecord() ? -1 : OpenInProbeFolder(kSeenFile, O_RDWR);
-  void* mapped =
-      mmap(nullptr, kSeenSlots * sizeof(Slot), PROT_READ | PROT_WRITE,
-           IsRecord() ? MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE : MAP_SHARED, file, 0);
+  const bool is_own = IsRecord() || !IsOnFirstHost();
+  const int file = is_own ? -1 : OpenInProbeFolder(kSeenFile, O_RDWR);
+  void* mapped = mmap(nullptr, kSeenSlots * sizeof(Slot), PROT_READ | PROT_WRITE,
+                      is_own ? MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE : MAP_SHARED, file, 0);
   if (file >= 0) close(file);
   return table = mapped == MAP_FAILED ? nullptr : static_cast<Slot*>(mapped);
 }
@@ -55,7 +55,7 @@ bool IsNew(uint64_t hash) {
 }
 
 void Log(FileEvent event, const char* detail, const char* path) {
-  const int log = OpenInProbeFolder(kFileLog, O_WRONLY | O_APPEND);
+  const int log = OpenOwnLog(kFileLog);
   if (log < 0) return;
   if (event != FileEvent::kRead || !IsRecord() || lseek(log, 0, SEEK_END) < kLongestLog)
     LogFile(log, event, detail, path);

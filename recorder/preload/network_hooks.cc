@@ -1,13 +1,16 @@
 // Notes a run's connections to other hosts, by the name that it looked up if there is one.
 
 #include <arpa/inet.h>
+#include <dlfcn.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cstdio>
+#include <cstring>
 #include <string_view>
 
 #include "recorder/preload/hook.h"
@@ -51,6 +54,32 @@ bool IsLocal(std::string_view host) {
          host.starts_with("127.") || host.starts_with("::ffff:127.");
 }
 
+// Ranks and launchers talk to each other through these, and fetch nothing that could change.
+bool JoinsRanks(const void* caller) {
+  Dl_info library = {};
+  if (dladdr(caller, &library) == 0 || library.dli_fname == nullptr) return false;
+  const char* slash = std::strrchr(library.dli_fname, '/');
+  const std::string_view name = slash == nullptr ? library.dli_fname : slash + 1;
+  static constexpr std::string_view kStarts[] = {"libtorch", "libnccl", "librccl",   "libgloo",
+                                                 "libslurm", "srun",    "libmpi",    "libopen-pal",
+                                                 "libpmix",  "libuc",   "libfabric", "libuv"};
+  return std::ranges::any_of(kStarts,
+                             [&](std::string_view start) { return name.starts_with(start); });
+}
+
+// Only an address of this machine can be bound to.
+bool IsOwnAddress(const sockaddr* address, socklen_t size) {
+  sockaddr_in6 any_port = {};
+  size = std::min<socklen_t>(size, sizeof any_port);
+  std::memcpy(&any_port, address, size);
+  // Both families keep their port at the same place.
+  any_port.sin6_port = 0;
+  const int probe = socket(address->sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+  const bool is_own = bind(probe, reinterpret_cast<const sockaddr*>(&any_port), size) == 0;
+  close(probe);
+  return is_own;
+}
+
 void AfterLookup(const char* name, const addrinfo* found) {
   const KeepErrno keep;
   Lookup lookup;
@@ -64,11 +93,11 @@ void AfterLookup(const char* name, const addrinfo* found) {
   last_lookup = lookup;
 }
 
-void BeforeConnect(const sockaddr* address, socklen_t size) {
+void BeforeConnect(const sockaddr* address, socklen_t size, const void* caller) {
   if (Settings().empty()) return;
   const KeepErrno keep;
   const auto [host, port] = EndpointOf(address, size);
-  if (IsLocal(host.data())) return;
+  if (IsLocal(host.data()) || JoinsRanks(caller) || IsOwnAddress(address, size)) return;
   const bool named = std::ranges::count(last_lookup.hosts, host) > 0;
   char subject[sizeof last_lookup.name + 16];
   std::snprintf(subject, sizeof subject, "%s port %d", named ? last_lookup.name : host.data(),
@@ -87,6 +116,6 @@ TWINRUN_HOOK int getaddrinfo(const char* name, const char* service, const addrin
 }
 
 TWINRUN_HOOK int connect(int fd, const sockaddr* address, socklen_t size) {
-  twinrun::preload::BeforeConnect(address, size);
+  twinrun::preload::BeforeConnect(address, size, __builtin_return_address(0));
   return TWINRUN_REAL(connect)(fd, address, size);
 }

@@ -31,7 +31,7 @@ void Escape(const char* text, char* out, size_t size) {
 }
 
 void AppendNote(const char* text, int size) {
-  const int fd = OpenInProbeFolder(kNotesFile, O_WRONLY | O_APPEND);
+  const int fd = OpenOwnLog(kNotesFile);
   if (fd < 0) return;
   syscall(SYS_write, fd, text, size);
   close(fd);

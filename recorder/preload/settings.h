@@ -18,6 +18,11 @@ inline constexpr char kSettingsFile[] = "preload";
 using session::kFolderVariable;
 using session::kNotesFile;
 
+// Set in a run whose tasks must not start unless they can be protected.
+inline constexpr char kProtectTasksVariable[] = "TWINRUN_PROTECT_TASKS";
+// A task's supervisor gets this in place of LD_PRELOAD, and hands it back to the task.
+inline constexpr char kHeldPreloadVariable[] = "TWINRUN_PRELOAD";
+
 enum class Tag : char {
   // Paths that are looked for and not found are noted too. It has no value.
   kLogMisses = 'm',
@@ -27,6 +32,14 @@ enum class Tag : char {
   kDefault = 'd',
   // NAME=VALUE: put at the front of the colon-separated list NAME unless it is there.
   kPrepend = 'l',
+  // As ProbeConfig.host.
+  kHost = 'h',
+  // The run's CUDA_VISIBLE_DEVICES, if its GPUs are its own and it may use no others.
+  kGpus = 'g',
+  // The JOB.STEP of Slurm's in which the run began. A process of another step is a task of srun's.
+  kStep = 's',
+  // A word of the command that each such task is put under.
+  kTaskWord = 't',
 };
 
 // Returns the contents of the settings file, which are empty outside a run.
@@ -34,6 +47,11 @@ std::string_view Settings();
 
 // Opens a file of the run's probe folder, without passing through any hook.
 int OpenInProbeFolder(const char* name, int flags);
+
+// Opens this host's file of that name there, to append to it.
+int OpenOwnLog(const char* name);
+
+bool IsOnFirstHost();
 
 // Calls `matches` with the value of each item that has the tag, until it returns true. Values are
 // followed by a NUL.

@@ -36,12 +36,32 @@ void Require(bool holds, int error) {
 
 // The note goes in one write, so that the notes of different processes never mix.
 void Append(const std::string& path, const std::string& line) {
-  const int file = open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
+  const int file = open(path.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
   Require(file >= 0, errno);
   const ssize_t written = write(file, line.data(), line.size());
   const int error = written < 0 ? errno : ENOSPC;
   close(file);
   Require(written == std::ssize(line), error);
+}
+
+// Returns -1 unless the variable holds a number from 0.
+int64_t NumberIn(const char* variable) {
+  const char* text = std::getenv(variable);
+  return text == nullptr || *text == '\0' ? -1 : std::max(std::strtoll(text, nullptr, 10), -1LL);
+}
+
+int64_t Nanoseconds() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+void AddPlace(json& hello) {
+  const int64_t node = NumberIn(kNodeVariable);
+  if (node < 0) return;
+  utsname system = {};
+  uname(&system);
+  const char* slurms = NumberIn(kTaskVariable) < 0 ? nullptr : std::getenv("SLURMD_NODENAME");
+  hello["node"] = node;
+  hello["host"] = slurms != nullptr ? slurms : system.nodename;
 }
 
 }  // namespace
@@ -57,11 +77,13 @@ Session::Session(std::string folder) : folder_(std::move(folder)) {
   const json config = json::parse(config_);
   Require(config.value("version", 0) == kVersion, EPROTO);
   plan_ = config.at("plan");
+  host_suffix_ = HostSuffix(config.value("host", "")).data();
   // Nothing stops a record. A mapped file could kill its process, if twinrun's disk failed.
   if (plan_.contains("part")) {
     step_ = static_cast<std::atomic<int64_t>*>(dlsym(RTLD_DEFAULT, kStepSymbol));
     return;
   }
+  if (!host_suffix_.empty()) return;
   const int stop = open((folder_ + "/" + kStopFile).c_str(), O_RDONLY | O_CLOEXEC);
   Require(stop >= 0, errno);
   void* mapped = mmap(nullptr, sizeof(int64_t), PROT_READ, MAP_SHARED, stop, 0);
@@ -88,30 +110,49 @@ int64_t Session::Plan(const char* path, const char* word) const {
 }
 
 uint32_t Session::Seed() const {
-  const char* rank = std::getenv("RANK");
-  return Plan("/seed", nullptr) +
-         (rank == nullptr ? 0 : std::max(std::strtoll(rank, nullptr, 10), 0LL));
+  const int64_t seed = Plan("/seed", nullptr);
+  if (const int64_t rank = NumberIn("RANK"); rank >= 0) return seed + rank;
+  // Lightning's launcher and srun set no RANK. Any number will do that no other rank has.
+  constexpr int64_t kMostLocalRanks = 1024;
+  const int64_t task = NumberIn(kTaskVariable);
+  return seed + kMostLocalRanks * std::max<int64_t>(task >= 0 ? task : NumberIn(kNodeVariable), 0) +
+         std::max<int64_t>(NumberIn("LOCAL_RANK"), 0);
+}
+
+int64_t Session::StopStep() const {
+  constexpr int64_t kReadIntervalNs = 200'000'000;
+  if (stop_after_ != nullptr) return *stop_after_;
+  if (host_suffix_.empty() || plan_.contains("part") || Nanoseconds() < next_read_ns_)
+    return stop_as_read_;
+  next_read_ns_ = Nanoseconds() + kReadIntervalNs;
+  std::ifstream file(folder_ + "/" + kStopFile, std::ios::binary);
+  if (int64_t step = 0; file.read(reinterpret_cast<char*>(&step), sizeof step))
+    stop_as_read_ = step;
+  return stop_as_read_;
 }
 
 bool Session::MustStop(int64_t steps) const {
   if (step_ != nullptr) *step_ = steps;
-  const int64_t last = stop_after_ == nullptr ? 0 : *stop_after_;
+  const int64_t last = StopStep();
   return last > 0 && steps >= last;
 }
 
 std::string Session::NewPath(std::string_view suffix) {
-  // The time is in the name because process ids are reused, and exec keeps the same one.
-  const std::chrono::nanoseconds now = std::chrono::steady_clock::now().time_since_epoch();
   const std::scoped_lock lock(session_mutex);
+  // The time is in the name because process ids are reused, and exec keeps the same one.
   char name[64];
-  std::snprintf(name, sizeof name, "/%020lld-%d-%d", static_cast<long long>(now.count()), getpid(),
-                ++files_);
-  return (folder_ + name).append(suffix);
+  std::snprintf(name, sizeof name, "/%020lld-%d-%d", static_cast<long long>(Nanoseconds()),
+                getpid(), ++files_);
+  return (folder_ + name + (host_suffix_.empty() ? "" : "-" + host_suffix_.substr(1)))
+      .append(suffix);
 }
 
 void Session::Send(json note) {
   note["pid"] = getpid();
-  if (note.contains("hello")) note["hello"]["version"] = kVersion;
+  if (note.contains("hello")) {
+    note["hello"]["version"] = kVersion;
+    AddPlace(note["hello"]);
+  }
   const json settings = note.value("/fingerprint/settings"_json_pointer, json());
   if (!settings.is_null()) note["fingerprint"]["software"]["libraries"] = NumericLibraries();
   const bool is_observation = note.contains("observation");
@@ -123,7 +164,7 @@ void Session::Send(json note) {
   const std::string line = Printed(note) + "\n";
   if (const std::scoped_lock lock(session_mutex); is_observation && !observed_.insert(line).second)
     return;
-  Append(folder_ + "/" + kNotesFile, line);
+  Append(folder_ + "/" + kNotesFile + host_suffix_, line);
   if (!settings.is_null() && note.value("role", "") != "ROLE_HELPER") CheckProfile(settings);
 }
 

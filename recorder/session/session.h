@@ -38,12 +38,17 @@ class Session {
 
  private:
   void CheckProfile(const nlohmann::json& settings);
+  int64_t StopStep() const;
 
   const std::string folder_;
   std::string config_;
   nlohmann::json plan_;
+  std::string host_suffix_;
   // The worker changes the file behind this mapping while the run goes on.
   const volatile int64_t* stop_after_ = nullptr;
+  // A mapping does not follow a write from another host, so there the file is read now and then.
+  mutable std::atomic<int64_t> stop_as_read_ = 0;
+  mutable std::atomic<int64_t> next_read_ns_ = 0;
   // In a record, the step that the preloaded library gives to the files that are written.
   std::atomic<int64_t>* step_ = nullptr;
   int files_ = 0;

@@ -61,6 +61,8 @@ inline constexpr uint32_t kStreamPooled = 1;
 inline constexpr uint32_t kStreamSharded = 2;
 // Gradients, parameters, buffers and optimizer state are only in the steps that IsFullStep names.
 inline constexpr uint32_t kStreamLight = 4;
+// The rank sends tensors to single other ranks, or gets them, as a stage of a pipeline does.
+inline constexpr uint32_t kStreamStage = 8;
 inline constexpr int64_t kStepsPerFullStep = 16;
 
 constexpr bool IsFullStep(int64_t step) { return step <= 1 || step % kStepsPerFullStep == 0; }

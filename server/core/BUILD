@@ -20,3 +20,12 @@ cc_module(
     name = "waiters",
     deps = [":ticker"],
 )
+
+cc_module(
+    name = "worker_list",
+    deps = [
+        "//proto:job_service",
+        "//server/scheduling:scheduler",
+        "//server/storage:store",
+    ],
+)

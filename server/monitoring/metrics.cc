@@ -72,6 +72,8 @@ std::vector<prometheus::MetricFamily> Measure(const Metrics::Present& present) {
     free += std::max(worker.request.slots() - worker.load.runs, 0);
   }
   gauge("build_info", "Always 1.", 1, {{"version", kVersion}});
+  gauge("suspect_devices", "GPUs and machines that gave other bits than their like.",
+        present.suspect_devices);
   gauge("open_jobs", "Jobs that have not ended.", present.totals.open_jobs);
   gauge("queued_runs", "Runs that wait for a worker.", queue.runs);
   gauge("unservable_jobs", "Jobs with queued runs that no standing worker could take.",

@@ -22,6 +22,7 @@ class Metrics {
     absl::Time now;
     Scheduler::Totals totals;
     std::vector<Scheduler::Worker> workers;
+    int64_t suspect_devices = 0;
     int64_t free_bytes = 0;
     int64_t dropped_lines = 0;
   };

@@ -14,6 +14,7 @@ cc_module(
         "//audit/report/sections:document",
         "//audit/verdict:source_lines",
         "//platform:kinds_of_file",
+        "//platform:node_files",
         "//platform:secrets",
         "//platform:text",
         "//proto:job_service",

@@ -25,6 +25,7 @@
 #include "audit/job/secrets.h"
 #include "audit/verdict/source_lines.h"
 #include "platform/kinds_of_file.h"
+#include "platform/node_files.h"
 #include "platform/secrets.h"
 #include "platform/text.h"
 
@@ -180,7 +181,18 @@ absl::StatusOr<std::string> JobReader::ReadLog(const v1::ReadLogRequest& request
     if (names.back() != request.run()) continue;
     if (IsStoredWithSecrets(job) && log != "reproducer")
       return ReadOldLog(files_, job, run, request);
-    return files_.Read(run, request.log(), request.offset(), kLogPieceSize);
+    if (request.node() < 0 ||
+        (run.attempt() > 0 && request.node() >= std::max(run.nodes_size(), 1))) {
+      return absl::NotFoundError(absl::StrCat(request.run(), " has no log of a node ",
+                                              request.node(), ". It ran on ",
+                                              Counted(std::max(run.nodes_size(), 1), "worker")));
+    }
+    // A reproducer is on the node whose operator it is.
+    const std::vector<std::string> saved =
+        log == "reproducer" ? files_.List(run, log) : std::vector<std::string>();
+    const std::string name = saved.empty() ? NodePrefix(request.node()) + request.log()
+                                           : fs::path(saved.back()).filename().string();
+    return files_.Read(run, name, request.offset(), kLogPieceSize);
   }
   return absl::NotFoundError(absl::StrCat("job ", job.id(), " has no run ", request.run(),
                                           ". It has: ", absl::StrJoin(names, ", ")));

@@ -66,6 +66,15 @@ class AdminService final : public v1::AdminService::Service {
     });
   }
 
+  grpc::Status ClearSuspect(ServerContext* context, const v1::ClearSuspectRequest* request,
+                            v1::ClearSuspectResponse*) override {
+    return As(v1::ROLE_ADMIN, core_, context, [&](const Caller& caller) {
+      return core_.store.Write([&](Tables& tables) {
+        return tables.ClearSuspect(request->device(), caller.name, core_.scheduler.options().now());
+      });
+    });
+  }
+
  private:
   Core core_;
 };

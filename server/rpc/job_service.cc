@@ -8,6 +8,7 @@
 #include "platform/crypto/sha256.h"
 #include "platform/limits.h"
 #include "platform/net/rpc.h"
+#include "server/core/worker_list.h"
 #include "server/reports/job_reader.h"
 #include "server/rpc/handlers.h"
 #include "server/rpc/services.h"
@@ -213,15 +214,9 @@ class JobService final
 
   grpc::Status ListWorkers(ServerContext* context, const v1::ListWorkersRequest*,
                            v1::ListWorkersResponse* response) override {
-    return As(v1::ROLE_VIEWER, core_, context, [&](const Caller&) {
-      for (const Scheduler::Worker& worker : core_.scheduler.Workers()) {
-        v1::WorkerStatus& status = *response->add_workers();
-        status.set_id(worker.request.worker());
-        *status.mutable_machine() = worker.request.machine();
-        status.set_slots(worker.request.slots());
-        status.set_busy(worker.load.runs);
-        status.set_twinrun(worker.request.twinrun());
-      }
+    return As(v1::ROLE_VIEWER, core_, context, [&](const Caller&) -> absl::Status {
+      ABSL_ASSIGN_OR_RETURN(const auto workers, twinrun::ListWorkers(core_.scheduler, core_.store));
+      response->mutable_workers()->Assign(workers.begin(), workers.end());
       return absl::OkStatus();
     });
   }

@@ -4,6 +4,7 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "platform/net/rpc.h"
+#include "platform/node_files.h"
 #include "recorder/trace/trace_format.h"
 #include "server/rpc/handlers.h"
 #include "server/rpc/services.h"
@@ -29,6 +30,7 @@ class WorkerService final
       absl::StatusOr<v1::PollResponse> answer =
           absl::UnavailableError("the server is shutting down");
       const bool in_time = core_.scheduler.options().now() < deadline;
+      if (heard && context->IsCancelled()) core_.scheduler.MissWorker(request->worker());
       if (!closing && !context->IsCancelled()) {
         if (!core_.scheduler.HasNews(request->worker(), news) && heard && in_time) return false;
         answer = Instruct(Credentials::Of(*context), *request, std::exchange(heard, true));
@@ -94,6 +96,32 @@ class WorkerService final
     });
   }
 
+  grpc::Status ReportNode(ServerContext* context, const v1::ReportNodeRequest* request,
+                          v1::ReportNodeResponse*) override {
+    return As(v1::ROLE_WORKER, core_, context, [&](const Caller&) -> absl::Status {
+      ABSL_RETURN_IF_ERROR(HeldRun(*context, request->lease()).status());
+      return core_.scheduler.ReportNode(request->lease(), request->state());
+    });
+  }
+
+  grpc::Status GetSharedFiles(ServerContext* context, const v1::GetSharedFilesRequest* request,
+                              v1::GetSharedFilesResponse* response) override {
+    return As(v1::ROLE_WORKER, core_, context, [&](const Caller&) -> absl::Status {
+      ABSL_ASSIGN_OR_RETURN(const v1::Run run, HeldRun(*context, request->lease()));
+      if (request->offsets_size() != run.nodes_size())
+        return absl::InvalidArgumentError("give one offset for each of the run's nodes");
+      size_t room = kBatchSize;
+      for (int node = 0; node < run.nodes_size(); ++node) {
+        std::string& data = *response->add_data();
+        if (node == request->lease().node() || room == 0) continue;
+        ABSL_ASSIGN_OR_RETURN(data, core_.files.Read(run, NodePrefix(node) + kSharedFiles,
+                                                     request->offsets(node), room));
+        room -= data.size();
+      }
+      return absl::OkStatus();
+    });
+  }
+
   grpc::Status Finish(ServerContext* context, const v1::FinishRequest* request,
                       v1::FinishResponse*) override {
     return As(v1::ROLE_WORKER, core_, context, [&](const Caller&) -> absl::Status {
@@ -121,7 +149,9 @@ class WorkerService final
 
   absl::StatusOr<v1::Run> HeldRun(const ServerContext& context, const v1::Lease& lease) const {
     ABSL_ASSIGN_OR_RETURN(v1::Run run, core_.scheduler.HeldRun(lease));
-    if (IsWorker(Credentials::Of(context), run.worker())) return run;
+    const std::string& holder =
+        run.nodes().empty() ? run.worker() : run.nodes(lease.node()).worker();
+    if (IsWorker(Credentials::Of(context), holder)) return run;
     return absl::PermissionDeniedError(absl::StrCat("another worker holds run ", run.id()));
   }
 
@@ -142,7 +172,11 @@ class WorkerService final
 
 absl::Status AppendToRun(const Core& core, const v1::Run& run, const v1::AppendRequest& request) {
   for (const v1::FilePiece& piece : request.pieces()) {
-    ABSL_RETURN_IF_ERROR(core.files.Append(run, piece.name(), piece.offset(), piece.data()));
+    // No node can write to another's files, whatever it calls its own.
+    if (WithoutNodePrefix(piece.name()) != piece.name())
+      return absl::InvalidArgumentError("the server puts the node into a file's name itself");
+    const std::string name = NodePrefix(request.lease().node()) + piece.name();
+    ABSL_RETURN_IF_ERROR(core.files.Append(run, name, piece.offset(), piece.data()));
     core.metrics.NoteReceived(std::ssize(piece.data()));
   }
   return core.scheduler.Progress(request.lease(), request.steps());

@@ -8,8 +8,10 @@ cc_module(
     ],
     deps = [
         ":job_secrets",
+        ":node_outcomes",
         ":queue",
         ":run_states",
+        "//audit/job:nodes",
         "//audit/job:secrets",
         "//platform:enum_word",
         "//platform:limits",
@@ -29,7 +31,9 @@ cc_module(
 cc_module(
     name = "queue",
     deps = [
+        ":seating",
         "//audit/job:gpus",
+        "//audit/job:nodes",
         "//platform:proto_time",
         "//platform:text",
         "//proto:job",
@@ -41,6 +45,7 @@ cc_module(
 cc_module(
     name = "run_states",
     deps = [
+        ":node_outcomes",
         ":queue",
         "//platform:proto_time",
         "//platform:text",
@@ -65,6 +70,7 @@ cc_module(
         "//audit",
         "//audit/kinds:planner",
         "//audit/timeline:timelines",
+        "//audit/verdict:places",
         "//platform:clock",
         "//recorder/trace:trace_reader",
         "//server/reports:job_reader",
@@ -90,5 +96,24 @@ exports_files(
         "scheduler.h",
         "scheduler_leases.cc",
         "scheduler_reopening.cc",
+    ],
+)
+
+cc_module(
+    name = "seating",
+    deps = [
+        "//audit/job:gpus",
+        "//audit/job:nodes",
+        "//proto:worker_service",
+    ],
+)
+
+cc_module(
+    name = "node_outcomes",
+    deps = [
+        "//platform:follow_on_error",
+        "//platform:node_files",
+        "//platform/crypto:sha256",
+        "//proto:run",
     ],
 )

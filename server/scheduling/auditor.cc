@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "audit/kinds/planner.h"
 #include "audit/timeline/timelines.h"
+#include "audit/verdict/places.h"
 #include "platform/clock.h"
 #include "recorder/trace/trace_reader.h"
 #include "server/reports/job_reader.h"
@@ -29,8 +30,17 @@ absl::StatusOr<bool> Auditor::Advance(Audit& audit, const v1::Job& job, bool int
   AuditContext context = JobReader(store_, files_).audit_context();
   context.machines = machines_;
   context.now = scheduler_.options().now();
+  context.workers = [this] {
+    std::map<std::string, v1::Machine> standing;
+    for (const Scheduler::Worker& worker : scheduler_.Workers()) {
+      if (worker.request.one_run_of().empty() && worker.request.slots() > 0)
+        standing[worker.request.worker()] = worker.request.machine();
+    }
+    return standing;
+  };
   const uint64_t failures = trace::ReadFailures();
   Actions actions = audit.Advance(job, context);
+  AddPlaces(job, actions.report);
   if (actions.report.final()) AddTimelines(job, context, actions.report);
   if (trace::ReadFailures() != failures &&
       SteadyTime() - unreadable_since_.try_emplace(job.id(), SteadyTime()).first->second <

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "audit/job/gpus.h"
+#include "audit/job/nodes.h"
 #include "platform/proto_time.h"
 #include "platform/text.h"
 #include "server/storage/store.h"
@@ -20,18 +21,34 @@ using v1::Run;
 
 constexpr absl::Duration kWaitForPreferredWorker = absl::Seconds(30);
 
+std::string WhyNot(const Need& need, Queue::Machines machines) {
+  const auto& [machine_id, gpu_model] = need.kinds[0];
+  const auto fitting =
+      std::ranges::count_if(machines, [&](const auto* machine) { return need.FitsIdle(*machine); });
+  if (fitting > 0) {
+    return StrCat("each of its runs needs ", need.nodes(), " workers",
+                  machine_id.empty() ? "" : " of the kinds that its first run had", ", and ",
+                  fitting, " would do. Start more, or cancel the job");
+  }
+  const auto is_like = [&](const v1::Machine* machine) { return machine->id() == machine_id; };
+  if (!machine_id.empty() && std::ranges::none_of(machines, is_like)) {
+    return StrCat("its next run needs a machine of the kind ", machine_id.substr(0, 6),
+                  ", and no such worker is taking runs. Start one, or cancel the job");
+  }
+  if (machines.empty()) return "no worker is taking runs. Start one: twinrun worker";
+  if (!need.gpus) {
+    return StrCat(machines[0]->host(), " has lost its GPUs. ", machines[0]->gpu_problem(),
+                  " Then restart its worker, or submit the job with --gpus 0");
+  }
+  std::set<std::string> offers;
+  for (const v1::Machine* machine : machines) offers.insert(DescribeGpus(*machine));
+  return StrCat("no worker", machine_id.empty() ? "" : " of its kind", " has ",
+                Counted(*need.gpus, "GPU"), " of ",
+                gpu_model.empty() ? "one model" : "the model " + gpu_model,
+                " (they have: ", absl::StrJoin(offers, "; "), "). Start one, or cancel the job");
+}
+
 }  // namespace
-
-void Queue::Load::Add(const Run& run) {
-  ++runs;
-  gpus.insert(gpus.end(), run.gpus().begin(), run.gpus().end());
-  exclusive = exclusive || run.plan().exclusive();
-}
-
-bool Queue::Need::FitsIdle(const v1::Machine& machine) const {
-  return (machine_id.empty() || machine_id == machine.id()) &&
-         PickGpus(machine, gpus.value_or(0), gpu_model, {});
-}
 
 bool Queue::MayStart(const Claim& claim, const v1::PollRequest& worker, absl::Time now) const {
   // Where each run has a worker of its own, the preferred one has gone.
@@ -47,28 +64,19 @@ bool Queue::Claim::FitsIdle(const v1::Machine& machine) const {
                              [&](const auto& want) { return want.second.FitsIdle(machine); });
 }
 
-Queue::Need Queue::NeedOf(const v1::Job& job, const v1::RunPlan& plan) {
-  const bool usual = plan.machine_id().empty();
-  Need need = {.machine_id = usual ? job.machine_id() : plan.machine_id(),
-               .gpu_model = usual ? job.gpu_model() : "",
-               .gpus = job.spec().has_gpus() ? std::optional(job.spec().gpus()) : std::nullopt,
-               .exclusive = plan.exclusive()};
-  if (!plan.has_hardware()) return need;
-  need.machine_id = plan.hardware().machine_id();
-  need.gpu_model = plan.hardware().gpu_model();
-  if (plan.hardware().has_gpus()) need.gpus = plan.hardware().gpus();
-  return need;
-}
-
 Queue::Claim Queue::ClaimOf(const v1::Job& job) {
   Claim claim = {.submitter = job.submitter(), .revision = job.revision()};
-  std::set<std::tuple<std::string, std::string, std::optional<int>>> kinds;
+  std::set<std::pair<std::vector<Need::Kind>, std::optional<int>>> kinds;
   for (int index = 0; index < job.runs_size(); ++index) {
     const Run& run = job.runs(index);
-    if (run.has_start_time())
-      claim.last_start = std::max(claim.last_start, FromProto(run.start_time()));
-    if (run.state() == Run::STATE_RUNNING && !job.spec().parallel() && !run.plan().alongside())
-      claim.busy_hosts.push_back(run.host());
+    if (run.has_start_time() && FromProto(run.start_time()) >= claim.last_start) {
+      claim.last_start = FromProto(run.start_time());
+      if (!run.nodes().empty()) claim.last_workers = WorkersOf(run);
+    }
+    if (run.state() == Run::STATE_RUNNING && !job.spec().parallel() && !run.plan().alongside()) {
+      for (int node = 0; node < std::max(run.nodes_size(), 1); ++node)
+        claim.busy_hosts.push_back(HostOf(run, node));
+    }
     const absl::Time idle_since = run.state() == Run::STATE_RUNNING ? absl::InfiniteFuture()
                                   : run.has_end_time()              ? FromProto(run.end_time())
                                                                     : FromProto(run.queue_time());
@@ -77,8 +85,8 @@ Queue::Claim Queue::ClaimOf(const v1::Job& job) {
     if (++claim.runs == 1) claim.preferred_worker = run.plan().preferred_worker();
     claim.since = std::min(claim.since,
                            FromProto(run.has_queue_time() ? run.queue_time() : job.create_time()));
-    Need need = NeedOf(job, run.plan());
-    if (kinds.insert({need.machine_id, need.gpu_model, need.gpus}).second)
+    Need need = Need::Of(job, run.plan());
+    if (kinds.insert({need.kinds, need.gpus}).second)
       claim.wants.emplace_back(index, std::move(need));
   }
   return claim;
@@ -117,9 +125,9 @@ std::vector<const Queue::Lines*> Queue::InTurn() const {
   return {lines.begin(), lines.end()};
 }
 
-std::map<Queue::Entry, const Queue::Need*> Queue::Candidates(const Lines& lines,
-                                                             const v1::PollRequest& worker,
-                                                             absl::Time now) const {
+std::map<Queue::Entry, const Need*> Queue::Candidates(const Lines& lines,
+                                                      const v1::PollRequest& worker,
+                                                      absl::Time now) const {
   const bool any_job = worker.one_run_of().empty();
   const int64_t only = RowId(worker.one_run_of());
   std::map<Entry, const Need*> candidates;
@@ -136,25 +144,36 @@ std::map<Queue::Entry, const Queue::Need*> Queue::Candidates(const Lines& lines,
   return candidates;
 }
 
-std::optional<Queue::Placement> Queue::Next(const v1::PollRequest& worker, const Load& load,
+std::optional<Queue::Placement> Queue::Next(const Offer& offer,
+                                            absl::FunctionRef<std::vector<Offer>()> others,
                                             absl::Time now) const {
-  if (load.exclusive || load.runs >= worker.slots()) return std::nullopt;
-  const v1::Machine& machine = worker.machine();
-  const bool gets_one = !worker.shares_gpus() && !machine.gpus().empty();
+  const v1::PollRequest& worker = *offer.worker;
+  if (offer.load->exclusive || offer.load->runs >= worker.slots()) return std::nullopt;
   // Once a run is waiting for GPUs, later runs may not take any, or it might never get enough.
   bool gpus_promised = false;
   for (const Lines* lines : InTurn()) {
     for (const auto& [entry, need] : Candidates(*lines, worker, now)) {
-      const int count = need->gpus.value_or(static_cast<int>(gets_one));
-      if (count > 0 && gpus_promised) continue;
-      // Likewise, nothing else starts while an exclusive run waits for the worker to become idle.
-      if (need->exclusive && load.runs > 0) return std::nullopt;
-      const auto gpus = PickGpus(machine, count, need->gpu_model, load.gpus);
-      gpus_promised = gpus_promised || !gpus;
-      if (!gpus) continue;
-      Placement placement = {entry.first, claims_.at(entry.first).revision, entry.second, {}};
-      for (const v1::Gpu* gpu : *gpus) placement.gpus.push_back(*gpu);
-      return placement;
+      if (need->GpusOn(worker) > 0 && gpus_promised) continue;
+      const Claim& claim = claims_.at(entry.first);
+      Placement placement = {entry.first, claim.revision, entry.second, {}};
+      if (need->IsSimple(worker)) {
+        // Likewise, nothing else starts while an exclusive run waits for the worker to be idle.
+        if (need->exclusive && offer.load->runs > 0) return std::nullopt;
+        if (std::optional<Seat> seat = SeatAlone(*need, offer)) placement.seats = {*seat};
+        gpus_promised = gpus_promised || placement.seats.empty();
+      } else {
+        std::vector<Offer> offers = others();
+        std::erase_if(offers, [&](const Offer& other) {
+          return std::ranges::count(claim.busy_hosts, other.worker->machine().host()) > 0;
+        });
+        offers.insert(offers.begin(), offer);
+        Seating seating = SeatTogether(*need, offers, claim.last_workers);
+        // No run holds some nodes while it waits for more, so none can block another for ever. The
+        // first in turn keeps free workers idle instead, or smaller runs would always take them.
+        if (seating.seats.empty() && seating.waits_for_first) return std::nullopt;
+        placement.seats = std::move(seating.seats);
+      }
+      if (!placement.seats.empty()) return placement;
     }
   }
   return std::nullopt;
@@ -185,21 +204,9 @@ std::string Queue::WhyUnservable(const v1::Job& job, Machines machines) const {
   // from a list has no runs, so the index is used.
   const auto known = claims_.find(RowId(job.id()));
   const Claim claim = job.runs().empty() && known != claims_.end() ? known->second : ClaimOf(job);
-  const auto serves = [&](const v1::Machine* machine) { return claim.FitsIdle(*machine); };
-  if (claim.runs == 0 || std::ranges::any_of(machines, serves)) return "";
-  const Need& need = claim.wants.front().second;
-  const auto is_like = [&](const v1::Machine* machine) { return machine->id() == need.machine_id; };
-  if (!need.machine_id.empty() && std::ranges::none_of(machines, is_like)) {
-    return StrCat("its next run needs a machine of the kind ", need.machine_id.substr(0, 6),
-                  ", and no such worker is taking runs. Start one, or cancel the job");
-  }
-  if (machines.empty()) return "no worker is taking runs. Start one: twinrun worker";
-  std::set<std::string> offers;
-  for (const v1::Machine* machine : machines) offers.insert(DescribeGpus(*machine));
-  return StrCat("no worker", need.machine_id.empty() ? "" : " of its kind", " has ",
-                Counted(need.gpus.value_or(0), "GPU"), " of ",
-                need.gpu_model.empty() ? "one model" : "the model " + need.gpu_model,
-                " (they have: ", absl::StrJoin(offers, "; "), "). Start one, or cancel the job");
+  const auto is_served = [&](const auto& want) { return CanSeat(want.second, machines); };
+  if (claim.runs == 0 || std::ranges::any_of(claim.wants, is_served)) return "";
+  return WhyNot(claim.wants.front().second, machines);
 }
 
 Queue::Totals Queue::Count(Machines machines) const {
@@ -207,8 +214,7 @@ Queue::Totals Queue::Count(Machines machines) const {
   std::map<Need, bool> servable;
   const auto is_servable = [&](const std::pair<int, Need>& want) {
     const auto [known, is_new] = servable.try_emplace(want.second);
-    const auto fits = [&](const v1::Machine* machine) { return want.second.FitsIdle(*machine); };
-    if (is_new) known->second = std::ranges::any_of(machines, fits);
+    if (is_new) known->second = CanSeat(want.second, machines);
     return known->second;
   };
   for (const auto& [job, claim] : claims_) {

@@ -14,7 +14,9 @@
 #include <utility>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/time/time.h"
+#include "server/scheduling/seating.h"
 #include "twinrun/v1/job.pb.h"
 #include "twinrun/v1/worker_service.pb.h"
 
@@ -26,22 +28,14 @@ inline constexpr absl::Duration kStartGap = absl::Milliseconds(1100);
 // Not thread-safe.
 class Queue {
  public:
-  // The runs that a worker holds, and the GPUs that they use.
-  struct Load {
-    int runs = 0;
-    std::vector<std::string> gpus = {};
-    // One of the runs has the worker to itself.
-    bool exclusive = false;
-
-    void Add(const v1::Run& run);
-  };
   struct Placement {
     int64_t job;
     // The placement is valid only while the job has this revision.
     int64_t revision;
     // The run's index in Job.runs.
     int run_index;
-    std::vector<v1::Gpu> gpus;
+    // One for each of its workers.
+    std::vector<Seat> seats;
   };
   struct Totals {
     int64_t runs = 0;
@@ -57,10 +51,14 @@ class Queue {
   void Put(const v1::Job& job);
   void Remove(int64_t job);
 
-  std::optional<Placement> Next(const v1::PollRequest& worker, const Load& load,
+  // Returns the run that the worker is to start or take part in. `others` lists the other workers
+  // that could share a run with it, and is called only for a run that needs to know.
+  std::optional<Placement> Next(const Offer& offer, absl::FunctionRef<std::vector<Offer>()> others,
                                 absl::Time now) const;
+
   // Notes that a run of the submitter has started, so that the other submitters go first.
   void TakeTurn(const std::string& submitter) { last_turn_[submitter] = ++turns_; }
+
   // Returns up to `count` job ids: every submitter's oldest, then everyone's second, and so on.
   std::vector<int64_t> Front(size_t count) const;
 
@@ -71,17 +69,6 @@ class Queue {
   Totals Count(Machines machines) const;
 
  private:
-  // What a run requires of a worker. Runs with equal needs fit on the same workers.
-  struct Need {
-    // An empty machine id or GPU model matches any.
-    std::string machine_id;
-    std::string gpu_model;
-    std::optional<int> gpus;
-    bool exclusive;
-
-    auto operator<=>(const Need&) const = default;
-    bool FitsIdle(const v1::Machine& machine) const;
-  };
   // A job that has queued runs.
   struct Claim {
     std::string submitter;
@@ -94,6 +81,8 @@ class Queue {
     // The worker that has files for the next run, and until when the others leave the run to it.
     std::string preferred_worker = {};
     absl::Time preferred_until = absl::InfinitePast();
+    // The workers of the job's last run, in the order of their nodes.
+    std::vector<std::string> last_workers = {};
     int runs = 0;
     absl::Time since = absl::InfiniteFuture();
 
@@ -104,7 +93,6 @@ class Queue {
   // One submitter's waiting lines. There is one for each need, with the oldest job first.
   using Lines = std::map<Need, std::set<Entry>>;
 
-  static Need NeedOf(const v1::Job& job, const v1::RunPlan& plan);
   static Claim ClaimOf(const v1::Job& job);
   bool MayStart(const Claim& claim, const v1::PollRequest& worker, absl::Time now) const;
   std::vector<const Lines*> InTurn() const;

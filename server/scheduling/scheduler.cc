@@ -20,6 +20,22 @@ using google::protobuf::util::MessageDifferencer;
 using v1::Run;
 using v1::RunOutcome;
 
+// Whether a node has only told the others how far it has got, or has finished before them.
+bool IsAmongNodes(const v1::Job& before, const v1::Job& after) {
+  const auto is_same = [](const v1::Node& a, const v1::Node& b) {
+    return a.has_outcome() == b.has_outcome() && a.state().phase() == b.state().phase() &&
+           a.state().stage() == b.state().stage();
+  };
+  for (int i = 0; i < std::min(before.runs_size(), after.runs_size()); ++i) {
+    const v1::Run& was = before.runs(i);
+    const v1::Run& run = after.runs(i);
+    if (was.state() == v1::Run::STATE_RUNNING && run.state() == v1::Run::STATE_RUNNING &&
+        !std::ranges::equal(was.nodes(), run.nodes(), is_same))
+      return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 absl::Status Scheduler::CheckSource(Tables& tables, const v1::Source& source) {
@@ -86,17 +102,17 @@ absl::StatusOr<v1::Job> Scheduler::ChangeJob(std::string_view id, Change change,
                                                    : tables.UpdateJob(before, job);
   };
   ABSL_RETURN_IF_ERROR(store_.Write(write, sync));
-  if (Revision(id).value_or(job.revision()) != job.revision()) Remember(job);
+  if (IsAmongNodes(before, job) && Revision(id) == before.revision()) {
+    // The audit has nothing to learn from it, and a look for each node would cost their square.
+    const absl::MutexLock lock(mutex_);
+    open_[RowId(id)] = job.revision();
+    queue_.Put(job);
+  } else if (Revision(id).value_or(job.revision()) != job.revision()) {
+    Remember(job);
+  }
   if (job.revision() == before.revision()) return job;
   if (!IsOpen(job)) secrets_.Drop(job.id());
-  {
-    const absl::MutexLock lock(mutex_);
-    for (const Run& run : before.runs()) {
-      const auto worker = workers_.find(run.worker());
-      const bool concerns_it = run.state() == Run::STATE_RUNNING || !IsOpen(job);
-      if (concerns_it && worker != workers_.end()) ++worker->second.news;
-    }
-  }
+  Notify(before, job);
   options_.changed({before, job, report});
   return job;
 }
@@ -209,6 +225,8 @@ absl::Status Scheduler::Update(std::string_view id, const JobUpdate& update) {
           tables.Log({options_.now(), std::string(kServiceItself), "verdict", "job " + job.id(),
                       absl::StrCat(v1::Verdict_Name(job.verdict()), " in report ",
                                    Sha256Hex(update.report.SerializeAsString()))}));
+      for (const v1::SuspectDevice& suspect : update.report.suspect_devices())
+        ABSL_RETURN_IF_ERROR(tables.MarkSuspect(suspect, job.id(), options_.now()));
     }
     return tables.PutReport(update.report);
   };
@@ -232,8 +250,9 @@ std::optional<int64_t> Scheduler::Revision(std::string_view job) {
 std::vector<const v1::Machine*> Scheduler::OpenMachines() const {
   std::vector<const v1::Machine*> machines;
   for (const auto& [id, worker] : workers_) {
-    if (worker.request.slots() > 0 && worker.request.one_run_of().empty())
-      machines.push_back(&worker.request.machine());
+    if (worker.request.slots() == 0 || !worker.request.one_run_of().empty()) continue;
+    machines.insert(machines.end(), worker.request.hosts_all_nodes() ? kMaxNodes : 1,
+                    &worker.request.machine());
   }
   return machines;
 }

@@ -72,8 +72,10 @@ class Scheduler {
     // The worker's latest poll, and when it arrived.
     v1::PollRequest request;
     absl::Time heard;
-    Queue::Load load;
-    // Grows with each change to a job of which the worker holds a run. See HasNews.
+    Load load;
+    // Its load is known and it is waiting for orders, so another worker's poll may give it a node.
+    bool is_listening = false;
+    // Grows with each change to the orders for the worker's runs. See HasNews.
     int64_t news = 0;
   };
   struct Totals {
@@ -108,6 +110,8 @@ class Scheduler {
 
   // Notes that the worker is alive, which renews its leases.
   absl::Status Hear(const v1::PollRequest& request);
+  // Notes that the worker has broken its poll off, as it does when it ends.
+  void MissWorker(const std::string& worker);
   // Notes that the command which records a part is alive.
   void HearOfPart(const v1::Run& part);
   // Returns new assignments and changed orders for the worker. The response is often empty.
@@ -118,6 +122,7 @@ class Scheduler {
   // These give ABORTED for a lease that has been lost.
   absl::StatusOr<v1::Run> HeldRun(const v1::Lease& lease);
   absl::Status Progress(const v1::Lease& lease, int64_t steps);
+  absl::Status ReportNode(const v1::Lease& lease, const v1::NodeState& state);
   absl::Status Finish(const v1::Lease& lease, const v1::RunOutcome& outcome, int64_t steps = 0);
 
   // Call these two periodically. ExpireLeases takes back the runs of workers that have gone quiet,
@@ -156,11 +161,14 @@ class Scheduler {
       absl::FunctionRef<absl::Status(Tables&, v1::Job&, v1::Job&)> change);
   static absl::Status CheckSource(Tables& tables, const v1::Source& source);
   absl::Status ChangeHeldRun(const v1::Lease& lease, Sync sync,
-                             absl::FunctionRef<void(v1::Run&)> change);
+                             absl::FunctionRef<void(const v1::Job&, v1::Run&)> change);
   // Brings memory up to date with one of the owner's jobs.
   void Remember(const v1::Job& job);
-  absl::Status Assign(const v1::PollRequest& request, Queue::Load& load,
-                      v1::PollResponse& response);
+  // Tells the workers of the job's runs what a change means for them.
+  void Notify(const v1::Job& before, const v1::Job& after);
+  // The caller must hold `mutex_`.
+  std::optional<Queue::Placement> NextFor(const v1::PollRequest& request, const Load& load) const;
+  absl::Status Assign(const v1::PollRequest& request, Load& load, v1::PollResponse& response);
   // Returns the machines of the workers that take runs of any job. The caller must hold `mutex_`.
   std::vector<const v1::Machine*> OpenMachines() const;
 

@@ -4,9 +4,11 @@
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
+#include "audit/job/nodes.h"
 #include "google/protobuf/util/message_differencer.h"
 #include "platform/proto_time.h"
 #include "platform/text.h"
+#include "server/scheduling/node_outcomes.h"
 #include "server/scheduling/run_states.h"
 #include "server/scheduling/scheduler.h"
 
@@ -24,17 +26,40 @@ absl::Status LeaseLost(const v1::Lease& lease) {
       absl::StrCat("attempt ", lease.attempt(), " of run ", lease.run_id(), " is over"));
 }
 
-void AddAssignment(const v1::Job& job, const Run& run, JobSecrets& secrets,
+v1::Lease LeaseOf(const Run& run, int node) {
+  v1::Lease lease;
+  lease.set_run_id(run.id());
+  lease.set_attempt(run.attempt());
+  lease.set_node(node);
+  return lease;
+}
+
+// Returns -1 if the worker has no part in the run.
+int NodeOf(const Run& run, const std::string& worker) {
+  if (run.nodes().empty()) return run.worker() == worker ? 0 : -1;
+  const auto found = std::ranges::find(run.nodes(), worker, &v1::Node::worker);
+  return found == run.nodes().end() ? -1 : static_cast<int>(found - run.nodes().begin());
+}
+
+v1::Orders OrdersFor(const Run& run) {
+  v1::Orders orders;
+  orders.set_stop_after(run.plan().stop_after());
+  orders.set_cancel(run.cancelling());
+  if (!run.nodes().empty()) *orders.mutable_nodes() = CombinedState(run);
+  return orders;
+}
+
+void AddAssignment(const v1::Job& job, const Run& run, int node, JobSecrets& secrets,
                    v1::PollResponse& response) {
   v1::Assignment& assignment = *response.add_assignments();
-  assignment.mutable_lease()->set_run_id(run.id());
-  assignment.mutable_lease()->set_attempt(run.attempt());
+  *assignment.mutable_lease() = LeaseOf(run, node);
+  assignment.set_workers(run.nodes_size());
   *assignment.mutable_plan() = run.plan();
   if (job.secret_count() > 0) {
     const SecretValues values = secrets.Get(job.id());
     assignment.mutable_plan()->mutable_secrets()->insert(values.begin(), values.end());
   }
-  *assignment.mutable_gpus() = run.gpus();
+  for (const std::string& gpu : GpusOf(run, node)) assignment.add_gpus(gpu);
   *assignment.mutable_job() = job;
   assignment.mutable_job()->clear_runs();
 }
@@ -52,6 +77,64 @@ absl::Status Scheduler::Hear(const v1::PollRequest& request) {
   return absl::OkStatus();
 }
 
+void Scheduler::MissWorker(const std::string& id) {
+  const absl::MutexLock lock(mutex_);
+  if (const auto worker = workers_.find(id); worker != workers_.end())
+    worker->second.is_listening = false;
+}
+
+void Scheduler::Notify(const v1::Job& before, const v1::Job& after) {
+  const absl::MutexLock lock(mutex_);
+  const auto tell = [&](const Run& run, absl::FunctionRef<void(Load&, int)> change) {
+    for (int node = 0; const std::string& id : WorkersOf(run)) {
+      if (const auto worker = workers_.find(id); worker != workers_.end()) {
+        ++worker->second.news;
+        change(worker->second.load, node);
+      }
+      ++node;
+    }
+  };
+  for (int i = 0; i < after.runs_size(); ++i) {
+    const Run& was = i < before.runs_size() ? before.runs(i) : Run::default_instance();
+    const Run& run = after.runs(i);
+    const bool ran = was.state() == Run::STATE_RUNNING;
+    const bool runs = run.state() == Run::STATE_RUNNING;
+    if (ran && !runs) {
+      tell(was, [&](Load& load, int node) { load.Remove(was, node); });
+    } else if (runs && !ran) {
+      tell(run, [&](Load& load, int node) { load.Add(run, node); });
+    } else if (!IsOpen(after) ||
+               (runs && !MessageDifferencer::Equals(OrdersFor(was), OrdersFor(run)))) {
+      tell(run, [](Load&, int) {});
+    } else if (runs && !run.nodes().empty()) {
+      // A node that has finished may leave while the others go on.
+      for (int node = 0; node < run.nodes_size(); ++node) {
+        const auto worker = workers_.find(run.nodes(node).worker());
+        if (run.nodes(node).has_outcome() != was.nodes(node).has_outcome() &&
+            worker != workers_.end())
+          ++worker->second.news;
+      }
+    }
+  }
+}
+
+std::optional<Queue::Placement> Scheduler::NextFor(const v1::PollRequest& request,
+                                                   const Load& load) const {
+  const absl::Time now = options_.now();
+  const auto others = [&] {
+    std::vector<Offer> offers;
+    for (const auto& [id, other] : workers_) {
+      // A worker that lives polls three times in each lease.
+      if (id != request.worker() && other.is_listening && now - other.heard < options_.lease / 2 &&
+          other.request.one_run_of() == request.one_run_of() &&
+          other.request.allocation() == request.allocation())
+        offers.push_back({&other.request, &other.load});
+    }
+    return offers;
+  };
+  return queue_.Next({&request, &load}, others, now);
+}
+
 void Scheduler::HearOfPart(const Run& part) {
   const absl::MutexLock lock(mutex_);
   parts_heard_[part.id()] = options_.now();
@@ -62,8 +145,7 @@ bool Scheduler::HasNews(const std::string& id, int64_t& seen) {
   const auto found = workers_.find(id);
   if (found == workers_.end()) return false;
   const Worker& worker = found->second;
-  return std::exchange(seen, worker.news) != worker.news ||
-         queue_.Next(worker.request, worker.load, options_.now());
+  return std::exchange(seen, worker.news) != worker.news || NextFor(worker.request, worker.load);
 }
 
 absl::StatusOr<v1::PollResponse> Scheduler::Instruct(const v1::PollRequest& request) {
@@ -78,19 +160,24 @@ absl::StatusOr<v1::PollResponse> Scheduler::Instruct(const v1::PollRequest& requ
     if (run == running.end()) {
       orders.set_abandon(true);
     } else {
-      orders.set_stop_after(run->plan().stop_after());
-      orders.set_cancel(run->cancelling());
+      orders = OrdersFor(*run);
+      orders.set_abandon(known.abandon());
+      *orders.mutable_lease() = known.lease();
     }
     if (!MessageDifferencer::Equals(known, orders)) *response.add_orders() = std::move(orders);
   }
-  Queue::Load load;
+  Load load;
   for (const Run& run : running) {
-    load.Add(run);
+    const int node = NodeOf(run, request.worker());
+    if (node < 0) continue;
+    // A node that has finished keeps its place until the others have, so that all are free at once.
+    load.Add(run, node);
     const auto is_held = [&](const v1::Orders& known) { return Holds(known.lease(), run); };
-    if (std::ranges::any_of(request.held(), is_held)) continue;
-    // The worker does not know of this run, so the reply that assigned it was lost.
-    ABSL_ASSIGN_OR_RETURN(const v1::Job job, store_.Get(&Tables::Job, run.job()));
-    AddAssignment(job, run, secrets_, response);
+    if (!Holds(LeaseOf(run, node), run) || std::ranges::any_of(request.held(), is_held)) continue;
+    // The worker does not know of this run, so its reply was lost or another's poll began it.
+    ABSL_ASSIGN_OR_RETURN(v1::Job job, store_.Get(&Tables::Job, run.job()));
+    job.clear_runs();
+    AddAssignment(job, run, node, secrets_, response);
   }
   ABSL_RETURN_IF_ERROR(Assign(request, load, response));
 
@@ -105,15 +192,16 @@ absl::StatusOr<v1::PollResponse> Scheduler::Instruct(const v1::PollRequest& requ
     workers_.erase(request.worker());
   } else if (const auto worker = workers_.find(request.worker()); worker != workers_.end()) {
     worker->second.load = std::move(load);
+    worker->second.is_listening = true;
   }
   return response;
 }
 
-absl::Status Scheduler::Assign(const v1::PollRequest& request, Queue::Load& load,
+absl::Status Scheduler::Assign(const v1::PollRequest& request, Load& load,
                                v1::PollResponse& response) {
   const auto next = [&] {
     const absl::MutexLock lock(mutex_);
-    return queue_.Next(request, load, options_.now());
+    return NextFor(request, load);
   };
   while (const std::optional<Queue::Placement> placement = next()) {
     // If the job has changed since the placement, ChangeJob updates the queue and the loop retries.
@@ -121,12 +209,15 @@ absl::Status Scheduler::Assign(const v1::PollRequest& request, Queue::Load& load
     ABSL_ASSIGN_OR_RETURN(const v1::Job job,
                           ChangeJob(absl::StrCat(placement->job), [&](Tables&, v1::Job& changing) {
                             started = changing.revision() == placement->revision;
-                            if (started) StartRun(changing, *placement, request, options_.now());
+                            if (started) StartRun(changing, *placement, options_.now());
                             return absl::OkStatus();
                           }));
     if (!started) continue;
-    load.Add(job.runs(placement->run_index));
-    AddAssignment(job, job.runs(placement->run_index), secrets_, response);
+    const Run& run = job.runs(placement->run_index);
+    if (const int node = NodeOf(run, request.worker()); node >= 0) {
+      load.Add(run, node);
+      AddAssignment(job, run, node, secrets_, response);
+    }
     const absl::MutexLock lock(mutex_);
     queue_.TakeTurn(job.submitter());
   }
@@ -140,14 +231,14 @@ absl::StatusOr<Run> Scheduler::HeldRun(const v1::Lease& lease) {
 }
 
 absl::Status Scheduler::ChangeHeldRun(const v1::Lease& lease, Sync sync,
-                                      absl::FunctionRef<void(Run&)> change) {
+                                      absl::FunctionRef<void(const v1::Job&, Run&)> change) {
   ABSL_ASSIGN_OR_RETURN(const Run held, HeldRun(lease));
   bool found = false;
   const auto change_job = [&](Tables&, v1::Job& job) {
     for (Run& run : *job.mutable_runs()) {
       if (!Holds(lease, run)) continue;
       found = true;
-      change(run);
+      change(job, run);
     }
     return absl::OkStatus();
   };
@@ -156,19 +247,35 @@ absl::Status Scheduler::ChangeHeldRun(const v1::Lease& lease, Sync sync,
 }
 
 absl::Status Scheduler::Progress(const v1::Lease& lease, int64_t steps) {
+  // Node 0 speaks for all, since a write for each would cost the square of their number.
+  if (lease.node() > 0) return absl::OkStatus();
   // A power cut may lose this write, which is harmless because Finish gives the count again.
-  return ChangeHeldRun(lease, Sync::kLater,
-                       [&](Run& run) { run.set_steps(std::max(run.steps(), steps)); });
+  return ChangeHeldRun(lease, Sync::kLater, [&](const v1::Job&, Run& run) {
+    run.set_steps(std::max(run.steps(), steps));
+  });
+}
+
+absl::Status Scheduler::ReportNode(const v1::Lease& lease, const v1::NodeState& state) {
+  return ChangeHeldRun(lease, Sync::kNow, [&](const v1::Job&, Run& run) {
+    if (run.nodes().empty()) return;
+    v1::NodeState& known = *run.mutable_nodes(lease.node())->mutable_state();
+    // A call that timed out may arrive after a later one.
+    if (std::pair(state.phase(), state.stage()) >= std::pair(known.phase(), known.stage()))
+      known = state;
+  });
 }
 
 absl::Status Scheduler::Finish(const v1::Lease& lease, const RunOutcome& outcome, int64_t steps) {
-  return ChangeHeldRun(lease, Sync::kNow, [&](Run& run) {
+  return ChangeHeldRun(lease, Sync::kNow, [&](const v1::Job& job, Run& run) {
     run.set_steps(std::max(run.steps(), steps));
-    if (outcome.end() == RunOutcome::END_LOST) {
-      LoseRun(run, outcome.error(), options_.attempts, options_.now());
-    } else {
-      EndRun(run, outcome, options_.now());
-    }
+    if (outcome.end() != RunOutcome::END_LOST)
+      return FinishNode(run, lease.node(), outcome, options_.now());
+    // Only the user may start their real training again.
+    const int attempts = job.spec().audit() == v1::AUDIT_KIND_LAUNCH ? 1 : options_.attempts;
+    const std::string where = run.nodes().empty() ? ""
+                                                  : absl::StrCat("on node ", lease.node(), " (",
+                                                                 HostOf(run, lease.node()), "), ");
+    LoseRun(run, where + outcome.error(), attempts, options_.now());
   });
 }
 
@@ -185,12 +292,13 @@ absl::Status Scheduler::ExpireLeases() {
     const absl::Time part_too_old = options_.now() - kLeasesOfAPart * options_.lease;
     std::erase_if(parts_heard_, [&](const auto& part) { return part.second < part_too_old; });
     for (const Run& run : running) {
-      const bool is_alive = run.plan().has_part()
-                                ? parts_heard_.contains(run.id()) || started_ >= part_too_old
-                                : workers_.contains(run.worker());
-      if (is_alive) continue;
-      lost.emplace_back().set_run_id(run.id());
-      lost.back().set_attempt(run.attempt());
+      for (int node = 0; const std::string& worker : WorkersOf(run)) {
+        const bool is_alive = run.plan().has_part()
+                                  ? parts_heard_.contains(run.id()) || started_ >= part_too_old
+                                  : workers_.contains(worker);
+        if (!is_alive) lost.push_back(LeaseOf(run, node));
+        ++node;
+      }
     }
   }
   for (const v1::Lease& lease : lost) {

@@ -159,6 +159,7 @@ absl::StatusOr<v1::Job> Scheduler::Recheck(const std::string& who, std::string_v
     job.set_secret_count(static_cast<int>(secrets.size()));
     // Each recheck may be on another kind of machine.
     job.clear_machine_id();
+    job.clear_node_kinds();
     job.clear_gpu_model();
     ABSL_RETURN_IF_ERROR(secrets_.Put(job.id(), secrets));
     AddReopening(job, request_id, options_.now());

@@ -7,6 +7,7 @@ cc_module(
         "//platform:program",
         "//platform:text",
         "//platform/crypto:sha256",
+        "@conda//:re2",
     ],
 )
 
@@ -14,6 +15,7 @@ cc_module(
     name = "supply",
     deps = [
         ":commands",
+        "//audit/job:nodes",
         "//platform:clock",
         "//platform:proto_time",
         "//server/monitoring:event_log",

@@ -6,11 +6,13 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "platform/crypto/sha256.h"
 #include "platform/program.h"
 #include "platform/text.h"
+#include "re2/re2.h"
 
 namespace twinrun {
 
@@ -25,6 +27,22 @@ absl::StatusOr<std::string> Output(const std::vector<std::string>& words,
   return absl::FailedPreconditionError(StrCat(
       words[0], " failed: ",
       absl::StrReplaceAll(absl::StripAsciiWhitespace(ValidUtf8(result.err)), {{"\n", "; "}})));
+}
+
+// Returns the script's own --gres with that many GPUs. Their type, and all other resources, stay.
+std::string WithGpus(const std::string& script, int count) {
+  static const RE2 option(R"((?m)^#SBATCH\b[^#\n]*\s--gres[= ]\s*["']?([^\s"']+))", RE2::Latin1);
+  static const RE2 of_gpus(R"((?:gres[:/])?gpu(:\d*[^\d:][^:]*)?(?::\d+)?)", RE2::Latin1);
+  std::string own;
+  for (std::string_view rest = script; RE2::FindAndConsume(&rest, option, &own);) {
+  }
+  std::vector<std::string> items;
+  std::string type;
+  for (const std::string_view item : absl::StrSplit(own, ',', absl::SkipEmpty())) {
+    if (item != "none" && !RE2::FullMatch(item, of_gpus, &type)) items.emplace_back(item);
+  }
+  if (count > 0) items.push_back(StrCat("gpu", type, ":", count));
+  return items.empty() ? "none" : absl::StrJoin(items, ",");
 }
 
 }  // namespace
@@ -47,15 +65,16 @@ absl::StatusOr<Allocation> SlurmCommands::Submit(const SlurmRequest& request) co
       "sbatch",
       "--parsable",
       "--no-requeue",
-      "--nodes=1",
+      StrCat("--nodes=", request.nodes),
       "--export=ALL",
       "--job-name=" + name_,
       "--comment=" + request.job,
       StrCat("--output=", absl::StrReplaceAll(folder_.string(), {{"%", "%%"}}), "/%j.log")};
+  if (request.nodes > 1) words.push_back(StrCat("--ntasks=", request.nodes));
   if (request.gpus)
-    words.push_back(*request.gpus == 0 ? "--gres=none" : StrCat("--gres=gpu:", *request.gpus));
+    words.push_back("--gres=" + WithGpus(ReadFile(script_).value_or(""), *request.gpus));
   if (request.time) words.push_back(StrCat("--time=", absl::ToInt64Minutes(*request.time)));
-  if (!request.node.empty()) words.push_back("--nodelist=" + request.node);
+  if (!request.node_list.empty()) words.push_back("--nodelist=" + request.node_list);
   words.push_back(script_);
   // These go in the environment, since every user of the machine can read a command line.
   std::vector<std::string> variables = variables_;

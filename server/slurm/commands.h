@@ -27,10 +27,12 @@ struct Allocation {
 // What to ask for beyond the script's own #SBATCH lines.
 struct SlurmRequest {
   std::string job;
+  int nodes = 1;
+  // On each node.
   std::optional<int> gpus = {};
   std::optional<absl::Duration> time = {};
-  // Empty for any.
-  std::string node = {};
+  // The names of the nodes, with commas between them. Empty for any.
+  std::string node_list = {};
 };
 
 // Thread-safe.

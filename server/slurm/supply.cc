@@ -6,6 +6,8 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "audit/job/nodes.h"
 #include "platform/clock.h"
 #include "platform/proto_time.h"
 
@@ -61,12 +63,18 @@ SlurmRequest RequestFor(const v1::Job& job, bool pinned) {
     if (run.state() == Run::STATE_QUEUED)
       phases = std::max(phases, 1 + run.plan().earlier_phases_size());
     const bool on_slurm = run.worker().empty() || absl::StrContains(run.worker(), "-slurm");
-    if (pinned && request.node.empty() && on_slurm) request.node = run.host();
+    if (!pinned || !request.node_list.empty() || !on_slurm) continue;
+    const auto add_host = [](std::string* out, const v1::Node& node) { *out += node.host(); };
+    request.node_list =
+        run.nodes().empty() ? run.host() : absl::StrJoin(run.nodes(), ",", add_host);
   }
   // The sides of a diff may need different nodes.
   const auto next = std::ranges::find(job.runs(), Run::STATE_QUEUED, &Run::state);
+  if (next != job.runs().end()) request.nodes = NodesOf(job.spec(), next->plan());
+  if (request.nodes == 1)
+    request.node_list.resize(std::min(request.node_list.find(','), request.node_list.size()));
   if (next != job.runs().end() && next->plan().has_hardware()) {
-    request.node.clear();
+    request.node_list.clear();
     if (next->plan().hardware().has_gpus()) request.gpus = next->plan().hardware().gpus();
   }
   if (job.spec().has_timeout())

@@ -23,6 +23,7 @@ cc_module(
         ":database",
         ":rows",
         "//audit/evidence:log_chain",
+        "//audit/job:nodes",
         "//platform:proto_time",
         "//platform:text",
         "//platform/crypto:sha256",
@@ -39,6 +40,7 @@ cc_module(
     deps = [
         "//platform:files",
         "//platform:limits",
+        "//platform:node_files",
         "//platform:text",
         "//proto:run",
         "//recorder/trace:trace_reader",

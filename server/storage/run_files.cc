@@ -11,6 +11,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "platform/limits.h"
+#include "platform/node_files.h"
 #include "platform/text.h"
 #include "recorder/trace/trace_reader.h"
 
@@ -38,6 +39,11 @@ void RunFiles::RemoveWeights(const std::string& job) const {
     RemoveTree(Jobs() / job / attempt / trace::kWeightsFile);
 }
 
+void RunFiles::RemoveSharedFiles(const v1::Run& run) const {
+  for (int node = 0; node < run.nodes_size(); ++node)
+    RemoveTree(Folder(run) / (NodePrefix(node) + kSharedFiles));
+}
+
 absl::StatusOr<int64_t> RunFiles::FreeBytes() const {
   struct statvfs system = {};
   if (statvfs(home_.c_str(), &system) != 0) return FileError("measure the disk of", home_);
@@ -57,7 +63,10 @@ absl::Status RunFiles::Append(const v1::Run& run, std::string_view name, int64_t
                               std::string_view bytes) const {
   ABSL_RETURN_IF_ERROR(CheckNameAndOffset(name, offset));
   const bool is_trace = absl::StrContains(name, trace::kFileSuffix);
-  const int64_t limit = is_trace ? limits_.trace : kMaxLogSize;
+  const bool is_shared = WithoutNodePrefix(name) == kSharedFiles;
+  const int64_t limit = is_shared  ? std::numeric_limits<int64_t>::max()
+                        : is_trace ? limits_.trace
+                                   : kMaxLogSize;
   if (offset > limit - std::ssize(bytes)) {
     return absl::OutOfRangeError(absl::StrCat(is_trace ? "a trace" : name,
                                               " passed the server's limit of ", ShortSize(limit)));

@@ -46,6 +46,8 @@ class RunFiles {
 
   // Removes the weights that any attempt at the job's runs has sent for the other side of a diff.
   void RemoveWeights(const std::string& job) const;
+  // Removes what the run's nodes have sent for each other.
+  void RemoveSharedFiles(const v1::Run& run) const;
 
   fs::path Folder(const v1::Run& run) const;
   // Returns the folder that holds a subfolder for each job, named by its id.

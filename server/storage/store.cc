@@ -3,7 +3,9 @@
 #include "absl/status/status_macros.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
+#include "audit/job/nodes.h"
 #include "google/protobuf/util/message_differencer.h"
 #include "platform/crypto/sha256.h"
 #include "server/storage/rows.h"
@@ -98,7 +100,7 @@ absl::Status Tables::PutRun(v1::Run& run) {
   return database_.Execute(
       "UPDATE runs SET state = ?, worker = ?, stack_id = ?, cpu = ?, gpu = ?, gpu_driver = ?, "
       "cudnn = ?, torch = ?, run = ? WHERE id = ?",
-      {int64_t{run.state()}, run.worker(), fingerprint.stack_id(),
+      {int64_t{run.state()}, absl::StrJoin(WorkersOf(run), " "), fingerprint.stack_id(),
        fingerprint.machine().cpu_model(), gpus.empty() ? std::string() : gpus[0].name(),
        fingerprint.machine().gpu_driver(), fingerprint.software().cudnn(),
        fingerprint.software().torch(), Blob{run.SerializeAsString()}, RowId(run.id())});
@@ -164,13 +166,14 @@ absl::StatusOr<std::vector<v1::Run>> Tables::RunningRuns(std::string_view owner,
                                                          std::string_view worker) {
   return All<v1::Run>(database_,
                       "SELECT run FROM runs CROSS JOIN jobs ON runs.job = jobs.id "
-                      "WHERE state = ?1 AND owner = ?2 AND (?3 = '' OR worker = ?3)",
+                      "WHERE state = ?1 AND owner = ?2 AND (?3 = '' OR instr(worker, ?3))",
                       {int64_t{v1::Run::STATE_RUNNING}, owner, worker});
 }
 
 absl::StatusOr<std::vector<v1::Run>> Tables::EndedRuns(std::string_view worker, int limit) {
   return All<v1::Run>(
-      database_, "SELECT run FROM runs WHERE state = ? AND worker = ? ORDER BY id DESC LIMIT ?",
+      database_,
+      "SELECT run FROM runs WHERE state = ? AND instr(worker, ?) ORDER BY id DESC LIMIT ?",
       {int64_t{v1::Run::STATE_ENDED}, worker, int64_t{limit}});
 }
 

@@ -72,7 +72,7 @@ class Tables {
   absl::StatusOr<std::vector<std::string>> OwnersOfOpenJobs();
 
   absl::StatusOr<v1::Run> Run(std::string_view id);
-  // Returns the running runs of the owner's jobs on one worker, or on all if `worker` is empty.
+  // Returns the running runs of the owner's jobs on all workers whose ids hold `worker`.
   absl::StatusOr<std::vector<v1::Run>> RunningRuns(std::string_view owner,
                                                    std::string_view worker = "");
 
@@ -118,6 +118,12 @@ class Tables {
   absl::Status Log(const LoggedAction& logged);
   absl::StatusOr<std::vector<v1::AuditLogEntry>> LogAfter(int64_t number, int limit);
   absl::StatusOr<v1::LogExcerpt> LogAbout(std::string_view subject);
+
+  // The marks on suspect devices are entries of the audit log, so they outlast their jobs.
+  absl::Status MarkSuspect(const v1::SuspectDevice& suspect, std::string_view job, absl::Time now);
+  // NOT_FOUND if the device has no mark.
+  absl::Status ClearSuspect(const std::string& device, const std::string& who, absl::Time now);
+  absl::StatusOr<std::vector<v1::SuspectDevice>> Suspects();
 
   // Oldest first.
   absl::StatusOr<std::vector<v1::SigningKey>> Keys();

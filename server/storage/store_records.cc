@@ -1,5 +1,7 @@
 // The queries for tokens, the audit log and signing keys.
 
+#include <algorithm>
+
 #include "absl/status/status_macros.h"
 #include "absl/strings/str_cat.h"
 #include "audit/evidence/log_chain.h"
@@ -104,6 +106,36 @@ absl::StatusOr<v1::LogExcerpt> Tables::LogAbout(std::string_view subject) {
         return absl::OkStatus();
       }));
   return excerpt;
+}
+
+absl::Status Tables::MarkSuspect(const v1::SuspectDevice& suspect, std::string_view job,
+                                 absl::Time now) {
+  return Log({now, std::string(kServiceItself), "suspect", "device " + suspect.device(),
+              absl::StrCat("in job ", job, ", ", suspect.evidence())});
+}
+
+absl::Status Tables::ClearSuspect(const std::string& device, const std::string& who,
+                                  absl::Time now) {
+  ABSL_ASSIGN_OR_RETURN(const std::vector<v1::SuspectDevice> marked, Suspects());
+  if (std::ranges::count(marked, device, &v1::SuspectDevice::device) > 0)
+    return Log({now, who, "clear", "device " + device});
+  return absl::NotFoundError(
+      absl::StrCat(device, " is not marked as suspect. `twinrun workers` shows what is."));
+}
+
+absl::StatusOr<std::vector<v1::SuspectDevice>> Tables::Suspects() {
+  std::vector<v1::SuspectDevice> marked;
+  // With max(), SQLite takes the other columns from the row that has it.
+  ABSL_RETURN_IF_ERROR(
+      database_.Query("SELECT substr(subject, 8), detail, action, max(number) FROM audit_log "
+                      "WHERE subject > 'device ' AND subject < 'device!' GROUP BY subject",
+                      {}, [&](const Row& row) {
+                        if (row.Bytes(2) != "suspect") return absl::OkStatus();
+                        marked.emplace_back().set_device(ValidUtf8(row.Bytes(0)));
+                        marked.back().set_evidence(ValidUtf8(row.Bytes(1)));
+                        return absl::OkStatus();
+                      }));
+  return marked;
 }
 
 absl::StatusOr<std::vector<v1::SigningKey>> Tables::Keys() {

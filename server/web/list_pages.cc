@@ -104,6 +104,16 @@ absl::StatusOr<Document> WorkersPage(const Core& core) {
   if (workers.empty())
     page.Add("").Add(
         Paragraph{"No worker is connected. Start one: twinrun worker --server ADDRESS"});
+  ABSL_ASSIGN_OR_RETURN(const auto suspects, core.store.Get(&Tables::Suspects));
+  if (!suspects.empty()) {
+    Grid grid = {{"device", "why"}};
+    for (const v1::SuspectDevice& suspect : suspects)
+      grid.rows.push_back({{suspect.device(), "diverged"}, {suspect.evidence()}});
+    Outline& section = page.Add("Suspect devices");
+    section.Add(std::move(grid));
+    section.Add(
+        Paragraph{"Once one is mended or cleared of blame: twinrun workers --clear DEVICE"});
+  }
   // Twins go only to machines of one kind, so that is how they are grouped.
   std::map<std::string, std::vector<const Scheduler::Worker*>> kinds;
   for (const Scheduler::Worker& worker : workers)

@@ -18,9 +18,12 @@ HttpResponse Scrape(const Core& core, const HttpRequest& request) {
             .body = "Send a viewer's token, as the header 'Authorization: Bearer TOKEN'.\n",
             .headers = {{"WWW-Authenticate", "Bearer"}}};
   }
+  const auto suspects =
+      core.store.Get(&Tables::Suspects).value_or(std::vector<v1::SuspectDevice>());
   return {.body = core.metrics.Scrape({.now = core.scheduler.options().now(),
                                        .totals = core.scheduler.Count(),
                                        .workers = core.scheduler.Workers(),
+                                       .suspect_devices = std::ssize(suspects),
                                        .free_bytes = core.files.FreeBytes().value_or(0),
                                        .dropped_lines = core.log.dropped()}),
           .type = "text/plain; version=0.0.4; charset=utf-8"};

@@ -11,6 +11,7 @@ from torch.utils.data import DataLoader
 from torchdata.stateful_dataloader import StatefulDataLoader
 
 from twinrun.checkpoint import CheckpointError, Checkpoints
+from twinrun.checkpoint.generators import Generators
 
 
 class Noisy(torch.utils.data.Dataset):
@@ -150,3 +151,36 @@ def test_mistakes_are_named(tmp_path):
     torch.save({"weight": torch.ones(1)}, tmp_path / "other.pt")
     with pytest.raises(CheckpointError, match="not written by twinrun"):
         Checkpoints(tmp_path).restore(tmp_path / "other.pt")
+
+
+class CudnnsGenerator(random.Random):
+    """Each setting of a GPU's generator has cuDNN seed the dropout of recurrent layers anew."""
+
+    dropout = None
+
+    def setstate(self, state):
+        super().setstate(state)
+        self.dropout = None
+
+    def mask(self):
+        self.dropout = self.dropout or random.Random(self.random())
+        return self.dropout.random()
+
+
+def test_the_dropout_of_a_recurrent_layer_on_a_gpu_goes_on_exactly(tmp_path, monkeypatch):
+    def masks(folder, steps):
+        gpu = CudnnsGenerator(0)
+        monkeypatch.setattr(Generators, "_all", lambda _: {"cuda:0": gpu})
+        checkpoints = Checkpoints(tmp_path / folder, every=3, model=nn.Linear(1, 1))
+        checkpoints.restore()
+        return [(gpu.mask(), checkpoints.save())[0] for _ in range(checkpoints.step, steps)]
+
+    masks("killed", 4)
+    assert masks("killed", 8) == masks("unbroken", 8)[3:]
+
+    # `ExactResume` undoes the draws of each validation, which draws nothing there.
+    gpu = CudnnsGenerator(0)
+    monkeypatch.setattr(Generators, "_all", lambda _: {"cuda:0": gpu})
+    gpu.mask()
+    Generators({}).set(Generators({}).get())
+    assert gpu.dropout is not None

@@ -1,6 +1,7 @@
 """The files for Kubernetes, Compose and systemd, before the programs that read them."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -68,6 +69,29 @@ def test_compose_reads_its_file(project):
     assert all(takes(project, services[name]["command"]) for name in ("server", "worker"))
     mounts = [mount for mount in services["prometheus"]["volumes"] if mount["type"] == "bind"]
     assert [Path(mount["source"]).is_file() for mount in mounts] == [True, True]
+    (device,) = services["worker"]["deploy"]["resources"]["reservations"]["devices"]
+    assert (device["driver"], device["capabilities"]) == ("nvidia", ["gpu"])
+
+
+def test_the_image_installs_into_a_python_that_the_system_manages(project):
+    """PyTorch's own images have such a Python, where pip refuses by default."""
+    (line,) = re.findall(
+        r"^ *(.*python3 -m pip install .*) \\$", (DEPLOY / "Dockerfile").read_text(), re.M
+    )
+    project.write(
+        "usercustomize.py",
+        f"""
+        import sysconfig, pip._internal.utils.misc as pip
+        pip.running_under_virtualenv, real = lambda: False, sysconfig.get_path
+        stdlib = {str(project.folder)!r}
+        sysconfig.get_path = lambda *a, **k: stdlib if a == ("stdlib",) else real(*a, **k)
+        """,
+    )
+    project.write("EXTERNALLY-MANAGED", "[externally-managed]\nError=The system's.\n")
+    environment = project.env | {"PYTHONPATH": str(project.folder)}
+    for command, is_refused in (line, False), (line.partition(" ")[2], True):
+        done = subprocess.run(command, shell=True, env=environment, capture_output=True, text=True)
+        assert ("externally-managed" in done.stderr) == is_refused, done.stderr
 
 
 def test_systemd_reads_the_units(project):
@@ -76,6 +100,8 @@ def test_systemd_reads_the_units(project):
     for unit in units:
         before, _, after = unit.read_text().partition("ExecStart=twinrun ")
         assert takes(project, after.splitlines()[0].split())
+        # With NoNewPrivileges, only a command that has "+" before it can load NVIDIA's driver.
+        assert "worker" not in unit.name or re.search(r"Pre=-?\+.*nvidia-modprobe -u", before)
         copy = project.base / unit.name
         copy.write_text(f'{before}ExecStart="{TWINRUN}" {after}')
         done = subprocess.run([program("systemd-analyze"), "verify", copy], capture_output=True)

@@ -1,4 +1,4 @@
-"""`twinrun serve --slurm` on a real Slurm of one node."""
+"""`twinrun serve --slurm`, and audits of `srun`, on a real Slurm of one node or two."""
 
 import json
 import os
@@ -8,20 +8,21 @@ import subprocess
 
 import pytest
 
-from support.project import ROOT, free_port, program, wait_for
+from support.nodes import AS_RANKS, DDP, two_nodes
+from support.project import ROOT, free_port, is_alive, program, wait_for
 
 CONFIG = """
 ClusterName=test
-SlurmctldHost={host}(127.0.0.1)
+SlurmctldHost={host}({address})
 SlurmctldPort={ports[0]}
 SlurmdPort={ports[1]}
 CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
 AuthInfo=socket={folder}/munge.sock
 SlurmUser=root
 StateSaveLocation={folder}
-SlurmdSpoolDir={folder}/spool
+SlurmdSpoolDir={folder}/spool-%n
 SlurmctldPidFile={folder}/slurmctld.pid
-SlurmdPidFile={folder}/slurmd.pid
+SlurmdPidFile={folder}/slurmd-%n.pid
 MailProg=/bin/true
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
@@ -32,33 +33,43 @@ SchedulerParameters=batch_sched_delay=0,sched_interval=1
 PreemptType=preempt/partition_prio
 PreemptMode=CANCEL
 GresTypes=gpu
-NodeName=node NodeHostname={host} NodeAddr=127.0.0.1 CPUs=8 RealMemory=40000 Gres=gpu:2
-PartitionName=gpu Nodes=node Default=YES PriorityTier=1
-PartitionName=urgent Nodes=node PriorityTier=2
+{nodes}
+PartitionName=gpu Nodes=ALL Default=YES PriorityTier=1
+PartitionName=urgent Nodes=ALL PriorityTier=2
 """
+NODE = "NodeName={} NodeHostname={} NodeAddr={} CPUs=8 RealMemory=40000 Gres=gpu:l4:2"
 
 
-@pytest.fixture
-def slurm(project):
-    """Runs one of Slurm's commands."""
+def running_slurm(project, nodes):
+    """Yields what runs one of Slurm's commands. With no nodes, its one node is this machine."""
     daemons = [program(name) for name in ("munged", "slurmctld", "slurmd")]
     if os.geteuid() != 0:
         pytest.skip("Slurm's daemons need root")
     folder = project.base / "slurm"
     folder.mkdir()
-    host, ports = socket.gethostname().partition(".")[0], [free_port(), free_port()]
-    (folder / "slurm.conf").write_text(CONFIG.format(host=host, ports=ports, folder=folder))
-    (folder / "gres.conf").write_text("Name=gpu File=/dev/null\nName=gpu File=/dev/zero\n")
+    here = ("node", socket.gethostname().partition(".")[0], "127.0.0.1")
+    places = {(node.name, node.name, node.address): node.launcher for node in nodes} or {here: ()}
+    (_, host, address), project.launcher = next(iter(places.items()))
+    lines, ports = "\n".join(NODE.format(*place) for place in places), [free_port(), free_port()]
+    config = CONFIG.format(host=host, address=address, nodes=lines, ports=ports, folder=folder)
+    # A node's own network has nobody else in it, and its name has no address.
+    (folder / "slurm.conf").write_text(re.sub("Communication.*", "", config) if nodes else config)
+    (folder / "gres.conf").write_text(
+        "Name=gpu Type=l4 File=/dev/null\nName=gpu Type=l4 File=/dev/zero\n"
+    )
     (folder / "key").write_bytes(os.urandom(64))
     project.env |= {"SLURM_CONF": str(folder / "slurm.conf"), "TMPDIR": str(project.base)}
     files = [f"--{name}-file={folder}/{name}" for name in ("key", "pid", "seed")]
     project.start_other(daemons[0], "-F", "--force", f"--socket={folder}/munge.sock", *files)
     wait_for((folder / "munge.sock").exists)
-    project.start_other(daemons[1], "-D")
-    project.start_other(daemons[2], "-D", "-N", "node")
+    project.start_other(*project.launcher, daemons[1], "-D")
+    for (name, _, _), launcher in places.items():
+        project.start_other(*launcher, daemons[2], "-D", "-N", name)
+    first = project.launcher
 
     def run(*words):
-        done = subprocess.run(words, env=project.env, cwd=folder, capture_output=True, text=True)
+        command = [*first, *map(str, words)]
+        done = subprocess.run(command, env=project.env, cwd=folder, capture_output=True, text=True)
         return done.stdout.strip()
 
     wait_for(lambda: run("sinfo", "--noheader", "--format=%T") == "idle")
@@ -67,9 +78,21 @@ def slurm(project):
     wait_for(lambda: not run("squeue", "--noheader"))
 
 
+@pytest.fixture
+def slurm(project):
+    yield from running_slurm(project, ())
+
+
+@pytest.fixture
+def two_node_slurm(project):
+    project.script(DDP)
+    yield from running_slurm(project, two_nodes(project))
+
+
 def flags(project, before_worker=""):
     """For a server with the script that twinrun ships, and with leases that outlast the test."""
     text = (ROOT / "deploy/slurm/worker.sbatch").read_text()
+    text = text.replace("--gres=gpu:1", "--gres=gpu:l4:1")
     script = project.write("../worker.sbatch", text.replace("\nexec ", f"\n{before_worker}\nexec "))
     return "--slurm", script, "--lease", 86400
 
@@ -122,7 +145,7 @@ def test_a_pending_worker_has_the_jobs_needs_outlives_a_restart_and_is_cancelled
     server.wait()
     project.serve(*flags(project), listen=address)
     hurry(project, lambda: "is pending" in reason(project))
-    assert slurm("squeue", "--noheader", "--format=%P %b %l") == "gpu gres:gpu:2 1:15:00"
+    assert slurm("squeue", "--noheader", "--format=%P %b %l") == "gpu gres:gpu:l4:2 1:15:00"
     project.run("cancel", 1)
     hurry(project, lambda: slurm("squeue", "--noheader", "--states=all", "-o%T") == "CANCELLED")
 
@@ -157,3 +180,76 @@ def test_after_a_worker_lands_on_an_unlike_machine_the_next_asks_for_the_first_n
     log = project.events("slurm_failed")[0]["error"].partition("See ")[2]
     with open(log) as output:
         assert "has no run for this machine" in output.read()
+
+
+def serve_two_nodes(project):
+    project.serve(*flags(project), listen=f"unix:{project.base}/twinrun.sock")
+    return "--nodes", 2, *AS_RANKS
+
+
+def finished(project, process):
+    hurry(project, lambda: process.poll() is not None)
+    return process
+
+
+def test_a_run_is_one_allocation_and_starts_again_whole_if_a_node_is_killed(
+    project, two_node_slurm
+):
+    two = (*serve_two_nodes(project), "--allow-write", project.marks)
+    script = ("python", "train.py", "wait", project.marks)
+    checking = project.start("check", "--json", "--as-is", "--no-explain", *two, *script)
+    hurry(project, (project.marks / "half-way").exists)
+    assert two_node_slurm("squeue", "--noheader", "-o%D %N") == "2 alpha,beta"
+    two_node_slurm("scontrol", "update", "NodeName=beta", "State=DOWN", "Reason=killed")
+    hurry(project, lambda: project.events("run_lost"))
+    two_node_slurm("scontrol", "update", "NodeName=beta", "State=RESUME")
+    report = project.report(finished(project, checking), "IDENTICAL")
+    assert (report["steps_compared"], report["coverage"]["nodes"]) == (12, 2)
+
+
+@pytest.mark.extended
+def test_the_other_audits_pass_on_allocations_of_two_nodes(project, two_node_slurm):
+    two, script = serve_two_nodes(project), ("python", "train.py")
+
+    def audit(verdict, *arguments):
+        process = project.start(arguments[0], "--json", *arguments[1:])
+        return project.report(finished(project, process), verdict)
+
+    audit("IDENTICAL", "resume", "--as-is", "--kill-after", 6, *two, *script)
+    cause = audit("DIVERGED", "check", "--as-is", *two, *script, "fault")["cause"]
+    assert (cause["rank"], cause["node"], cause["line"]) == (1, 1, project.line_of("urandom"))
+    assert finished(project, project.start("record", *two, *script)).returncode == 0
+    audit("IDENTICAL", "recheck")
+
+
+@pytest.fixture
+def srun(project, two_node_slurm):
+    """Puts twinrun inside an allocation of both nodes, and returns a command for it."""
+    project.launcher = (*project.launcher, "salloc", "--quiet", "--nodes=2")
+    project.env |= {"MASTER_ADDR": "10.0.0.1", "MASTER_PORT": "29500", "WORLD_SIZE": "2"}
+    project.env["GLOO_SOCKET_IFNAME"] = "cable"
+    task = f'echo $$ >>{project.marks}/tasks; RANK=$SLURM_PROCID exec python train.py "$@"'
+    yield "--allow-write", project.marks, "srun", "sh", "-c", task, "sh"
+    tasks = (project.marks / "tasks").read_text().split()
+    assert tasks and not list(filter(is_alive, tasks))
+
+
+def test_srun_reaches_the_ranks_of_every_node_and_leaves_no_task(project, srun):
+    checking = project.start("check", "--json", "--as-is", "--steps", 6, *srun, "fault")
+    report = project.report(checking, "DIVERGED")
+    cause = report["cause"]
+    assert (cause["rank"], cause["node"], cause["host"]) == (1, 1, "beta")
+    assert (cause["line"], cause["confirmed"]) == (project.line_of("urandom"), True)
+    assert not (project.folder / "last.pt").exists()
+
+
+@pytest.mark.extended
+def test_srun_is_resumed(project, srun):
+    resuming = project.start("resume", "--json", "--as-is", "--kill-after", 6, *srun)
+    assert project.report(resuming, "IDENTICAL")["restarts"][0]["resumed_from"] == 4
+
+
+def test_srun_is_recorded_and_rechecked(project, srun):
+    done = project.run("record", *srun[2:])
+    assert done.returncode == 0 and (project.folder / "last.pt").exists(), done.stderr
+    assert project.recheck("IDENTICAL", *srun[:2])["coverage"]["nodes"] == 2

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Makes a sample of each stored format in a new folder: make_samples.sh tests/formats/vN
+# With a second argument, "nodes", it makes only that of a run across nodes.
 # It works in a sandbox, so that the samples name no real user, host or path. Their keys and their
 # token guard nothing.
 set -euo pipefail
@@ -15,7 +16,7 @@ if [[ ${1:-} != --inside ]]; then
     --ro-bind /sys /sys --ro-bind "$packages" /opt/twinrun --ro-bind "$root" /src --bind "$1" /out \
     --ro-bind "$("$root/.dev/bin/python" -c 'import sys; print(sys.base_prefix)')" /opt/python \
     --setenv PATH /opt/twinrun/bin:/opt/python/bin:/usr/bin --setenv HOME /tmp --setenv USER user \
-    bash /src/tests/formats/make_samples.sh --inside
+    bash /src/tests/formats/make_samples.sh --inside "${2:-}"
   exit
 fi
 
@@ -23,6 +24,18 @@ export TWINRUN_HOME=/tmp/home
 mkdir /tmp/project
 cd /tmp/project
 cp /src/tests/formats/train.py .
+(
+  export TWINRUN_HOME=/tmp/service TWINRUN_SERVER=unix:/tmp/twinrun.sock
+  twinrun serve --listen "$TWINRUN_SERVER" >/dev/null &
+  until [[ -s $TWINRUN_HOME/service/address ]]; do sleep 0.1; done
+  twinrun worker &
+  twinrun worker &
+  twinrun check --as-is --nodes 2 -- python train.py noisy || [[ $? == 1 ]]
+  twinrun export -o /out/nodes.zip
+  twinrun key show >/out/nodes.pub
+  jobs -p | xargs kill -INT
+)
+[[ $2 != nodes ]] || exit 0
 twinrun check -- python train.py noisy || [[ $? == 1 ]]
 twinrun check --save-baseline /out/baseline.yaml -- python train.py
 twinrun check --baseline /out/baseline.yaml -- python train.py

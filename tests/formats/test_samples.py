@@ -96,6 +96,12 @@ def test_a_home_keeps_its_reports_traces_journals_log_key_and_token(project, sam
     assert [json_format.Parse(line, journal_pb2.JournalLine()) for line in lines]
 
 
+@each_with("nodes.zip")
+def test_the_export_of_a_run_across_nodes_verifies(project, samples):
+    result = project.json("verify", samples / "nodes.zip", "--key", samples / "nodes.pub")
+    assert result["signer_known"] and result["verdict"] == "DIVERGED"
+
+
 @each_with("home.tar.gz")
 def test_exports_verify(project, samples):
     key, weights = samples / "service.pub", next(samples.glob("*.pt"))

@@ -8,7 +8,7 @@ from support.formats import read_trace
 from support.project import ROOT, TESTONLY, TORCHRUN, place
 
 ON_GPU = f"""
-    sys.path.append({str(ROOT / "tests/support")!r})
+    sys.path.append({str(ROOT / "tests/support/nvidia")!r})
     import pretend_gpu as gpu
 """
 TRAINING = """
@@ -19,6 +19,12 @@ TRAINING = """
         optimizer.zero_grad()
         model(torch.randn(rows, 3, 12, 12).transpose(2, 3)).square().mean().backward()
         optimizer.step()
+"""
+AS_A_CUDA_BUILD = """
+    import sys, types
+    sys.modules["torch.version"] = version = types.ModuleType("torch.version")
+    vars(version).update(__version__="2.13.0", cuda="13.0", hip=None, xpu=None, rocm=None)
+    vars(version).update(debug=False, git_version="")
 """
 
 
@@ -180,3 +186,67 @@ def test_a_ranks_own_gradients_are_read_together_and_before_they_are_averaged(gp
     report = gpu.check("DIVERGED", command=(*TORCHRUN, "train.py"))
     assert place(report) == (3, "GRADIENT", "Sequential.0.bias before the ranks averaged it")
     assert report["divergence"]["rank"] == 1 and not any("crashed" in w for w in report["warnings"])
+
+
+def test_a_gpu_whose_memory_is_full_is_still_recorded(gpu):
+    gpu.env["STAND_IN_CUDA"] = "full"
+    gpu.script(ON_GPU + "    train(4, batch=lambda n: torch.ones(2, 4) + (n == 3 and first_run()))")
+    report = gpu.check("DIVERGED")
+    assert place(report) == (3, "INPUT", "args[0]") and report["warnings"] == []
+
+
+def test_what_frameworks_do_on_a_gpu_costs_no_memory_coverage_or_verdict(gpu):
+    gpu.script(
+        """
+    import contextlib, weakref
+    from twinrun_probe.attach import current_session
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    store = torch.distributed.HashStore()
+    torch.distributed.init_process_group("gloo", store=store, rank=0, world_size=1)
+    model = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 1))"""
+        + ON_GPU
+        + """
+    # FSDP drops the gradient of a unit's flat parameter as soon as it is reduced.
+    flat, dropped = model[1].weight, []
+    flat._is_flat_param = True
+    def reduce(_):
+        if flat.grad is not None:
+            whole, flat.grad = weakref.ref(flat.grad), flat.grad.clone()
+            dropped.append(whole() is None)
+    model[0].weight.register_hook(reduce)
+    train(3, model)
+    assert dropped == [True] * 3
+
+    # Lightning makes a stream just to build DDP in.
+    with contextlib.suppress(RuntimeError, AssertionError):
+        exec("torch.cuda.Stream()", {"torch": torch, "__name__": "lightning.fabric.strategies.ddp"})
+    assert not current_session().frameworks[0].tensors.gpus.has_side_streams
+
+    # The state of a GPU's generator is its seed and its offset.
+    state = torch.tensor(list(os.urandom(8) + bytes(8)), dtype=torch.uint8)
+    torch.save({"cuda_rng_state": state}, "a.pt")
+    """
+    )
+    gpu.check("IDENTICAL")
+
+
+def test_a_run_whose_torch_cannot_use_its_gpu_gets_no_verdict(gpu):
+    gpu.env["STAND_IN_GPUS"] = "L4"
+    gpu.write("user/usercustomize.py", AS_A_CUDA_BUILD)
+    gpu.env["PYTHONPATH"] = str(gpu.folder / "user")
+    gpu.script("train(2, nn.Linear(4, 1).to('cuda' if torch.cuda.is_available() else 'cpu'))")
+    assert gpu.check("INCONCLUSIVE", "--gpus", 1)["obstacle"]["kind"] == "KIND_WRONG_DEVICE"
+    assert "found no GPU" in " ".join(gpu.check("IDENTICAL")["warnings"])
+
+
+def test_a_record_keeps_no_snapshot_of_a_model_whose_dropout_is_cudnns(gpu):
+    gpu.script(
+        """
+    from twinrun_probe.frameworks.torch.snapshots.keeping import has_hidden_dropout
+    models = [nn.Sequential(nn.GRU(2, 2, *rest)) for rest in ((2, True, False, 0.1), (2,))]
+    assert not has_hidden_dropout(models[0])"""
+        + ON_GPU
+        + "    print([has_hidden_dropout(model) for model in models])"
+    )
+    gpu.check("INCONCLUSIVE")
+    assert gpu.run("logs").stdout == "[True, False]\n"

@@ -307,11 +307,11 @@ CHANGES = {
     "cudnn.benchmark": (
         """
           from torch.backends import cudnn
-        - cudnn.benchmark = True
-        + cudnn.benchmark = False
-          y = conv(x)  #!
+        - cudnn.benchmark = True  #!
+        + cudnn.benchmark = False  #!
+          y = conv(x)
         """,
-        {"kind": "OPERATOR", "op": "aten.convolution.default", "gpus": 1},
+        {"kind": "AUTOTUNING"},
     ),
     "dropout that ignores eval()": (
         """

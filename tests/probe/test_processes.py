@@ -40,6 +40,22 @@ def test_models_in_a_pool_are_compared_whichever_worker_gets_them(project, pool)
     assert place(report) == (4, "INPUT", "args[0]")
 
 
+def test_a_worker_that_gets_sigterm_just_before_it_blocks_still_ends(project):
+    project.script("""
+        import ctypes, functools, multiprocessing, operator
+        def work():
+            train(2)
+            libc = ctypes.CDLL(None)
+            calls = functools.partial(libc.kill, os.getpid(), signal.SIGTERM), libc.pause
+            # No instruction of Python's runs between the two.
+            list(map(operator.methodcaller("__call__"), calls))
+        worker = multiprocessing.get_context("fork").Process(target=work)
+        worker.start(), worker.join()
+        assert worker.exitcode == -signal.SIGTERM
+    """)
+    assert project.check("IDENTICAL")["steps_compared"] == 2
+
+
 def test_loader_workers_by_fork_and_by_spawn_leave_one_stream(project):
     project.script("""
         import numpy as np

@@ -1,5 +1,6 @@
 // Runs the real scheduler and store in seeded worlds whose messages are lost, late or repeated,
-// whose workers die or stall, and whose server restarts. SIMULATIONS sets how many worlds.
+// whose workers die or stall, and whose server restarts. Some of their runs span workers.
+// SIMULATIONS sets how many worlds.
 //
 // With PLANTED_BUG it is linked to a scheduler that has a fault, which some world must show.
 
@@ -11,6 +12,8 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "audit/job/nodes.h"
+#include "platform/node_files.h"
 #include "server/scheduling/scheduler.h"
 #include "tests/support/fixtures.h"
 
@@ -22,12 +25,14 @@ using v1::Run;
 using v1::RunOutcome;
 
 constexpr absl::Duration kLease = absl::Seconds(30);
-constexpr int kEvents = 150;
-constexpr int kJobs = 4;
-// The first two are alike.
-constexpr std::array kMachines = {"usual", "usual", "other"};
+constexpr int kEvents = 200;
+// How many nodes each job asks for.
+constexpr std::array kNodes = {0, 2, 0, 3, 2};
+constexpr int kJobs = kNodes.size();
+constexpr std::array kMachines = {"usual", "usual", "other", "usual"};
 
 std::string Name(const v1::Lease& lease) { return StrCat(lease.run_id(), ".", lease.attempt()); }
+std::string NodeName(const v1::Lease& lease) { return StrCat(Name(lease), " on ", lease.node()); }
 
 class World {
  public:
@@ -44,11 +49,12 @@ class World {
     }
     // Once the faults stop, all work must end.
     faults_ = false;
+    if (OneIn(4)) Crowd();
     for (int round = 0; round < 100 && broken_.empty() && !Settle(); ++round) Check();
     Check();
     const auto log = *store_->Get(&Tables::LogAfter, 0, 1000);
     for (const v1::Job& job : Jobs()) {
-      Require(!IsOpen(job), "every job ends");
+      Require(!IsOpen(job), "every job ends, but " + scheduler_->WhyUnservable(job));
       for (const char* action : {"submit", "verdict"}) {
         const auto is_it = [&](auto& e) {
           return e.action() == action && e.subject() == "job " + job.id();
@@ -56,7 +62,7 @@ class World {
         Require(std::ranges::count_if(log, is_it) == 1, "the log has each job's deeds once");
       }
     }
-    Require(std::ssize(Jobs()) == kJobs, "each request makes one job");
+    Require(std::ssize(Jobs()) == kJobs + small_jobs_, "each request makes one job");
     return broken_;
   }
 
@@ -99,7 +105,9 @@ class World {
 
   void Submit(int number) {
     Send([=, this](bool heard) {
-      const v1::Job job = *scheduler_->Submit(StrCat("user", number % 2), {}, {}, StrCat(number));
+      v1::JobSpec spec;
+      spec.set_nodes(number < kJobs ? kNodes[number] : 0);
+      const v1::Job job = *scheduler_->Submit(StrCat("user", number % 2), spec, {}, StrCat(number));
       if (heard)
         Require(acknowledged_.emplace(number, job.id()).first->second == job.id(),
                 "a request keeps its job");
@@ -122,10 +130,10 @@ class World {
       const v1::PollResponse response = *scheduler_->Instruct(request);
       auto& held = *workers_[host].request.mutable_held();
       for (const v1::Assignment& given : response.assignments()) {
-        Require(holders_.emplace(Name(given.lease()), request.worker()).first->second ==
+        Require(holders_.emplace(NodeName(given.lease()), request.worker()).first->second ==
                     request.worker(),
-                "an attempt goes to one worker");
-        Require(given.job().machine_id() == kMachines[host], "a job stays on one kind of machine");
+                "a node of an attempt goes to one worker");
+        kinds_[NodeName(given.lease())] = kMachines[host];
         if (heard) *held.Add()->mutable_lease() = given.lease();
       }
       for (const v1::Orders& orders : response.orders()) {
@@ -142,12 +150,12 @@ class World {
     const v1::Lease lease = held[0].lease();
     RunOutcome outcome;
     outcome.set_end(Fault(8) ? RunOutcome::END_LOST : RunOutcome::END_EXITED);
-    outcome.set_stderr_tail(Name(lease));
+    outcome.add_traces(NodeName(lease));
     Send([=, this, &held](bool heard) {
       const absl::Status status = scheduler_->Finish(lease, outcome);
       Require(status.ok() || absl::IsAborted(status), "a result is taken or refused");
       if (status.ok() && outcome.end() == RunOutcome::END_EXITED)
-        Require(results_.emplace(lease.run_id(), Name(lease)).second, "a run has one result");
+        Require(results_[Name(lease)].insert(NodeName(lease)).second, "a node has one result");
       if (heard) held.erase(held.begin());
     });
   }
@@ -191,6 +199,22 @@ class World {
     }
   }
 
+  // Runs of one node keep coming, and workers finish theirs in turn, so no two are ever free at
+  // once unless the scheduler keeps them so.
+  void Crowd() {
+    for (int number = 0; number < kJobs; ++number) Submit(number);
+    const auto is_wide = [](const v1::Job& job) { return IsOpen(job) && job.spec().nodes() > 0; };
+    for (int round = 0; std::ranges::any_of(Jobs(), is_wide); ++round) {
+      if (round == 150) return Require(false, "a run of several nodes is not starved");
+      if (std::ranges::count_if(Jobs(), IsOpen) < 12) Submit(kJobs + small_jobs_++);
+      DeliverLate();
+      Plan();
+      Finish(round % kMachines.size());
+      for (size_t host = 0; host < kMachines.size(); ++host) Poll(host);
+      Pass(kLease / 6);
+    }
+  }
+
   // One round with no faults. Returns whether all is done.
   bool Settle() {
     for (int number = 0; number < kJobs; ++number) Submit(number);
@@ -204,24 +228,42 @@ class World {
     return std::ranges::none_of(Jobs(), IsOpen);
   }
 
+  void CheckResult(const Run& run, int nodes) {
+    std::set<std::string> stored;
+    for (const std::string& name : run.outcome().traces()) stored.emplace(WithoutNodePrefix(name));
+    for (int attempt = 1; attempt <= run.attempt(); ++attempt) {
+      const std::set<std::string>& taken = results_[StrCat(run.id(), ".", attempt)];
+      if (std::ssize(taken) < nodes) continue;
+      Require(stored == taken, "a result that was taken stays");
+      Require(attempt == run.attempt(), "a result is of the last attempt");
+    }
+    for (const std::string& node : stored) {
+      const std::string place = StrCat("job ", run.job(), node.substr(node.find(' ')));
+      Require(kinds_.emplace(place, kinds_[node]).first->second == kinds_[node],
+              "twins have like machines in like order");
+    }
+    Require(stored.empty() || std::ssize(stored) == nodes, "a result has all nodes of one attempt");
+  }
+
   void Check() {
     std::set<std::string> ids;
     std::map<std::string, int> busy;
     for (const v1::Job& job : Jobs()) {
       ids.insert(job.id());
-      std::set<std::string> hosts;
+      std::map<std::string, std::string> hosts;
+      const int nodes = std::max(job.spec().nodes(), 1);
       for (const Run& run : job.runs()) {
         Require(run.attempt() <= kDefaultAttempts, "attempts are bounded");
         if (run.state() == Run::STATE_RUNNING) {
-          Require(hosts.insert(run.host()).second, "twins do not share a host");
-          Require(++busy[run.worker()] <= (run.host() == "h1" ? 2 : 1), "slots are kept to");
+          Require(std::ssize(WorkersOf(run)) == nodes, "a run has all of its nodes or none");
+          for (int node = 0; const std::string& worker : WorkersOf(run)) {
+            const std::string& host = HostOf(run, node++);
+            Require(hosts.emplace(host, run.id()).first->second == run.id(),
+                    "twins do not share a host");
+            Require(++busy[worker] <= (host == "h1" || host == "h3" ? 2 : 1), "slots are kept to");
+          }
         }
-        const std::string& result = run.outcome().stderr_tail();
-        if (results_.contains(run.id())) {
-          Require(result == results_[run.id()], "a result that was taken stays");
-          Require(result == StrCat(run.id(), ".", run.attempt()),
-                  "a result is of the last attempt");
-        }
+        CheckResult(run, nodes);
         if (run.state() == Run::STATE_ENDED) ended_.emplace(run.id(), run.SerializeAsString());
         Require(!ended_.contains(run.id()) || ended_[run.id()] == run.SerializeAsString(),
                 "a run that has ended never changes");
@@ -238,12 +280,14 @@ class World {
   std::optional<Scheduler> scheduler_;
   std::array<Worker, kMachines.size()> workers_;
   int started_ = 0;
+  int small_jobs_ = 0;
   std::vector<std::function<void(bool)>> late_;
 
   // What the server has said, to hold it to.
   std::map<int, std::string> acknowledged_;
   std::map<std::string, std::string> holders_;
-  std::map<std::string, std::string> results_;
+  std::map<std::string, std::string> kinds_;
+  std::map<std::string, std::set<std::string>> results_;
   std::map<std::string, std::string> ended_;
   std::string broken_;
 };

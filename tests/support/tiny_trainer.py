@@ -1,6 +1,6 @@
 """A trainer for tests of the service, which drives the real recorder and loads no framework.
 
-It fits a line, and speaks to the worker through the plan and the C ABI of docs/formats.md, as a
+It fits a line, and speaks to the worker through the plan and the C ABI of probe.proto, as a
 LibTorch program does. A run takes a twentieth of the time that importing torch takes.
 """
 

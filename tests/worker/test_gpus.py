@@ -36,13 +36,14 @@ def seen_by_run(project, *flags):
         ("L4,T4", {"CUDA_VISIBLE_DEVICES": "1", "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}, "GPU-10ab"),
         ("A100/mig,L4", {}, "MIG-1 MIG-4 GPU-10ab"),
         ("A100/mig", {"CUDA_VISIBLE_DEVICES": "MIG-4"}, "MIG-4"),
+        ("L4,lost,L4", {}, "GPU-00ab GPU-20ab"),
     ],
 )
 def test_a_worker_offers_what_cuda_would_show(machine, installed, environment, offered):
     machine.env |= {"STAND_IN_GPUS": installed, **environment}
     shown, found = seen_by_run(machine)
     assert [gpu["uuid"] for gpu in found["gpus"]] == offered.split()
-    assert (found["gpu_driver"], found["gpu_problem"]) == ("575.57.08", "")
+    assert (found["gpu_driver"], bool(found["gpu_problem"])) == ("575.57.08", "lost" in installed)
     assert shown == environment.get("CUDA_VISIBLE_DEVICES", "unset")
 
 
@@ -90,4 +91,74 @@ def test_a_shared_worker_has_a_slot_for_each_gpu_and_gives_each_run_its_own(mach
     for _ in range(2):
         machine.run("submit", "--detach", "held.json")
     wait_for(lambda: len(list(machine.marks.iterdir())) == 2)
-    assert {mark.name for mark in machine.marks.iterdir()} == {"GPU-10ab", "GPU-20ab"}
+    assert {mark.name for mark in machine.marks.iterdir()} == {"1", "2"}
+
+
+def test_a_worker_that_has_lost_its_gpus_takes_only_jobs_that_ask_for_none(machine):
+    machine.env["STAND_IN_GPUS"] = "lost,lost"
+    machine.serve()
+    assert "only jobs with --gpus 0" in machine.start("worker").stderr.readline()
+    wait_for(lambda: machine.json("workers")["workers"])
+    machine.write("job.yaml", "command: ls")
+    assert "has lost its GPUs" in machine.run("submit", "--detach", "job.yaml").stderr
+    machine.tiny_script("train(1)")
+    machine.check("IDENTICAL", "--gpus", 0)
+    assert machine.json("list")["jobs"][1]["state"] == "STATE_QUEUED"
+
+
+@pytest.mark.parametrize(
+    ("chosen", "seen"), [("0", "2"), ("1,0", "3,2"), ("3", "3"), ("GPU-00ab", "2"), ("-1", "")]
+)
+def test_a_script_that_picks_gpus_itself_stays_on_those_of_its_run(machine, chosen, seen):
+    """DeepSpeed's launcher reads the items as numbers, and it and scripts set them from 0."""
+    machine.env |= {"STAND_IN_GPUS": "L4,L4,L4,L4", "CUDA_VISIBLE_DEVICES": "2,3"}
+    machine.tiny_script(f"""
+        import ctypes, subprocess
+        assert [int(item) for item in os.environ["CUDA_VISIBLE_DEVICES"].split(",")] == [2, 3]
+        subprocess.run({SHOW}, env={{"CUDA_VISIBLE_DEVICES": {chosen!r}}})
+        os.environ["CUDA_VISIBLE_DEVICES"] = {chosen!r}
+        getenv = ctypes.CDLL(None).getenv
+        getenv.restype = ctypes.c_char_p
+        print(getenv(b"CUDA_VISIBLE_DEVICES").decode())
+        train(1)
+    """)
+    machine.check("IDENTICAL", "--gpus", 2)
+    assert machine.run("logs").stdout == f"{seen}\n{seen}\n"
+
+
+def test_what_picks_a_gpus_kernels_is_in_the_fingerprint_and_the_profile(machine):
+    names = ("PYTORCH_ALLOC_CONF", "TORCH_BLAS_PREFER_CUBLASLT", "TORCH_CUDNN_SDPA_DEPRIORITIZED")
+    machine.env |= dict.fromkeys(names, "1")
+    machine.tiny_script("train(1)")
+    environment = machine.check("IDENTICAL", "--enforce")["runs"][0]["fingerprint"]["environment"]
+    assert {environment[name] for name in (*names, "FLASH_ATTENTION_DETERMINISTIC")} == {"1"}
+
+
+def test_a_gpu_that_alone_gives_other_bits_is_marked_as_suspect(machine):
+    machine.env["STAND_IN_GPUS"] = "L4,L4,L4"
+    machine.serve(), machine.start("worker")
+    machine.tiny_script("""
+        from tiny_trainer import note
+        note(observation={"kind": "KIND_DEVICE", "subject": "0", "detail": "cuda:0 (L4)"})
+        is_faulty = os.environ["CUDA_VISIBLE_DEVICES"] == "0"
+        train(6, batch=lambda step: 0.1 + (step == 4 and is_faulty) * (time.time() % 1))
+    """)
+    report = machine.explain("--as-is")
+    assert [suspect["device"] for suspect in report["suspect_devices"]] == ["GPU-00ab"]
+    assert report["divergence"]["device"] == "cuda:0 (L4)" and "cause" not in report
+    assert "SUSPECT GPU-00ab" in machine.run("workers").stdout
+
+
+def test_tf32_is_not_called_harmless_where_the_script_sets_one_switch_back(machine):
+    """Lightning advises set_float32_matmul_precision, which leaves cuDNN's switch alone."""
+    machine.tiny_script("""
+        from tiny_trainer import PLAN, note
+        settings = {"cuda.matmul.allow_tf32": "True"}
+        settings["cudnn.allow_tf32"] = str("FACTOR_CUDNN_TF32" not in PLAN)
+        note(fingerprint={"software": {"gpus": [{"name": "L4"}]}, "settings": settings})
+        train(3)
+    """)
+    found = json.loads(machine.run("diagnose", "--json", "python", "train.py").stdout)
+    effects = {one["factor"]: one["effect"] for one in found["diagnosis"]["sensitivities"]}
+    assert effects["FACTOR_TF32"] == "EFFECT_NOT_TESTED"
+    assert effects["FACTOR_CUDNN_TF32"] == "EFFECT_SAME_BITS"

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from support.nodes import two_nodes
 from support.systems import move_to
 
 # Its fault shows only under a setting of the user's.
@@ -215,8 +216,8 @@ def test_a_connection_is_warned_of_by_the_name_that_was_looked_up(project):
     project.tiny_script(
         """
         import ctypes, socket, struct
-        socket.getaddrinfo("0xc0000201", 443, flags=socket.AI_NUMERICHOST)
-        for host in ("192.0.2.1", "192.0.2.2", "127.0.0.1"):
+        socket.getaddrinfo("0xc6336401", 443, flags=socket.AI_NUMERICHOST)
+        for host in ("198.51.100.1", "198.51.100.2", "127.0.0.1"):
             address = struct.pack("=H", socket.AF_INET) + struct.pack("!H", 443)
             address += socket.inet_aton(host) + bytes(8)
             assert ctypes.CDLL(None).connect(-1, address, len(address)) < 0
@@ -224,7 +225,19 @@ def test_a_connection_is_warned_of_by_the_name_that_was_looked_up(project):
         """
     )
     warnings = " ".join(project.check("IDENTICAL")["warnings"])
-    assert "connected to 0xc0000201 port 443, 192.0.2.2 port 443. " in warnings
+    assert "connected to 0xc6336401 port 443, 198.51.100.2 port 443. " in warnings
+
+
+def test_a_connection_to_the_machines_own_address_is_no_download(project):
+    """NCCL takes loopback last, even on one node."""
+    project.launcher = two_nodes(project)[0].launcher
+    project.tiny_script("""
+        import socket
+        for host in ("10.0.0.1", "10.0.0.2"):
+            socket.socket().connect_ex((host, 9))
+        train(1)
+    """)
+    assert "connected to 10.0.0.2 port 9. " in " ".join(project.check("IDENTICAL")["warnings"])
 
 
 def test_a_file_that_c_opens_to_read_and_append_gets_its_digest(project):

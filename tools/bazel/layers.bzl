@@ -10,7 +10,7 @@ LAYERS = {
     "proto": [""],
     "recorder": ["", "digest", "trace", "cuda", "session", "abi", "preload", "libtorch"],
     "server": ["storage", "auth", "reports", "scheduling", "monitoring", "slurm", "core", "rpc", "web", ""],
-    "worker": ["supervisor", "workspace", "inputs", "process", "machine", "probe", "output", "record", ""],
+    "worker": ["supervisor", "workspace", "inputs", "process", "machine", "probe", "output", "nodes", "record", ""],
 }
 
 # What each top folder may use of the others. Of the client, only `main` knows the server, and

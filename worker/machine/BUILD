@@ -33,3 +33,11 @@ cc_module(
 )
 
 cc_module(name = "cpu_load")
+
+cc_module(
+    name = "given_gpus",
+    deps = [
+        "//proto:fingerprint",
+        "//worker/process",
+    ],
+)

@@ -8,7 +8,9 @@
 #include <set>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "platform/crypto/sha256.h"
 #include "platform/files.h"
@@ -48,6 +50,14 @@ void AddGpus(const Environment& environment, v1::Machine& machine) {
         "NVML fails (", installed.status().message(), "). Check that nvidia-smi works.")));
   }
   machine.set_gpu_driver(installed->driver);
+  if (!installed->failures.empty()) {
+    machine.set_gpu_problem(
+        ValidUtf8(absl::StrCat("NVML cannot reach ", absl::StrJoin(installed->failures, ", "),
+                               ". Check what nvidia-smi says of it.")));
+    // Nothing tells whether CUDA still counts a lost GPU, so a number could mean another job's.
+    const auto list = environment.find("CUDA_VISIBLE_DEVICES");
+    if (list != environment.end() && !absl::StrContains(list->second, '-')) return;
+  }
   const absl::StatusOr<std::vector<v1::Gpu>> visible = VisibleGpus(installed->gpus, environment);
   if (!visible.ok()) return machine.set_gpu_problem(visible.status().message());
   machine.mutable_gpus()->Assign(visible->begin(), visible->end());
@@ -75,6 +85,18 @@ v1::Machine DescribeMachine(const Environment& environment) {
   for (const std::string& model : models) id.AddField(model);
   machine.set_id(id.Hex().substr(0, kIdLength));
   return machine;
+}
+
+std::map<std::string, int> GpuNumbers() {
+  const InstalledGpus installed = FindInstalledGpus().value_or(InstalledGpus());
+  std::map<std::string, int> numbers;
+  for (const PhysicalGpu& gpu : installed.gpus) {
+    if (!installed.failures.empty() || gpu.is_split ||
+        gpu.whole.name() != installed.gpus[0].whole.name())
+      return {};
+    numbers.emplace(gpu.whole.uuid(), numbers.size());
+  }
+  return numbers;
 }
 
 std::string StackId(const v1::Fingerprint& fingerprint) {

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <nvml.h>
+#include <unistd.h>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/status/status_macros.h"
@@ -71,7 +72,10 @@ absl::StatusOr<PhysicalGpu> Describe(void* library, nvmlDevice_t device) {
 absl::StatusOr<InstalledGpus> FindInstalledGpus() {
   InstalledGpus installed;
   void* library = dlopen("libnvidia-ml.so.1", RTLD_NOW);
-  if (library == nullptr) return installed;
+  if (library == nullptr) {
+    if (access("/dev/nvidiactl", F_OK) != 0) return installed;
+    return absl::NotFoundError("the driver is there, and libnvidia-ml.so.1 is not");
+  }
   ABSL_RETURN_IF_ERROR(TWINRUN_NVML(library, nvmlInit));
   const absl::Cleanup shut_down = [&] { TWINRUN_NVML(library, nvmlShutdown).IgnoreError(); };
   char driver[NVML_SYSTEM_DRIVER_VERSION_BUFFER_SIZE] = {};
@@ -84,8 +88,12 @@ absl::StatusOr<InstalledGpus> FindInstalledGpus() {
     const absl::Status status = TWINRUN_NVML(library, nvmlDeviceGetHandleByIndex, index, &device);
     // Such a GPU belongs to another job, as under Slurm, and CUDA does not count it.
     if (absl::IsPermissionDenied(status)) continue;
-    ABSL_RETURN_IF_ERROR(status);
-    ABSL_ASSIGN_OR_RETURN(installed.gpus.emplace_back(), Describe(library, device));
+    absl::StatusOr<PhysicalGpu> gpu = status.ok() ? Describe(library, device) : status;
+    if (gpu.ok()) {
+      installed.gpus.push_back(*std::move(gpu));
+    } else {
+      installed.failures.push_back(absl::StrCat("GPU ", index, " (", gpu.status().message(), ")"));
+    }
   }
   return installed;
 }

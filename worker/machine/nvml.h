@@ -22,9 +22,11 @@ struct InstalledGpus {
   std::string driver;
   // These are in the order of their PCI addresses.
   std::vector<PhysicalGpu> gpus;
+  // Why each of those that are left out could not be described.
+  std::vector<std::string> failures;
 };
 
-// Finds no GPUs if the library is not installed. It creates no CUDA context.
+// Finds no GPUs if neither the library nor the driver is installed. It creates no CUDA context.
 absl::StatusOr<InstalledGpus> FindInstalledGpus();
 
 }  // namespace twinrun

@@ -1,6 +1,7 @@
 #include "worker/output/run_output.h"
 
 #include <algorithm>
+#include <set>
 
 #include "absl/status/status_macros.h"
 #include "absl/strings/match.h"
@@ -26,11 +27,11 @@ bool HasStopped(const trace::Reader& reader) {
   return HasEnded(reader) && reader.end_reason() == trace::EndReason::kStopped;
 }
 
-// A trace is named TIME-PID-NUMBER.
+// A trace is named TIME-PID-NUMBER. That of another host has its name too, and no process here.
 pid_t WriterOf(std::string_view name) {
-  const std::vector<std::string_view> parts = absl::StrSplit(name, '-');
+  const std::vector<std::string_view> parts = absl::StrSplit(name.substr(0, name.find('.')), '-');
   pid_t pid = 0;
-  return parts.size() > 2 && absl::SimpleAtoi(parts[1], &pid) ? pid : 0;
+  return parts.size() == 3 && absl::SimpleAtoi(parts[1], &pid) ? pid : 0;
 }
 
 }  // namespace
@@ -110,6 +111,14 @@ bool RunOutput::all_ended() const {
     // A stream that holds only saves has no step to stop at.
     return !file.second.reader || HasEnded(*file.second.reader) || file.second.only_saves;
   });
+}
+
+int RunOutput::ranks_with_steps() const {
+  std::set<int> ranks;
+  for (const auto& [name, file] : files_) {
+    if (file.reader && !file.only_saves) ranks.insert(file.reader->stream().rank);
+  }
+  return static_cast<int>(ranks.size());
 }
 
 bool RunOutput::HasTrained(pid_t pid) const {

@@ -40,9 +40,11 @@ class RunOutput {
   // Whether a stream has reached the step to stop at, and whether every stream has ended.
   bool any_stopped() const;
   bool all_ended() const;
+  int ranks_with_steps() const;
   // Whether that process has a stream with steps.
   bool HasTrained(pid_t pid) const;
-  // The process of each trace that has not ended, by the trace's name on the server.
+  // The process of each trace that has not ended, by the trace's name on the server. It is 0 for
+  // one of another host.
   std::map<std::string, pid_t> OpenTraces() const;
 
   int64_t steps() const { return steps_; }

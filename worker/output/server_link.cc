@@ -63,6 +63,15 @@ class GrpcLink final : public ServerLink {
   absl::Status Append(const v1::AppendRequest& request) override {
     return Call(&Stub::Append, request, grpc::ClientContext()).status();
   }
+  absl::Status ReportNode(const v1::ReportNodeRequest& request) override {
+    return Call(&Stub::ReportNode, request, grpc::ClientContext()).status();
+  }
+
+  absl::StatusOr<v1::GetSharedFilesResponse> GetSharedFiles(
+      const v1::GetSharedFilesRequest& request) override {
+    return Call(&Stub::GetSharedFiles, request, grpc::ClientContext());
+  }
+
   absl::Status Finish(const v1::FinishRequest& request) override {
     return Call(&Stub::Finish, request, grpc::ClientContext()).status();
   }

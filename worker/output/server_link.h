@@ -34,6 +34,9 @@ class ServerLink {
   virtual absl::StatusOr<v1::GetWeightsResponse> GetWeights(
       const v1::GetWeightsRequest& request) = 0;
   virtual absl::Status Append(const v1::AppendRequest& request) = 0;
+  virtual absl::Status ReportNode(const v1::ReportNodeRequest& request) = 0;
+  virtual absl::StatusOr<v1::GetSharedFilesResponse> GetSharedFiles(
+      const v1::GetSharedFilesRequest& request) = 0;
   virtual absl::Status Finish(const v1::FinishRequest& request) = 0;
 };
 

@@ -3,6 +3,7 @@ load("//tools/bazel:layers.bzl", "cc_module")
 cc_module(
     name = "probe_notes",
     deps = [
+        ":host_logs",
         "//platform:files",
         "//platform:text",
         "//proto:probe",
@@ -57,11 +58,19 @@ cc_module(
     deps = [
         ":installation",
         "//platform:files",
+        "//platform:text",
         "//proto:probe",
         "//recorder/preload:file_log",
         "//recorder/preload:settings",
         "//recorder/session:contract",
         "//worker/process",
         "@conda//:protobuf",
+    ],
+)
+
+cc_module(
+    name = "host_logs",
+    deps = [
+        "//platform:files",
     ],
 )

@@ -1,6 +1,7 @@
 #include "worker/probe/attachment.h"
 
 #include <fcntl.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,6 +10,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "google/protobuf/json/json.h"
+#include "platform/text.h"
 #include "recorder/preload/file_log.h"
 #include "recorder/preload/settings.h"
 #include "recorder/session/contract.h"
@@ -22,8 +24,21 @@ using preload::Tag;
 constexpr char kHashSeed[] = "PYTHONHASHSEED";
 constexpr char kCublasWorkspace[] = "CUBLAS_WORKSPACE_CONFIG";
 
+constexpr char kFlashAttention[] = "FLASH_ATTENTION_DETERMINISTIC";
+constexpr std::pair<const char*, const char*> kFixedCollectives[] = {
+    {"NCCL_ALGO", "Ring"}, {"NCCL_PROTO", "Simple"}, {"NCCL_NVLS_ENABLE", "0"}};
+
 bool Enforces(const v1::RunPlan& plan, v1::Setting setting) {
   return std::ranges::count(plan.settings(), setting) > 0;
+}
+
+bool HasPin(const v1::RunPlan& plan, v1::Pin::Kind kind) {
+  return std::ranges::count(plan.pins(), kind, &v1::Pin::kind) > 0;
+}
+
+bool WantsDeterministicKernels(const v1::RunPlan& plan) {
+  return Enforces(plan, v1::SETTING_DETERMINISTIC_ALGORITHMS) ||
+         HasPin(plan, v1::Pin::KIND_DETERMINISTIC_ALGORITHMS);
 }
 
 // The plan in version 1 of the contract, which LibTorch programs built with that version read.
@@ -91,6 +106,24 @@ absl::StatusOr<std::vector<v1::Setting>> AttachProbe(v1::ProbeConfig config,
       value = ":4096:8";
     }
   }
+  // FlashAttention ignores torch's switch, and transformers reads this for it.
+  if (WantsDeterministicKernels(plan)) environment[kept.emplace_back(kFlashAttention)] = "1";
+  if (HasPin(plan, v1::Pin::KIND_FIXED_COLLECTIVES)) {
+    for (const auto& [name, value] : kFixedCollectives)
+      environment[kept.emplace_back(name)] = value;
+  }
+  if (attachment.keeps_to_gpus)
+    add_setting(Tag::kGpus, environment[kept.emplace_back("CUDA_VISIBLE_DEVICES")]);
+  utsname system = {};
+  uname(&system);
+  config.set_host(ValidUtf8(system.nodename));
+  add_setting(Tag::kHost, config.host());
+  const auto value_of = [&](const char* name) {
+    return environment.contains(name) ? environment[name] : "";
+  };
+  add_setting(Tag::kStep, absl::StrCat(value_of("SLURM_JOB_ID"), ".", value_of("SLURM_STEP_ID")));
+  for (const std::string& word : attachment.task_supervisor) add_setting(Tag::kTaskWord, word);
+  if (!attachment.task_supervisor.empty()) environment[preload::kProtectTasksVariable] = "1";
   for (const std::string& name : kept)
     add_setting(Tag::kDefault, absl::StrCat(name, "=", environment[name]));
   for (const auto& [name, path] : {std::pair("PYTHONPATH", attachment.library / kBootFolder),
@@ -109,6 +142,7 @@ absl::StatusOr<std::vector<v1::Setting>> AttachProbe(v1::ProbeConfig config,
 
 bool IsSetWithProbe(std::string_view name, const v1::RunPlan& plan) {
   return name == "PYTHONPATH" || name == "LD_PRELOAD" ||
+         (name == kFlashAttention && WantsDeterministicKernels(plan)) ||
          (name == kHashSeed && Enforces(plan, v1::SETTING_HASH_SEED)) ||
          (name == kCublasWorkspace && Enforces(plan, v1::SETTING_CUBLAS_WORKSPACE));
 }

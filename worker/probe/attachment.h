@@ -25,6 +25,10 @@ struct Attachment {
   std::vector<std::string> kept_variables = {};
   // Whether to note the paths that the run looks for and does not find.
   bool logs_misses = false;
+  // Whether the run may use no GPUs but those in its CUDA_VISIBLE_DEVICES.
+  bool keeps_to_gpus = false;
+  // The command that each task of srun's is put under, or nothing.
+  std::vector<std::string> task_supervisor = {};
 };
 
 // Also sets the variables of the plan's profile, and returns those of its settings that the

@@ -1,5 +1,6 @@
 #include "worker/probe/launch.h"
 
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -75,10 +76,26 @@ void AddOwnScript(const v1::Assignment& assignment, const fs::path& library,
   }
 }
 
+std::vector<std::string> TaskSupervisor(const Workspace& workspace, const fs::path& installation) {
+  if (!workspace.has_slurm_tasks()) return {};
+  utsname system = {};
+  uname(&system);
+  std::vector<std::string> words = {installation / kSupervisorFile,
+                                    "task",
+                                    std::string(1, static_cast<char>(workspace.run().protection)),
+                                    workspace.run().top,
+                                    workspace.scratch(),
+                                    system.nodename};
+  words.insert(words.end(), workspace.writable().begin(), workspace.writable().end());
+  words.emplace_back("--");
+  return words;
+}
+
 v1::ProbeConfig ConfigOf(const v1::Assignment& assignment, const Workspace& workspace,
                          const Launch& launch) {
   v1::ProbeConfig config;
   *config.mutable_plan() = assignment.plan();
+  config.set_shares_files(assignment.workers() > 1);
   config.set_root(workspace.run().root.string());
   config.set_origin(OriginalRoot(assignment.job()).string());
   config.set_folder(workspace.run().folder.string());
@@ -109,26 +126,31 @@ std::vector<std::string> CommandOf(const v1::Assignment& assignment) {
 
 Environment EnvironmentOf(const v1::Assignment& assignment, Environment base) {
   base["PYTHONUNBUFFERED"] = "1";
-  base["TWINRUN_SEED"] = absl::StrCat(assignment.plan().seed());
-  for (const auto& [name, value] : kOffline) base[name] = value;
+  if (assignment.job().spec().audit() != v1::AUDIT_KIND_LAUNCH) {
+    base["TWINRUN_SEED"] = absl::StrCat(assignment.plan().seed());
+    for (const auto& [name, value] : kOffline) base[name] = value;
+  }
   for (const auto& [name, value] : assignment.job().spec().env()) base[name] = value;
   for (const auto& [name, value] : assignment.plan().env()) base[name] = value;
   return base;
 }
 
 absl::StatusOr<Launch> PrepareLaunch(const v1::Assignment& assignment, const Workspace& workspace,
-                                     const fs::path& installation, Environment given) {
+                                     const fs::path& installation, Launch given) {
   const v1::Job& job = assignment.job();
   const RunFolder& run = workspace.run();
   const fs::path& scratch = workspace.scratch();
   // The run uses a link, since PYTHONPATH and LD_PRELOAD cannot hold a path with a colon or space.
-  const fs::path library = workspace.ScratchInRun() / "lib";
+  // Folders that several hosts share lie in the user's home, whose own path may have one.
+  const bool is_plain = installation.native().find_first_of(": ") == std::string::npos;
+  const fs::path library =
+      workspace.has_slurm_tasks() && is_plain ? installation : workspace.ScratchInRun() / "lib";
   if (const absl::Status made = MakeLink(installation, scratch / "lib");
       !absl::IsAlreadyExists(made))
     ABSL_RETURN_IF_ERROR(made);
   ABSL_RETURN_IF_ERROR(MakeFolders(ProbeFolder(scratch)));
 
-  Launch launch = {.command = CommandOf(assignment), .environment = std::move(given)};
+  Launch launch = std::move(given);
   for (std::string& word : launch.command) word = InCopy(word, job, run);
   AddOwnScript(assignment, library, launch.command);
   // The reference program is built against the user's LibTorch, so it may be anywhere on PATH.
@@ -159,13 +181,17 @@ absl::StatusOr<Launch> PrepareLaunch(const v1::Assignment& assignment, const Wor
       launch.lacking_variables.push_back(name);
   }
   if (!launch.lacking_variables.empty()) launch.lacked_by_shell = UsedByShell(launch, run);
+  if (workspace.has_slurm_tasks())
+    ABSL_RETURN_IF_ERROR(WriteFile(ProbeFolder(scratch) / kEndTasksFile, ""));
   ABSL_ASSIGN_OR_RETURN(launch.own_settings,
                         AttachProbe(ConfigOf(assignment, workspace, launch),
                                     {.folder = ProbeFolder(scratch),
                                      .folder_in_run = ProbeFolder(workspace.ScratchInRun()),
                                      .library = library,
                                      .kept_variables = kept,
-                                     .logs_misses = !run.lacking.empty()},
+                                     .logs_misses = !run.lacking.empty(),
+                                     .keeps_to_gpus = launch.keeps_to_gpus,
+                                     .task_supervisor = TaskSupervisor(workspace, installation)},
                                     environment));
   return launch;
 }
@@ -197,8 +223,11 @@ Environment MinimalEnvironment() {
   static constexpr std::string_view kNeeded[] = {"HOME",    "LANG", "LC_ALL", "LD_LIBRARY_PATH",
                                                  "LOGNAME", "PATH", "USER"};
   Environment environment = OwnEnvironment();
+  // These say how this machine's network is to be used, which no submitter can know.
+  static const RE2 of_the_network("(?:NCCL|GLOO|UCX|FI)_.*");
   std::erase_if(environment, [](const auto& variable) {
-    return std::ranges::count(kNeeded, variable.first) == 0;
+    return std::ranges::count(kNeeded, variable.first) == 0 &&
+           !RE2::FullMatch(variable.first, of_the_network);
   });
   return environment;
 }
@@ -210,16 +239,20 @@ bool CanChangeBits(std::string_view variable) {
                                                 "CUDA_LAUNCH_BLOCKING",
                                                 "CUDA_VISIBLE_DEVICES",
                                                 "DNNL_MAX_CPU_ISA",
-                                                "KERAS_BACKEND",
-                                                "MKL_CBWR",
-                                                "MKL_DYNAMIC",
+                                                "FLASH_ATTENTION_DETERMINISTIC",
                                                 "JAX_DEFAULT_MATMUL_PRECISION",
                                                 "JAX_ENABLE_X64",
                                                 "JAX_PLATFORMS",
                                                 "KERAS_BACKEND",
+                                                "MKL_CBWR",
+                                                "MKL_DYNAMIC",
                                                 "MKL_ENABLE_INSTRUCTIONS",
                                                 "MKL_NUM_THREADS",
                                                 "NCCL_ALGO",
+                                                "NCCL_COLLNET_ENABLE",
+                                                "NCCL_MAX_NCHANNELS",
+                                                "NCCL_MIN_NCHANNELS",
+                                                "NCCL_NVLS_ENABLE",
                                                 "NCCL_PROTO",
                                                 "NVIDIA_TF32_OVERRIDE",
                                                 "OMP_DYNAMIC",
@@ -229,6 +262,7 @@ bool CanChangeBits(std::string_view variable) {
                                                 "OPENBLAS_CORETYPE",
                                                 "OPENBLAS_NUM_THREADS",
                                                 "PYTHONHASHSEED",
+                                                "PYTORCH_ALLOC_CONF",
                                                 "PYTORCH_CUDA_ALLOC_CONF",
                                                 "TF_CUDNN_USE_AUTOTUNE",
                                                 "TF_DETERMINISTIC_OPS",
@@ -238,6 +272,8 @@ bool CanChangeBits(std::string_view variable) {
                                                 "TF_USE_LEGACY_KERAS",
                                                 "TF_XLA_FLAGS",
                                                 "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE",
+                                                "TORCH_BLAS_PREFER_CUBLASLT",
+                                                "TORCH_CUDNN_SDPA_DEPRIORITIZED",
                                                 "TORCHINDUCTOR_MAX_AUTOTUNE",
                                                 "XLA_FLAGS"};
   return std::ranges::count(kNames, variable) > 0;

@@ -19,6 +19,8 @@ namespace twinrun {
 struct Launch {
   std::vector<std::string> command;
   Environment environment;
+  // Whether the run may use no GPUs but those in its CUDA_VISIBLE_DEVICES.
+  bool keeps_to_gpus = false;
   // Settings of the profile that the environment had already.
   std::vector<v1::Setting> own_settings = {};
   // The names of the variables that the submitter had, and that the run lacks.
@@ -36,9 +38,9 @@ std::vector<std::string> CommandOf(const v1::Assignment& assignment);
 Environment EnvironmentOf(const v1::Assignment& assignment, Environment base);
 
 // Fills the workspace's scratch folder for one phase, and adds the probe and the profile to the
-// run's `given` variables.
+// `given` launch.
 absl::StatusOr<Launch> PrepareLaunch(const v1::Assignment& assignment, const Workspace& workspace,
-                                     const fs::path& installation, Environment given);
+                                     const fs::path& installation, Launch given);
 
 // Notes what the launch shows of the run's settings and variables.
 void NoteLaunch(const Launch& launch, ProbeNotes& notes, v1::Fingerprint& fingerprint);

@@ -10,10 +10,12 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "platform/files.h"
 #include "twinrun/v1/probe.pb.h"
+#include "worker/probe/host_logs.h"
 #include "worker/supervisor/process_tree.h"
 
 namespace twinrun {
@@ -43,27 +45,33 @@ class ProbeNotes {
   const std::string& python() const { return python_; }
 
   // Whether the probe is in that process.
-  bool IsAttached(pid_t pid) const { return probes_.contains(pid); }
+  bool IsAttached(pid_t pid) const { return probes_.contains({0, pid}); }
+  // The size of the largest distributed run that a process has joined.
+  int ranks() const { return ranks_; }
 
  private:
-  void Parse(std::string_view line);
-  void Greet(pid_t pid, const v1::ProbeHello& hello);
-  void NoteEnd(pid_t pid, int status);
+  // A process's host, numbered as by HostLogs, and its id there.
+  using ProcessKey = std::pair<int, pid_t>;
 
-  fs::path path_;
+  void Parse(int host, std::string_view line);
+  void Greet(ProcessKey process, const v1::ProbeHello& hello);
+  void NoteEnd(ProcessKey process, int status);
+  void ObserveIn(ProcessKey process, v1::Observation observation);
+
+  HostLogs notes_;
   std::string folder_prefix_;
   v1::RunOutcome& outcome_;
-  int64_t offset_ = 0;
-  std::map<pid_t, v1::Probe> probes_;
+  std::map<ProcessKey, v1::ProbeHello> probes_;
+  int ranks_ = 0;
   // The script of each process whose failure would spoil the run.
-  std::map<pid_t, std::string> could_train_;
+  std::map<ProcessKey, std::string> could_train_;
   bool deaths_expected_ = false;
   std::string python_;
   // The fingerprint and the probe of the processes that have each role.
   std::map<v1::ProbeNote::Role, v1::RunOutcome> described_;
   std::set<pid_t> suspects_;
   // The command line of each process that has a framework loaded but no probe.
-  std::map<pid_t, std::string> unattached_;
+  std::map<ProcessKey, std::string> unattached_;
   std::set<std::string> seen_;
   std::map<int, int> counts_;
 };

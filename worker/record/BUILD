@@ -68,8 +68,21 @@ cc_module(
         "//worker/output:run_output",
         "//worker/output:run_secrets",
         "//worker/probe:attachment",
+        "//worker/probe:host_logs",
         "//worker/probe:launch",
         "//worker/probe:probe_notes",
         "//worker/process",
+    ],
+)
+
+cc_module(
+    name = "launched_part",
+    deps = [
+        "//platform:files",
+        "//proto:probe",
+        "//proto:worker_service",
+        "//recorder/session:contract",
+        "//worker/process",
+        "//worker/workspace:run_folder",
     ],
 )

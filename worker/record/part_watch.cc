@@ -109,7 +109,8 @@ PartWatch::PartWatch(Spool& spool, Secrets secrets)
       notes_(spool.path(), OriginalPath(spool.AsJob(), "."), outcome_),
       output_(spool.path(), "", secrets_),
       written_(spool.AsJob(), spool.home(), *spool.state().mutable_log()),
-      loaded_(spool) {}
+      loaded_(spool),
+      file_log_(spool.path(), preload::kFileLog) {}
 
 void PartWatch::Take(FileEvent event, const std::string& detail, const fs::path& path) {
   Opening opening = {event};
@@ -131,10 +132,11 @@ void PartWatch::Take(FileEvent event, const std::string& detail, const fs::path&
 }
 
 void PartWatch::ReadFileLog() {
-  const std::string log =
-      ReadFile(spool_.path() / preload::kFileLog, file_log_offset_).value_or("");
-  file_log_offset_ +=
-      static_cast<int64_t>(ForEachEvent(log, std::bind_front(&PartWatch::Take, this)));
+  file_log_
+      .Read([this](int, std::string_view log) {
+        return ForEachEvent(log, std::bind_front(&PartWatch::Take, this));
+      })
+      .IgnoreError();
 }
 
 void PartWatch::CatchUp() {
@@ -190,7 +192,7 @@ void PartWatch::DigestInputs(const v1::Snapshot& snapshot) {
       log.add_gaps(absl::StrCat("it read ", NameOfInput(job, path),
                                 " and then changed it, so what it read has no digest"));
   };
-  ForEachEvent(ReadFile(spool_.path() / preload::kFileLog).value_or(""), take);
+  ForEachEvent(HostLogs(spool_.path(), preload::kFileLog).ReadAll(), take);
   const RunFolder in_place = {
       .top = spool_.path(), .root = OriginalRoot(job), .folder = OriginalPath(job, ".")};
   const FileUse use = ReadFileUse(

@@ -11,6 +11,7 @@
 #include "platform/secrets.h"
 #include "twinrun/v1/snapshot.pb.h"
 #include "worker/output/run_output.h"
+#include "worker/probe/host_logs.h"
 #include "worker/probe/probe_notes.h"
 #include "worker/process/process.h"
 #include "worker/record/loaded_files.h"
@@ -55,7 +56,7 @@ class PartWatch {
   RunOutput output_;
   WrittenFiles written_;
   LoadedFiles loaded_;
-  int64_t file_log_offset_ = 0;
+  HostLogs file_log_;
   bool is_placed_ = false;
   bool is_unsaved_ = false;
   const absl::Duration start_ = SteadyTime();

@@ -45,13 +45,45 @@ cc_binary(
         "-static-libgcc",
     ],
     deps = [
+        ":checked",
+        ":landlock",
+        ":process_tree",
+        ":protocol",
+        ":restraint",
+        ":slurm_task",
+        ":together",
+        ":view",
+        "//recorder/preload:file_log",
+    ],
+)
+
+cc_module(
+    name = "restraint",
+    deps = [
         ":changing_calls",
         ":checked",
         ":guard",
         ":landlock",
+        ":protocol",
+    ],
+)
+
+cc_module(
+    name = "together",
+    deps = [
+        ":checked",
+    ],
+)
+
+cc_module(
+    name = "slurm_task",
+    deps = [
+        ":checked",
         ":process_tree",
         ":protocol",
-        ":view",
+        ":restraint",
         "//recorder/preload:file_log",
+        "//recorder/preload:settings",
+        "//recorder/session:contract",
     ],
 )

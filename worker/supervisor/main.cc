@@ -10,24 +10,30 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
+#include <chrono>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
+#include <functional>
 #include <optional>
+#include <set>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "recorder/preload/file_log.h"
-#include "worker/supervisor/changing_calls.h"
 #include "worker/supervisor/checked.h"
-#include "worker/supervisor/guard.h"
 #include "worker/supervisor/landlock.h"
 #include "worker/supervisor/process_tree.h"
 #include "worker/supervisor/protocol.h"
+#include "worker/supervisor/restraint.h"
+#include "worker/supervisor/slurm_task.h"
+#include "worker/supervisor/together.h"
 #include "worker/supervisor/view.h"
 
 namespace twinrun {
@@ -100,18 +106,54 @@ struct Log {
   _exit(127);
 }
 
+std::vector<fs::path> WithOwnFolders(std::vector<fs::path> writable, const fs::path& top,
+                                     const fs::path& scratch) {
+  writable.insert(writable.end(), {top, scratch});
+  return writable;
+}
+
+// Ends a command's processes. srun is spared for a while, since Slurm's tasks would outlive it.
+class Ending {
+ public:
+  explicit Ending(const fs::path& end_tasks) {
+    const int file = open(end_tasks.c_str(), O_WRONLY | O_CLOEXEC);
+    // Tasks that watch that file end by themselves, and clean up as they do.
+    if (file >= 0 && write(file, "\n", 1) == 1) ask_time_ += kWaitForSrun;
+    close(file);
+  }
+
+  void KillSome() {
+    const auto now = std::chrono::steady_clock::now();
+    for (const Descendant& process : Descendants(getpid())) {
+      if (ProgramName(process.pid) != "srun" || now > ask_time_ + kWaitForSrun) {
+        kill(process.pid, SIGKILL);
+      } else if (now >= ask_time_ && ProgramName(process.parent) != "srun" &&
+                 asked_.insert(process.pid).second) {
+        kill(process.pid, SIGTERM);
+      }
+    }
+  }
+
+ private:
+  static constexpr std::chrono::seconds kWaitForSrun{10};
+
+  std::chrono::steady_clock::time_point ask_time_ = std::chrono::steady_clock::now();
+  std::set<pid_t> asked_;
+};
+
 // Starts commands under one protection, and follows each until all of its processes are gone.
 class Supervisor {
  public:
   Supervisor(Protection protection, const fs::path& top, const fs::path& scratch,
              std::vector<fs::path> writable)
-      : protection_(protection), top_(top), scratch_(scratch), writable_(std::move(writable)) {
+      : protection_(protection),
+        top_(top),
+        scratch_(scratch),
+        writable_(writable),
+        restraint_(protection, WithOwnFolders(std::move(writable), top, scratch),
+                   scratch / kProbeFolder / preload::kFileLog) {
     // Processes that lose their parent become this one's children, so none can slip away.
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    if (protection == Protection::kView) return;
-    writable_.insert(writable_.end(), {top, scratch});
-    if (protection == Protection::kGuard)
-      guard_.emplace(writable_, scratch / kProbeFolder / preload::kFileLog);
   }
 
   void Serve(int signals) {
@@ -137,7 +179,8 @@ class Supervisor {
   bool Try() {
     const pid_t child = Start(STDERR_FILENO, [] { _exit(0); });
     int status = 0;
-    while (waitpid(child, &status, 0) == child && WIFSTOPPED(status)) guard_->OnStop(child, status);
+    while (waitpid(child, &status, 0) == child && WIFSTOPPED(status))
+      restraint_.OnStop(child, status);
     return status == 0;
   }
 
@@ -148,33 +191,8 @@ class Supervisor {
   }
 
   // Calls `become`, which does not return, in a child that is under the protection.
-  template <typename Become>
-  pid_t Start(int log, Become become) {
-    std::array<int, 2> traced = {};
-    Checked(pipe2(traced.data(), O_CLOEXEC), "starting the command");
-    const pid_t child = Checked(fork(), "starting the command");
-    if (child == 0) {
-      close(traced[1]);
-      if (char byte = 0; read(traced[0], &byte, 1) != 1) _exit(127);
-      try {
-        Restrict();
-      } catch (const std::system_error& error) {
-        GiveUp(log, error);
-        _exit(127);
-      }
-      become();
-    }
-    if (guard_) Guard::Trace(child);
-    Checked(write(traced[1], "", 1), "starting the command");
-    for (const int end : traced) close(end);
-    return child;
-  }
-
-  void Restrict() const {
-    if (guard_) guard_->RestrictSelf();
-    if (protection_ != Protection::kLandlock) return;
-    LimitWritesTo(writable_);
-    FilterChangingCalls(SECCOMP_RET_ALLOW, SECCOMP_RET_ERRNO | EPERM);
+  pid_t Start(int log, const std::function<void()>& become) const {
+    return restraint_.Start(become, [log](const std::system_error& error) { GiveUp(log, error); });
   }
 
   // Handles a limited batch of events, so that logs keep flowing. Returns whether a child is left.
@@ -185,7 +203,7 @@ class Supervisor {
       const pid_t changed = waitpid(-1, &status, WNOHANG | __WALL);
       if (changed <= 0) return changed == 0;
       if (WIFSTOPPED(status)) {
-        guard_->OnStop(changed, status);
+        restraint_.OnStop(changed, status);
       } else if (changed == command) {
         Send(SupervisorEvent::kExited, status);
       }
@@ -195,10 +213,10 @@ class Supervisor {
   }
 
   void Follow(pid_t command, int signals, const std::array<Log, 2>& logs) {
+    std::optional<Ending> killer;
     for (bool ending = false; Reap(command);) {
-      if (ending) {
-        for (const Descendant& process : Descendants(getpid())) kill(process.pid, SIGKILL);
-      }
+      if (ending && !killer) killer.emplace(scratch_ / kProbeFolder / kEndTasksFile);
+      if (killer) killer->KillSome();
       std::array<pollfd, 4> watched = {{{logs[0].pipe[0], POLLIN, 0},
                                         {logs[1].pipe[0], POLLIN, 0},
                                         {signals, POLLIN, 0},
@@ -222,20 +240,8 @@ class Supervisor {
   // This is the path as this process sees it, which changes when it enters a view.
   fs::path scratch_;
   std::vector<fs::path> writable_;
-  std::optional<Guard> guard_;
+  Restraint restraint_;
 };
-
-// Empties a folder. It resets modes, since overlayfs or a run may leave folders that deny entry.
-void EmptyFolder(const fs::path& path) {
-  std::error_code error;
-  if (!fs::is_directory(fs::symlink_status(path, error))) return;
-  chmod(path.c_str(), 0700);
-  for (fs::directory_iterator entry(path, error), end; !error && entry != end;
-       entry.increment(error)) {
-    EmptyFolder(entry->path());
-    std::remove(entry->path().c_str());
-  }
-}
 
 int Run(Protection protection, const fs::path& top, const fs::path& scratch,
         const std::vector<fs::path>& writable) {
@@ -279,13 +285,23 @@ int Try(Protection protection, const fs::path& top) {
   return Supervisor(protection, top, top, {}).Try() ? 0 : 1;
 }
 
+int Task(Protection protection, std::span<char*> words) {
+  const auto dashes = std::ranges::find(words, std::string_view("--"));
+  if (dashes - words.begin() < 3 || words.end() - dashes < 3) return 2;
+  return SuperviseTask({protection, words[1], words[2],
+                        WithOwnFolders({words.begin() + 3, dashes}, words[0], words[1]),
+                        &*(dashes + 1)});
+}
+
 }  // namespace
 }  // namespace twinrun
 
 int main(int argc, char** argv) try {
   if (argc < 4) return 2;
+  if (std::strcmp(argv[1], "together") == 0) return twinrun::RunTogether({argv + 2, argv + argc});
   const auto protection = static_cast<twinrun::Protection>(argv[2][0]);
   if (std::strcmp(argv[1], "try") == 0) return twinrun::Try(protection, argv[3]);
+  if (std::strcmp(argv[1], "task") == 0) return twinrun::Task(protection, {argv + 3, argv + argc});
   return argc < 5 ? 2 : twinrun::Run(protection, argv[3], argv[4], {argv + 5, argv + argc});
 } catch (const std::system_error& error) {
   std::fprintf(stderr, "%s\n", error.what());

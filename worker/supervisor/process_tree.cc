@@ -68,11 +68,13 @@ std::vector<std::string> CommandLine(pid_t pid) {
   return words;
 }
 
-bool IsLoaderWorker(pid_t pid) {
+std::string ProgramName(pid_t pid) {
   std::string name;
   std::getline(std::ifstream(ProcFolder(pid) + "/comm"), name);
-  return name == "pt_data_worker";
+  return name;
 }
+
+bool IsLoaderWorker(pid_t pid) { return ProgramName(pid) == "pt_data_worker"; }
 
 bool HasFrameworkLoaded(pid_t pid) {
   std::ifstream maps(ProcFolder(pid) + "/maps");

@@ -20,6 +20,8 @@ std::vector<Descendant> Descendants(pid_t ancestor);
 
 // These give nothing for a process that has gone.
 std::vector<std::string> CommandLine(pid_t pid);
+// The name that the kernel has for it, of up to 15 bytes.
+std::string ProgramName(pid_t pid);
 bool HasFrameworkLoaded(pid_t pid);
 bool IsLoaderWorker(pid_t pid);
 

@@ -4,9 +4,12 @@
 //
 // Usage: twinrun-supervisor run PROTECTION TOP SCRATCH WRITABLE...
 //        twinrun-supervisor try PROTECTION TOP
+//        twinrun-supervisor task PROTECTION TOP SCRATCH HOST WRITABLE... -- PROGRAM ARGUMENTS...
+//        twinrun-supervisor together (VARIABLES WORDS NAME=VALUE... WORD...)...
 //
 // TOP and SCRATCH are the run's own folders, and WRITABLE the paths that it may really change.
 // `try` exits with 0 if this system can give that protection to a run in the empty folder TOP.
+// slurm_task.h and together.h describe the last two.
 //
 // With `run`, the two share a socket. Each of the worker's messages is its size as 8 bytes, and
 // then that many. An empty one ends the command's processes. Any other launches a command, once the
@@ -44,6 +47,9 @@ inline constexpr char kOpaqueAttribute[] = "user.overlay.opaque";
 inline constexpr char kScratchInView[] = "/tmp/twinrun-run";
 // This folder is under SCRATCH. The supervisor writes the files stdout and stderr there.
 inline constexpr char kProbeFolder[] = "probe";
+
+// This file is in that folder if the run may have tasks of Slurm's. They end once it is not empty.
+inline constexpr char kEndTasksFile[] = "end-tasks";
 
 struct SupervisorEvent {
   enum Kind : int32_t {

@@ -176,7 +176,11 @@ class ViewBuilder {
   }
 
   static bool IsWorthCopying(const fs::path& path, const struct stat& file) {
-    return S_ISREG(file.st_mode) && file.st_size <= kLargestCopy && access(path.c_str(), W_OK) == 0;
+    // NVIDIA's containers mount files among the system's programs, which root could all write to.
+    const bool is_the_systems =
+        path.native().starts_with("/usr/bin/") || path.native().starts_with("/usr/lib");
+    return S_ISREG(file.st_mode) && file.st_size <= kLargestCopy && !is_the_systems &&
+           access(path.c_str(), W_OK) == 0;
   }
 
   void ShowFolder(const fs::path& path, mode_t mode) {

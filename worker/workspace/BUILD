@@ -63,9 +63,12 @@ cc_module(
 cc_module(
     name = "site",
     deps = [
+        ":run_folder",
         "//platform:files",
         "//platform:program",
+        "//proto:job",
         "//worker/supervisor:protocol",
+        "@conda//:re2",
     ],
 )
 

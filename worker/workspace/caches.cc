@@ -29,9 +29,9 @@ constexpr Cache kCaches[] = {
     {"CUDA_CACHE_PATH", "HOME", ".nv/ComputeCache", true},
     {"NUMBA_CACHE_DIR", nullptr, "", true},
     {"TORCH_EXTENSIONS_DIR", "XDG_CACHE_HOME", "torch_extensions", true},
-    {"TORCHINDUCTOR_CACHE_DIR", nullptr, "", true},
+    {"TORCHINDUCTOR_CACHE_DIR", nullptr, "", true, 20'000},
     {"TRITON_HOME", "HOME", "", true, 0},
-    {"TRITON_CACHE_DIR", nullptr, "", true},
+    {"TRITON_CACHE_DIR", nullptr, "", true, 20'000},
     {"UV_CACHE_DIR", "XDG_CACHE_HOME", "uv", true, 0},
 };
 
@@ -42,6 +42,13 @@ constexpr int64_t kCopiedBytes = 4 << 20;
 void MirrorCaches(const fs::path& folder, const std::vector<fs::path>& writable,
                   std::map<std::string, std::string>& environment) {
   std::map<std::string, std::string> real = environment;
+  // Inductor's default is in the TMPDIR that the run will not have. Twins that each tuned their
+  // kernels afresh could differ where the user's own runs do not.
+  const fs::path inductors = fs::path(real["TMPDIR"].empty() ? "/tmp" : real["TMPDIR"]) /
+                             ("torchinductor_" + real["USER"]);
+  if (std::error_code ignored;
+      real["TORCHINDUCTOR_CACHE_DIR"].empty() && fs::exists(inductors, ignored))
+    real["TORCHINDUCTOR_CACHE_DIR"] = inductors;
   for (const Cache& cache : kCaches) {
     std::string& path = real[cache.variable];
     if (path.empty() && cache.base != nullptr && !real[cache.base].empty())

@@ -66,7 +66,9 @@ Workspace::Workspace(const v1::Job& job, Protection protection, TemporaryFolder 
       run_{.protection = protection, .top = top_.path()},
       writable_(WritablePaths(job)) {}
 
-absl::StatusOr<std::unique_ptr<Workspace>> Workspace::Make(const Site& site, const v1::Job& job) {
+absl::StatusOr<std::unique_ptr<Workspace>> Workspace::Make(Site site, const v1::Job& job,
+                                                           bool has_slurm_tasks) {
+  if (has_slurm_tasks) site = {site.shared_protection, site.shared_folder};
   const bool is_waived = std::ranges::count(WritablePaths(job), fs::path("/")) > 0;
   if (site.protection == Protection::kNone && !is_waived) {
     return absl::FailedPreconditionError(
@@ -79,10 +81,12 @@ absl::StatusOr<std::unique_ptr<Workspace>> Workspace::Make(const Site& site, con
       absl::StrCat(job.id(), " ", job.create_time().seconds(), job.create_time().nanos()));
   const std::string prefix = absl::StrCat("twinrun-", name.substr(0, 8));
   ABSL_ASSIGN_OR_RETURN(TemporaryFolder top, TemporaryFolder::Numbered(site.folder, prefix + "r"));
-  ABSL_ASSIGN_OR_RETURN(TemporaryFolder scratch,
-                        TemporaryFolder::Numbered(TemporaryFolder::ShortParent(), prefix + "-"));
-  return std::unique_ptr<Workspace>(new Workspace(
+  const fs::path parent = has_slurm_tasks ? site.folder : TemporaryFolder::ShortParent();
+  ABSL_ASSIGN_OR_RETURN(TemporaryFolder scratch, TemporaryFolder::Numbered(parent, prefix + "-"));
+  std::unique_ptr<Workspace> made(new Workspace(
       job, is_waived ? Protection::kNone : site.protection, std::move(top), std::move(scratch)));
+  made->has_slurm_tasks_ = has_slurm_tasks;
+  return made;
 }
 
 absl::Status Workspace::Fill(v1::Snapshot snapshot, ChunkFetcher fetch) {

@@ -22,7 +22,8 @@ namespace twinrun {
 class Workspace {
  public:
   // Gives FAILED_PRECONDITION if the site has no protection and the job lacks `--allow-write /`.
-  static absl::StatusOr<std::unique_ptr<Workspace>> Make(const Site& site, const v1::Job& job);
+  static absl::StatusOr<std::unique_ptr<Workspace>> Make(Site site, const v1::Job& job,
+                                                         bool has_slurm_tasks = false);
 
   absl::Status Fill(v1::Snapshot snapshot, ChunkFetcher fetch);
 
@@ -36,6 +37,7 @@ class Workspace {
   absl::Status WriteBack() const;
 
   const v1::Snapshot& snapshot() const { return snapshot_; }
+  bool has_slurm_tasks() const { return has_slurm_tasks_; }
   const RunFolder& run() const { return run_; }
   const std::vector<fs::path>& writable() const { return writable_; }
   // The folder with the probe's files, as the worker sees it and as the run does.
@@ -51,6 +53,7 @@ class Workspace {
             TemporaryFolder scratch);
 
   v1::Job job_;
+  bool has_slurm_tasks_ = false;
   TemporaryFolder top_;
   TemporaryFolder scratch_;
   v1::Snapshot snapshot_;

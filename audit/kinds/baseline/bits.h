@@ -1,6 +1,6 @@
 // Reduces a run to a few digests, which stay the same when its tensors are renamed.
 //
-// docs/formats.md defines them. Stored baselines depend on every detail, so a change to them, or to
+// baseline.proto defines them. Stored baselines depend on every detail, so a change to them, or to
 // what a trace records, needs a new version of the baseline format.
 
 #ifndef AUDIT_KINDS_BASELINE_BITS_H_

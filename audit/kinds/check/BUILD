@@ -3,6 +3,7 @@ load("//tools/bazel:layers.bzl", "cc_module")
 cc_module(
     name = "check_audit",
     deps = [
+        ":elsewhere",
         ":patching",
         ":profile_trial",
         ":timing",
@@ -51,5 +52,18 @@ cc_module(
         "//platform:files",
         "//platform:json",
         "//platform:text",
+    ],
+)
+
+cc_module(
+    name = "elsewhere",
+    deps = [
+        "//audit/causes:search_runs",
+        "//audit/causes:trials",
+        "//audit/job:gpus",
+        "//audit/job:nodes",
+        "//audit/verdict:places",
+        "//platform:text",
+        "//proto:report",
     ],
 )

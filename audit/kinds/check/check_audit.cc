@@ -4,6 +4,7 @@
 #include "audit/causes/explanation.h"
 #include "audit/causes/replays.h"
 #include "audit/kinds/baseline/baseline_audit.h"
+#include "audit/kinds/check/elsewhere.h"
 #include "audit/kinds/check/patching.h"
 #include "audit/kinds/check/profile_trial.h"
 #include "audit/verdict/headline.h"
@@ -54,6 +55,8 @@ void CheckAudit::FollowUp(const v1::Report& twins, v1::Report& report) {
   const v1::Report searched = is_rough ? report : *settled.to_explain;
   if (!lab_.context().finds_causes) return;
   SearchRuns search(lab_, searched);
+  // This comes first, since trials that landed on sound devices would seem to confirm any suspect.
+  if (BlameDevice(search, report) || lab_.waiting()) return;
   const std::vector<v1::Pin> pins = Explain(search, replays_, report);
   if (tries_profile) TryProfileAsCure(search, timing_, pins, report);
   if (!spec.fix().empty() && !lab_.waiting())

@@ -22,6 +22,7 @@ cc_module(
         "//audit/planning:lab",
         "//audit/verdict:diff_command",
         "//platform:text",
+        "//platform:version",
     ],
 )
 

@@ -11,6 +11,7 @@
 #include "audit/job/gpus.h"
 #include "audit/verdict/diff_command.h"
 #include "platform/text.h"
+#include "platform/version.h"
 
 namespace twinrun {
 namespace {
@@ -140,8 +141,11 @@ std::vector<Test> Tests(Lab& lab, const v1::Run& first) {
          return "";
        },
        Observed, "the script was not seen to wait for a core"},
-      {v1::FACTOR_TF32, "TF32", on_gpu, settings({"cuda.matmul.allow_tf32", "cudnn.allow_tf32"}),
+      {v1::FACTOR_TF32, "TF32 in products of matrices", on_gpu,
+       settings({"cuda.matmul.allow_tf32", "cuda.matmul.fp32_precision"}),
        "the script sets it itself"},
+      {v1::FACTOR_CUDNN_TF32, "TF32 in cuDNN", on_gpu,
+       settings({"cudnn.allow_tf32", "cudnn.conv.fp32_precision"}), "the script sets it itself"},
       {v1::FACTOR_CUDNN_BENCHMARK, "cuDNN benchmark", on_gpu, settings({"cudnn.benchmark"}),
        "the script sets it itself"},
       // This test is last, since its plan depends on the connected workers, which may change.
@@ -178,6 +182,7 @@ void Conclude(const Test& test, bool first_was_stopped, const v1::Run& run,
 
 bool TestFactors(Lab& lab, const v1::Run& first, v1::Diagnosis& diagnosis) {
   for (const Test& test : Tests(lab, first)) {
+    if (test.factor == v1::FACTOR_CUDNN_TF32 && lab.job().rules() < kRulesWithNodes) continue;
     v1::RunPlan plan = PlanLike(lab.job(), first, kSecondsPerRun, kLeastSteps);
     const std::string name = absl::AsciiStrToLower(v1::Factor_Name(test.factor));
     plan.set_name(absl::StrReplaceAll(name, {{"_", "-"}}));
@@ -185,7 +190,8 @@ bool TestFactors(Lab& lab, const v1::Run& first, v1::Diagnosis& diagnosis) {
     plan.set_vary(test.factor);
     Sensitivity result;
     result.set_factor(test.factor);
-    result.set_name(test.name);
+    const bool covers_cudnn = test.factor == v1::FACTOR_TF32 && lab.job().rules() < kRulesWithNodes;
+    result.set_name(covers_cudnn ? "TF32" : test.name);
     result.set_effect(Sensitivity::EFFECT_NOT_TESTED);
     result.set_detail(test.plan(plan));
     if (result.detail().empty()) {

@@ -22,6 +22,7 @@ cc_module(
         "//audit/verdict:run_summary",
         "//audit/verdict:source_lines",
         "//platform:text",
+        "//platform:version",
     ],
 )
 

@@ -19,6 +19,7 @@
 #include "audit/verdict/run_summary.h"
 #include "audit/verdict/source_lines.h"
 #include "platform/text.h"
+#include "platform/version.h"
 
 namespace twinrun::diff {
 namespace {
@@ -312,8 +313,13 @@ const DiffAudit::Precise& DiffAudit::Compare(const Round& round) {
           StrCat("the inside of ", name, ", which has no form in float64"));
   }
   if (precise.trouble) return precise;
+  // An operator with no form in float64 brings its own rounding into its side alone.
+  const bool rounds_on_one_side =
+      lab_.job().rules() >= kRulesWithNodes &&
+      !std::ranges::equal(values[0].end.imprecise(), values[1].end.imprecise()) &&
+      std::max(values[0].epsilon, values[1].epsilon) > 0x1p-23;
   precise.band = Band({values[0].epsilon, values[1].epsilon},
-                      values[0].coarse_inputs != values[1].coarse_inputs);
+                      values[0].coarse_inputs != values[1].coarse_inputs || rounds_on_one_side);
   const bool with_results = !lab_.job().spec().training_only();
   const bool is_whole = !round.results[0].stopped && !round.results[1].stopped;
   const int64_t steps = std::min(round.runs[0]->steps(), round.runs[1]->steps());

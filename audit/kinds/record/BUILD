@@ -42,6 +42,7 @@ cc_module(
         "//audit/causes:replays",
         "//audit/planning:lab",
         "//audit/verdict:headline",
+        "//audit/verdict:places",
         "//platform:text",
     ],
 )
@@ -54,6 +55,14 @@ cc_module(
         "//audit",
         "//audit/verdict:observations",
         "//audit/verdict:run_summary",
+        "//platform:text",
+    ],
+)
+
+cc_module(
+    name = "launch",
+    deps = [
+        "//audit",
         "//platform:text",
     ],
 )

@@ -9,6 +9,7 @@
 #include "absl/strings/strip.h"
 #include "audit/causes/explanation.h"
 #include "audit/verdict/headline.h"
+#include "audit/verdict/places.h"
 #include "platform/text.h"
 
 namespace twinrun {
@@ -27,12 +28,10 @@ RecheckResult& ResultIn(v1::Report& report) {
 
 std::string DeviceOf(const v1::Run& part, int rank) {
   const v1::Fingerprint& fingerprint = part.outcome().fingerprint();
-  std::string device = StrCat("the CPU (", fingerprint.machine().cpu_model(), ")");
-  for (const v1::Observation& seen : part.outcome().observations()) {
-    if (seen.kind() == v1::Observation::KIND_DEVICE && seen.subject() == StrCat(rank))
-      device = seen.detail();
-  }
-  return StrCat(device, " of ", fingerprint.machine().host());
+  const RankPlace place = PlaceOfRank(part, rank);
+  const bool is_cpu = place.device.empty() || place.device == "cpu";
+  return StrCat(is_cpu ? StrCat("the CPU (", fingerprint.machine().cpu_model(), ")") : place.device,
+                " of ", place.node ? place.host : fingerprint.machine().host());
 }
 
 std::string HeadlineOf(const v1::Report& report, const Chain& chain) {

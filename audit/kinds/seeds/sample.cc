@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <numeric>
 #include <optional>
+#include <ranges>
 #include <set>
 #include <span>
 #include <string_view>
@@ -108,7 +109,9 @@ absl::StatusOr<std::vector<double>> ReadOutput(const v1::JobSpec& spec, const v1
       if (seen.kind() != v1::Observation::KIND_LOG_CUT || seen.subject() != log) continue;
       return absl::OutOfRangeError(StrCat("the end of its ", log, " was over the limit, and lost"));
     }
-    for (const std::string& path : context.files(run, log)) {
+    // Node 0's log is listed last.
+    for (const auto paths = context.files(run, log);
+         const std::string& path : std::views::reverse(paths)) {
       ABSL_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
       auto values = ValuesInOutput(text, spec.metric_pattern());
       if (!values.ok() || !values->empty()) return values;

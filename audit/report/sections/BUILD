@@ -4,6 +4,7 @@ cc_module(
     name = "causes",
     deps = [
         "//audit/report:outline",
+        "//audit/verdict:places",
         "//audit/verdict:source_lines",
         "//platform:text",
         "//proto:report",
@@ -62,6 +63,7 @@ cc_module(
     deps = [
         ":results",
         "//audit/report:outline",
+        "//audit/verdict:places",
         "//platform:enum_word",
         "//platform:proto_time",
         "//platform:text",

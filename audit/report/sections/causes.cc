@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "audit/verdict/places.h"
 #include "audit/verdict/source_lines.h"
 #include "platform/text.h"
 
@@ -59,7 +60,9 @@ std::string FileAndLine(const std::string& file, int line) {
 }
 
 std::string SeenOnRank(const v1::Report& report, const v1::Cause& cause) {
-  return report.coverage().ranks() > 1 ? StrCat(" (seen on rank ", cause.rank(), ")") : "";
+  if (report.coverage().ranks() <= 1) return "";
+  const std::string place = DescribePlace(cause);
+  return StrCat(" (seen on rank ", cause.rank(), place.empty() ? "" : ", ", place, ")");
 }
 
 Cell MatchCell(v1::TracedEvent::Match match) {

@@ -11,6 +11,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/time/time.h"
 #include "audit/report/sections/results.h"
+#include "audit/verdict/places.h"
 #include "platform/enum_word.h"
 #include "platform/proto_time.h"
 #include "platform/text.h"
@@ -64,6 +65,7 @@ std::string Checked(const v1::Report& report) {
       (!report.has_divergence() || report.divergence().component() == v1::OUTPUT))
     parts.push_back(Counted(coverage.outputs(), "saved tensor"));
   if (trains) parts.push_back(Counted(coverage.ranks(), "rank"));
+  if (coverage.nodes() > 1) parts.push_back(Counted(coverage.nodes(), "node"));
   if (coverage.streams() > coverage.ranks()) parts.push_back(Counted(coverage.streams(), "stream"));
   const bool partial = coverage.stopped_early() && report.verdict() == v1::IDENTICAL;
   std::string text = absl::StrJoin(parts, ", ") + (partial ? "; not the rest of the script" : "");
@@ -122,11 +124,17 @@ void AddDivergence(const v1::Report& report, Outline& page) {
   page.Row("called at", divergence.called_at());
   if (report.coverage().streams() > 1 ||
       (divergence.component() == v1::STEP_COUNT && report.restarts().empty())) {
-    page.Row("where", divergence.stream());
+    const std::string place = DescribePlace(divergence);
+    if (!divergence.stream().empty())
+      page.Row("where", StrCat(divergence.stream(), place.empty() ? "" : ", on ", place));
   }
   if (report.coverage().runs() > 2 && report.restarts().empty())
     page.Row("between", absl::StrJoin(divergence.runs(), " and "));
   page.Row("loss", LossLine(report));
+  for (const v1::SuspectDevice& suspect : report.suspect_devices()) {
+    page.Row("suspect device", StrCat(suspect.device(), ": ", suspect.evidence()));
+    page.Row("next", "Have that device tested, and run the job again without it.");
+  }
   if (divergence.component() == v1::OUTPUT && !report.cause().confirmed() && !report.has_record() &&
       report.restarts().empty()) {
     page.Row("next", "If that file is meant to differ, leave it out with --ignore-output.");

@@ -8,7 +8,11 @@ import sys
 from ._program import PROGRAM
 
 # The commands that run a Python script, each with the packages of which it needs at least one.
-_NEEDS = {"demo": ["torch"], "selftest": ["torch"], "send": ["comet_ml", "mlflow", "tensorboard"]}
+_NEEDS = {
+    "demo": ["torch"],
+    "selftest": ["torch", "jax"],
+    "send": ["comet_ml", "mlflow", "tensorboard"],
+}
 
 
 def main() -> None:

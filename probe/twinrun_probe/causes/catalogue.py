@@ -90,6 +90,22 @@ class UninitialisedMemory(Cause):
         return array
 
 
+class Autotuning(Cause):
+    """torch's folder has it asked whenever something would switch `cudnn.benchmark` on."""
+
+    kind, pin_kind = "AUTOTUNING", "NO_AUTOTUNING"
+    through_libraries = is_hazard = True
+    _is_pinned = False
+
+    def pin(self, pin: Pin) -> None:
+        self._is_pinned = True
+        self.listen(lambda _request, real: real())
+
+    def allows(self, frame: FrameType) -> bool:
+        self.answer("cudnn.benchmark", frame.f_back, (), lambda: True)
+        return not self._is_pinned
+
+
 class UnseededGenerator(Cause):
     pin_kind = "GENERATOR"
 
@@ -137,7 +153,7 @@ class AddressOrder(Cause):
 
 CAUSES: tuple[type[Cause], ...] = (
     *(Entropy, Clock, ProcessId, FileOrder, UninitialisedMemory, Concurrency, CompletionOrder),
-    *(UnseededGenerator, AddressOrder, Durations, ParallelData, SharedBuffer),
+    *(UnseededGenerator, AddressOrder, Durations, ParallelData, SharedBuffer, Autotuning),
 )
 
 

@@ -9,7 +9,7 @@ from ctypes import c_char_p, c_int, c_int32, c_int64, c_size_t, c_uint32, c_void
 # The trace format's record kinds, end reasons and stream flags.
 STEP, SAVE, CLOSING = 1, 2, 3
 FINISHED, STOPPED, FAILED = 1, 2, 3
-POOLED, SHARDED, LIGHT = 1, 2, 4
+POOLED, SHARDED, LIGHT, STAGE = 1, 2, 4, 8
 
 DIGEST_SIZE = 16
 _BLANK = array("B", bytes(DIGEST_SIZE))

@@ -7,8 +7,8 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar
 
-from twinrun_probe.link import as_json, describe_fault, monotonic_ns, script_name
-from twinrun_probe.session import Part, Session, in_side_thread
+from twinrun_probe.link import as_json, describe_fault, monotonic_ns
+from twinrun_probe.session import Part, Session, in_side_thread, launch_name
 
 from . import untraced
 from .values import Describer, Fields
@@ -22,7 +22,7 @@ _LINES_PER_WRITE = 256
 
 # JournalSite.Kind.
 OPERATOR, COMPILED, STATEMENT, RESULT, RETURN, DRAW, SEED, SOURCE, RECORD, GAP, RERUN = range(1, 12)
-KERNEL = 12
+KERNEL, COLLECTIVE = 12, 13
 
 
 class Site(NamedTuple):
@@ -38,6 +38,7 @@ class Site(NamedTuple):
     indirect: bool = False
     unordered: bool = False
     also_at: tuple[str, ...] = ()
+    on_gpu: bool = False
 
 
 class Lane:
@@ -91,6 +92,7 @@ class Journal(Part):
         # The lineage stays empty until it is needed, since a spawned process learns its name late.
         self._lineage, self._parent = lineage, parent
         self._forks = self._lanes = self._size = 0
+        self._rank: int | None = None
         self._sites: dict[Site, int] = {}
         self._lines: list[object] = [{"version": _VERSION}]
         self._lock = threading.RLock()
@@ -111,8 +113,7 @@ class Journal(Part):
 
     def _name(self) -> str:
         if not self._lineage:
-            rank = os.environ.get("RANK", "")
-            self._lineage = script_name() + (f", rank {rank}" if rank else "")
+            self._lineage = launch_name()
             if self.session.is_child():
                 self._parent = self._lineage
                 self._lineage += "/" + sys.modules["multiprocessing"].current_process().name
@@ -121,11 +122,10 @@ class Journal(Part):
     def _define(self, lane: Lane, site: Site) -> None:
         with self._lock:
             if lane.number < 0:
-                side, rank = in_side_thread(), os.environ.get("RANK", "")
+                side = in_side_thread()
                 lane.key = self._name() + (f"/{threading.current_thread().name}" if side else "")
                 parent = self._name() if side else self._parent
                 fields = {"key": lane.key, "parent": parent, "side_thread": side}
-                fields["rank"] = int(rank) if rank.isdecimal() and len(rank) < 10 else 0
                 self._lines.append({"lane": fields})
                 lane.number, self._lanes = self._lanes, self._lanes + 1
             if site not in self._sites:
@@ -163,7 +163,11 @@ class Journal(Part):
             count = len(self._lines)
             if self.stopped or count == 0 or not self._lanes:
                 return
-            data = b"\n".join([*map(as_json, self._lines[:count]), b""])
+            # Some launchers leave it to the framework to tell a process its rank.
+            rank = self.session.rank()
+            joined = [] if rank in (None, self._rank) else [{"rank": rank}]
+            self._rank = rank
+            data = b"\n".join([*map(as_json, self._lines[:count] + joined), b""])
             del self._lines[:count]
             self._size += len(data)
             if self._size > _MAX_BYTES:

@@ -13,8 +13,7 @@ import zlib
 from types import FrameType
 from typing import Any
 
-from twinrun_probe.link import script_name
-from twinrun_probe.session import Session
+from twinrun_probe.session import Session, launch_name
 
 from . import copies, values
 from .journal import JournalPart, unrecorded
@@ -63,12 +62,12 @@ class SameValues(JournalPart):
 
         return follow
 
-    def _path(self, frame: FrameType, expression: str) -> str:
+    def _path(self, function: str, expression: str) -> str:
         """Each thread has its own order of values."""
         module = sys.modules.get("multiprocessing.process")
         process = module.current_process().name if module and self.session.is_child() else ""
-        key = script_name(), os.environ.get("RANK"), process, threading.current_thread().name
-        name = repr((key, frame.f_code.co_name, expression)).encode()
+        key = launch_name(), process, threading.current_thread().name
+        name = repr((key, function, expression)).encode()
         return os.path.join(self._folder, str(zlib.crc32(name)))
 
     def _exchange(self, path: str, own: object) -> Any:
@@ -85,6 +84,16 @@ class SameValues(JournalPart):
             return MISSING
         return MISSING if data is None else pickle.loads(data)
 
+    def is_pinned(self, file: str, line: int, value: str) -> bool:
+        return value in self._pinned.get(file, {}).get(line, ())
+
+    @unrecorded
+    def overwrite(self, name: str, tensor: object | None) -> None:
+        """Gives the tensor the contents that it had in the first run. None only keeps the order."""
+        new = self._exchange(self._path("", name), tensor)
+        if tensor is not None and new is not MISSING:
+            copies.overwrite(tensor, new, arrays_too=True)
+
     def _can_differ(self, thing: object) -> bool:
         described = None if thing is MISSING else self.journal.values.describe(thing)
         is_computed = getattr(thing, "grad_fn", None) is not None
@@ -94,7 +103,7 @@ class SameValues(JournalPart):
     def _copy(
         self, frame: FrameType, pinned: set[str], mentions: list[Mention], result: object
     ) -> None:
-        exchange = functools.partial(self._path, frame)
+        exchange = functools.partial(self._path, frame.f_code.co_name)
         for mention in mentions:
             part = mention.as_far_as_known(frame)
             if not pinned & {"", mention.text, part.text}:

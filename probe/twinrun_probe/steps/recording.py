@@ -76,6 +76,7 @@ class Stream:
             self._key = recording.key() + f", {self.first_model()} in a {where}" * self.pooled
             flags = recorder.POOLED * self.pooled | recorder.SHARDED * self.sharded
             flags |= recorder.LIGHT * recording.is_light
+            flags |= recorder.STAGE * recording.session.is_stage
             self._trace = recording.open_trace(".trace", self._key, flags, self.reader)
         self._trace.write(kind, self.steps, entries, groups, label, since_ns)
         for listener in recording.record_listeners:

@@ -3,7 +3,7 @@
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -26,6 +26,8 @@ Picker = Callable[..., tuple[object, object]]
 # never a divergence, and unused ones differ between most runs. The reader of a run's files looks
 # closer, and compares an array that only has such a size.
 _GENERATOR_STATES = {("uint8", (5056,)), ("uint32", (624,))}
+# A GPU's has so common a size that its name must fit too.
+_NAMES_OF_STATES = ("cuda", "rng", "random", "generator")
 _IN_MEMORY = "(in memory)"
 
 
@@ -33,6 +35,12 @@ class _Thread(threading.local):
     saving = False
     # Where this thread's last save is now, the step that it followed, and whose tensors it had.
     last_save: tuple[str, int, Framework] | None = None
+
+
+def _is_generator_state(name: str, dtype: str, shape: Sequence[int]) -> bool:
+    if (dtype, tuple(shape)) == ("uint8", (16,)):
+        return any(word in name.lower() for word in _NAMES_OF_STATES)
+    return (dtype, tuple(shape)) in _GENERATOR_STATES
 
 
 def _path_of(destination: Any) -> str:
@@ -122,7 +130,7 @@ class Saves(Part):
         contents.add("", saved)
         entries = []
         for part in (part for named in contents.tensors for part in reader.host_parts(*named)):
-            if (part.dtype, tuple(part.shape)) not in _GENERATOR_STATES:
+            if not _is_generator_state(*part[:3]):
                 half = hashlib.sha256(part.data).digest()[:DIGEST_SIZE]
                 entries.append(Entry(OUTPUT, CLUE | AUXILIARY, *part[:3], half))
         return entries
@@ -141,9 +149,7 @@ class Saves(Part):
             if not with_numpy or framework is not session.leader():
                 contents.arrays = []
             entries = contents.take(OUTPUT, with_numbers=False)
-            if entries := [
-                e for e in entries if (e.dtype, tuple(e.shape)) not in _GENERATOR_STATES
-            ]:
+            if entries := [e for e in entries if not _is_generator_state(e.name, e.dtype, e.shape)]:
                 if contents.tensors and self._is_evidence:
                     entries += self._sha256s(framework.tensors, saved)
                 found.append((framework, framework.current_stream(catch_up=True), entries))

@@ -7,6 +7,7 @@
 #include <functional>
 #include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "tests/support/nvidia/lane_by_lane.h"
@@ -159,6 +160,9 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
 }
 
 CUresult cuMemAlloc(CUdeviceptr* pointer, size_t size) {
+  // The first allocation is that of the check at first use.
+  if (static bool has_room = true; !std::exchange(has_room, false) && Mode() == "full")
+    return CUDA_ERROR_OUT_OF_MEMORY;
   *pointer = reinterpret_cast<CUdeviceptr>(Allocate(size));
   return Unsafe();
 }

@@ -60,6 +60,7 @@ nvmlReturn_t nvmlDeviceGetCount(unsigned* count) {
 nvmlReturn_t nvmlDeviceGetHandleByIndex(unsigned index, nvmlDevice_t* device) {
   if (index >= physical) return NVML_ERROR_INVALID_ARGUMENT;
   *device = &devices[index];
+  if (devices[index].name == "lost") return NVML_ERROR_GPU_IS_LOST;
   return devices[index].name == "denied" ? NVML_ERROR_NO_PERMISSION : NVML_SUCCESS;
 }
 

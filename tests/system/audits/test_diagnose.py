@@ -52,9 +52,8 @@ def test_it_finds_the_needed_settings_their_cost_and_what_else_changes_the_bits(
     has_waited = load["detail"].startswith("the script waited for a core")
     assert effects["CPU load"] == ("SAME_BITS" if has_waited else "NOT_TESTED")
     assert has_waited or load["detail"] == "the script was not seen to wait for a core"
-    assert {effects[name] for name in ("TF32", "cuDNN benchmark", "another kind of machine")} == {
-        "NOT_TESTED"
-    }
+    elsewhere = ("TF32 in products of matrices", "TF32 in cuDNN", "cuDNN benchmark")
+    assert {effects[name] for name in (*elsewhere, "another kind of machine")} == {"NOT_TESTED"}
 
     assert project.run("export", "-o", "../bag").returncode == 0
     assert project.json("verify", "../bag")["intact"]

@@ -97,7 +97,7 @@ def test_each_side_runs_on_its_kind_of_worker_and_the_weights_cross_only_for_the
     assert report["agreement"] == "ROUNDING"
     assert report["runs"][1]["fingerprint"]["machine"]["gpus"][0]["name"].endswith("L4")
     assert project.run("logs", "1/a-precise").stdout == "no GPU False\n"
-    assert project.run("logs", "1/b-precise").stdout == f"GPU-00ab {3 * (16 + 5 * 8)}\n"
+    assert project.run("logs", "1/b-precise").stdout == f"0 {3 * (16 + 5 * 8)}\n"
     assert not list(project.home.rglob("weights"))
 
 

@@ -28,7 +28,8 @@ ALLOWED = {
     **dict.fromkeys(("CancelJob", "AddSeeds", "StartPart", "AppendPart", "RecheckJob"), SUBMIT),
     **dict.fromkeys(("Poll", "GetSnapshot", "GetChunks", "GetWeights", "Append", "Finish"), WORK),
     **dict.fromkeys(("CreateToken", "ListTokens", "RevokeToken"), ADMINISTER),
-    **dict.fromkeys(("DeleteJob", "CollectGarbage", "RotateKey"), ADMINISTER),
+    **dict.fromkeys(("ReportNode", "GetSharedFiles"), WORK),
+    **dict.fromkeys(("DeleteJob", "CollectGarbage", "RotateKey", "ClearSuspect"), ADMINISTER),
     **dict.fromkeys(("ReadAuditLog", "ExportJob", "RecordSignOff", "ListKeys"), READ),
 }
 
@@ -217,6 +218,8 @@ def test_a_worker_touches_only_the_runs_that_it_holds(project):
         "GetSnapshot": {},
         "GetChunks": {"sha256": [mine]},
         "Append": {"pieces": [piece]},
+        "ReportNode": {},
+        "GetSharedFiles": {},
         "Finish": {"outcome": {"end": "END_EXITED"}},
     }
     assert ask("second", "Poll", **poll)[0] == "InvalidArgument"

@@ -125,3 +125,15 @@ def test_what_is_missing_is_named(audited):
     bare.env = project.env | {"PYTHONPATH": ""}
     done = bare.run("send", "--to", "MLflow", "--python", project.base / "bare/bin/python")
     assert done.returncode == 2 and "pip install 'twinrun[mlflow]'" in done.stderr
+
+
+def test_comet_gets_no_more_of_a_metric_than_it_keeps(project):
+    code = f"""
+        import sys; sys.path.append({str(ROOT / "client/trackers")!r})
+        from to_comet import thinned
+        points = thinned([("loss", step, 0.0) for step in range(1, 40_001)] + [("f1", 7, 1.0)])
+        print(len(points), points[0][1], points[-2][1], points[-1][0])
+    """
+    project.write("train.py", code)
+    project.env["PYTHONPATH"] = str(TESTONLY / "trackers")
+    assert project.bare_output() == "15001 1 40000 f1\n"

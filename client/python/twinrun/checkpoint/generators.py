@@ -69,11 +69,21 @@ class Generators:
     def get(self) -> State:
         return {name: _get(generator) for name, generator in self._all().items()}
 
+    def get_for_checkpoint(self) -> State:
+        """cuDNN keeps the dropout of recurrent layers in a state that cannot be saved. A restart
+        seeds that anew, so this has the unbroken run do the same.
+        """
+        for name, generator in self._all().items():
+            if name.startswith("cuda:"):
+                _set(generator, _get(generator))
+        return self.get()
+
     def set(self, state: State) -> None:
         if "numpy.random" in state:
             __import__("numpy.random")
         if "cuda:0" in state and (torch := sys.modules.get("torch")) and torch.cuda.is_available():
             torch.cuda.init()
         for name, generator in self._all().items():
-            if name in state:
+            # Setting a GPU's generator, even to its own state, seeds cuDNN's dropout anew.
+            if name in state and not (name.startswith("cuda:") and _get(generator) == state[name]):
                 _set(generator, state[name])

@@ -27,7 +27,11 @@ class Surroundings:
             for name, module in modules.items()
         }
         loaders = {name: parts.plain(loader.state()) for name, loader in self.loaders.items()}
-        own = {"generators": self.generators.get(), "loaders": loaders, "modules": local}
+        own = {
+            "generators": self.generators.get_for_checkpoint(),
+            "loaders": loaders,
+            "modules": local,
+        }
         return ranks.gather(own)
 
     def restore(

@@ -78,7 +78,7 @@ class Keeper(_Shortcut):
 
     def __init__(self, training: Training) -> None:
         super().__init__(training)
-        self._started, self._spent = monotonic_ns(), 0
+        self._started, self._spent, self._state_size = monotonic_ns(), 0, 0
         self._file, self._unwritten = -1, bytearray()
         # By a snapshot's step: its size, and the checkpoints that it needs, each with its time.
         self._kept: dict[int, tuple[int, dict[str, int | None]]] = {}
@@ -137,7 +137,8 @@ class Keeper(_Shortcut):
         """May take a snapshot of the state that goes into the next step."""
         steps, has_saved = self._training.steps(), bool(self._saves)
         least = _STEPS_TO_CHECKPOINT if has_saved else _STEPS_APART
-        if steps - self._latest >= max(least, steps // _MOST_SNAPSHOTS):
+        # Reading the state copies it from any GPU, so the size of the last is tried first.
+        if steps - self._latest >= max(least, steps // _MOST_SNAPSHOTS) and self._affords():
             began, self._latest = monotonic_ns(), steps
             with self._guarded():
                 self._take(steps, read_state(), self._lasting_checkpoints())
@@ -145,10 +146,13 @@ class Keeper(_Shortcut):
         self._saves.clear()
         self._opened.clear()
 
-    def _take(self, steps: int, state: Mapping[str, Any], checkpoints: list[str]) -> None:
-        size = sum(array.nbytes for array in state.values())
+    def _affords(self) -> bool:
         allowed = _SPARE_NS + _SHARE_OF_TIME * (monotonic_ns() - self._started)
-        if self._spent + size * _NS_PER_BYTE > allowed:
+        return self._spent + self._state_size * _NS_PER_BYTE <= allowed
+
+    def _take(self, steps: int, state: Mapping[str, Any], checkpoints: list[str]) -> None:
+        size = self._state_size = sum(array.nbytes for array in state.values())
+        if not self._affords():
             return
         deadline = monotonic_ns() + size * _NS_PER_BYTE + _SPARE_NS // 10
         packed: dict[str, Any] = {name: _packed(array) for name, array in state.items()}

@@ -25,6 +25,9 @@ from .watcher import DIFFERENTIATES, HANDS_OVER, UPDATES, Target, Watcher, param
 # A call's steps wait in memory until it returns. Those beyond this many become part of its last.
 _MOST_STEPS_OF_A_CALL = 20_000
 
+# The most elements that each step of a loop may send from a GPU.
+_MOST_COPIED = 1 << 24
+
 
 def _plain(tree: Any) -> list[Any]:
     return [jax.random.key_data(leaf) if is_key(leaf) else leaf for leaf in jax.tree.leaves(tree)]
@@ -98,7 +101,7 @@ class Loops:
         # A loop that only adds gradients up does not carry the weights.
         carried = set(map(id, jax.tree.leaves(carry)))
         learns = facts & DIFFERENTIATES and not carried.isdisjoint(map(id, thread.differentiated))
-        if (facts & UPDATES or learns) and not facts & HANDS_OVER and self._may_hand_over():
+        if (facts & UPDATES or learns) and not facts & HANDS_OVER and self._may_hand_over(new):
             self._hand_over(watcher.function(body).parameters, given, new, output)
             facts |= HANDS_OVER | UPDATES
         watcher.function(body).body_facts = facts
@@ -114,8 +117,13 @@ class Loops:
     def _repeated_turn(self, body: Any, carry: Any) -> Any:
         return self._turn(body, carry, lambda: (body(carry), None), None)[0]
 
-    def _may_hand_over(self) -> bool:
+    def _may_hand_over(self, carry: Any) -> bool:
         """JAX keeps callbacks in order only on one device. A record's program stays as it is."""
+        # A callback needs JAX's CPU backend, and copies all that it is given there.
+        if jax.default_backend() != "cpu":
+            size = sum(getattr(leaf, "size", 0) for leaf in jax.tree.leaves(carry))
+            if "cpu" not in (jax.config.jax_platforms or "cpu") or size > _MOST_COPIED:
+                return False
         is_plain = not self._watcher.thread.transforming and not self._calls.session.is_record
         return is_plain and jax.device_count() == 1
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from twinrun_probe.frameworks.arrays.dlpack import NotReadableError
 from twinrun_probe.frameworks.arrays.reader import ArrayReader, Item, Part
 from twinrun_probe.frameworks.arrays.versions import required
 from twinrun_probe.record.entries import Entry
@@ -63,6 +64,16 @@ class TensorReader(ArrayReader):
         return np.asarray(part._numpy())
 
     def capsule(self, part: Any) -> object:
+        # A capsule has the number of the logical device, which the kernel would take for CUDA's.
+        visible, logical = (
+            tf.config.get_visible_devices("GPU"),
+            tf.config.list_logical_devices("GPU"),
+        )
+        if (
+            len(logical) != len(visible)
+            or visible != tf.config.list_physical_devices("GPU")[: len(visible)]
+        ):
+            raise NotReadableError("the script has chosen or split its GPUs through tf.config")
         tf.test.experimental.sync_devices()
         return tf.experimental.dlpack.to_dlpack(part)
 

@@ -36,11 +36,21 @@ def _joining(session: Session, original: Function) -> Function:
     return init_process_group
 
 
+def _passing(session: Session, original: Function) -> Function:
+    def pass_tensor(*args: Any, **kwargs: Any) -> Any:
+        session.is_stage = True
+        return original(*args, **kwargs)
+
+    return pass_tensor
+
+
 def prepare(session: Session) -> None:
     """Wraps the functions of which other modules take copies before torch has finished loading."""
     wrap = session.imports.wrap
     wrap("torch.utils.data._utils.worker", "_worker_loop", functools.partial(_loading, session))
     joining = functools.partial(_joining, session)
     wrap("torch.distributed.distributed_c10d", "init_process_group", joining)
+    for name in ("irecv", "isend", "recv", "send"):
+        wrap("torch.distributed.distributed_c10d", name, functools.partial(_passing, session))
     saving = session.part(Saves).saving(lambda tensors, filename, *_, **__: (filename, tensors))
     wrap("safetensors.torch", "save_file", saving, required=True)

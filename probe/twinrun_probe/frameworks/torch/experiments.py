@@ -63,11 +63,35 @@ class _ZeroFill(private.OperatorMode):
         return result
 
 
+class _Wait(private.OperatorMode):
+    def __init__(self, session: Session, pin: Pin) -> None:
+        super().__init__()
+        self._user_code, self._line = session.user_code, {"file": pin["file"], "line": pin["line"]}
+
+    def call(self, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        result = operator(*args, **kwargs)
+        if facts(operator).is_collective and self._user_code.current_line() == self._line:
+            private.wait_for_collective(result)
+        return result
+
+
+def _watch_autotuning(session: Session) -> None:
+    cause = session.part(catalogue.Autotuning)
+
+    def setting(original: Function) -> Function:
+        def switch(is_on: bool) -> None:
+            original(is_on and cause.allows(sys._getframe()))
+
+        return switch
+
+    if cause.listeners:
+        private.wrap_benchmark_setter(setting)
+
+
 def _pin(session: Session, pin: Pin) -> None:
     def be_deterministic(*_args: object, **_kwargs: object) -> None:
         private.use_deterministic_algorithms(session.imports, warn_only=True)
         torch.backends.cudnn.deterministic = True
-        torch.backends.cudnn.benchmark = False
 
     match pin["kind"].removeprefix("KIND_"):
         case "GENERATOR" if pin["generator"] == "torch":
@@ -77,6 +101,8 @@ def _pin(session: Session, pin: Pin) -> None:
                 kind.__hash__ = session.part(catalogue.AddressOrder).hash  # type: ignore[method-assign]
         case "ZERO_FILL":
             _enter_for_good(session, _ZeroFill(session, pin))
+        case "WAIT":
+            _enter_for_good(session, _Wait(session, pin))
         case "DURATIONS":
             patches.wrap(torch.cuda.Event, "elapsed_time", clock.always(clock.LONG_TICK))
         case "ONE_THREAD":
@@ -106,18 +132,21 @@ def _changing_workers(link: Link, original: Function) -> Function:
 def run(session: Session, registry: Registry) -> None:
     plan, link, backends = session.plan, session.link, torch.backends
     _watch_calls(session)
+    _watch_autotuning(session)
     for pin in plan["pins"]:
         _pin(session, pin)
     refusals = Refusals(session, registry)
-    if plan["lenient"]:
+    is_pinned = any(pin["kind"] == "KIND_DETERMINISTIC_ALGORITHMS" for pin in plan["pins"])
+    if plan["lenient"] or is_pinned:
         refusals.allow()
-    if plan["list_refused"]:
+    if plan["lenient"] or plan["list_refused"] or is_pinned:
         _enter_for_good(session, refusals)
     match plan["vary"].removeprefix("FACTOR_"):
         case "LOADER_WORKERS":
             patches.wrap(DataLoader, "__iter__", functools.partial(_changing_workers, link))
         case "TF32":
             backends.cuda.matmul.allow_tf32 = not backends.cuda.matmul.allow_tf32
+        case "CUDNN_TF32":
             backends.cudnn.allow_tf32 = not backends.cudnn.allow_tf32
         case "CUDNN_BENCHMARK":
             backends.cudnn.benchmark = True

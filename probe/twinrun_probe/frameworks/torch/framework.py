@@ -1,6 +1,7 @@
 """torch's `Framework`. That protocol describes the methods."""
 
 import functools
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,7 @@ from twinrun_probe.interpreter import patches
 from twinrun_probe.record.entries import Entry
 from twinrun_probe.record.generators import Access, GlobalGenerators
 from twinrun_probe.session import Session
+from twinrun_probe.steps.recording import Recording
 from twinrun_probe.steps.saves import Saves
 
 from . import private, settings
@@ -31,13 +33,26 @@ def _as_state(data: bytes) -> torch.Tensor:
     return torch.frombuffer(bytearray(data), dtype=torch.uint8)
 
 
-def _gpu_generator() -> bytes | None:
-    return private.host_bytes(torch.cuda.get_rng_state()) if torch.cuda.is_initialized() else None
+def _gpu_generators() -> bytes | None:
+    """The states of all, end to end, since a model need not be on the current GPU."""
+    if not torch.cuda.is_initialized():
+        return None
+    return b"".join(private.host_bytes(one.get_state()) for one in torch.cuda.default_generators)
+
+
+def _set_gpu_generators(data: bytes) -> None:
+    torch.cuda.init()
+    generators = torch.cuda.default_generators
+    size = generators[0].get_state().nbytes
+    if len(data) == size:
+        generators = (generators[torch.cuda.current_device()],)
+    for generator, start in zip(generators, range(0, len(data), size), strict=False):
+        generator.set_state(_as_state(data[start : start + size]))
 
 
 _GENERATORS = {
     "torch": Access(private.generator_state, lambda data: torch.set_rng_state(_as_state(data))),
-    "torch.cuda": Access(_gpu_generator, lambda data: torch.cuda.set_rng_state(_as_state(data))),
+    "torch.cuda": Access(_gpu_generators, _set_gpu_generators),
 }
 
 
@@ -48,7 +63,11 @@ class Torch:
         self._session, self.link = session, session.link
         self.tensors, self.registry = TensorReader(session.link, session.recorder), Registry()
         self.loops = Loops(session, self.tensors, self.registry, _STEP_KINDS)
-        self.software, self.settings = settings.software(session.recorder), settings.SETTINGS
+        self.software = settings.software(session.recorder)
+
+    @property
+    def settings(self) -> dict[str, Callable[[], object]]:
+        return settings.settings()
 
     def trace_operators(self) -> None:
         from .replay.tracing import Tracing
@@ -79,11 +98,13 @@ class Torch:
         from twinrun_probe.replay.journal import Journal
         from twinrun_probe.replay.tracer import Tracer
 
+        from .replay import launches
         from .replay.tensor_values import TensorValues
 
         describer = self._session.part(Journal).values
         describer.frameworks.append(TensorValues(self.tensors, describer).of_object)
         self._session.part(Tracer).wrap_callbacks(private.hidden_from_compiler)
+        launches.watch(self._session)
 
     def record(self) -> None:
         for path, loss in private.MISSING.items():
@@ -103,6 +124,9 @@ class Torch:
         self._watch_saves(self._session.part(Saves))
         self._session.end_listeners.append(self._end)
         self._take_shortcut(hooks)
+        self.loops.model_listeners.append(self._note_device)
+        if torch.version.cuda and not self._session.is_record:
+            self._watch_for_no_gpu()
         if self._session.plan["record_starts"]:
             from . import restores
 
@@ -122,17 +146,30 @@ class Torch:
             from .snapshots.for_record import RecordKeeper
 
             hooks.shortcut = RecordKeeper(self.loops, hooks.is_model_call)
-            self.loops.model_listeners.append(self._note_device)
         elif int(self._session.plan["skip_to"]):
             from .snapshots.skipping import Skipper
 
             hooks.shortcut = Skipper(self.loops, hooks.is_model_call)
 
     def _note_device(self, _module: object, parameters: list[torch.Tensor]) -> None:
-        for tensor in (one for one in parameters[:1] if one.is_cuda):
-            about = torch.cuda.get_device_properties(tensor.device)
-            name = f"{tensor.device} ({about.name}, GPU-{getattr(about, 'uuid', '?')})"
-            self.link.observe("DEVICE", subject=str(self._session.rank() or 0), detail=name)
+        rank = self._session.rank()
+        for device in (tensor.device for tensor in parameters[:1]):
+            name = str(device)
+            if device.type == "cuda":
+                about = torch.cuda.get_device_properties(device)
+                name += f" ({about.name}, GPU-{getattr(about, 'uuid', '?')})"
+            if device.type != "cpu" or rank is not None:
+                self.link.observe("DEVICE", subject=str(rank or 0), detail=name)
+
+    def _watch_for_no_gpu(self) -> None:
+        """A script that finds no GPU often goes on with the CPU, and says nothing."""
+
+        def note(has_model: bool) -> None:
+            if has_model and not torch.cuda.is_initialized() and not torch.cuda.is_available():
+                is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+                self.link.observe("NO_GPU", detail="hidden" * is_hidden)
+
+        self._session.part(Recording).describe_listeners.append(note)
 
     def _watch_saves(self, saves: Saves) -> None:
         saves.record = functools.partial(self._run_unseen, saves.record)

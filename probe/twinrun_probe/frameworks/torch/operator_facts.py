@@ -18,8 +18,9 @@ _RUNNING_STATISTICS = ("running_mean", "running_var")
 # How many of its outputs are results. The rest are workspaces, parts of which are never written.
 _RESULTS = {"mkldnn_rnn_layer": 3, "_cudnn_rnn": 3, "miopen_rnn": 3, "_ctc_loss": 1}
 _RESULTS |= {"cudnn_batch_norm": 3, "_cudnn_ctc_loss": 2}
-# Collectives return before they have finished.
-_UNSEEN_NAMESPACES = frozenset(["c10d", "_c10d_functional", "c10d_functional", "prim", "profiler"])
+# Collectives return before they have finished, so they are not read as other operators are.
+_COLLECTIVES = frozenset(["c10d", "_c10d_functional", "c10d_functional"])
+_UNSEEN_NAMESPACES = _COLLECTIVES | {"prim", "profiler"}
 
 
 class Facts:
@@ -34,6 +35,8 @@ class Facts:
         self.argument_names = [argument.name for argument in arguments]
         self.random = torch.Tag.nondeterministic_seeded in tags
         self.allocates = namespace == "aten" and base in _ALLOCATE
+        moves_nothing = "barrier" in base or base.startswith(("wait", "_wrap", "check"))
+        self.is_collective = namespace in _COLLECTIVES and not moves_nothing
         # It hands over a tensor that was made from Python's or NumPy's data.
         self.adopts = base == "lift_fresh"
         self.results = _RESULTS.get(base)

@@ -141,6 +141,19 @@ def use_deterministic_algorithms(imports: patches.Imports, *, warn_only: bool = 
     imports.when_imported("torch._inductor.config", tell_compiler)
 
 
+def wrap_benchmark_setter(make: patches.Wrapping) -> None:
+    """Wraps the function behind `torch.backends.cudnn.benchmark = ...` and its kin."""
+    setter = torch._C._set_cudnn_benchmark = make(torch._C._set_cudnn_benchmark)
+    vars(type(torch.backends.cudnn))["benchmark"].setter = setter
+
+
+def wait_for_collective(result: Any) -> None:
+    """A collective's operator returns its work before that is done."""
+    for item in result if isinstance(result, tuple) else (result,):
+        if isinstance(item, torch.ScriptObject):
+            item.wait()  # type: ignore[attr-defined]
+
+
 # Before 2.7, torch can be told to skip a function but not its callees.
 _SKIPS_ONE_FRAME = hasattr(_frames, "skip_code") and not hasattr(_frames, "set_code_exec_strategy")
 

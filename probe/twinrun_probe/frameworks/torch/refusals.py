@@ -1,9 +1,14 @@
-"""Lets operators with no deterministic implementation run, and lists them."""
+"""Lets operators with no deterministic implementation run, and keeps all others strict.
+
+torch's own `warn_only=True` will not do. With it, torch picks cuDNN's attention, and lets the
+backward pass of its other fused attention race.
+"""
 
 import warnings
 from typing import Any
 
 import torch
+from torch.nn import functional as F
 
 from twinrun_probe.interpreter import patches
 from twinrun_probe.interpreter.patches import Function
@@ -23,6 +28,19 @@ def _kernel(message: object) -> str | None:
     return name if refused else None
 
 
+def _strictly(original: Function) -> Function:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if torch.compiler.is_compiling() or not torch.are_deterministic_algorithms_enabled():
+            return original(*args, **kwargs)
+        private.set_strictness(warn_only=False)
+        try:
+            return original(*args, **kwargs)
+        finally:
+            private.set_strictness(warn_only=True)
+
+    return call
+
+
 class Refusals(private.OperatorMode):
     """As a mode, it tries each operator strictly, since a warning comes too late to have a line."""
 
@@ -39,6 +57,9 @@ class Refusals(private.OperatorMode):
         if torch.are_deterministic_algorithms_enabled():
             private.set_strictness(warn_only=True)
         patches.wrap(torch, "use_deterministic_algorithms", lenient)
+        # This picks its kernel before any mode sees it.
+        attention = patches.wrap(F, "scaled_dot_product_attention", _strictly)
+        private.hide_from_compiler(attention)
         # Other threads, and checks that precede dispatch, escape the mode and only warn.
         patches.wrap(warnings, "showwarning", self._warning)
         warnings.filterwarnings("always", f".*{_REFUSAL}")
@@ -61,7 +82,7 @@ class Refusals(private.OperatorMode):
     def call(self, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if self._lines.makes_node():
             self._find()
-        if facts(operator).unseen:
+        if facts(operator).unseen or not torch.are_deterministic_algorithms_enabled():
             return operator(*args, **kwargs)
         private.set_strictness(warn_only=False)
         try:

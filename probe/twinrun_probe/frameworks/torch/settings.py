@@ -1,5 +1,8 @@
 """Applies torch's part of the deterministic profile, and reads its settings and versions back."""
 
+import contextlib
+import functools
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -44,7 +47,7 @@ def _backend_setting(path: str) -> Callable[[], object]:
     return read
 
 
-SETTINGS: dict[str, Callable[[], object]] = {
+_SETTINGS: dict[str, Callable[[], object]] = {
     "threads": torch.get_num_threads,
     "deterministic_algorithms": torch.are_deterministic_algorithms_enabled,
     "deterministic_algorithms.warn_only": torch.is_deterministic_algorithms_warn_only_enabled,
@@ -52,6 +55,46 @@ SETTINGS: dict[str, Callable[[], object]] = {
     "float32_matmul_precision": torch.get_float32_matmul_precision,
     **{path: _backend_setting(path) for path in _BACKEND_SETTINGS},
 }
+
+# Whole names are matched, so that no secret is recorded under a similar one. NCCL's pick its order
+# of sums, and gloo's the connections on which its own depends.
+_OF_COLLECTIVES = (
+    *("NCCL_ALGO", "NCCL_BUFFSIZE", "NCCL_COLLNET_ENABLE", "NCCL_CROSS_NIC", "NCCL_IB_DISABLE"),
+    *("NCCL_MAX_NCHANNELS", "NCCL_MIN_NCHANNELS", "NCCL_NET", "NCCL_NVLS_ENABLE", "NCCL_PROTO"),
+    *("NCCL_P2P_DISABLE", "NCCL_P2P_LEVEL", "NCCL_SHM_DISABLE", "NCCL_SOCKET_IFNAME"),
+    *("NCCL_TUNER_PLUGIN", "GLOO_DEVICE_TRANSPORT", "GLOO_SOCKET_IFNAME"),
+)
+
+
+def _nccl_variables() -> dict[str, str]:
+    """The environment's go before the user's file, and that before the system's."""
+    found: dict[str, str] = {}
+    for path in ("/etc/nccl.conf", os.environ.get("NCCL_CONF_FILE", "~/.nccl.conf")):
+        with (
+            contextlib.suppress(OSError),
+            open(os.path.expanduser(path), encoding="utf-8", errors="replace") as file,
+        ):
+            found |= dict(line.strip().partition("=")[::2] for line in file)
+    return found | dict(os.environ)
+
+
+def settings() -> dict[str, Callable[[], object]]:
+    """Those of collectives are there only while the process is in a group."""
+    group = torch.distributed
+    if not (group.is_available() and group.is_initialized()):
+        return _SETTINGS
+    variables = _nccl_variables() if "nccl" in group.get_backend_config() else os.environ
+    own = {
+        name: functools.partial(variables.get, name)
+        for name in _OF_COLLECTIVES
+        if name in variables
+    }
+    readers: dict[str, Any] = {
+        "backend": group.get_backend_config,
+        "ranks": group.get_world_size,
+        **own,
+    }
+    return _SETTINGS | {f"collectives.{name}": reader for name, reader in readers.items()}
 
 
 def _gpus() -> list[dict[str, object]]:

@@ -90,7 +90,7 @@ class ArrayCheckpoints:
             return None
         state = {"values": values, "parts": {n: p.state_dict() for n, p in self._parts.items()}}
         if not self._weights_only:
-            state["generators"] = self._generators.get()
+            state["generators"] = self._generators.get_for_checkpoint()
         return self._files.write(self.step, state)
 
     def restore(self, path: str | os.PathLike[str] | None = None) -> dict[str, Any] | None:

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from twinrun_probe.frameworks.torch import private
 from twinrun_probe.frameworks.torch.operator_facts import Facts, facts, leaves
+from twinrun_probe.frameworks.torch.tensors.gpus import Gpus
 from twinrun_probe.link import contained
 from twinrun_probe.record.values import Site
 from twinrun_probe.session import Session
@@ -30,6 +31,8 @@ _KINKS = frozenset(
     f"{name}_backward"
     for name in ("threshold", "leaky_relu", "hardtanh", "hardsigmoid", "hardswish", "hardshrink")
 )
+# A GPU's fused optimizers read these as float32, whatever type they have.
+_NARROW_IN_FUSED = frozenset(["state_steps", "grad_scale", "found_inf", "lr"])
 _TF32_EPSILON = 2.0**-11
 
 
@@ -76,17 +79,15 @@ def _draws(known: Facts, arguments: list[tuple[str, Any]]) -> bool:
     return all(rates) and given.get("train") is not False
 
 
-def _wait(result: Any) -> None:
-    """A collective returns its work before that is done."""
-    for item in result if isinstance(result, tuple) else (result,):
-        if isinstance(item, torch.ScriptObject):
-            item.wait()  # type: ignore[attr-defined]
-
-
 def _may_use_tf32(known: Facts) -> bool:
-    if _base_name(known).endswith("mm"):
-        return bool(torch.backends.cuda.matmul.allow_tf32)
-    return "convolution" in known.name and bool(torch.backends.cudnn.allow_tf32)
+    is_product, backends = _base_name(known).endswith("mm"), torch.backends
+    if not is_product and "convolution" not in known.name:
+        return False
+    # The older switches refuse to be read once a script has used the newer.
+    newer = backends.cuda.matmul if is_product else getattr(backends.cudnn, "conv", None)
+    if (precision := getattr(newer, "fp32_precision", None)) is not None:
+        return bool(precision == "tf32")
+    return bool((backends.cuda.matmul if is_product else backends.cudnn).allow_tf32)
 
 
 def _as_float32(number: float) -> float:
@@ -111,6 +112,11 @@ class Arithmetic(private.OperatorMode):
         tensors = _tensors([args, list(kwargs.values())])
         if any(map(private.dispatches_itself, tensors)):
             return NotImplemented
+        # Reading a tensor would break the capture, and the graph's replays cannot be seen.
+        if Gpus.is_capturing():
+            advice = "Compare the script without its CUDA graphs."
+            self.link.observe("UNSUPPORTED", subject="a CUDA graph in float64", detail=advice)
+            return operator(*args, **kwargs)
         if known.allocates or (known.unseen and "c10d" not in known.name):
             result = operator(*args, **kwargs)
             if self.observer is not None:
@@ -145,6 +151,8 @@ class Arithmetic(private.OperatorMode):
                 self._note_loss(known, f"its whole numbers do not fit in {floats[0].dtype}")
 
     def _widen(self, known: Facts, name: str, value: Any, written: list[Any]) -> Any:
+        if name in _NARROW_IN_FUSED and _base_name(known).startswith("_fused_"):
+            return value
         if isinstance(value, (list, tuple)):
             return [self._widen(known, name, item, written) for item in value]
         if isinstance(value, torch.dtype) and is_float(value):
@@ -168,6 +176,9 @@ class Arithmetic(private.OperatorMode):
 
     def _in_float64(self, operator: Any, known: Facts, given: Any, written: list[Any]) -> Any:
         args, kwargs = given
+        if _base_name(known) == "_fused_rms_norm" and (len(args) < 4 or args[3] is None):
+            # Its default is the epsilon of its input's type, which must not follow the widening.
+            args = (*(*args, None)[:3], torch.finfo(torch.float32).eps)
         named = zip(known.argument_names, args, strict=False)
         args = [self._widen(known, name, value, written) for name, value in named]
         kwargs = {name: self._widen(known, name, value, written) for name, value in kwargs.items()}
@@ -176,10 +187,12 @@ class Arithmetic(private.OperatorMode):
             if not known.name.startswith(_TRUSTED) or "cudnn" in known.name:
                 raise NotImplementedError
             result = operator(*args, **kwargs)
+        except torch.cuda.OutOfMemoryError:
+            raise
         except (RuntimeError, TypeError):
             self.imprecise.add(known.name)
             return None
-        _wait(result)
+        private.wait_for_collective(result)
         return (result,)
 
     @contained
@@ -257,7 +270,7 @@ class Arithmetic(private.OperatorMode):
 
     @contained
     def _after(self, operator: Any, known: Facts, begun: _Begun, result: Any) -> Any:
-        _wait(result)
+        private.wait_for_collective(result)
         precise = self._precise_result(operator, known, begun, result)
         for real, own in begun.written:
             if not is_float(real.dtype) or _base_name(known).rstrip("_") in _STEP_FUNCTIONS:

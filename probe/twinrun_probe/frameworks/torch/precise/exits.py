@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from twinrun_probe.frameworks.torch import private
 from twinrun_probe.interpreter import patches
@@ -45,5 +46,28 @@ def prefer_float64_kernels() -> None:
 
         return forward
 
+    def by_its_formula(original: Function) -> Function:
+        def attend(query: Tensor, *args: Any, **kwargs: Any) -> Any:
+            if not query.is_cuda or torch.compiler.is_compiling():
+                return original(query, *args, **kwargs)
+            with sdpa_kernel(SDPBackend.MATH):
+                return original(query, *args, **kwargs)
+
+        return attend
+
+    def on_gpus(original: Function) -> Function:
+        plain = without_fused_kernels(original)
+
+        def normalise(input: Tensor, *args: Any, **kwargs: Any) -> Any:
+            is_fused = input.is_cuda and not torch.compiler.is_compiling()
+            return (plain if is_fused else original)(input, *args, **kwargs)
+
+        return normalise
+
     for kind in (nn.LSTM, nn.GRU, nn.RNN):
         patches.wrap(kind, "forward", without_fused_kernels)
+    # A GPU's own kernels for these have no float64 form, where the CPU's have.
+    if torch.version.cuda:
+        patches.wrap(nn.functional, "scaled_dot_product_attention", by_its_formula)
+        for name in ("batch_norm", "instance_norm"):
+            patches.wrap(nn.functional, name, on_gpus)

@@ -93,10 +93,12 @@ class Graphs:
 
     def _run(self, original: Function, graph: Any, inputs: list[Any]) -> Any:
         changed = {i: inputs[i] for i in inductor.changed_by_graph(graph)}
-        generator = torch.get_rng_state()
+        on_gpus = torch.cuda.default_generators if torch.cuda.is_initialized() else ()
+        states = [(one, one.get_state()) for one in (torch.default_generator, *on_gpus)]
         given = [self._copy(one) if i in changed else one for i, one in enumerate(inputs)]
         interpreted = self._interpret(graph._twinrun_graph, given)
-        torch.set_rng_state(generator)
+        for generator, state in states:
+            generator.set_state(state)
         # The kernels may use the memory of an input for a result.
         storages = {id(one.untyped_storage()) for one in inputs if is_dense(one)}
         with private.without_dispatch_modes():

@@ -1,5 +1,6 @@
 """Runs an operator again on the same inputs, and measures how far its results lie apart."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -23,9 +24,7 @@ def _copy(value: Any) -> Any:
     return value.clone() if isinstance(value, Tensor) else value
 
 
-def _results(
-    reader: TensorReader, operator: Any, args: Any, kwargs: dict[str, Any]
-) -> list[Tensor]:
+def _results(operator: Any, args: Any, kwargs: dict[str, Any]) -> list[Any]:
     known = facts(operator)
     arguments = [
         (name, _copy(value) if name in known.written else value)
@@ -34,10 +33,13 @@ def _results(
     result = operator(
         *(value for _, value in arguments[: len(args)]), **dict(arguments[len(args) :])
     )
-    made = [value for _, value in known.outputs(result, arguments) if isinstance(value, Tensor)]
-    return [
-        _ordered(part) for tensor in made for _, part in reader.plain_parts(tensor, on_host=True)
-    ]
+    return [value for _, value in known.outputs(result, arguments)]
+
+
+def _results_of_launch(launch: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> list[Any]:
+    args, kwargs = _copy(args), {name: _copy(value) for name, value in kwargs.items()}
+    launch(*args, **kwargs)
+    return [*args, *kwargs.values()]
 
 
 def _ordered(tensor: Tensor) -> Tensor:
@@ -50,13 +52,15 @@ def _ordered(tensor: Tensor) -> Tensor:
     return torch.where(bits < 0, torch.iinfo(kind).min - bits - 1, bits)
 
 
-def _measure(
-    reader: TensorReader, calls: int, operator: Any, args: Any, kwargs: dict[str, Any]
-) -> dict[str, int]:
-    first = _results(reader, operator, args, kwargs)
+def _measure(reader: TensorReader, calls: int, run: Callable[[], list[Any]]) -> dict[str, int]:
+    def read() -> list[Tensor]:
+        made = [value for value in run() if isinstance(value, Tensor)]
+        return [_ordered(part) for one in made for _, part in reader.plain_parts(one, on_host=True)]
+
+    first = read()
     seen, differing, ulps = set(), 0, 0
     for number in range(calls):
-        results = _results(reader, operator, args, kwargs) if number else first
+        results = read() if number else first
         seen.add(b"".join(e.data for e in reader.take(Group(0, 0, [""] * len(results), results))))
         pairs = [(a, b) for a, b in zip(first, results, strict=False) if a.shape == b.shape]
         differing = max(differing, sum(int((a != b).sum()) for a, b in pairs))
@@ -77,20 +81,31 @@ class Reruns:
         self._journal, self._reader = journal, reader
         self._tries: dict[Site, int] = {}
 
-    def consider(self, lane: Lane, site: Site, operator: Any, args: Any, kwargs: Any) -> None:
-        """Called before the operator runs for the script, whose own tensors stay as they are."""
-        known, plan = facts(operator), self._journal.plan
+    def _try(self, lane: Lane, site: Site, run: Callable[[], list[Any]]) -> bool:
+        """Returns whether these inputs are the best so far to show the named operator's fault."""
+        plan, tried = self._journal.plan, self._tries.get(site, 0)
         calls, most_tries = _EFFORT_FOR_ONE if plan["op"] else _EFFORT_FOR_ALL
         named = (site.name, site.file, site.line) == (plan["op"], plan["file"], plan["line"])
         # Any other library's operator may do more than compute.
         safe = named or (not plan["op"] and site.name.startswith("aten."))
-        tried = self._tries.get(site, 0)
-        if not safe or known.random or known.allocates or tried >= most_tries:
-            return
-        measured = _measure(self._reader, calls, operator, args, kwargs)
+        if not safe or tried >= most_tries:
+            return False
+        measured = _measure(self._reader, calls, run)
         differs = measured["distinct_results"] > 1
         self._tries[site] = most_tries if differs else tried + 1
         if differs or named:
             self._journal.emit(lane, site._replace(kind=RERUN), rerun=measured)
-        if named and plan["save_reproducer"] and (differs or tried == 0):
+        return named and (differs or tried == 0)
+
+    def consider(self, lane: Lane, site: Site, operator: Any, args: Any, kwargs: Any) -> None:
+        """Called before the operator runs for the script, whose own tensors stay as they are."""
+        known = facts(operator)
+        # Attention's backward operators are tagged as seeded, but take their seed as an argument.
+        if known.allocates or (known.random and "backward" not in known.name):
+            return
+        is_best = self._try(lane, site, lambda: _results(operator, args, kwargs))
+        if is_best and self._journal.plan["save_reproducer"]:
             reproducer.save(self._reader.link, f"{site.file}:{site.line}", known, args, kwargs)
+
+    def consider_launch(self, lane: Lane, site: Site, launch: Any, args: Any, kwargs: Any) -> None:
+        self._try(lane, site, lambda: _results_of_launch(launch, args, kwargs))

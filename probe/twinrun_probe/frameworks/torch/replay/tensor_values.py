@@ -31,7 +31,7 @@ def storage(tensor: Tensor) -> int:
         return 0
 
 
-def _fills_storage(tensor: Tensor) -> bool:
+def fills_storage(tensor: Tensor) -> bool:
     return storage(tensor) != 0 and tensor.untyped_storage().nbytes() == tensor.nbytes
 
 
@@ -92,7 +92,7 @@ class TensorValues:
             if not self._reader.is_on_host(thing):
                 is_tensor = isinstance(thing, Tensor)
                 value = self._of_unusual(thing) if is_tensor else self._plain(thing)
-                fills = whole is None and is_tensor and _fills_storage(thing)
+                fills = whole is None and is_tensor and fills_storage(thing)
                 found.append(value.named(name, whole=whole or fills))
                 continue
             start, size = thing.data_ptr(), thing.nbytes

@@ -5,6 +5,7 @@ import inspect
 import os
 import pickle
 import shutil
+import weakref
 import zlib
 from collections.abc import Callable
 from typing import Any
@@ -31,6 +32,18 @@ _CALLS_BUFFER = 64 << 10
 
 def seconds() -> float:
     return monotonic_ns() / 1e9
+
+
+def has_hidden_dropout(module: nn.Module) -> bool:
+    """cuDNN keeps the dropout between recurrent layers in a state that no snapshot can hold."""
+    return any(
+        isinstance(part, nn.RNNBase)
+        and part.dropout > 0
+        and part.num_layers > 1
+        and torch.backends.cudnn.enabled
+        and next(part.parameters()).is_cuda
+        for part in module.modules()
+    )
 
 
 class Keeper(Shortcut):
@@ -66,6 +79,7 @@ class Keeper(Shortcut):
         self._moved_before: list[str] = []
         self._unwritten_draws: dict[str, Any] = {}
         self._unskippable: set[str] = set()
+        self._looked_at: weakref.WeakValueDictionary[int, nn.Module] = weakref.WeakValueDictionary()
 
     def start(self) -> None:
         """Makes the folder. It raises an error if this process is not to keep snapshots."""
@@ -131,6 +145,10 @@ class Keeper(Shortcut):
             self._flush()
 
     def _note_call(self, module: nn.Module) -> None:
+        if id(module) not in self._looked_at:
+            self._looked_at[id(module)] = module
+            if has_hidden_dropout(module):
+                return self.end()
         steps, last = self.steps_written(), self.entry
         now = self._generators.states()
         if last is None:

@@ -63,6 +63,9 @@ class Hooks:
         _wrap(torch.autograd, "backward", self._differentiating)
         _wrap(torch.autograd, "grad", self._differentiating)
         _wrap(torch.amp.GradScaler, "scale", self._scaling)
+        for way in ("forward", "backward"):
+            path = f"PipelineStage._{way}_metadata_inference"
+            self._session.imports.wrap("torch.distributed.pipelining.stage", path, self._rehearsing)
         if self._records_results:
             self._session.imports.when_imported(
                 "transformers.generation.utils",
@@ -87,6 +90,18 @@ class Hooks:
             return result
 
         return initialise
+
+    def _rehearsing(self, original: Function) -> Function:
+        thread = self._loops.thread
+
+        def infer_shapes(*args: Any, **kwargs: Any) -> Any:
+            was_in_call, thread.in_call, thread.in_rehearsal = thread.in_call, True, True
+            try:
+                return original(*args, **kwargs)
+            finally:
+                thread.in_call, thread.in_rehearsal = was_in_call, False
+
+        return infer_shapes
 
     def _note_capture(self) -> None:
         what = "the inputs and losses of a CUDA graph that is replayed by hand"
@@ -213,7 +228,7 @@ class Hooks:
         loops, roots = self._loops, [given] if isinstance(given, Tensor) else _tensors(given)
         is_known = inputs is None and loops.is_training()
         usual = is_known and None not in map(self._reader.device_of, roots)
-        if private.in_backward() or not (usual or loops.is_recorded()):
+        if private.in_backward() or loops.thread.in_rehearsal or not (usual or loops.is_recorded()):
             return None
         self._evaluation.before_backward()
         loop = loops.for_backward()

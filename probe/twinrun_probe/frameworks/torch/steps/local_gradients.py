@@ -52,7 +52,8 @@ class LocalGradients:
     def _accumulated(self, tensor: Tensor) -> None:
         if (gradient := tensor.grad) is None:
             return None
-        if gradient.is_cpu or self._in_buckets:
+        # FSDP frees a unit's whole gradient once it is reduced, and waiting would keep them all.
+        if gradient.is_cpu or self._in_buckets or private.is_shard(tensor):
             return self._read([tensor], [gradient])
         # A GPU is spared a launch for each. DDP hands the averages back in a later callback.
         backward = private.backward_number()

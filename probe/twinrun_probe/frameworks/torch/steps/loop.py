@@ -244,6 +244,8 @@ class _Thread(threading.local):
     loop: Loop | None = None
     # Inside a module's call, where further calls are not inputs.
     in_call = False
+    # While a pipeline learns its shapes, by passes on memory that nobody has written.
+    in_rehearsal = False
 
 
 class Loops:

@@ -1,7 +1,10 @@
 """What the probe must know of CUDA in order to read tensors on a GPU without waiting for it."""
 
 import functools
+import itertools
 import os
+import sys
+import traceback
 from array import array
 from collections.abc import Iterable
 from typing import Any
@@ -15,6 +18,14 @@ from twinrun_probe.link import Link
 from twinrun_probe.record.recorder import Recorder
 
 _NO_STREAMS = array("Q")
+
+
+def _only_builds_ddp() -> bool:
+    """Lightning makes a stream just to construct DDP in, and runs no step on it."""
+    frames = itertools.islice(traceback.walk_stack(sys._getframe()), 6)
+    return any(
+        frame.f_globals.get("__name__", "").endswith(".strategies.ddp") for frame, _ in frames
+    )
 
 
 class Gpus:
@@ -71,7 +82,8 @@ class Gpus:
 
     def _switching(self, original: Function) -> Function:
         def switch(stream: Any) -> Any:
-            self.has_side_streams |= getattr(stream, "stream_id", 0) != 0
+            if not self.has_side_streams and getattr(stream, "stream_id", 0) != 0:
+                self.has_side_streams = not _only_builds_ddp()
             return original(stream)
 
         return switch
@@ -83,7 +95,8 @@ class Gpus:
 
         def new_stream(cls: Any, *args: Any, **kwargs: Any) -> Any:
             # With an id, it is only a new object for a stream that exists.
-            self.has_side_streams |= "stream_id" not in kwargs
+            if not self.has_side_streams and "stream_id" not in kwargs:
+                self.has_side_streams = not _only_builds_ddp()
             return original(cls, *args, **kwargs)
 
         torch.cuda.Stream.__new__ = staticmethod(new_stream)  # type: ignore[method-assign]
