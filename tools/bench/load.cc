@@ -7,19 +7,14 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdio>
-#include <cstring>
 #include <list>
-#include <random>
-#include <thread>
 
 #include "absl/log/check.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
 #include "client/api/client.h"
-#include "recorder/trace/trace_writer.h"
-#include "worker/output/server_link.h"
+#include "tools/bench/made_up.h"
 
 namespace twinrun {
 namespace {
@@ -27,130 +22,36 @@ namespace {
 constexpr int kWorkers = 200;
 // So that 10,000 are still queued at the end.
 constexpr int kJobs = 11'000;
-constexpr int kTensors = 250;
 constexpr int kSteps = 600;
 // Together a fifth more than the target, since a worker is idle between two runs.
 constexpr int kStepsPerSecond = 30;
-// As a real worker's.
-constexpr absl::Duration kSendInterval = absl::Milliseconds(250);
 constexpr absl::Duration kMeasured = absl::Seconds(40);
 constexpr absl::Duration kSubmitInterval = absl::Milliseconds(20);
 constexpr char kTraceName[] = "1-1-1.trace";
 
-struct Trace {
-  std::string bytes;
-  // Of each step, and then of the file.
-  std::vector<size_t> ends;
-};
-
-Trace MakeTrace() {
-  const absl::StatusOr<TemporaryFolder> folder = TemporaryFolder::Short();
-  const fs::path path = folder->path() / kTraceName;
-  trace::Writer writer;
-  CHECK_EQ(writer.Open(path, {.key = "train.py"}), 0);
-  trace::Record record;
-  for (int i = 0; i < kTensors; ++i) {
-    const trace::Slot slot = {
-        trace::Component::kParameter, 0, absl::StrCat("Net.layers.", i), "float32", {8, 8}};
-    record.entries.push_back({writer.Define(slot), {}});
+// Sends a trace at the pace of a real run.
+void Send(const MadeUpTrace& trace, std::atomic<int64_t>& steps, ServerLink& link,
+          const v1::Assignment& assignment, const std::atomic<bool>& stopping) {
+  const absl::Time start = absl::Now();
+  v1::AppendRequest request;
+  *request.mutable_lease() = assignment.lease();
+  v1::FilePiece& piece = *request.add_pieces();
+  piece.set_name(kTraceName);
+  while (request.steps() < kSteps) {
+    absl::SleepFor(kSendInterval);
+    if (stopping) return;
+    const int64_t step = std::min<int64_t>(
+        kSteps, absl::ToInt64Milliseconds(absl::Now() - start) * kStepsPerSecond / 1000);
+    const int64_t more = step - request.steps();
+    request.set_steps(step);
+    piece.set_offset(piece.offset() + std::ssize(piece.data()));
+    piece.set_data(trace.bytes.substr(piece.offset(), trace.ends[step] - piece.offset()));
+    CHECK_OK(link.Append(request));
+    steps += more;
   }
-  record.entries.push_back(
-      {writer.Define({trace::Component::kLoss, trace::kSlotScalar, "loss", "float32", {}}), {}});
-  Trace made;
-  std::mt19937_64 random;
-  for (; record.step <= kSteps; ++record.step) {
-    for (trace::Entry& entry : record.entries) {
-      const uint64_t word = random() >> 34;
-      std::memcpy(entry.value.data(), &word, sizeof word);
-    }
-    CHECK_EQ(writer.Append(record), 0);
-    made.ends.push_back(fs::file_size(path));
-  }
-  record.step = kSteps;
-  record.kind = trace::RecordKind::kClosing;
-  CHECK_EQ(writer.Append(record), 0);
-  CHECK_EQ(writer.Close(trace::EndReason::kFinished), 0);
-  made.bytes = *ReadFile(path);
-  made.ends.back() = made.bytes.size();
-  return made;
-}
-
-// Polls and sends as a real one does, on a connection of its own.
-class MadeUpWorker {
- public:
-  MadeUpWorker(const Endpoint& server, int number, const Trace& trace, std::atomic<int64_t>& steps)
-      : link_(*ServerLink::To(server)), trace_(trace), steps_(steps) {
-    request_.set_worker(absl::StrCat("host", number, link_->id_ending()));
-    request_.mutable_machine()->set_id("alike");
-    request_.mutable_machine()->set_host(absl::StrCat("host", number));
-    request_.set_slots(1);
-    polling_ = std::thread([this] { Poll(); });
-  }
-
-  ~MadeUpWorker() { polling_.join(); }
-
-  void Stop() {
-    stopping_ = true;
-    link_->StopPolling();
-  }
-
- private:
-  void Poll() {
-    std::jthread running;
-    while (true) {
-      const absl::StatusOr<v1::PollResponse> response = link_->Poll(request_);
-      if (stopping_) return;
-      CHECK_OK(response);
-      for (const v1::Orders& orders : response->orders()) {
-        if (orders.abandon()) request_.clear_held();
-      }
-      for (const v1::Assignment& given : response->assignments()) {
-        CHECK_EQ(given.lease().attempt(), 1) << "a lease was lost";
-        *request_.add_held()->mutable_lease() = given.lease();
-        running = std::jthread([this, lease = given.lease()] { Run(lease); });
-      }
-    }
-  }
-
-  void Run(const v1::Lease& lease) {
-    const absl::Time start = absl::Now();
-    v1::AppendRequest request;
-    *request.mutable_lease() = lease;
-    v1::FilePiece& piece = *request.add_pieces();
-    piece.set_name(kTraceName);
-    while (request.steps() < kSteps) {
-      absl::SleepFor(kSendInterval);
-      if (stopping_) return;
-      const int64_t step = std::min<int64_t>(
-          kSteps, absl::ToInt64Milliseconds(absl::Now() - start) * kStepsPerSecond / 1000);
-      const int64_t more = step - request.steps();
-      request.set_steps(step);
-      piece.set_offset(piece.offset() + std::ssize(piece.data()));
-      piece.set_data(trace_.bytes.substr(piece.offset(), trace_.ends[step] - piece.offset()));
-      CHECK_OK(link_->Append(request));
-      steps_ += more;
-    }
-    v1::FinishRequest finish;
-    *finish.mutable_lease() = lease;
-    v1::RunOutcome& outcome = *finish.mutable_outcome();
-    outcome.set_end(v1::RunOutcome::END_EXITED);
-    outcome.add_traces(kTraceName);
-    outcome.add_observations()->set_kind(v1::Observation::KIND_ATTACHED);
-    outcome.add_observations()->set_kind(v1::Observation::KIND_TORCH_IMPORTED);
-    CHECK_OK(link_->Finish(finish));
-  }
-
-  std::unique_ptr<ServerLink> link_;
-  const Trace& trace_;
-  std::atomic<int64_t>& steps_;
-  v1::PollRequest request_;
-  std::atomic<bool> stopping_ = false;
-  std::thread polling_;
-};
-
-Endpoint EndpointOf(const char* address) {
-  const char* token = std::getenv("TWINRUN_TOKEN");
-  return {*Address::Parse(address), token == nullptr ? "" : token};
+  v1::FinishRequest finish = FinishOf(assignment.lease());
+  finish.mutable_outcome()->add_traces(kTraceName);
+  CHECK_OK(link.Finish(finish));
 }
 
 double Milliseconds(absl::FunctionRef<absl::Status()> call) {
@@ -172,12 +73,12 @@ void Fill(const Endpoint& server, int jobs) {
 
 void Work(const Endpoint& server) {
   Fill(server, kJobs);
-  const Trace trace = MakeTrace();
+  const MadeUpTrace trace = MakeTrace(kSteps);
   std::atomic<int64_t> steps = 0;
   std::list<MadeUpWorker> workers;
   // Over a run's length, so that their runs do not all end at once.
   for (int i = 0; i < kWorkers; ++i) {
-    workers.emplace_back(server, i, trace, steps);
+    workers.emplace_back(server, i, std::bind_front(Send, std::cref(trace), std::ref(steps)));
     absl::SleepFor(absl::Seconds(kSteps / kStepsPerSecond) / kWorkers);
   }
   const auto client = *Client::Connect(server);
@@ -194,7 +95,6 @@ void Work(const Endpoint& server) {
       static_cast<double>(steps - steps_before) / absl::ToDoubleSeconds(absl::Now() - start);
   std::printf(R"({"submits": [%s], "steps_per_second": %f, "workers": %d})",
               absl::StrJoin(submits, ", ").c_str(), rate, client->Workers()->workers_size());
-  for (MadeUpWorker& worker : workers) worker.Stop();
 }
 
 void List(const std::vector<const char*>& addresses) {

@@ -35,6 +35,7 @@ ONCE = {
     "start": scale.start,
     "load": service.load,
     "listing": service.listing,
+    "ranks": service.ranks,
 }
 
 

@@ -19,14 +19,17 @@ from program import Row, Twinrun
 class Service:
     def __init__(self, twinrun: Twinrun, pid: int) -> None:
         self.pid = pid
-        self.program = twinrun.prefix / "testonly/load"
+        self.programs = twinrun.prefix / "testonly"
         self.address, self.http, self.token = (
             (twinrun.home / "service" / name).read_text().strip()
             for name in ("address", "http-address", "token")
         )
 
     def load(self, part: str, *arguments: object) -> Any:
-        command = [str(self.program), part, self.address, *map(str, arguments)]
+        return self.run("load", part, self.address, *arguments)
+
+    def run(self, program: str, *arguments: object) -> Any:
+        command = [str(self.programs / program), *map(str, arguments)]
         printed = subprocess.check_output(command, env=os.environ | {"TWINRUN_TOKEN": self.token})
         return json.loads(printed or "null")
 
@@ -37,6 +40,10 @@ class Service:
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as answer:
             lines = answer.read().decode().splitlines()
         return sum(float(line.split()[-1]) for line in lines if re.match(name, line))
+
+    def cpu_seconds(self) -> float:
+        fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
     def peak_megabytes(self) -> float:
         status = Path(f"/proc/{self.pid}/status").read_text()
@@ -103,3 +110,24 @@ def listing(twinrun: Twinrun) -> Iterator[Row]:
     print(f"listing 100 jobs takes {at_few:.2f} ms of 10,000, and {at_many:.2f} ms of 100,000")
     yield Row("listing at 100,000 jobs, over 10,000", at_many / at_few, 1)
     yield Row("the server's memory, 100,000 queued", megabytes, 300, " MB")
+
+
+def ranks(twinrun: Twinrun) -> Iterator[Row]:
+    """Each size gets a new server, three times in turn, and the medians count."""
+    figures: dict[int, list[tuple[float, float, float]]] = {128: [], 1024: []}
+    for count in [*figures] * 3:
+        home = twinrun.home / "ranks"
+        with serving(Twinrun(twinrun.prefix, home)) as service:
+            result = service.run("ranks", service.address, count)
+            figures[count].append(
+                (result["seconds"], service.cpu_seconds(), service.peak_megabytes())
+            )
+        shutil.rmtree(home)
+        seconds, cpu, megabytes = figures[count][-1]
+        print(
+            f"{count} ranks: {result['steps']} steps and {result['bytes'] / 1e6:.0f} MB in"
+            f" {seconds:.1f} s, with {cpu:.1f} s of the server's CPU and {megabytes:.0f} MB"
+        )
+    few, many = (map(statistics.median, zip(*runs, strict=True)) for runs in figures.values())
+    for what, small, large in zip(("time", "CPU time", "memory"), few, many, strict=True):
+        yield Row(f"1,024 ranks over 128, in {what}", large / small, 8)
