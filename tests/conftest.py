@@ -1,7 +1,18 @@
+from pathlib import Path
+
 import pytest
 
 from support.audits import run_every_kind
 from support.project import Project
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    lines = Path(__file__).with_name("extended.txt").read_text().splitlines()
+    slow = tuple(line for line in lines if not line.startswith("#"))
+    for item in items:
+        if item.name.startswith(slow):
+            item.add_marker(pytest.mark.extended)
 
 
 @pytest.fixture
