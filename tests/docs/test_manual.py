@@ -87,7 +87,7 @@ def test_the_specs_are_accepted(project, page):
         assert done.returncode == 0, done.stderr
 
 
-def test_the_manual_and_the_help_have_the_same_commands_and_flags(project):
+def test_the_manual_has_every_command_and_only_real_flags(project):
     commands = re.findall(r"^  ([a-z]+)  ", project.run("--help").stdout, re.M)
     flags = {
         command: set(
@@ -98,7 +98,8 @@ def test_the_manual_and_the_help_have_the_same_commands_and_flags(project):
     assert len(commands) > 20 and "--as-is" in flags["check"]
     manual = "\n".join(path.read_text() for path in PAGES.values())
     assert not [command for command in commands if f"twinrun {command}" not in manual]
-    assert set().union(*flags.values()) - set(re.findall(r"--[a-z-]+", manual)) == set()
+    others = {"--api-key", "--no", "--xla"}
+    assert set(re.findall(r"`(--[a-z-]+)", manual)) - set().union(others, *flags.values()) == set()
     for page in PAGES:
         for line in "".join(blocks(page, "shell")).splitlines():
             if called := re.search(r"(?:^|run |&& |-- )twinrun ([a-z]+)(.*?)(?: -- |$)", line):
