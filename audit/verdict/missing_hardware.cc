@@ -96,7 +96,7 @@ std::optional<Obstacle> WrongDevice(const v1::Run& run) {
 
 std::optional<Obstacle> FindMissingHardware(const v1::Job& job, const v1::Run& run,
                                             const std::vector<TraceSummary>& traces) {
-  const std::optional<Obstacle> ranks = RanksMissing(run);
+  std::optional<Obstacle> ranks = RanksMissing(run);
   if (ranks || job.rules() < kRulesWithNodes) return ranks;
   const std::optional<Obstacle> nodes = NodesCutOff(job.spec(), run, traces);
   return nodes ? nodes : WrongDevice(run);
