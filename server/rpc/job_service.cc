@@ -280,12 +280,12 @@ class JobService final
                           v1::AppendPartResponse*) override {
     return As(v1::ROLE_SUBMITTER, core_, context, [&](const Caller& caller) -> absl::Status {
       const v1::AppendRequest& append = request->append();
-      ABSL_ASSIGN_OR_RETURN(const v1::Run run, core_.scheduler.HeldRun(append.lease()));
-      ABSL_RETURN_IF_ERROR(MayChange(caller, run.job()));
-      if (!run.plan().has_part())
-        return absl::PermissionDeniedError(absl::StrCat("a worker holds run ", run.id()));
-      core_.scheduler.HearOfPart(run);
-      ABSL_RETURN_IF_ERROR(AppendToRun(core_, run, append));
+      ABSL_ASSIGN_OR_RETURN(const auto run, core_.scheduler.HeldRun(append.lease()));
+      ABSL_RETURN_IF_ERROR(MayChange(caller, run->job()));
+      if (!run->plan().has_part())
+        return absl::PermissionDeniedError(absl::StrCat("a worker holds run ", run->id()));
+      core_.scheduler.HearOfPart(*run);
+      ABSL_RETURN_IF_ERROR(AppendToRun(core_, *run, append));
       if (!request->has_outcome()) return absl::OkStatus();
       return core_.scheduler.Finish(append.lease(), request->outcome(), append.steps());
     });

@@ -77,9 +77,9 @@ class WorkerService final
   grpc::Status GetWeights(ServerContext* context, const v1::GetWeightsRequest* request,
                           v1::GetWeightsResponse* response) override {
     return As(v1::ROLE_WORKER, core_, context, [&](const Caller&) -> absl::Status {
-      ABSL_ASSIGN_OR_RETURN(const v1::Run run, HeldRun(*context, request->lease()));
-      ABSL_ASSIGN_OR_RETURN(const v1::Job job, core_.store.Get(&Tables::Job, run.job()));
-      const auto giver = std::ranges::find(job.runs(), run.plan().measure().weights_from(),
+      ABSL_ASSIGN_OR_RETURN(const auto run, HeldRun(*context, request->lease()));
+      ABSL_ASSIGN_OR_RETURN(const v1::Job job, core_.store.Get(&Tables::Job, run->job()));
+      const auto giver = std::ranges::find(job.runs(), run->plan().measure().weights_from(),
                                            [](const v1::Run& one) { return one.plan().name(); });
       if (giver == job.runs().end())
         return absl::PermissionDeniedError("the run is to get no weights");
@@ -91,8 +91,8 @@ class WorkerService final
   grpc::Status Append(ServerContext* context, const v1::AppendRequest* request,
                       v1::AppendResponse*) override {
     return As(v1::ROLE_WORKER, core_, context, [&](const Caller&) -> absl::Status {
-      ABSL_ASSIGN_OR_RETURN(const v1::Run run, HeldRun(*context, request->lease()));
-      return AppendToRun(core_, run, *request);
+      ABSL_ASSIGN_OR_RETURN(const auto run, HeldRun(*context, request->lease()));
+      return AppendToRun(core_, *run, *request);
     });
   }
 
@@ -107,14 +107,14 @@ class WorkerService final
   grpc::Status GetSharedFiles(ServerContext* context, const v1::GetSharedFilesRequest* request,
                               v1::GetSharedFilesResponse* response) override {
     return As(v1::ROLE_WORKER, core_, context, [&](const Caller&) -> absl::Status {
-      ABSL_ASSIGN_OR_RETURN(const v1::Run run, HeldRun(*context, request->lease()));
-      if (request->offsets_size() != run.nodes_size())
+      ABSL_ASSIGN_OR_RETURN(const auto run, HeldRun(*context, request->lease()));
+      if (request->offsets_size() != run->nodes_size())
         return absl::InvalidArgumentError("give one offset for each of the run's nodes");
       size_t room = kBatchSize;
-      for (int node = 0; node < run.nodes_size(); ++node) {
+      for (int node = 0; node < run->nodes_size(); ++node) {
         std::string& data = *response->add_data();
         if (node == request->lease().node() || room == 0) continue;
-        ABSL_ASSIGN_OR_RETURN(data, core_.files.Read(run, NodePrefix(node) + kSharedFiles,
+        ABSL_ASSIGN_OR_RETURN(data, core_.files.Read(*run, NodePrefix(node) + kSharedFiles,
                                                      request->offsets(node), room));
         room -= data.size();
       }
@@ -147,19 +147,20 @@ class WorkerService final
     return core_.scheduler.Instruct(request);
   }
 
-  absl::StatusOr<v1::Run> HeldRun(const ServerContext& context, const v1::Lease& lease) const {
-    ABSL_ASSIGN_OR_RETURN(v1::Run run, core_.scheduler.HeldRun(lease));
+  absl::StatusOr<std::shared_ptr<const v1::Run>> HeldRun(const ServerContext& context,
+                                                         const v1::Lease& lease) const {
+    ABSL_ASSIGN_OR_RETURN(auto run, core_.scheduler.HeldRun(lease));
     const std::string& holder =
-        run.nodes().empty() ? run.worker() : run.nodes(lease.node()).worker();
+        run->nodes().empty() ? run->worker() : run->nodes(lease.node()).worker();
     if (IsWorker(Credentials::Of(context), holder)) return run;
-    return absl::PermissionDeniedError(absl::StrCat("another worker holds run ", run.id()));
+    return absl::PermissionDeniedError(absl::StrCat("another worker holds run ", run->id()));
   }
 
   absl::StatusOr<v1::Snapshot> HeldSnapshot(const ServerContext& context,
                                             const v1::Lease& lease) const {
-    ABSL_ASSIGN_OR_RETURN(const v1::Run run, HeldRun(context, lease));
-    ABSL_ASSIGN_OR_RETURN(const v1::Job job, core_.store.Get(&Tables::Job, run.job()));
-    const v1::RunPlan& plan = run.plan();
+    ABSL_ASSIGN_OR_RETURN(const auto run, HeldRun(context, lease));
+    ABSL_ASSIGN_OR_RETURN(const v1::Job job, core_.store.Get(&Tables::Job, run->job()));
+    const v1::RunPlan& plan = run->plan();
     return core_.store.Get(&Tables::Snapshot, plan.has_rewind() ? plan.rewind().snapshot()
                                               : plan.has_code() ? plan.code().snapshot()
                                                                 : job.source().snapshot());

@@ -85,6 +85,7 @@ absl::Status Scheduler::Refresh() {
   outside_version_ = version;
   const absl::MutexLock lock(mutex_);
   for (auto& [id, worker] : workers_) ++worker.news;
+  across_nodes_.clear();
   return absl::OkStatus();
 }
 

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -120,7 +121,7 @@ class Scheduler {
   // Worker::news, which this updates. It does not read the store.
   bool HasNews(const std::string& worker, int64_t& seen);
   // These give ABORTED for a lease that has been lost.
-  absl::StatusOr<v1::Run> HeldRun(const v1::Lease& lease);
+  absl::StatusOr<std::shared_ptr<const v1::Run>> HeldRun(const v1::Lease& lease);
   absl::Status Progress(const v1::Lease& lease, int64_t steps);
   absl::Status ReportNode(const v1::Lease& lease, const v1::NodeState& state);
   absl::Status Finish(const v1::Lease& lease, const v1::RunOutcome& outcome, int64_t steps = 0);
@@ -151,6 +152,9 @@ class Scheduler {
 
  private:
   using Change = absl::FunctionRef<absl::Status(Tables&, v1::Job&)>;
+  using RunChange = absl::FunctionRef<void(const v1::Job&, v1::Run&)>;
+  // A call of ChangeHeldRun that waits for its turn.
+  struct HeldChange;
 
   // The one way in which an open job or its runs change.
   absl::StatusOr<v1::Job> ChangeJob(std::string_view id, Change change, Sync sync = Sync::kNow,
@@ -160,8 +164,8 @@ class Scheduler {
   absl::StatusOr<v1::Job> OpenJob(
       absl::FunctionRef<absl::Status(Tables&, v1::Job&, v1::Job&)> change);
   static absl::Status CheckSource(Tables& tables, const v1::Source& source);
-  absl::Status ChangeHeldRun(const v1::Lease& lease, Sync sync,
-                             absl::FunctionRef<void(const v1::Job&, v1::Run&)> change);
+  // Calls for one run that arrive together share a write, since each write stores all its nodes.
+  absl::Status ChangeHeldRun(const v1::Lease& lease, Sync sync, RunChange change);
   // Brings memory up to date with one of the owner's jobs.
   void Remember(const v1::Job& job);
   // Tells the workers of the job's runs what a change means for them.
@@ -175,6 +179,8 @@ class Scheduler {
   Store& store_;
   const Options options_;
   absl::Time started_;
+  // Held while a batch of `held_changes_` is written. Lock it before `writing_`.
+  absl::Mutex batching_;
   // Held from a write to the store until memory agrees with it. Lock it before `mutex_`.
   absl::Mutex writing_;
   std::optional<int64_t> outside_version_;
@@ -183,6 +189,9 @@ class Scheduler {
   std::map<std::string, Worker> workers_;
   // When each part that is being recorded was last heard of, by its run's id.
   std::map<std::string, absl::Time> parts_heard_;
+  // Both are keyed by the run's id. The first has runs that are under way on several workers.
+  std::map<std::string, std::shared_ptr<const v1::Run>> across_nodes_;
+  std::map<std::string, std::vector<HeldChange*>> held_changes_;
   // The revision of each open job, by its id.
   std::map<int64_t, int64_t> open_;
   std::map<std::string, int> open_by_submitter_;

@@ -99,6 +99,11 @@ void Scheduler::Notify(const v1::Job& before, const v1::Job& after) {
     const Run& run = after.runs(i);
     const bool ran = was.state() == Run::STATE_RUNNING;
     const bool runs = run.state() == Run::STATE_RUNNING;
+    if (runs && !run.nodes().empty()) {
+      across_nodes_[run.id()] = std::make_shared<const Run>(run);
+    } else {
+      across_nodes_.erase(run.id());
+    }
     if (ran && !runs) {
       tell(was, [&](Load& load, int node) { load.Remove(was, node); });
     } else if (runs && !ran) {
@@ -224,26 +229,54 @@ absl::Status Scheduler::Assign(const v1::PollRequest& request, Load& load,
   return absl::OkStatus();
 }
 
-absl::StatusOr<Run> Scheduler::HeldRun(const v1::Lease& lease) {
+absl::StatusOr<std::shared_ptr<const Run>> Scheduler::HeldRun(const v1::Lease& lease) {
+  {
+    const absl::MutexLock lock(mutex_);
+    const auto known = across_nodes_.find(lease.run_id());
+    if (known != across_nodes_.end() && Holds(lease, *known->second)) return known->second;
+  }
   absl::StatusOr<Run> run = store_.Get(&Tables::Run, lease.run_id());
   if (absl::IsNotFound(run.status()) || (run.ok() && !Holds(lease, *run))) return LeaseLost(lease);
-  return run;
+  ABSL_RETURN_IF_ERROR(run.status());
+  return std::make_shared<const Run>(*std::move(run));
 }
 
-absl::Status Scheduler::ChangeHeldRun(const v1::Lease& lease, Sync sync,
-                                      absl::FunctionRef<void(const v1::Job&, Run&)> change) {
-  ABSL_ASSIGN_OR_RETURN(const Run held, HeldRun(lease));
-  bool found = false;
+struct Scheduler::HeldChange {
+  const v1::Lease& lease;
+  Sync sync;
+  RunChange change;
+  std::optional<absl::Status> result = {};
+};
+
+absl::Status Scheduler::ChangeHeldRun(const v1::Lease& lease, Sync sync, RunChange change) {
+  ABSL_ASSIGN_OR_RETURN(const auto held, HeldRun(lease));
+  HeldChange own = {lease, sync, change};
+  {
+    const absl::MutexLock lock(mutex_);
+    held_changes_[lease.run_id()].push_back(&own);
+  }
+  const absl::MutexLock batching(batching_);
+  if (own.result) return *own.result;
+  std::vector<HeldChange*> batch;
+  {
+    const absl::MutexLock lock(mutex_);
+    batch = std::move(held_changes_.extract(lease.run_id()).mapped());
+  }
   const auto change_job = [&](Tables&, v1::Job& job) {
     for (Run& run : *job.mutable_runs()) {
-      if (!Holds(lease, run)) continue;
-      found = true;
-      change(job, run);
+      for (HeldChange* one : batch) {
+        if (!Holds(one->lease, run)) continue;
+        one->change(job, run);
+        one->result = absl::OkStatus();
+      }
     }
     return absl::OkStatus();
   };
-  ABSL_RETURN_IF_ERROR(ChangeJob(held.job(), change_job, sync).status());
-  return found ? absl::OkStatus() : LeaseLost(lease);
+  if (std::ranges::count(batch, Sync::kNow, &HeldChange::sync) > 0) sync = Sync::kNow;
+  const absl::Status written = ChangeJob(held->job(), change_job, sync).status();
+  for (HeldChange* one : batch)
+    one->result = written.ok() ? one->result.value_or(LeaseLost(one->lease)) : written;
+  return *own.result;
 }
 
 absl::Status Scheduler::Progress(const v1::Lease& lease, int64_t steps) {

@@ -3,6 +3,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <thread>
+
 #include "server/storage/run_files.h"
 #include "tests/support/fixtures.h"
 
@@ -130,6 +132,28 @@ TEST_F(SchedulerTest, AQuietWorkerLosesItsRunAndIsRefusedWhenItReturns) {
   EXPECT_TRUE(absl::IsAborted(Finish(one_)));
   EXPECT_TRUE(Ask(one_).orders(0).abandon());
   EXPECT_EQ(FirstRun(job).worker(), "two");
+}
+
+TEST_F(SchedulerTest, NodesThatCallAtOnceAreAllHeardAndEachOnlyOnce) {
+  constexpr int kNodes = 32;
+  std::vector<TestWorker> workers;
+  for (int i = 0; i < kNodes; ++i) Poll(workers.emplace_back(NewWorker("h" + std::to_string(i))));
+  const std::string job = SubmitTwins("nodes: " + std::to_string(kNodes));
+  for (TestWorker& worker : workers) ASSERT_EQ(Poll(worker), "a");
+  const auto outcome = Parse<v1::RunOutcome>("end: END_EXITED model_calls: 1");
+  std::atomic<int> taken = 0;
+  const auto call = [&](const v1::Lease& lease) {
+    const absl::Status status = scheduler_->Finish(lease, outcome);
+    EXPECT_TRUE(status.ok() || absl::IsAborted(status)) << status;
+    taken += status.ok();
+  };
+  {
+    std::vector<std::jthread> calls;
+    for (int i = 0; i < 2 * kNodes; ++i) calls.emplace_back(call, workers[i / 2].lease());
+  }
+  EXPECT_EQ(taken, kNodes);
+  EXPECT_EQ(FirstRun(job).outcome().model_calls(), kNodes);
+  EXPECT_TRUE(absl::IsAborted(scheduler_->HeldRun(workers[0].lease()).status()));
 }
 
 TEST_F(SchedulerTest, PollingKeepsALease) {
