@@ -109,8 +109,7 @@ const v1::Report& Lab::AdvanceTwins(const std::vector<v1::RunPlan>& plans) {
     experiments_.erase(KeyOf(plans, options));
     waiting_ = true;
   } else if (!again.empty() && report.final() && !WasCutOff(report)) {
-    ReportTrouble(MakeTrouble(v1::Obstacle::KIND_CANCELLED, "the job was cut off", "Run it again."),
-                  so_far);
+    ReportTrouble(CutOff(*job_, "the job"), so_far);
   }
   if (!so_far.final()) so_far.set_steps_compared(matched);
   so_far.set_headline(Headline(so_far, ""));

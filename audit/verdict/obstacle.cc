@@ -386,6 +386,14 @@ bool ProfileRefused(const v1::Job& job, const v1::Run& run) {
                                     !RefusedIn(outcome.stderr_tail()).empty();
 }
 
+Trouble CutOff(const v1::Job& job, std::string_view what) {
+  const auto lost = std::ranges::find(job.runs(), RunOutcome::END_LOST,
+                                      [](const v1::Run& run) { return run.outcome().end(); });
+  if (lost != job.runs().end() && !job.cancelling() && job.rules() >= kRulesWithNodes)
+    return EndedFromOutside(job, *lost).value();
+  return MakeTrouble(Obstacle::KIND_CANCELLED, StrCat(what, " was cut off"), "Run it again.");
+}
+
 Trouble UnreadTrace() {
   return MakeTrouble(Obstacle::KIND_BAD_TRACE,
                      "a trace that was whole when its run ended could not be read to its end again",

@@ -39,6 +39,10 @@ std::optional<Trouble> Unlike(const v1::Run& first, const v1::Run& second);
 // rules let it try again with every operator allowed.
 bool ProfileRefused(const v1::Job& job, const v1::Run& run);
 
+// The trouble of an audit that ended with no answer: a run of it was lost, or else it was
+// cancelled. `what` names the audit, as in "the job".
+Trouble CutOff(const v1::Job& job, std::string_view what);
+
 // The trouble to report when a comparison could not read a trace to its end.
 Trouble UnreadTrace();
 

@@ -8,6 +8,8 @@ cc_test(
         "//audit/kinds:spec",
         "//audit/kinds/check:check_audit",
         "//audit/report/formats:text",
+        "//audit/verdict:obstacle",
+        "//platform:version",
         "//tests/support:fixtures",
         "@conda//:abseil",
         "@conda//:gtest",

@@ -9,6 +9,8 @@
 #include "audit/kinds/check/check_audit.h"
 #include "audit/kinds/spec.h"
 #include "audit/report/formats/text.h"
+#include "audit/verdict/obstacle.h"
+#include "platform/version.h"
 #include "tests/support/fixtures.h"
 
 namespace twinrun {
@@ -278,6 +280,15 @@ TEST_F(RepeatAuditTest, NothingShortOfTwoWholeRunsIsIdentical) {
     End(1, outcome);
     EXPECT_EQ(Describe(Finish()), expected) << outcome;
   }
+}
+
+TEST(CutOffTest, NamesWhatLostARunUnlessTheJobWasCancelled) {
+  auto job = Parse<v1::Job>(
+      "runs { plan { name: 'window-1' } outcome { end: END_LOST error: 'the disk is full' } }");
+  job.set_rules(kRules);
+  EXPECT_EQ(CutOff(job, "the recheck").obstacle.summary(), "window-1 was lost: the disk is full");
+  job.set_cancelling(true);
+  EXPECT_EQ(CutOff(job, "the recheck").obstacle.summary(), "the recheck was cut off");
 }
 
 TEST_F(RepeatAuditTest, ACutOrDamagedTraceIsNeverIdentical) {

@@ -76,11 +76,10 @@ Actions DiffAudit::Advance(const v1::Job& job, const AuditContext& context) {
   Conduct(report);
   report.set_final(!lab_.waiting());
   if (report.final() && report.verdict() == v1::VERDICT_UNSPECIFIED) {
-    const bool was_lost = !job.cancelling();
-    ReportObstacle(
-        MakeTrouble(was_lost ? Obstacle::KIND_INTERRUPTED : Obstacle::KIND_CANCELLED,
-                    StrCat("the job was cut off (", report.headline(), ")"), "Run it again."),
-        report);
+    Trouble trouble = CutOff(job, "the job");
+    if (!job.cancelling()) trouble.obstacle.set_kind(Obstacle::KIND_INTERRUPTED);
+    absl::StrAppend(trouble.obstacle.mutable_summary(), " (", report.headline(), ")");
+    ReportObstacle(trouble, report);
   }
   return actions;
 }

@@ -299,8 +299,7 @@ v1::Report Recheck::Advance(const v1::Job& job, const Chain& chain, bool is_over
   report.set_final(std::ranges::all_of(job_.runs(), has_ended) &&
                    (job_.cancelling() || !lab_.waiting()));
   if (report.final() && report.verdict() == v1::VERDICT_UNSPECIFIED) {
-    ReportTrouble(MakeTrouble(Obstacle::KIND_CANCELLED, "the recheck was cut off", "Run it again."),
-                  report);
+    ReportTrouble(CutOff(job_, "the recheck"), report);
   }
   report.set_steps_compared(ResultIn(report).matched_steps());
   report.set_headline(HeadlineOf(report, chain));

@@ -129,8 +129,7 @@ std::optional<Trouble> ResumeAudit::Break(const v1::RunPlan& plan,
   lab_.Complete({plan});
   if (lab_.waiting()) return std::nullopt;
   const v1::Run* run = lab_.Find(plan.name());
-  if (run == nullptr)
-    return MakeTrouble(v1::Obstacle::KIND_CANCELLED, "the job was cut off", "Run it again.");
+  if (run == nullptr) return CutOff(lab_.job(), "the job");
   const auto [found, is_new] = broken_.try_emplace(plan.name());
   BrokenRun& compared = found->second;
   if (is_new)
