@@ -2,8 +2,12 @@
 
 import errno
 import os
+import shlex
 import stat
 import struct
+import subprocess
+
+import pytest
 
 from support.isolation import CACHE
 from support.project import ROOT, program
@@ -48,6 +52,17 @@ def move_to(project, system):
         *("--tmpfs", "/tmp", "--ro-bind", ROOT, ROOT, "--ro-bind", CACHE, CACHE),
         *("--bind", project.base, project.base),
     )
+
+
+def small_disk(project, megabytes):
+    """Returns a folder, a shell that has mounts of its own, and the line that mounts it there."""
+    disk = project.base / "disk"
+    disk.mkdir()
+    mount = f"mount -t tmpfs -o size={megabytes}m none {shlex.quote(str(disk))}"
+    private = ("unshare", "--map-root-user", "--mount", "sh", "-ec")
+    if subprocess.run([*private, mount], capture_output=True).returncode != 0:
+        pytest.skip("this user cannot mount a small disk")
+    return disk, private, mount
 
 
 def state_of(*folders):

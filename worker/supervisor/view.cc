@@ -12,6 +12,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <fstream>
 #include <set>
@@ -27,6 +28,8 @@ namespace fs = std::filesystem;
 
 // In a folder that is rebuilt, a larger file is shown read-only.
 constexpr off_t kLargestCopy = 16 << 20;
+// So is a file that would make the copies take more than one part in this many of the free space.
+constexpr int kFreeSpacePerCopiedByte = 4;
 // The real root stays mounted here until the view is complete.
 constexpr char kRealRoot[] = "/.twinrun-real";
 
@@ -109,6 +112,12 @@ std::set<fs::path> NamedSockets() {
   return paths;
 }
 
+off_t RoomForCopies(const fs::path& folder) {
+  // Where the disk gives no figure, this is the largest number, and only a write can tell.
+  std::error_code ignored;
+  return static_cast<off_t>(fs::space(folder, ignored).available / kFreeSpacePerCopiedByte);
+}
+
 class ViewBuilder {
  public:
   explicit ViewBuilder(const fs::path& top)
@@ -125,6 +134,7 @@ class ViewBuilder {
   // Returns the folder that is to become the root.
   fs::path Build() {
     for (const fs::path& folder : {layer_, view_}) fs::create_directories(folder);
+    room_ = RoomForCopies(layer_);
     Checked(Bind(layer_, view_, 0), "mounting the layer");
     Rebuild("/");
     // Shared memory must be real memory, which a GPU's driver can pin.
@@ -132,6 +142,7 @@ class ViewBuilder {
       Checked(mount("twinrun", Seen("/dev/shm").c_str(), "tmpfs", MS_NOSUID | MS_NODEV, nullptr),
               "mounting /dev/shm");
       fs::create_directories(Own("/dev/shm"));
+      room_ = RoomForCopies(Seen("/dev/shm"));
       Rebuild("/dev/shm");
     }
     return view_;
@@ -171,16 +182,17 @@ class ViewBuilder {
       BindReadOnly(path, Seen(path));
     } else {
       const timespec times[] = {real.st_atim, real.st_mtim};
+      room_ -= real.st_size;
       utimensat(AT_FDCWD, Seen(path).c_str(), times, 0);
     }
   }
 
-  static bool IsWorthCopying(const fs::path& path, const struct stat& file) {
+  bool IsWorthCopying(const fs::path& path, const struct stat& file) const {
     // NVIDIA's containers mount files among the system's programs, which root could all write to.
     const bool is_the_systems =
         path.native().starts_with("/usr/bin/") || path.native().starts_with("/usr/lib");
-    return S_ISREG(file.st_mode) && file.st_size <= kLargestCopy && !is_the_systems &&
-           access(path.c_str(), W_OK) == 0;
+    return S_ISREG(file.st_mode) && file.st_size <= std::min(kLargestCopy, room_) &&
+           !is_the_systems && access(path.c_str(), W_OK) == 0;
   }
 
   void ShowFolder(const fs::path& path, mode_t mode) {
@@ -210,6 +222,7 @@ class ViewBuilder {
   // Each folder that has a mount below it, with each name in it that leads to one.
   std::set<std::pair<fs::path, fs::path>> toward_mounts_;
   int overlays_ = 0;
+  off_t room_ = 0;
 };
 
 }  // namespace

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import pty
-import shlex
 import signal
 import subprocess
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.project import PATIENCE, SCRIPTS_PYTHON, is_alive, wait_for
+from support.systems import small_disk
 
 COMMAND = ("python", "train.py")
 # It saves after each tenth of its 40 steps, and waits after step 15 if it is told to.
@@ -131,12 +131,7 @@ def test_training_goes_on_when_twinrun_is_killed_and_the_record_says_so(project,
 
 
 def test_a_full_disk_leaves_a_gap_and_the_same_files(project):
-    disk = project.base / "disk"
-    disk.mkdir()
-    mount = f"mount -t tmpfs -o size=20m none {shlex.quote(str(disk))}"
-    private = ("unshare", "--map-root-user", "--mount", "sh", "-ec")
-    if subprocess.run([*private, mount], capture_output=True).returncode != 0:
-        pytest.skip("this user cannot mount a small disk")
+    disk, private, mount = small_disk(project, 20)
     holder = project.start_other(*private, f"{mount}; touch {disk}/ready; exec sleep infinity")
     seen = Path(f"/proc/{holder.pid}/root{disk}")
     wait_for((seen / "ready").exists)

@@ -4,12 +4,12 @@ import json
 import os
 import random
 import shlex
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from support.project import TWINRUN, program, wait_for
+from support.systems import small_disk
 
 
 def size(folder):
@@ -99,12 +99,7 @@ def test_a_trace_over_the_limit_ends_its_run_with_the_way_out(project):
 
 @pytest.mark.parametrize("left", [32 << 20, 0])
 def test_a_full_disk_holds_a_job_up_and_changes_no_verdict(project, left):
-    disk = project.base / "disk"
-    disk.mkdir()
-    mount = f"mount -t tmpfs -o size=100m none {shlex.quote(str(disk))}"
-    private = ("unshare", "--map-root-user", "--mount", "sh", "-ec")
-    if subprocess.run([*private, mount], capture_output=True).returncode != 0:
-        pytest.skip("this user cannot mount a small disk")
+    disk, private, mount = small_disk(project, 100)
     serve = shlex.join(["env", f"TWINRUN_HOME={disk}", str(TWINRUN), "serve"])
     server = project.start_other(*private, f"{mount}; exec {serve} --listen 127.0.0.1:0")
     seen = Path(f"/proc/{server.pid}/root{disk}")
@@ -136,6 +131,20 @@ def test_a_full_disk_holds_a_job_up_and_changes_no_verdict(project, left):
     project.skip(2)
     assert project.report(project.start("watch", "--json"), "IDENTICAL")["steps_compared"] == 300
     assert sorted(path.name for path in (seen / "jobs/1").iterdir()) == ["twin-1.1", "twin-2.1"]
+
+
+def test_large_files_beside_a_mount_are_not_copied_until_the_disk_is_full(project):
+    disk, private, mount = small_disk(project, 20)
+    for name in "abc":
+        (project.base / name).write_bytes(bytes(10 << 20))
+    project.launcher = (*private, f'{mount}; exec "$@"', "sh")
+    project.env["TWINRUN_HOME"] = str(disk)
+    project.tiny_script("""
+        assert [len(open(f"../{name}").read()) for name in "abc"] == [10 << 20] * 3
+        open("result", "w").write("0" * (4 << 20))
+        train(2)
+    """)
+    project.check("IDENTICAL")
 
 
 def test_what_the_user_keeps_in_the_home_is_never_deleted(project):
