@@ -149,6 +149,7 @@ TEST_F(SchedulerTest, NodesThatCallAtOnceAreAllHeardAndEachOnlyOnce) {
   };
   {
     std::vector<std::jthread> calls;
+    calls.reserve(2 * workers.size());
     for (int i = 0; i < 2 * kNodes; ++i) calls.emplace_back(call, workers[i / 2].lease());
   }
   EXPECT_EQ(taken, kNodes);
