@@ -107,10 +107,11 @@ v1::Report Judge(const v1::Job& job, const v1::Baseline& baseline, const AuditCo
       }
       // A baseline does not say which commit it is from, but git knows when it was saved.
       if (job.spec().reference().empty()) {
-        report.set_next_step(DiffAdvice(StrCat(job.spec().as_is() ? "" : "--enforce ",
-                                               "--revisions \"$(git log -1 --format=%h -- ",
-                                               ShellWords({report.baseline()}), ")\" ",
-                                               ShellWords({entry->command(), CommandOf(job)}))));
+        const int nodes = job.spec().nodes();
+        report.set_next_step(DiffAdvice(StrCat(
+            job.spec().as_is() ? "" : "--enforce ", nodes > 0 ? StrCat("--nodes ", nodes, " ") : "",
+            "--revisions \"$(git log -1 --format=%h -- ", ShellWords({report.baseline()}), ")\" ",
+            ShellWords({entry->command(), CommandOf(job)}))));
       }
       trouble.reset();
     }

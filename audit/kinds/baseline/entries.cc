@@ -45,6 +45,7 @@ v1::BaselineConditions ConditionsOf(const v1::JobSpec& spec) {
   conditions.set_as_is(spec.as_is());
   conditions.set_seed(spec.seed());
   conditions.set_level(spec.level());
+  conditions.set_nodes(spec.nodes());
   *conditions.mutable_ignore_output() = spec.ignore_output();
   return conditions;
 }
@@ -64,6 +65,7 @@ absl::Status AdoptConditions(const v1::BaselineConditions& conditions, v1::JobSp
   spec.set_as_is(conditions.as_is());
   spec.set_seed(conditions.seed());
   spec.set_level(conditions.level());
+  spec.set_nodes(conditions.nodes());
   *spec.mutable_ignore_output() = conditions.ignore_output();
   return absl::OkStatus();
 }

@@ -94,6 +94,19 @@ def test_a_bad_number_of_nodes_is_refused(project, flags, words):
     assert done.returncode == 2 and words in done.stderr
 
 
+def test_a_baseline_holds_the_number_of_nodes(project):
+    project.tiny_script("""
+        if os.environ["NODE_RANK"] == "1":
+            train(2, batch=lambda step: float(os.environ.get("BATCH", 0.1)))
+    """)
+    project.check("IDENTICAL", "--nodes", 2, "--save-baseline", "good.yaml")
+    project.check("IDENTICAL", "--baseline", "good.yaml")
+    report = project.check("DIVERGED", "--baseline", "good.yaml", "--env", "BATCH=0.2")
+    assert "--nodes 2 " in report["next_step"]
+    done = project.run("check", "--nodes", 3, "--baseline", "good.yaml", "--", "python", "train.py")
+    assert done.returncode == 2 and "with another --nodes" in done.stderr
+
+
 @pytest.mark.parametrize("kind", SHARDED)
 def test_ranks_that_hold_different_weights_are_compared_each_with_itself(project, kind):
     project.script(JOIN + SHARDED[kind])
