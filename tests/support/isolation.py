@@ -1,13 +1,8 @@
 """Runs a command as a user who is not root, with a loopback of its own and no other network."""
 
 import subprocess
-import sys
-from pathlib import Path
 
-from support.project import PATIENCE, ROOT, program
-
-CONDA = Path(sys.base_prefix)
-CACHE = CONDA.parents[1]
+from support.project import CACHE, PATIENCE, ROOT, program
 
 
 def run_isolated(project, *command, mounts=(), folder=None):

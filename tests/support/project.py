@@ -21,6 +21,9 @@ from support.marks import MarkListener
 ROOT = Path(__file__).resolve().parents[2]
 # .dev, or .dev/cuda for the CUDA build of torch.
 PREFIX = Path(sys.prefix)
+CONDA = Path(sys.base_prefix)
+# The cache folder of `./dev`.
+CACHE = CONDA.parents[1]
 # What only tests need: stand-ins for NVIDIA's libraries, and its tools.
 TESTONLY = PREFIX / "testonly"
 TWINRUN = Path(os.environ.get("TESTED_TWINRUN", PREFIX / "bin/twinrun"))
@@ -161,7 +164,7 @@ class Project:
 
     def allow_compiling(self):
         """Gives torch.compile a compiler. Returns the flags for a cache that all tests share."""
-        cache = TESTONLY / "compiled" / SCRIPTS_PYTHON.parts[-3]
+        cache = CACHE / "compiled" / SCRIPTS_PYTHON.resolve().parts[-3]
         cache.mkdir(parents=True, exist_ok=True)
         self.env["TORCHINDUCTOR_CACHE_DIR"] = str(cache)
         # Otherwise it compiles and loads a program for each of the CPU's instruction sets.

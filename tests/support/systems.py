@@ -9,8 +9,7 @@ import subprocess
 
 import pytest
 
-from support.isolation import CACHE
-from support.project import ROOT, program
+from support.project import CACHE, ROOT, program
 
 PTRACE, LANDLOCK = 101, 444
 # Whether each allows user namespaces, and the system calls that it lacks.

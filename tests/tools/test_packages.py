@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
-from support.isolation import CACHE, CONDA, run_isolated
-from support.project import PREFIX, ROOT, program
+from support.isolation import run_isolated
+from support.project import CACHE, CONDA, PREFIX, ROOT, program
 
 
 class Machine:
